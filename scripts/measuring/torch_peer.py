@@ -1,0 +1,108 @@
+"""PyTorch on the reference workloads.
+
+A step gathers a shuffled batch from data on the device, and does the forward pass, cross-entropy and accuracy,
+the backward pass, and fused momentum SGD with weight decay.
+"""
+
+from collections.abc import Callable
+from itertools import pairwise
+from typing import Any
+
+import torch
+from torch import nn
+
+from measuring.timing import seconds_per_call
+from measuring.workloads import SGD, WORKLOADS
+
+
+def _sigmoid_layers(*widths: int) -> Any:
+    layers = [layer for pair in pairwise(widths) for layer in (nn.Linear(*pair), nn.Sigmoid())]
+    return nn.Sequential(*layers[:-1])
+
+
+class Blocks(nn.Module):
+    """Equal blocks as one batched product."""
+
+    def __init__(self, blocks: int, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.weights = nn.Parameter(torch.randn(blocks, inputs, outputs) * inputs**-0.5)
+        self.bias = nn.Parameter(torch.zeros(blocks, 1, outputs))
+
+    def forward(self, x: Any) -> Any:
+        return torch.baddbmm(self.bias, x, self.weights).sigmoid()
+
+
+class SplitContext(nn.Module):
+    """The two block layers pass their stack on without reordering it."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.blocks = nn.Sequential(Blocks(23, 51, 128), Blocks(23, 128, 40))
+        self.top = _sigmoid_layers(920, 1024, 135)
+
+    def forward(self, x: Any) -> Any:
+        return self.top(self.blocks(x.view(len(x), 23, -1).transpose(0, 1)).transpose(0, 1).flatten(1))
+
+
+MODELS: dict[str, Callable[[], Any]] = {
+    "mlp": lambda: _sigmoid_layers(598, 1024, 135),
+    "dnn": lambda: _sigmoid_layers(440, *[2048] * 6, 3370),
+    "blocks": SplitContext,
+}
+
+
+def waiter(device: str) -> Callable[[], object]:
+    return torch.cuda.synchronize if device == "cuda" else lambda: None  # type: ignore[no-any-return]
+
+
+def graphed(step: Callable[[], object]) -> Callable[[], object]:
+    side = torch.cuda.Stream()
+    side.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(side):
+        for _ in range(3):
+            step()
+    torch.cuda.synchronize()
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        step()
+    return lambda: (graph.replay(), step)  # `step` owns the tensors that the graph points into
+
+
+def frames_per_second(name: str, mode: str, device: str, precision: str) -> float:
+    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = precision != "fp32"
+    torch.backends.cudnn.benchmark = True
+    workload, model = WORKLOADS[name], MODELS[name]().to(device)
+    frames = workload.batch * workload.steps(device)
+    data = torch.randn((frames, workload.width), device=device)
+    labels = torch.randint(workload.classes, (frames,), device=device)
+    order = torch.randperm(frames, device=device)[: workload.batch]
+    # PyTorch's rate lacks the factor 1 - momentum.
+    rate = SGD["learning_rate"] * (1 - SGD["momentum"])
+    sgd = torch.optim.SGD(
+        model.parameters(), rate, SGD["momentum"], weight_decay=SGD["weight_decay"], fused=True
+    )
+    totals = torch.zeros(2, device=device)
+
+    def objective(x: Any, y: Any) -> Any:
+        with torch.autocast(device, torch.bfloat16, enabled=precision == "bf16", cache_enabled=False):
+            logits = model(x)
+            return nn.functional.cross_entropy(logits, y), (logits.argmax(1) == y).sum()
+
+    evaluate = torch.compile(objective) if mode == "compiled" else objective
+
+    def step() -> None:
+        sgd.zero_grad()
+        loss, correct = evaluate(data[order], labels[order])
+        loss.backward()
+        sgd.step()
+        totals.add_(torch.stack([loss.detach(), correct]))
+
+    run = graphed(step) if device == "cuda" and mode != "eager" else step
+    return workload.batch / seconds_per_call(run, waiter(device), workload.steps(device))
+
+
+def copy_rate(device: str) -> float:
+    """Bytes read and written in a second by a large copy, on all cores."""
+    source = torch.ones(1 << 27, device=device)
+    target = torch.empty_like(source)
+    return 8 * (1 << 27) / seconds_per_call(lambda: target.copy_(source), waiter(device), 4)

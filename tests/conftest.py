@@ -1,0 +1,73 @@
+"""Back ends as fixtures. `host` runs the CUDA code without a card; `cuda` runs wherever there is one."""
+
+import importlib
+import shutil
+from functools import cache
+
+import pytest
+
+import tnet.backends
+from tests.host_card import host_card
+from tnet.backends.cpu.ops import CpuOps
+from tnet.backends.cuda.ops import CudaOps
+
+
+@cache
+def open_ops(name):
+    device, _, precision = name.partition("-")
+    if device == "cpu":
+        return CpuOps()
+    if device == "host":
+        if not shutil.which("g++"):
+            pytest.fail("running the kernels on the host needs g++")
+        return CudaOps(host_card(), precision or "fp32")
+    if not tnet.backends._driver()[0]:
+        pytest.skip("no CUDA card")
+    return tnet.backends.open_device("cuda", precision or "fp32")
+
+
+@pytest.fixture(params=["cpu", "host", "cuda"])
+def ops(request):
+    """Every back end, in true float32."""
+    return open_ops(request.param)
+
+
+@pytest.fixture(
+    params=[f"{device}-{precision}" for device in ("host", "cuda") for precision in ("fp32", "tf32", "bf16")]
+)
+def cuda_ops(request):
+    return open_ops(request.param)
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    """An empty working folder."""
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+@pytest.fixture
+def command(capsys):
+    """Runs a command in this process, by default on the CPU, and gives (status, stdout, stderr)."""
+
+    def run(name, *arguments):
+        arguments = [str(argument) for argument in arguments]
+        if name in ("train", "forward", "score") and "--device" not in arguments:
+            arguments += ["--device", "cpu"]
+        status = importlib.import_module(f"tnet.cli.{name}").main(arguments)
+        return status, *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture
+def refusal(command):
+    """Runs a command that must fail, and gives its one message."""
+
+    def run(name, *arguments):
+        status, _, log = command(name, *arguments)
+        assert status == 1, log
+        assert log.count(f"tnet-{name}: error: ") == 1 and "epoch 1 |" not in log
+        return log.partition(f"tnet-{name}: error: ")[2]
+
+    return run

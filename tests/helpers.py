@@ -1,0 +1,135 @@
+"""Small networks and corpora, and a plain float64 model of what a network computes."""
+
+import copy
+import json
+from itertools import pairwise
+from pathlib import Path
+
+import h5py
+import numpy as np
+import scipy.linalg
+import scipy.special
+
+from tnet.components.base import create
+from tnet.corpus.frames import host_targets, place
+from tnet.engine.sgd import Rule, Sgd
+from tnet.engine.weights import Weights
+from tnet.formats.utterances import Utterances, offsets_of
+from tnet.inference import Forwarder
+from tnet.network import Network
+from tnet.training.assembly import output_blocks
+from tnet.training.passes import Pass
+from tnet.training.recipe import load_recipe
+from tnet.training.trainer import run_recipe
+
+ROOT = Path(__file__).parents[1]
+
+
+def layer(kind, **options):
+    return {"type": kind, **options}
+
+
+def make_network(width, entries, seed=0):
+    """Connected layers with every parameter random."""
+    random, layers = np.random.default_rng(seed), []
+    for entry in entries:
+        options = {"type": entry} if isinstance(entry, str) else dict(entry)
+        layers.append(create(options.pop("type"), options))
+        layers[-1].connect(width)
+        width = layers[-1].output_width
+        for parameter in layers[-1].parameters.values():
+            parameter.value[...] = random.normal(0, 0.5, parameter.value.shape)
+    return Network(layers)
+
+
+def utterances(lengths, **columns):
+    return Utterances(
+        "test data", columns, offsets_of(lengths), [f"u{index}" for index in range(len(lengths))]
+    )
+
+
+def write_archive(path, **datasets):
+    """An archive as a user writes one with h5py."""
+    with h5py.File(path, "w") as file:
+        for name, values in datasets.items():
+            if values is not None:
+                file[name] = values
+    return path
+
+
+def toy_archive(path, frames=200, width=4, outputs=3, seed=0, **changes):
+    """Ten utterances whose labels can be learnt."""
+    random = np.random.default_rng(seed)
+    labels = random.integers(outputs, size=frames)
+    features = (random.normal(size=(frames, width)) + 2 * np.eye(outputs, width)[labels]).astype(np.float32)
+    datasets = {"features": features, "labels": labels, "offsets": np.linspace(0, frames, 11).astype(int)}
+    return write_archive(path, **datasets | {"names": [f"u{index}" for index in range(10)]} | changes)
+
+
+def train(ops, recipe, folder, *overrides):
+    """The best network of a run, and its metrics."""
+    network = run_recipe(load_recipe(recipe, overrides), folder, ops)
+    return network, [json.loads(line) for line in (folder / "metrics.jsonl").read_text().splitlines()]
+
+
+def forward(ops, network, features, lengths=None):
+    return Forwarder(network, Weights(ops, network))(features, offsets_of(lengths or [len(features)]))
+
+
+def one_pass(ops, network, data, shape, rule=None, rate=0.0, objective="xent"):
+    """Go through `data` in order. With a rule, the network is trained in place."""
+    weights = Weights(ops, network)
+    frames = place(ops, data, host_targets(data, output_blocks(network, objective)))
+    sweep = Pass(network, weights, frames, objective, shape, rule and Sgd(network, weights, rule))
+    score = sweep.run("test", np.full(sweep.steps, rate))
+    weights.pull()
+    return score
+
+
+def gradients(ops, network, data, shape, objective="xent"):
+    """The gradient of each parameter that learns, summed over one batch."""
+    weights = Weights(ops, network)
+    frames = place(ops, data, host_targets(data, output_blocks(network, objective)))
+    sgd = Sgd(network, weights, Rule(1))
+    sweep = Pass(network, weights, frames, objective, shape, sgd)
+    assert sweep.steps == 1
+    sweep.run("test", np.zeros(1))
+    return {parameter: ops.read(state["velocity"]) for parameter, state in sgd.state.items()}
+
+
+def values(network):
+    return copy.deepcopy([parameter.value for parameter in network.parameters()])
+
+
+def reference_layer(layer, x):
+    """One layer on one utterance, from its definition."""
+    given = {name: parameter.value.astype(np.float64) for name, parameter in layer.parameters.items()}
+    match layer.kind:
+        case "linear" | "discrete_linear":
+            return x @ scipy.linalg.block_diag(*layer.matrices()).T + given["bias"]
+        case "shared_linear":
+            return x @ np.kron(np.eye(layer.instances), given["weights"]).T + np.tile(
+                given["bias"], layer.instances
+            )
+        case "softmax" | "block_softmax":
+            parts = np.split(x, np.cumsum(layer.blocks)[:-1], axis=1)
+            return np.hstack([scipy.special.softmax(part, axis=1) for part in parts])
+        case "splice":
+            return np.hstack(
+                [x[np.clip(np.arange(len(x)) + offset, 0, len(x) - 1)] for offset in layer.times]
+            )
+        case "normalize" | "shift" | "scale":
+            return (x + given.get("shift", 0)) * given.get("scale", 1)
+    return {"sigmoid": scipy.special.expit, "tanh": np.tanh, "relu": lambda z: np.maximum(z, 0)}[layer.kind](
+        x
+    )
+
+
+def reference_forward(network, features, lengths):
+    outputs = []
+    for start, end in pairwise(offsets_of(lengths)):
+        x = features[start:end].astype(np.float64)
+        for each in network.layers:
+            x = reference_layer(each, x)
+        outputs.append(x)
+    return np.vstack(outputs)

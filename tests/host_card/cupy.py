@@ -1,0 +1,148 @@
+"""The part of CuPy that `Card` uses, with CUDA's rules for launches and stream capture enforced."""
+
+import ctypes
+import re
+import subprocess
+import tempfile
+from contextlib import nullcontext
+from functools import cache
+from itertools import count
+from pathlib import Path
+from types import SimpleNamespace
+from typing import ClassVar
+
+import numpy as np
+
+
+class ndarray:
+    """Device memory, which host code cannot index or compute with."""
+
+    def __init__(self, host):
+        assert not Stream.capturing, "allocation during capture"
+        self._host, self.shape, self.dtype = host, host.shape, host.dtype
+        self.data = SimpleNamespace(ptr=host.ctypes.data)
+
+    def get(self):
+        return self._host.copy()
+
+
+def zeros(shape, dtype):
+    return ndarray(np.zeros(shape, dtype))
+
+
+def empty(shape, dtype):
+    return ndarray(np.full(shape, 77, dtype))
+
+
+def asarray(values, dtype, order):
+    return ndarray(np.array(values, dtype, order=order))
+
+
+class Graph:
+    def __init__(self, nodes):
+        self.nodes = nodes
+        self._launches = count()
+
+    def launch(self):
+        """Side streams run as early as allowed on one launch and as late on the next, to expose races."""
+        late, done = next(self._launches) % 2 == 0, set()
+        for node in sorted(self.nodes, key=lambda node: node.stream.priority) if late else self.nodes:
+            self._run(node, done)
+
+    def _run(self, node, done):
+        if id(node) not in done:
+            for earlier in node.after:
+                self._run(earlier, done)
+            done.add(id(node))
+            node.work()
+
+
+class Stream:
+    all: ClassVar = {}
+    current = None
+    capturing = False
+
+    def __init__(self, non_blocking, priority):
+        self.ptr, self.priority = len(Stream.all) + 1, priority
+        self.tail = self.nodes = None  # while capturing: what the next node must follow, and the graph so far
+        Stream.all[self.ptr] = self
+
+    def __enter__(self):
+        Stream.current = self
+
+    def __exit__(self, *exception):
+        Stream.current = None
+
+    def enqueue(self, work):
+        assert self.tail is not None, "work on a stream that has not joined the capture"
+        self.nodes.append(SimpleNamespace(work=work, after=self.tail, stream=self))
+        self.tail = [self.nodes[-1]]
+
+    def begin_capture(self):
+        self.tail, self.nodes, Stream.capturing = [], [], True
+
+    def record(self):
+        assert self.tail is not None, "an event from outside the capture"
+        return SimpleNamespace(tail=self.tail, nodes=self.nodes)
+
+    def wait_event(self, event):
+        self.tail, self.nodes = (self.tail or []) + event.tail, event.nodes
+
+    def end_capture(self):
+        nodes, joined = self.nodes, {id(node) for node in self.tail}
+        tails = [node for stream in Stream.all.values() for node in stream.tail or []]
+        for stream in Stream.all.values():
+            stream.tail = stream.nodes = None
+        Stream.capturing = False
+        assert all(id(node) in joined for node in tails), "a side stream was not joined"
+        return Graph(nodes)
+
+
+@cache
+def _build(code):
+    exports = "".join(f"EXPORT({name})\n" for name in re.findall(r"__global__ void (\w+)", code))
+    header = Path(__file__).with_name("cuda.h")
+    with tempfile.TemporaryDirectory() as folder:
+        flags = (
+            "-std=c++17 -O1 -shared -fPIC -fvisibility=hidden -U_FORTIFY_SOURCE -fno-strict-aliasing -x c++ -"
+        )
+        command = ["g++", *flags.split(), "-include", header, "-o", f"{folder}/kernels.so"]
+        subprocess.run(command, input=code + exports, text=True, check=True)
+        return ctypes.CDLL(f"{folder}/kernels.so")
+
+
+class RawModule:
+    def __init__(self, code):
+        self._library = _build(code)
+
+    def get_function(self, name):
+        entry = getattr(self._library, f"launch_{name}")
+        entry.restype = ctypes.c_char_p
+
+        def kernel(grid, block, arguments):
+            assert (
+                min(*grid, *block) >= 1
+                and grid[0] < 2**31
+                and grid[1] < 2**16
+                and block[0] * block[1] <= 1024
+            )
+            values = [np.array(argument) for argument in arguments]
+            assert all(value.size == 1 for value in values)
+            sizes = (ctypes.c_int * len(values))(*(value.nbytes for value in values))
+
+            def work():
+                pointers = (ctypes.c_void_p * len(values))(*(value.ctypes.data for value in values))
+                fault = entry((ctypes.c_uint * 4)(*grid, *block), len(values), sizes, pointers)
+                assert fault is None, f"{name}: {fault.decode()}"
+
+            work.kernel = name
+            Stream.current.enqueue(work) if Stream.current else work()
+
+        return kernel
+
+
+cuda = SimpleNamespace(
+    Device=lambda index: nullcontext(),
+    Stream=Stream,
+    runtime=SimpleNamespace(getDeviceProperties=lambda index: {"name": b"host stand-in", "major": 9}),
+)

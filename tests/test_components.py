@@ -1,0 +1,134 @@
+"""Every component's values against its definition, and its gradients against finite differences."""
+
+import numpy as np
+import pytest
+
+from tests.helpers import forward, gradients, layer, make_network, reference_forward, utterances
+from tnet.components.base import registered
+
+LENGTHS = [1, 7, 0, 2, 9]
+WIDTH = 12
+CASES = {
+    "linear": [layer("linear", units=7)],
+    "linear of one unit": [layer("linear", units=1)],
+    "equal blocks": [layer("discrete_linear", blocks=4, units=8), "tanh"],
+    "aligned blocks": [layer("linear", units=16), layer("discrete_linear", blocks=2, units=16), "sigmoid"],
+    "blocks of one": [layer("discrete_linear", blocks=12, units=12)],
+    "unequal blocks": [layer("discrete_linear", inputs=[1, 7, 4], outputs=[5, 1, 3]), "sigmoid"],
+    "shared": [layer("shared_linear", instances=4, units=20), "tanh"],
+    "aligned shared": [layer("linear", units=16), layer("shared_linear", instances=2, units=16)],
+    "unfused activations": ["shift", "sigmoid", "tanh", "shift", "relu"],
+    "fused relu": ["relu"],
+    "hidden softmax": ["softmax"],
+    "hidden block softmax": [layer("block_softmax", sizes=[4, 1, 7])],
+    "splice": [layer("splice", context=2)],
+    "one-sided splices": [
+        layer("splice", offsets=[3, 1]),
+        layer("linear", units=3),
+        layer("splice", offsets=[-2]),
+    ],
+    "tdnn": [
+        layer("splice", offsets=[-3, 0, 2, 2]),
+        layer("linear", units=4),
+        "tanh",
+        layer("splice", context=1),
+    ],
+    "normalize": ["normalize", "scale"],
+}
+
+
+def build(name, last="softmax"):
+    """The layers under test lie between two that learn, so that errors pass through them both ways."""
+    front = [layer("splice", offsets=[-1, 2]), "normalize", layer("linear", units=WIDTH)]
+    return make_network(3, [*front, *CASES[name], layer("linear", units=5), last])
+
+
+def test_every_component_has_a_case():
+    tested = {each.kind for name in CASES for each in build(name).layers}
+    assert tested == {kind for kind, cls in registered().items() if cls.__module__.startswith("tnet.")}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_values(ops, name):
+    network, features = build(name), np.random.default_rng(1).normal(size=(sum(LENGTHS), 3))
+    expected = reference_forward(network, features, LENGTHS)
+    np.testing.assert_allclose(forward(ops, network, features, LENGTHS), expected, rtol=1e-4, atol=1e-6)
+
+
+def assert_gradients(ops, network, data, shape, objective, dense_targets):
+    def loss():
+        y = reference_forward(network, data.features, LENGTHS)
+        each = -dense_targets * np.log(y) if objective == "xent" else (y - dense_targets) ** 2 / 2
+        return each.sum(axis=1) @ (data.columns["weights"] * dense_targets.any(axis=1))
+
+    found, random = gradients(ops, network, data, shape, objective), np.random.default_rng(3)
+    assert set(found) == {parameter for parameter in network.parameters() if parameter.learns}
+    for parameter, gradient in found.items():
+        start = parameter.value.astype(np.float64)
+        # A few random directions weigh every element, at the cost of a few evaluations.
+        for direction in random.normal(size=(4, *start.shape)):
+            losses = []
+            for distance in (1e-6, -1e-6, 0):
+                parameter.value = start + distance * direction
+                losses.append(loss())
+            slope, scale = (losses[0] - losses[1]) / 2e-6, float(np.linalg.norm(gradient))
+            assert np.vdot(gradient, direction) == pytest.approx(slope, abs=1e-4 * scale + 1e-5)
+
+
+@pytest.mark.parametrize("shape", [(19, 1), (3, 7)], ids=["frames", "chunks"])
+@pytest.mark.parametrize("name", CASES)
+def test_gradients(ops, name, shape):
+    random, frames = np.random.default_rng(2), sum(LENGTHS)
+    labels = random.integers(-1, 5, frames)
+    data = utterances(
+        LENGTHS, features=random.normal(size=(frames, 3)), labels=labels, weights=random.random(frames)
+    )
+    assert_gradients(ops, build(name), data, shape, "xent", (labels[:, None] == np.arange(5)) * 1.0)
+
+
+@pytest.mark.parametrize(
+    ("objective", "last", "kind"),
+    [
+        *(("xent", "softmax", kind) for kind in ("sparse", "dense")),
+        *(
+            ("xent", layer("block_softmax", sizes=[2, 3]), kind)
+            for kind in ("labels", "tasks", "sparse", "dense")
+        ),
+        *(
+            ("mse", last, kind)
+            for last in ("softmax", "sigmoid", "shift")
+            for kind in ("labels", "sparse", "dense")
+        ),
+    ],
+)
+def test_objective_gradients(ops, objective, last, kind):
+    random, frames = np.random.default_rng(4), sum(LENGTHS)
+    ids, shares = random.integers(-1, 5, (frames, 3)), random.random((frames, 3))
+    tasks = np.stack([random.integers(-1, 2, frames), random.integers(-1, 3, frames)], axis=1)
+    soft = ((ids[..., None] == np.arange(5)) * shares[..., None]).sum(axis=1)
+    columns, dense = {
+        "labels": ({"labels": ids[:, 0]}, ids[:, :1] == np.arange(5)),
+        "tasks": ({"labels": tasks}, np.hstack([tasks[:, :1] == np.arange(2), tasks[:, 1:] == np.arange(3)])),
+        "sparse": ({"target_ids": ids, "target_weights": shares}, soft),
+        "dense": ({"targets": soft + 0.1}, soft + 0.1),
+    }[kind]
+    data = utterances(
+        LENGTHS, features=random.normal(size=(frames, 3)), weights=random.random(frames), **columns
+    )
+    assert_gradients(ops, build("linear", last), data, (23, 1), objective, dense * 1.0)
+
+
+@pytest.mark.parametrize(
+    "front", [[], ["normalize"], ["normalize", layer("splice", context=3)], ["shift", "scale"]]
+)
+def test_utterances_longer_than_a_window(ops, front, monkeypatch):
+    monkeypatch.setattr("tnet.inference.WINDOW", 16)
+    network, lengths = make_network(2, [*front, *CASES["tdnn"]]), [37, 1, 0, 10, 16, 3]
+    features = np.random.default_rng(5).normal(size=(sum(lengths), 2))
+    expected = reference_forward(network, features, lengths)
+    np.testing.assert_allclose(forward(ops, network, features, lengths), expected, rtol=1e-4, atol=1e-5)
+
+
+def test_blocks_are_never_stored_as_a_dense_matrix():
+    for options, size in (({"blocks": 4, "units": 8}, 24), ({"inputs": [11, 1], "outputs": [1, 9]}, 20)):
+        assert make_network(12, [layer("discrete_linear", **options)]).layers[0].weights.value.size == size

@@ -1,0 +1,266 @@
+"""Every op of the CUDA back end against the CPU's, in each precision and at awkward sizes."""
+
+import inspect
+from itertools import product
+
+import numpy as np
+import pytest
+
+from tests.host_card.cublas import rounded
+from tnet.backends.cpu.ops import CpuOps
+from tnet.backends.cuda.ops import CudaOps
+from tnet.backends.ops import Cursor, Ops, Rows, Targets, Total, Update, context_of
+from tnet.corpus.frames import reach_of
+
+SIZES = [(1, 1), (1, 37), (13, 1), (7, 11), (16, 24), (3, 1031), (67, 131)]
+CASES = {}
+
+
+def case(function):
+    CASES[function.__name__] = function
+    return function
+
+
+class Bench:
+    """Gives each back end the same numbers, and remembers the buffers so that all can be compared."""
+
+    def __init__(self, ops):
+        self.ops, self.random, self.buffers = ops, np.random.default_rng(0), []
+
+    def put(self, values, dtype=None):
+        self.buffers.append(self.ops.zeros(values.shape, dtype))
+        self.ops.write(values, self.buffers[-1])
+        return self.buffers[-1]
+
+    def new(self, *shape, dtype=None):
+        """Values that bfloat16 holds exactly, so that only an op's own rounding shows."""
+        return self.put(rounded(self.random.normal(size=shape), 16), dtype)
+
+    def master(self, *shape):
+        return self.new(*shape, dtype=np.float32)
+
+    def corpus(self, frames):
+        cuts = np.sort(self.random.integers(frames + 1, size=frames // 3))
+        return self.ops.constant(reach_of(np.array([0, *cuts, frames])))
+
+    def rows(self, chunks, length):
+        """Chunks that cross utterances and overhang both ends of the corpus."""
+        total = chunks * length + 2
+        frames = np.linspace(-1, total - length + 1, chunks).astype(int)[:, None] + np.arange(length)
+        return Rows(self.put(np.where(frames < total, frames, -1), np.int64), self.corpus(total))
+
+    def cursor(self, starts, step):
+        return Cursor(
+            self.put(np.array([step]), np.int64), self.put(starts, np.int64), self.master(3), self.master(1)
+        )
+
+    def targets(self, frames, width):
+        ids = self.ops.constant(self.random.integers(-1, width, (frames, 3)).astype(np.int32))
+        shares, dense, weights = (
+            self.ops.constant(self.random.integers(4, size=shape).astype(np.float32) / 4)
+            for shape in ((frames, 3), (frames, width), (frames,))
+        )
+        yield from (Targets(ids[:, :1], None, None), Targets(ids, None, weights, judge_blocks=True))
+        yield from (Targets(ids, shares, weights), Targets(None, dense, weights))
+
+
+def blocks_of(width):
+    return [[width]] + ([[1, width // 2, width - width // 2 - 1]] if width > 2 else [])
+
+
+@case
+def copy(ops, bench, rows, width):
+    ops.copy(bench.new(rows, width), bench.master(width, rows))
+    ops.copy(bench.master(rows, width + 3)[:, 2:-1], bench.new(rows, width))
+    ops.copy(bench.new(rows, 2 * width).reshape((rows, 2, width)).swapaxes(0, 1), bench.new(2, rows, width))
+
+
+@case
+def matmul(ops, bench, rows, width):
+    for inner, flip_a, flip_b, keep in product((1, 19), (False, True), (False, True), (0, 0.5)):
+        a = bench.new(inner, rows).mT if flip_a else bench.new(rows, inner)
+        b = bench.new(width, inner).mT if flip_b else bench.new(inner, width)
+        ops.matmul(a, b, bench.master(rows, width) if keep else bench.new(rows, width), keep)
+    # Neighbouring columns and rows must not be taken for padding.
+    ops.matmul(
+        bench.new(rows, 8)[:, :5], bench.new(8, width + 1)[:5, :-1], bench.new(rows, width + 2)[:, :-2], 1
+    )
+    x, y = (bench.new(rows, 3 * each).reshape((rows, 3, each)).swapaxes(0, 1) for each in (8, width))
+    ops.matmul(x, bench.new(3, width, 8).mT, y)
+
+
+@case
+def grouped_matmul(ops, bench, rows, width):
+    x, y = bench.new(rows, 20), bench.new(rows, width + 2)
+    ops.grouped_matmul(
+        [(x[:, :19], bench.new(width, 19).mT, y[:, :width]), (x[:, 19:], bench.new(1, 2), y[:, width:])]
+    )
+    ops.grouped_matmul([(bench.new(rows, width).mT, x[:, 1:4], bench.master(width, 3))], keep=0.5)
+
+
+@case
+def activate(ops, bench, rows, width):
+    for function in ("identity", "sigmoid", "tanh", "relu"):
+        x = bench.new(rows, 2 * width)
+        ops.activate(function, x, bench.master(width), x)
+        ops.activate(function, bench.put(np.full((rows, width), -1024.0)), None, bench.master(rows, width))
+
+
+@case
+def activation_gradient(ops, bench, rows, width):
+    for function in ("identity", "sigmoid", "tanh", "relu"):
+        dy = bench.new(rows, width)
+        ops.activation_gradient(function, bench.master(rows, width), dy, dy)
+        ops.activation_gradient(
+            function, bench.new(rows, width), bench.new(rows, width), bench.new(rows, width)
+        )
+
+
+@case
+def shift_scale(ops, bench, rows, width):
+    for shift, scale in product((None, bench.master(width)), (None, bench.master(2 * width))):
+        ops.shift_scale(bench.new(rows, 2 * width), shift, scale, bench.new(rows, 2 * width))
+
+
+@case
+def softmax(ops, bench, rows, width):
+    for sizes, log in product(blocks_of(width), (False, True)):
+        ops.softmax(bench.master(rows, width), sizes, bench.new(rows, width), log)
+
+
+@case
+def softmax_gradient(ops, bench, rows, width):
+    for sizes in blocks_of(width):
+        ops.softmax_gradient(bench.new(rows, width), bench.new(rows, width), sizes, bench.new(rows, width))
+
+
+@case
+def column_sums(ops, bench, rows, width):
+    for height, dtype, keep in (
+        (rows, np.float32, 0),
+        (rows, np.float64, 1),
+        (20011 // width + 600, np.float32, 0.5),
+    ):
+        ops.column_sums(bench.new(height, width), bench.new(width, dtype=dtype), keep)
+        ops.column_sums(
+            bench.new(height, width), bench.new(width, dtype=dtype), keep, bench.new(height, width)
+        )
+
+
+@case
+def advance(ops, bench, rows, width):
+    for step in (-1, 1):
+        ops.advance(bench.cursor(np.arange(3), step))
+
+
+@case
+def gather(ops, bench, rows, width):
+    for length, offsets, normalised in ((1, [0], 0), (1, [-2, 0, 5], 3), (3, [1, -1], 1)):
+        features = ops.constant(bench.random.normal(size=(29, width)).astype(np.float32))
+        starts = bench.random.integers(-2, 29, 2 * rows)
+        starts[-(rows // 2) :] = 29  # a short last batch
+        batch = Rows(bench.put(np.zeros((rows, length)), np.int64), bench.corpus(29))
+        shift, scale = (bench.master(normalised * width) if normalised else None for _ in range(2))
+        out = bench.new(rows * length, len(offsets) * width)
+        ops.gather(features, bench.cursor(starts, 1), batch, offsets, shift, scale, out)
+
+
+def splices(bench, chunks, width):
+    for length, offsets in ((1, [-1, 0, 1]), (5, [2, -3, 2]), (2, [4])):
+        span = length + sum(context_of(offsets))
+        narrow, wide = bench.new(chunks * span, width), bench.new(chunks * length, len(offsets) * width)
+        yield narrow, bench.rows(chunks, span), offsets, wide
+
+
+@case
+def splice(ops, bench, rows, width):
+    for x, batch, offsets, y in splices(bench, rows, width):
+        ops.splice(x, batch, offsets, y)
+
+
+@case
+def splice_gradient(ops, bench, rows, width):
+    for dx, batch, offsets, dy in splices(bench, rows, width):
+        ops.splice_gradient(dy, batch, offsets, dx)
+
+
+@case
+def cross_entropy(ops, bench, rows, width):
+    for sizes, targets in product(blocks_of(width), bench.targets(rows + 2, width)):
+        for bias, gradient in ((bench.master(width), bench.new(rows, width)), (None, None)):
+            logits = bench.master(rows, width)
+            bench.buffers.pop()  # the op may overwrite them
+            totals = bench.new(rows, len(Total), dtype=np.float64)
+            ops.cross_entropy(logits, bias, sizes, bench.rows(rows, 1), targets, totals, gradient)
+
+
+@case
+def squared_error(ops, bench, rows, width):
+    for targets, learning in product(bench.targets(rows + 2, width), (False, True)):
+        totals, gradient = bench.new(rows, len(Total), dtype=np.float64), bench.new(rows, width)
+        ops.squared_error(
+            bench.master(rows, width), bench.rows(1, rows), targets, totals, gradient if learning else None
+        )
+
+
+@case
+def clip_factor(ops, bench, rows, width):
+    for limit in (0.5, 1e6):
+        ops.clip_factor(
+            [bench.master(rows, width), bench.master(width), bench.master(2, 3, 5)], limit, bench.master(1)
+        )
+
+
+@case
+def update(ops, bench, rows, width):
+    for gradient, clip in (
+        (None, None),
+        (bench.master(rows, width), None),
+        (bench.master(rows, width), bench.master(1)),
+    ):
+        value = bench.master(rows, width)
+        operand = value if ops.dtype == np.float32 else ops.zeros((rows, width))
+        rule = Update(bench.master(1), step=0.3, decay=0.1, momentum=0.9, clip=clip)
+        ops.update(value, operand, bench.master(rows, width), gradient, rule)
+        ops.copy(operand, bench.new(rows, width))
+
+
+def test_every_op_has_a_case():
+    assert set(CASES) == Ops.__abstractmethods__ - {"zeros", "constant", "write", "read", "record", "aside"}
+
+
+@pytest.mark.parametrize("backend", [CpuOps, CudaOps])
+def test_back_ends_share_their_signatures(backend):
+    for name in Ops.__abstractmethods__:
+        declared, own = (inspect.signature(getattr(cls, name)).parameters.values() for cls in (Ops, backend))
+        assert [(each.name, each.default) for each in own] == [(each.name, each.default) for each in declared]
+
+
+def run(ops, name, size):
+    bench = Bench(ops)
+    ops.record(lambda: CASES[name](ops, bench, *size))()
+    return bench.buffers
+
+
+@pytest.mark.parametrize("size", SIZES, ids=str)
+@pytest.mark.parametrize("name", CASES)
+def test_op(cuda_ops, name, size):
+    for expected, buffer in zip(run(CpuOps(), name, size), run(cuda_ops, name, size), strict=True):
+        got = cuda_ops.read(buffer)
+        rounding = 2**-8 if buffer.dtype == np.uint16 else 1e-5
+        np.testing.assert_allclose(got, expected, rtol=rounding, atol=3e-6 * max(1, np.abs(expected).max()))
+        assert np.count_nonzero(cuda_ops.read(buffer.storage())) == np.count_nonzero(got), (
+            "padding must stay 0"
+        )
+
+
+def test_products_of_mismatched_sizes_are_refused(ops):
+    with pytest.raises(ValueError, match="cannot multiply"):
+        ops.record(lambda: ops.matmul(ops.zeros((2, 3)), ops.zeros((4, 5)), ops.zeros((2, 5))))
+
+
+def test_bfloat16_rounds_to_nearest_even_and_keeps_nan(cuda_ops):
+    given = np.array([1 + 2**-8, 1 + 3 * 2**-8, 1 + 2**-8 + 2**-20, -np.inf, np.nan], np.float32)
+    buffer = cuda_ops.zeros(given.shape, np.uint16)
+    cuda_ops.write(given, buffer)
+    np.testing.assert_array_equal(cuda_ops.read(buffer), [1, 1 + 2**-6, 1 + 2**-7, -np.inf, np.nan])

@@ -1,0 +1,40 @@
+"""Imports point down the table of docs/architecture.md, never up."""
+
+import ast
+
+import pytest
+
+from tests.helpers import ROOT
+
+TOP_TO_BOTTOM = (
+    "cli __init__ api training inference corpus formats engine network components backends options errors"
+)
+LEVEL = {name: index for index, name in enumerate(TOP_TO_BOTTOM.split())}
+
+
+def imports(path):
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            assert node.level == 0, f"{path} has a relative import"
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+@pytest.mark.parametrize("part", LEVEL)
+def test_imports_point_down(part):
+    paths = [*ROOT.glob(f"tnet/{part}.py"), *ROOT.glob(f"tnet/{part}/**/*.py")]
+    assert paths
+    for path in paths:
+        for name in (name.split(".") for name in imports(path) if name.startswith("tnet.")):
+            assert LEVEL[name[1]] >= LEVEL[part], f"{path} imports {'.'.join(name)}"
+            if part != "backends":
+                assert name[1:3] not in (["backends", "cpu"], ["backends", "cuda"]), f"{path} knows a device"
+            if part == "formats":
+                assert name[1] not in ("engine", "backends"), f"{path} knows about running networks"
+
+
+def test_every_part_has_a_level():
+    assert {
+        path.relative_to(ROOT / "tnet").parts[0].removesuffix(".py") for path in ROOT.glob("tnet/**/*.py")
+    } == set(LEVEL)

@@ -1,0 +1,74 @@
+"""Devices: the `Ops` interface, its two implementations, and the choice between them."""
+
+import ctypes
+import logging
+import re
+from typing import cast, get_args
+
+from tnet.backends.ops import Ops, Precision
+from tnet.errors import TnetError, suggest
+
+log = logging.getLogger(__name__)
+
+
+def open_device(device: str = "auto", precision: str = "fp32") -> Ops:
+    """Open `auto`, `cpu`, `cuda` or `cuda:N`, and say in one log line which device it is."""
+    from tnet.backends.cpu.ops import CpuOps
+
+    if precision not in get_args(Precision):
+        raise TnetError(f"unknown precision '{precision}'; {suggest(precision, get_args(Precision))}")
+    choice = re.fullmatch(r"auto|cpu|cuda(?::(\d{1,4}))?", device)
+    if not choice:
+        raise TnetError(f"unknown device '{device}'; use auto, cpu, cuda or cuda:N")
+    ops: Ops = CpuOps()
+    if device.startswith("cuda") or (device == "auto" and _driver()[0]):
+        try:
+            ops = _open_card(int(choice[1] or 0), cast(Precision, precision))
+        except TnetError as error:
+            if device != "auto":
+                raise TnetError(f"device {device}: {error}; or use --device cpu") from None
+            log.warning("device: %s, because %s", ops.description, error)
+            return ops
+    log.info("device: %s", ops.description)
+    return ops
+
+
+def _driver() -> tuple[int, int]:
+    """The number of cards and the driver's major CUDA version, asked of the driver: CuPy may be absent."""
+    try:
+        driver = ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return 0, 0
+    cards, version = ctypes.c_int(), ctypes.c_int()
+    driver.cuDriverGetVersion(ctypes.byref(version))
+    if driver.cuInit(0) == 0:
+        driver.cuDeviceGetCount(ctypes.byref(cards))
+    return cards.value, version.value // 1000
+
+
+def _open_card(index: int, precision: Precision) -> Ops:
+    cards, version = _driver()
+    if not cards:
+        raise TnetError("no NVIDIA card with a working driver was found; check that nvidia-smi shows one")
+    if index >= cards:
+        raise TnetError(f"there is no card {index}; the last is cuda:{cards - 1}")
+    if version < 12:
+        raise TnetError(f"the NVIDIA driver supports only CUDA {version}; install one for CUDA 12 or later")
+    try:
+        import cupy
+        from cuda.pathfinder import load_nvidia_dynamic_lib
+
+        from tnet.backends.cuda.card import Card
+        from tnet.backends.cuda.ops import CudaOps
+
+        cublas = ctypes.CDLL(load_nvidia_dynamic_lib("cublas").abs_path)
+        return CudaOps(Card(cupy, cublas, index), precision)
+    except TnetError:
+        raise
+    except MemoryError:
+        raise TnetError(f"card {index} has no free memory; stop what uses it or choose another") from None
+    except Exception as error:  # CuPy, NVRTC and the loader share no narrower class
+        reason = " ".join(str(error).split())[:300]
+        raise TnetError(
+            f"the GPU cannot be used ({reason}); run: pip install 'cupy-cuda{min(version, 13)}x[ctk]'"
+        ) from None

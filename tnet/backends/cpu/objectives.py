@@ -1,0 +1,82 @@
+"""Loss, accuracy and derivative."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tnet.backends.cpu.elementwise import Matrix, blocks, shift_scale
+from tnet.backends.ops import Rows, Targets, Total
+
+
+def _spell_out(rows: Rows, targets: Targets, dense: Matrix) -> Matrix:
+    """Write the batch's targets into `dense`, and return each row's weight: 0 if it has no target."""
+    frames = rows.frames.ravel()
+    weights: Matrix = (frames >= 0).astype(dense.dtype)
+    if targets.weights is not None:
+        weights *= targets.weights[frames]
+    values = 1 if targets.values is None else targets.values[frames]
+    if targets.ids is None:
+        dense[...] = values
+        return weights
+    ids = targets.ids[frames]
+    dense[...] = 0
+    np.add.at(dense, (np.arange(len(ids))[:, None], ids), np.where(ids >= 0, values, 0).astype(dense.dtype))
+    weights *= (ids >= 0).any(axis=1)
+    return weights
+
+
+def _add(totals: Matrix, weights: Matrix, loss: Matrix, correct: Matrix, judged: Matrix | int) -> None:
+    totals[:, Total.LOSS] += np.where(weights > 0, weights * loss, 0)
+    totals[:, Total.WEIGHT] += weights
+    totals[:, Total.CORRECT] += weights * correct
+    totals[:, Total.JUDGED] += weights * judged
+    totals[:, Total.FRAMES] += weights > 0
+
+
+def cross_entropy(
+    logits: Matrix,
+    bias: Matrix | None,
+    sizes: Sequence[int],
+    rows: Rows,
+    targets: Targets,
+    totals: Matrix,
+    gradient: Matrix | None,
+    dense: Matrix,
+) -> None:
+    weights = _spell_out(rows, targets, dense)
+    shift_scale(logits, bias, None, logits)
+    each, wanted = np.arange(len(logits)), dense.argmax(axis=1)
+    loss, correct, judged, peak = np.zeros((4, len(logits)))
+    overall_guess = np.zeros_like(wanted)
+    for block in blocks(sizes):
+        z, t = logits[:, block], dense[:, block]
+        guess, mass = z.argmax(axis=1), t.sum(axis=1)
+        z -= z[each, guess][:, None]
+        loss -= np.einsum("ij,ij->i", t, z)
+        partition = np.exp(z, out=z).sum(axis=1)
+        loss += mass * np.log(partition)
+        judged += mass > 0
+        if targets.judge_blocks:
+            correct += (mass > 0) & (guess == t.argmax(axis=1))
+        overall_guess = np.where(1 / partition > peak, guess + block.start, overall_guess)
+        peak = np.maximum(peak, 1 / partition)
+        if gradient is not None:
+            z *= (mass / partition)[:, None]
+            z -= t
+            np.multiply(z, weights[:, None], out=gradient[:, block])
+    weights *= judged > 0
+    if targets.judge_blocks:
+        _add(totals, weights, loss, correct, judged)
+    else:
+        _add(totals, weights, loss, overall_guess == wanted, 1)
+
+
+def squared_error(
+    y: Matrix, rows: Rows, targets: Targets, totals: Matrix, gradient: Matrix | None, dense: Matrix
+) -> None:
+    weights = _spell_out(rows, targets, dense)
+    correct = y.argmax(axis=1) == dense.argmax(axis=1)
+    error = np.subtract(y, dense, out=dense)
+    _add(totals, weights, np.einsum("ij,ij->i", error, error), correct, 1)
+    if gradient is not None:
+        np.multiply(error, weights[:, None], out=gradient)

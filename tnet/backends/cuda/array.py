@@ -1,0 +1,99 @@
+"""Views of device memory that know where their zero padding is.
+
+Tensor cores want widths that are multiples of 8, so buffers are padded with zeros that kernels never touch,
+and products run over the padding too. A CuPy view cannot tell padding from a neighbouring column; this can.
+"""
+
+from dataclasses import dataclass, replace
+from math import prod
+from typing import Any, cast
+
+import numpy as np
+
+ALIGNMENT = 8
+#: NumPy has no bfloat16, and nothing else is stored as uint16.
+BFLOAT16 = np.dtype(np.uint16)
+
+
+def padded(length: int) -> int:
+    return -(-length // ALIGNMENT) * ALIGNMENT
+
+
+def _row_major(shape: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple(prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+@dataclass(frozen=True, eq=False)
+class DeviceArray:
+    memory: Any  # the CuPy array that owns the bytes
+    offset: int  # like the strides, in elements
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    room: tuple[int, ...]  # how far each axis reaches with its padding
+
+    @classmethod
+    def over(cls, memory: Any, shape: tuple[int, ...] | None = None) -> "DeviceArray":
+        """The corner of a contiguous CuPy array whose other elements are zero, or all of it."""
+        return cls(memory, 0, shape or memory.shape, _row_major(memory.shape), memory.shape)
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return cast(np.dtype[Any], self.memory.dtype)
+
+    @property
+    def address(self) -> int:
+        return int(self.memory.data.ptr) + self.offset * self.dtype.itemsize
+
+    @property
+    def mT(self) -> "DeviceArray":
+        return self.swapaxes(-1, -2)
+
+    def swapaxes(self, first: int, second: int) -> "DeviceArray":
+        order = list(range(len(self.shape)))
+        order[first], order[second] = order[second], order[first]
+        shape, strides, room = (
+            tuple(each[i] for i in order) for each in (self.shape, self.strides, self.room)
+        )
+        return replace(self, shape=shape, strides=strides, room=room)
+
+    def __getitem__(self, key: slice | tuple[slice, ...]) -> "DeviceArray":
+        offset, shape, room = self.offset, list(self.shape), list(self.room)
+        for axis, part in enumerate(key if isinstance(key, tuple) else (key,)):
+            start, stop, step = part.indices(shape[axis])
+            if step != 1:
+                raise ValueError("device arrays take only slices of step 1")
+            offset += start * self.strides[axis]
+            room[axis] = (room[axis] if stop == shape[axis] else stop) - start
+            shape[axis] = stop - start
+        return replace(self, offset=offset, shape=tuple(shape), room=tuple(room))
+
+    def reshape(self, shape: tuple[int, ...], copy: bool = False) -> "DeviceArray":
+        """A view of a contiguous array, or of one whose last axis alone is split; otherwise ValueError."""
+        if shape == self.shape:
+            return self
+        kept = len(self.shape) - 1
+        if not copy and prod(shape) == prod(self.shape):
+            if self.strides == _row_major(self.shape):
+                return replace(self, shape=shape, strides=_row_major(shape), room=shape)
+            if shape[:kept] == self.shape[:kept] and self.strides[-1] == 1:
+                return replace(
+                    self, shape=shape, strides=self.strides[:kept] + _row_major(shape[kept:]), room=shape
+                )
+        raise ValueError(f"no view of shape {shape} exists on this array of shape {self.shape}")
+
+    def storage(self) -> "DeviceArray":
+        """The whole buffer as one vector, padding included."""
+        size = (prod(self.memory.shape),)
+        return DeviceArray(self.memory, 0, size, (1,), size)
+
+    def as_matrix(self) -> list[int]:
+        """The fields of the kernels' `Matrix`. A vector is one row."""
+        if len(self.shape) > 2 or self.strides[-1] != 1:
+            raise ValueError("this op needs a vector or a matrix that is not transposed")
+        return [self.address, *(1, *self.shape)[-2:], self.strides[0]]
+
+    def as_stack(self) -> list[int]:
+        """The fields of the kernels' `Stack`."""
+        if len(self.shape) > 3:
+            raise ValueError("device arrays have at most three axes")
+        return [self.address, *(1, 1, *self.shape)[-3:], *(0, 0, *self.strides)[-3:]]

@@ -1,0 +1,102 @@
+"""Everything that touches CuPy: memory, compilation, streams and graphs.
+
+Transfers and replays go to CuPy's current stream, so they are ordered with the caller's own work and with
+the memory pool. The card's own streams serve only to capture graphs.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from tnet.backends.cuda.array import DeviceArray, padded
+from tnet.backends.cuda.cublas import Cublas
+from tnet.backends.cuda.kernel import Launch, source
+from tnet.backends.ops import Program
+
+MAIN_LANE = 0
+SIDE_LANES = 3
+_WORKSPACE_BYTES = 32 << 20  # what cuBLAS recommends for Hopper, and more than older cards need
+
+Work = Launch | Callable[[Cublas], None]
+
+
+@dataclass(frozen=True)
+class _Lane:
+    stream: Any
+    cublas: Cublas
+
+
+class Card:
+    def __init__(self, cupy: Any, cublas_library: Any, index: int) -> None:
+        """CuPy and cuBLAS are handed in so that tests can run this code against host stand-ins."""
+        self._cupy, self._device = cupy, cupy.cuda.Device(index)
+        self._modules: dict[tuple[str, str, str], Any] = {}
+        properties = cupy.cuda.runtime.getDeviceProperties(index)
+        self.name = f"cuda:{index}, {properties['name'].decode()}"
+        self.has_bfloat16 = properties["major"] >= 8
+        self._lanes = []
+        with self._device:
+            for lane in range(1 + SIDE_LANES):
+                stream = cupy.cuda.Stream(non_blocking=True, priority=-1 if lane == MAIN_LANE else 0)
+                workspace = self.zeros((_WORKSPACE_BYTES,), np.uint8)
+                self._lanes.append(_Lane(stream, Cublas(cublas_library, stream.ptr, workspace)))
+
+    def zeros(self, shape: tuple[int, ...], dtype: DTypeLike) -> DeviceArray:
+        with self._device:
+            return DeviceArray.over(self._cupy.zeros((*shape[:-2], *map(padded, shape[-2:])), dtype), shape)
+
+    def unpadded(self, shape: tuple[int, ...], dtype: DTypeLike) -> DeviceArray:
+        with self._device:
+            return DeviceArray.over(self._cupy.empty(shape, dtype))
+
+    def upload(self, values: Any, dtype: DTypeLike) -> DeviceArray:
+        with self._device:
+            return DeviceArray.over(self._cupy.asarray(values, dtype, order="C"))
+
+    def download(self, array: DeviceArray, like: Any) -> Any:
+        """The memory of an unpadded array, left on the card if `like` is there."""
+        with self._device:
+            return array.memory if isinstance(like, self._cupy.ndarray) else array.memory.get()
+
+    def _kernel(self, launch: Launch) -> Any:
+        if launch.module not in self._modules:
+            self._modules[launch.module] = self._cupy.RawModule(code=source(*launch.module))
+        return self._modules[launch.module].get_function(launch.name)
+
+    def run(self, launch: Launch) -> None:
+        with self._device:
+            self._kernel(launch)(launch.geometry.grid, launch.geometry.block, launch.packed)
+
+    def capture(self, recorded: Sequence[tuple[int, Work]]) -> Program:
+        """Turn work, each piece with the number of its lane, into a graph."""
+        with self._device:
+            # Compiling comes first: it must not happen during capture.
+            kernels = [self._kernel(work) if isinstance(work, Launch) else None for _, work in recorded]
+            main = self._lanes[MAIN_LANE].stream
+            main.begin_capture()
+            try:
+                for (number, work), kernel in zip(recorded, kernels, strict=True):
+                    self._enqueue(self._lanes[number], work, kernel)
+                for number in sorted({number for number, _ in recorded} - {MAIN_LANE}):
+                    main.wait_event(self._lanes[number].stream.record())
+            finally:
+                graph = main.end_capture()
+
+        def program(buffers: object = recorded) -> None:
+            with self._device:
+                graph.launch()
+
+        return program
+
+    def _enqueue(self, lane: _Lane, work: Work, kernel: Any) -> None:
+        main = self._lanes[MAIN_LANE]
+        if lane is not main:
+            lane.stream.wait_event(main.stream.record())
+        if isinstance(work, Launch):
+            with lane.stream:
+                kernel(work.geometry.grid, work.geometry.block, work.packed)
+        else:
+            work(lane.cublas)

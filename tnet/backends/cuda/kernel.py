@@ -1,0 +1,95 @@
+"""Kernel sources, and launches with their arguments packed."""
+
+from dataclasses import dataclass
+from importlib.resources import files
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from tnet.backends.cuda.array import BFLOAT16, DeviceArray
+
+_TYPE_NAMES: dict[np.dtype[Any], str] = {
+    BFLOAT16: "bfloat16",
+    np.dtype(np.float32): "float",
+    np.dtype(np.float64): "double",
+    np.dtype(np.int32): "int",
+    np.dtype(np.int64): "long long",
+}
+# Enough to fill any card several times over; kernels stride over what is left.
+_MOST_BLOCKS = 4096
+THREADS = 256
+
+
+def source(file: str, first: str, second: str) -> str:
+    """A file of `kernels/`, with its element types `A` and `B` chosen.
+
+    Aliases stand in for templates because CuPy's disk cache skips modules that have name expressions.
+    """
+    common, kernels = (
+        (files(__package__) / "kernels" / name).read_text("utf-8") for name in ("common.cuh", f"{file}.cu")
+    )
+    return f"{common}\nusing A = {first};\nusing B = {second};\n{kernels}"
+
+
+@dataclass(frozen=True)
+class Geometry:
+    grid: tuple[int, int]
+    block: tuple[int, int]
+
+
+ONE_THREAD = Geometry((1, 1), (1, 1))
+
+
+def _power_of_two(at_least: int, at_most: int) -> int:
+    return min(1 << (at_least - 1).bit_length(), at_most)
+
+
+def over_elements(shape: tuple[int, ...], widest: int = THREADS) -> Geometry:
+    """Threads along the columns, and down the rows where those are narrow."""
+    rows, columns = prod(shape[:-1]), shape[-1]
+    width = _power_of_two(columns, widest)
+    height = THREADS // width
+    across = min(-(-columns // width), _MOST_BLOCKS)
+    return Geometry((across, min(-(-rows // height), _MOST_BLOCKS // across)), (width, height))
+
+
+def over_rows(rows: int, columns: int) -> Geometry:
+    """A block of whole warps for each row."""
+    return Geometry((rows, 1), (_power_of_two(max(32, columns // 4), 2 * THREADS), 1))
+
+
+@dataclass(frozen=True)
+class Stack:
+    """Marks an argument that a kernel takes with three axes and any strides."""
+
+    array: DeviceArray
+
+
+Argument = DeviceArray | Stack | int | float | None
+
+
+def _packed(argument: Argument) -> Any:
+    if isinstance(argument, int):
+        return np.int64(argument)
+    if isinstance(argument, float):
+        return np.float32(argument)
+    if isinstance(argument, Stack):
+        fields = argument.array.as_stack()
+    else:
+        fields = [0] * 4 if argument is None else argument.as_matrix()
+    # CuPy passes a NumPy array of one structured element by value.
+    return np.array([tuple(fields)], ",".join(["i8"] * len(fields)))
+
+
+class Launch:
+    """A kernel call. Whole numbers go as `long long`, others as `float`, None as an absent `Matrix`."""
+
+    def __init__(
+        self, kernel: str, types: tuple[DeviceArray, DeviceArray], geometry: Geometry, *arguments: Argument
+    ) -> None:
+        file, self.name = kernel.split(".")
+        self.module = (file, _TYPE_NAMES[types[0].dtype], _TYPE_NAMES[types[1].dtype])
+        self.geometry = geometry
+        self.packed = tuple(map(_packed, arguments))
+        self.buffers: list[object] = list(arguments)  # a graph holds only addresses

@@ -1,0 +1,31 @@
+// The passes between products. Each may work in place.
+
+enum Function { IDENTITY, SIGMOID, TANH, RELU };  // in the order of Function in ops.py
+
+extern "C" __global__ void activate(Matrix<const A> x, Matrix<B> out, Matrix<const float> bias, Index function) {
+  for_each(out.rows, out.columns, [&](Index row, Index column) {
+    float value = x(row, column) + bias.repeated(column, 0.f);
+    if (function == SIGMOID) value = 1.f / (1.f + expf(-value));
+    if (function == TANH) value = tanhf(value);
+    if (function == RELU && value < 0.f) value = 0.f;  // fmaxf would hide a NaN
+    out(row, column) = value;
+  });
+}
+
+extern "C" __global__ void activation_gradient(Matrix<const A> y, Matrix<B> out, Matrix<const B> dy, Index function) {
+  for_each(out.rows, out.columns, [&](Index row, Index column) {
+    const float value = y(row, column);
+    float slope = 1.f;
+    if (function == SIGMOID) slope = value * (1.f - value);
+    if (function == TANH) slope = 1.f - value * value;
+    if (function == RELU) slope = value > 0.f;
+    out(row, column) = slope * dy(row, column);
+  });
+}
+
+extern "C" __global__ void shift_scale(Matrix<const A> x, Matrix<B> out, Matrix<const float> shift,
+                                       Matrix<const float> scale) {
+  for_each(out.rows, out.columns, [&](Index row, Index column) {
+    out(row, column) = (x(row, column) + shift.repeated(column, 0.f)) * scale.repeated(column, 1.f);
+  });
+}

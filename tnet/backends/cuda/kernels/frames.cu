@@ -1,0 +1,54 @@
+// Gathering and splicing. `frames` has a row for each chunk of the batch, and names the corpus frame of each
+// of its rows (-1 outside the corpus); `reach` says how many frames of its utterance lie before and after each.
+
+__device__ inline Index clamped(Index offset, Matrix<const int> reach, Index frame) {
+  const Index before = reach(frame, 0), after = reach(frame, 1);
+  return offset < -before ? -before : offset > after ? after : offset;
+}
+
+extern "C" __global__ void gather(Matrix<const A> features, Matrix<B> out, Matrix<Index> frames,
+                                  Matrix<const int> reach, Matrix<const Index> offsets, Matrix<const Index> step,
+                                  Matrix<const Index> starts, Matrix<const float> shift, Matrix<const float> scale) {
+  const unsigned length = frames.columns, width = features.columns;  // 32-bit division is far cheaper
+  for_each(out.rows, out.columns, [&](unsigned row, unsigned column) {
+    Index frame = starts[step[0] * frames.rows + row / length] + row % length;
+    const bool inside = frame >= 0 && frame < features.rows;
+    if (column == 0) frames(row / length, row % length) = inside ? frame : -1;
+    if (!inside) frame = 0;
+    const float value = features(frame + clamped(offsets[column / width], reach, frame), column % width);
+    out(row, column) = (value + shift.repeated(column, 0.f)) * scale.repeated(column, 1.f);
+  });
+}
+
+extern "C" __global__ void splice(Matrix<const A> x, Matrix<B> out, Matrix<const Index> frames,
+                                  Matrix<const int> reach, Matrix<const Index> offsets, Index left, Index right) {
+  const unsigned length = frames.columns - left - right, width = x.columns;
+  for_each(out.rows, out.columns, [&](unsigned row, unsigned column) {
+    const Index chunk = row / length, time = left + row % length, frame = frames(chunk, time);
+    const Index offset = frame < 0 ? 0 : clamped(offsets[column / width], reach, frame);
+    out(row, column) = x(chunk * frames.columns + time + offset, column % width);
+  });
+}
+
+// Each input row collects from the output rows that read it, so no two threads add to one element.
+extern "C" __global__ void splice_gradient(Matrix<const A> dy, Matrix<B> out, Matrix<const Index> frames,
+                                           Matrix<const int> reach, Matrix<const Index> offsets, Index left,
+                                           Index right) {
+  const unsigned span = frames.columns;
+  const Index length = span - left - right;
+  for_each(out.rows, out.columns, [&](unsigned row, unsigned column) {
+    const Index chunk = row / span, time = row % span, frame = frames(chunk, time);
+    const Index before = frame < 0 ? 0 : reach(frame, 0), after = frame < 0 ? 0 : reach(frame, 1);
+    float sum = 0.f;
+    for (Index part = 0; part < offsets.columns; ++part) {
+      // The reader lies `offset` rows back; at an utterance's end, so does every row nearer than that.
+      const Index offset = offsets[part], direction = offset < 0 ? -1 : 1, distance = offset * direction;
+      const Index behind = offset < 0 ? after : before, ahead = offset < 0 ? before : after;
+      for (Index back = ahead ? distance : 0; back <= distance && back <= behind; ++back) {
+        const Index reader = time - direction * back - left;
+        if (reader >= 0 && reader < length) sum += dy(chunk * length + reader, part * out.columns + column);
+      }
+    }
+    out(row, column) = sum;
+  });
+}

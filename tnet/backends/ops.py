@@ -1,0 +1,238 @@
+"""What a device must be able to do.
+
+Compute ops do no work when called. They are called once, inside `Ops.record`, which returns a program that
+replays them; so a call may check, allocate and compile, and a replay does none of that. Every op writes
+into buffers that the caller owns.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Any, Literal, TypeAlias
+
+from numpy.typing import DTypeLike, NDArray
+
+#: A view of device memory. On every back end it has `shape`, `dtype`, slices of step 1, `mT`, `swapaxes`
+#: and `reshape(shape, copy=False)`; its values are reached only through ops.
+Array: TypeAlias = Any
+Program: TypeAlias = Callable[[], None]
+Precision: TypeAlias = Literal["fp32", "tf32", "bf16"]
+Function: TypeAlias = Literal["identity", "sigmoid", "tanh", "relu"]
+
+
+class Total(IntEnum):
+    """The columns in which an objective adds up its results."""
+
+    LOSS = 0
+    WEIGHT = 1
+    CORRECT = 2
+    JUDGED = 3
+    FRAMES = 4
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Which frame each row of a batch stands for. A batch is a set of equally long runs of frames."""
+
+    frames: Array  # int64 (chunks, length); -1 for a row that lies outside the corpus
+    reach: Array  # int32 (corpus frames, 2): how many frames of its utterance lie before and after each
+
+    @property
+    def count(self) -> int:
+        return int(self.frames.shape[0] * self.frames.shape[1])
+
+    def without_context(self, left: int, right: int) -> "Rows":
+        return Rows(self.frames[:, left : self.frames.shape[1] - right], self.reach)
+
+
+@dataclass(frozen=True)
+class Cursor:
+    """The position in a pass. It lives on the device so that one program serves every step."""
+
+    step: Array  # int64 (1,)
+    starts: Array  # int64 (steps * chunks,): the first frame of each chunk, its left context included
+    rates: Array  # (steps,)
+    rate: Array  # (1,): this step's learning rate
+
+
+@dataclass(frozen=True)
+class Targets:
+    """Targets of a whole corpus: classes (`ids`), weighted classes (both) or dense rows (`values`)."""
+
+    ids: Array | None  # int32 (frames, k); -1 for none
+    values: Array | None  # float32 (frames, k) or (frames, outputs)
+    weights: Array | None  # float32 (frames,)
+    judge_blocks: bool = False  # accuracy counts each softmax block apart, not the row's overall best
+
+
+@dataclass(frozen=True)
+class Update:
+    """W = (W - rate * step * V) * (1 - rate * decay), after V = momentum * V + clip * G if G is given."""
+
+    rate: Array
+    step: float
+    decay: float
+    momentum: float
+    clip: Array | None = None
+
+
+class Ops(ABC):
+    """One device at one precision."""
+
+    description: str
+    dtype: DTypeLike  # of activations, their derivatives and the weights that products read
+    master_dtype: DTypeLike  # of parameters, velocities and network outputs
+
+    @abstractmethod
+    def zeros(self, shape: tuple[int, ...], dtype: DTypeLike | None = None) -> Array:
+        """A new buffer, by default of the activations' type."""
+
+    @abstractmethod
+    def constant(self, host: NDArray[Any]) -> Array:
+        """`host` on the device, for reading only."""
+
+    @abstractmethod
+    def write(self, values: Any, out: Array) -> None:
+        """Copy a NumPy or CuPy array into `out`, now."""
+
+    @abstractmethod
+    def read(self, x: Array, like: Any = None) -> Any:
+        """A NumPy copy of `x` after all earlier work; a CuPy one if `like` is a CuPy array."""
+
+    @abstractmethod
+    def record(self, describe: Callable[[], object]) -> Program:
+        """Call `describe` once, and return a program that runs the ops it called."""
+
+    @abstractmethod
+    def aside(self) -> AbstractContextManager[None]:
+        """Ops in this block follow the main line so far, but may run beside all else that is recorded."""
+
+    def reshaped(self, x: Array, shape: tuple[int, ...]) -> Array:
+        """`x` for reading in another shape: a view, or a copy where the layout allows none."""
+        try:
+            return x.reshape(shape, copy=False)
+        except ValueError:
+            scratch = self.zeros(shape, x.dtype)
+            self.copy(x, scratch)
+            return scratch
+
+    @contextmanager
+    def writing(self, out: Array, shape: tuple[int, ...]) -> Iterator[Array]:
+        """`out` for overwriting in another shape."""
+        try:
+            view, scratch = out.reshape(shape, copy=False), None
+        except ValueError:
+            view = scratch = self.zeros(shape, out.dtype)
+        yield view
+        if scratch is not None:
+            self.copy(scratch, out)
+
+    @abstractmethod
+    def copy(self, x: Array, out: Array) -> None:
+        """Copy in row-major order; shapes and types may differ."""
+
+    @abstractmethod
+    def matmul(self, a: Array, b: Array, out: Array, keep: float = 0.0) -> None:
+        """out = keep * out + a @ b, for matrices or equal stacks of them; `a` and `b` may be transposed."""
+
+    @abstractmethod
+    def grouped_matmul(self, products: Sequence[tuple[Array, Array, Array]], keep: float = 0.0) -> None:
+        """`matmul` for each (a, b, out), whatever their sizes."""
+
+    @abstractmethod
+    def activate(self, function: Function, x: Array, bias: Array | None, out: Array) -> None:
+        """out = function(x + bias). A bias shorter than the row is repeated. `out` may be `x`."""
+
+    @abstractmethod
+    def activation_gradient(self, function: Function, y: Array, dy: Array, out: Array) -> None:
+        """out = dy * function', given the function's output. `out` may be `dy`."""
+
+    @abstractmethod
+    def shift_scale(self, x: Array, shift: Array | None, scale: Array | None, out: Array) -> None:
+        """out = (x + shift) * scale, column by column. Short vectors are repeated."""
+
+    @abstractmethod
+    def softmax(self, x: Array, sizes: Sequence[int], out: Array, log: bool = False) -> None:
+        """The softmax, or its logarithm, of each consecutive block of columns."""
+
+    @abstractmethod
+    def softmax_gradient(self, y: Array, dy: Array, sizes: Sequence[int], out: Array) -> None:
+        """out = y * (dy - sum(y * dy)) in each block."""
+
+    @abstractmethod
+    def column_sums(self, x: Array, out: Array, keep: float = 0.0, times: Array | None = None) -> None:
+        """out = keep * out + the sums of the columns of x, or of x * times, added in the type of `out`."""
+
+    @abstractmethod
+    def advance(self, cursor: Cursor) -> None:
+        """Move to the next step and fetch its learning rate."""
+
+    @abstractmethod
+    def gather(
+        self,
+        features: Array,
+        cursor: Cursor,
+        rows: Rows,
+        offsets: Sequence[int],
+        shift: Array | None,
+        scale: Array | None,
+        out: Array,
+    ) -> None:
+        """Fill `rows.frames` for this step, and `out` with those frames, spliced and then normalised.
+
+        A row outside the corpus is filled as frame 0 would be.
+        """
+
+    @abstractmethod
+    def splice(self, x: Array, rows: Rows, offsets: Sequence[int], out: Array) -> None:
+        """Join rows of `x`, clamped to their utterance. Each chunk of `out` lacks the context used up."""
+
+    @abstractmethod
+    def splice_gradient(self, dy: Array, rows: Rows, offsets: Sequence[int], out: Array) -> None:
+        """The adjoint of `splice`; `rows` describes `out`."""
+
+    @abstractmethod
+    def cross_entropy(
+        self,
+        logits: Array,
+        bias: Array | None,
+        sizes: Sequence[int],
+        rows: Rows,
+        targets: Targets,
+        totals: Array,
+        gradient: Array | None,
+    ) -> None:
+        """Softmax of logits + bias, loss, accuracy and derivative. `logits` may be overwritten.
+
+        Each row adds to its own row of `totals`, float64 (rows, len(Total)), so no order of addition varies.
+        """
+
+    @abstractmethod
+    def squared_error(
+        self, y: Array, rows: Rows, targets: Targets, totals: Array, gradient: Array | None
+    ) -> None:
+        """Loss sum((y - t)^2), accuracy, and the derivative of half the loss, as in TNet."""
+
+    @abstractmethod
+    def clip_factor(self, gradients: Sequence[Array], limit: float, out: Array) -> None:
+        """out[0] = min(1, limit / the norm of all gradients together)."""
+
+    @abstractmethod
+    def update(
+        self, value: Array, operand: Array, velocity: Array, gradient: Array | None, rule: Update
+    ) -> None:
+        """Take one step on `value` and refresh `operand`, its copy in the products' precision."""
+
+
+def context_of(offsets: Sequence[int]) -> tuple[int, int]:
+    """How many frames a splice reads to the left and to the right."""
+    return max(0, -min(offsets)), max(0, max(offsets))
+
+
+def check_product(a: Array, b: Array, out: Array) -> None:
+    """BLAS would read or write out of bounds where NumPy would raise."""
+    stack, (rows, columns), inner = out.shape[:-2], out.shape[-2:], a.shape[-1]
+    if a.shape != (*stack, rows, inner) or b.shape != (*stack, inner, columns):
+        raise ValueError(f"cannot multiply {a.shape} by {b.shape} into {out.shape}")

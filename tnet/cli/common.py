@@ -1,0 +1,77 @@
+"""What the commands share."""
+
+import argparse
+import logging
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from importlib.metadata import version
+from typing import get_args
+
+from tqdm import tqdm
+
+from tnet.backends.ops import Precision
+from tnet.errors import TnetError
+from tnet.formats.utterances import Utterances
+
+
+def new_parser(
+    name: str, description: str | None, example: str, precision: str | None = None
+) -> argparse.ArgumentParser:
+    """A command that computes names its default `precision`."""
+    # Abbreviations would break as soon as a later flag shared their letters.
+    parser = argparse.ArgumentParser(
+        name, description=description, epilog=f"example: {example}", allow_abbrev=False
+    )
+    parser.add_argument("--version", action="version", version=f"tnet {version('tnet')}")
+    if precision:
+        parser.add_argument(
+            "--device", default="auto", type=str.lower, help="auto (the default), cpu, cuda or cuda:N"
+        )
+        parser.add_argument(
+            "--precision",
+            default=precision,
+            type=str.lower,
+            choices=get_args(Precision),
+            help=f"of the products on a GPU (default: {precision}); the CPU always uses fp32",
+        )
+    return parser
+
+
+def execute(
+    parser: argparse.ArgumentParser, argv: Sequence[str] | None, run: Callable[[argparse.Namespace], None]
+) -> int:
+    """Run a command, ending a user's mistake in one message and a non-zero status."""
+    arguments = parser.parse_intermixed_args(argv)
+    log, handler = logging.getLogger("tnet"), logging.StreamHandler()
+    log.setLevel(logging.INFO)
+    log.addHandler(handler)
+    try:
+        run(arguments)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python fails again on leaving
+        return 141
+    except (TnetError, OSError) as error:
+        log.error("%s: error: %s", parser.prog, error)
+        return 1
+    except MemoryError as error:
+        log.error(
+            "%s: error: out of memory (%s); use less data, smaller layers or a smaller batch",
+            parser.prog,
+            error,
+        )
+        return 1
+    except KeyboardInterrupt:
+        log.error("%s: interrupted", parser.prog)
+        return 130
+    finally:
+        log.removeHandler(handler)
+    return 0
+
+
+def with_progress(groups: Iterable[Utterances]) -> Iterator[Utterances]:
+    with tqdm(unit=" frames", unit_scale=True, leave=False, disable=None) as bar:
+        for group in groups:
+            yield group
+            bar.update(len(group.features))

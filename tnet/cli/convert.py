@@ -1,0 +1,25 @@
+"""Convert a network to another format."""
+
+from argparse import Namespace
+from collections.abc import Sequence
+from pathlib import Path
+
+from tnet.cli.common import execute, new_parser
+from tnet.formats.files import check_distinct
+from tnet.formats.networks import FORMATS, choose_format, read_network, write_network
+
+
+def run(arguments: Namespace) -> None:
+    check_distinct(arguments.target, [arguments.source])
+    choose_format(arguments.target, arguments.to)  # before the wait for a large source
+    write_network(read_network(arguments.source), arguments.target, arguments.to)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = new_parser("tnet-convert", __doc__, "tnet-convert old.nnet new.h5")
+    parser.add_argument("source", metavar="SOURCE", type=Path, help="its format is known from its content")
+    parser.add_argument("target", metavar="TARGET", type=Path)
+    parser.add_argument(
+        "--to", type=str.lower, choices=FORMATS, help="default: by TARGET's suffix, .nnet or .h5"
+    )
+    return execute(parser, argv, run)

@@ -1,0 +1,57 @@
+"""Run a network over utterances, giving one output row for each input frame."""
+
+from argparse import Namespace
+from collections.abc import Sequence
+from pathlib import Path
+
+from tnet.backends import open_device
+from tnet.cli.common import execute, new_parser, with_progress
+from tnet.errors import TnetError, located
+from tnet.formats.features import choose_writer, read_features
+from tnet.formats.files import check_distinct
+from tnet.formats.lists import read_priors
+from tnet.formats.networks import read_network
+from tnet.inference import forward_groups
+
+
+def run(arguments: Namespace) -> None:
+    ops = open_device(arguments.device, arguments.precision)
+    counts = None if arguments.priors in (None, "model") else Path(arguments.priors)
+    check_distinct(arguments.output, [arguments.network, arguments.input, arguments.transform, counts])
+    write = choose_writer(arguments.output)
+    network = read_network(arguments.network)
+    with located(arguments.network):
+        network = network.up_to(arguments.layer) if arguments.layer else network
+        if arguments.priors == "model" and network.priors is None:
+            raise TnetError(
+                "no priors are stored for these outputs; use a run's final.h5, or give --priors FILE"
+            )
+    if arguments.transform:
+        transform = read_network(arguments.transform)
+        with located(f"{arguments.transform} followed by {arguments.network}"):
+            network = network.after(transform)
+    priors = read_priors(counts) if counts else network.priors if arguments.priors else None
+    groups = with_progress(read_features(arguments.input))
+    outputs = forward_groups(
+        ops, network, groups, logarithm=arguments.log, softmax=not arguments.no_softmax, priors=priors
+    )
+    write(outputs, arguments.output)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = new_parser("tnet-forward", __doc__, "tnet-forward run/final.h5 test.h5 posteriors.npz", "fp32")
+    parser.add_argument("network", metavar="NETWORK", type=Path)
+    parser.add_argument(
+        "input", metavar="INPUT", type=Path, help="an HDF5 archive, or an .npz keyed by utterance"
+    )
+    parser.add_argument("output", metavar="OUTPUT", type=Path, help="a name that ends in .h5 or .npz")
+    parser.add_argument("--transform", metavar="NETWORK", type=Path, help="a front end to run first")
+    parser.add_argument("--log", action="store_true", help="write the logarithm of the outputs")
+    parser.add_argument("--no-softmax", action="store_true", help="leave out the last softmax")
+    parser.add_argument(
+        "--priors",
+        metavar="FILE",
+        help="subtract log priors from log outputs: class counts, or 'model' for stored ones",
+    )
+    parser.add_argument("--layer", metavar="NAME", help="stop after this layer; tnet-info lists the names")
+    return execute(parser, argv, run)

@@ -1,0 +1,88 @@
+"""Descriptions of networks and archives."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tnet.components.base import Parameter
+from tnet.formats.archive import Archive
+from tnet.network import Network
+
+_NAMES_SHOWN = 50
+
+
+def _statistics(parameter: Parameter) -> dict[str, Any]:
+    flat = parameter.value.ravel()
+    mean = float(flat.mean(dtype=np.float64))
+    square = float(np.einsum("i,i", flat, flat, dtype=np.float64)) / flat.size
+    spread = {"mean": mean, "std": max(0, square - mean**2) ** 0.5}
+    return {
+        "shape": list(parameter.value.shape),
+        **spread,
+        "min": float(flat.min()),
+        "max": float(flat.max()),
+    }
+
+
+def network_facts(network: Network) -> dict[str, Any]:
+    return {
+        "kind": "network",
+        "inputs": network.input_width,
+        "outputs": network.output_width,
+        "parameters": sum(each.value.size for each in network.parameters() if each.learns),
+        "classes": network.classes,
+        "priors": None if network.priors is None else network.priors.tolist(),
+        "layers": [
+            {
+                "name": name,
+                "type": layer.kind,
+                "inputs": layer.input_width,
+                "outputs": layer.output_width,
+                "parameters": {key: _statistics(each) for key, each in layer.parameters.items()},
+            }
+            for name, layer in zip(network.names, network.layers, strict=True)
+        ],
+    }
+
+
+def archive_facts(path: Path) -> dict[str, Any]:
+    with Archive(path) as archive:
+        speakers = archive.speakers()
+        return {
+            "kind": "archive",
+            "utterances": archive.utterances,
+            "frames": archive.frames,
+            "width": archive.width,
+            "frame_shift": archive.frame_shift,
+            "speakers": speakers and len(set(speakers)),
+            "classes": archive.classes,
+            "datasets": {name: f"{each.dtype} {each.shape}" for name, each in archive.datasets.items()},
+        }
+
+
+def as_lines(facts: dict[str, Any]) -> str:
+    shown = {
+        key: value for key, value in facts.items() if value is not None and key not in ("layers", "datasets")
+    }
+    if classes := facts["classes"]:
+        shown["classes"] = (
+            f"{len(classes)} ({' '.join(classes[:_NAMES_SHOWN])}{' ...' * (len(classes) > _NAMES_SHOWN)})"
+        )
+    if "priors" in shown:
+        shown["priors"] = "stored"
+    return "\n".join(f"{key}: {value}" for key, value in (shown | facts.get("datasets", {})).items())
+
+
+def layer_table(network: Network) -> str:
+    rows: list[tuple[str, ...]] = [("layer", "type", "inputs", "outputs", "parameters")]
+    for layer in network_facts(network)["layers"]:
+        cells = (layer["name"], layer["type"], str(layer["inputs"]), str(layer["outputs"]))
+        lines = [
+            f"{key} {'x'.join(map(str, each['shape']))}: "
+            + ", ".join(f"{name} {each[name]:.3g}" for name in ("mean", "std", "min", "max"))
+            for key, each in layer["parameters"].items()
+        ]
+        rows += [(*(cells if index == 0 else ("",) * 4), line) for index, line in enumerate(lines or [""])]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)

@@ -1,0 +1,43 @@
+"""Train a network from a recipe."""
+
+from argparse import Namespace
+from collections.abc import Sequence
+from pathlib import Path
+
+from tnet.backends import open_device
+from tnet.cli.common import execute, new_parser
+from tnet.cli.summaries import layer_table
+from tnet.training.assembly import assemble
+from tnet.training.recipe import load_recipe
+from tnet.training.trainer import run_recipe
+
+
+def run(arguments: Namespace) -> None:
+    ops = open_device(arguments.device, arguments.precision)
+    recipe = load_recipe(arguments.recipe, arguments.overrides)
+    if not arguments.check:
+        run_recipe(recipe, arguments.output, ops)
+        return
+    assembly = assemble(recipe)
+    print(layer_table(assembly.network))
+    for title, part in (("training", assembly.train), ("validation", assembly.valid)):
+        if part:
+            print(f"{title}: {len(part[0].names):,} utterances, {len(part[0].features):,} frames")
+    print("the recipe, the network and the data fit together")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = new_parser("tnet-train", __doc__, "tnet-train demo sgd.momentum=0.5 --output run", "tf32")
+    parser.add_argument(
+        "recipe", metavar="RECIPE", help="a YAML file, or the name of a bundled recipe (demo)"
+    )
+    parser.add_argument(
+        "overrides", metavar="KEY=VALUE", nargs="*", default=[], help="replaces a value of the recipe"
+    )
+    parser.add_argument(
+        "--output", metavar="DIR", type=Path, help="the run's folder (default: a new one in runs/)"
+    )
+    parser.add_argument(
+        "--check", action="store_true", help="validate recipe, network and data; train nothing"
+    )
+    return execute(parser, argv, run)

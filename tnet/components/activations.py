@@ -1,0 +1,31 @@
+"""Functions of one element."""
+
+from typing import ClassVar
+
+from tnet.backends.ops import Array, Function
+from tnet.components.base import Component, Step, component
+
+
+class Activation(Component):
+    function: ClassVar[Function]
+
+    def forward(self, step: Step, x: Array, y: Array) -> None:
+        step.ops.activate(self.function, x, None, y)
+
+    def backward(self, step: Step, x: Array, y: Array, dy: Array, dx: Array) -> None:
+        step.ops.activation_gradient(self.function, y, dy, dx)
+
+
+@component("sigmoid")
+class Sigmoid(Activation):
+    function = "sigmoid"
+
+
+@component("tanh")
+class Tanh(Activation):
+    function = "tanh"
+
+
+@component("relu")
+class Relu(Activation):
+    function = "relu"

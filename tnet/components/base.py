@@ -1,0 +1,142 @@
+"""What a component is, and the registry of their types."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from importlib.metadata import entry_points
+from typing import Any, ClassVar, TypeVar, dataclass_transform
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tnet.backends.ops import Array, Ops, Rows
+from tnet.errors import TnetError, suggest
+from tnet.options import MAX_WIDTH, NonNegative, OptionError, options, validate
+
+
+@dataclass(eq=False)
+class Parameter:
+    """Numbers on the host. The old programs' variants of the update are the factors here."""
+
+    value: NDArray[np.float32]
+    learns: bool = False
+    step_factor: float = 1.0
+    decay_factor: float = 1.0
+    #: The component sets gradient = keep * gradient + G, which lets momentum ride on its product.
+    accumulates: bool = False
+
+
+@dataclass
+class Buffers:
+    """A parameter on a device."""
+
+    value: Array
+    operand: Array  # the value in the precision of the products
+    gradient: Array | None = None
+    keep: float = 0.0
+
+
+@dataclass(frozen=True)
+class Step:
+    """What a component is given while a step is recorded. `step[parameter]` gives its device buffers."""
+
+    ops: Ops
+    rows: Rows  # of the component's input
+    buffers: Mapping[Parameter, Buffers]
+
+    def __getitem__(self, parameter: Parameter) -> Buffers:
+        return self.buffers[parameter]
+
+
+@options
+class Component:
+    """A layer. Its methods run once, while a step is recorded, and describe the work in terms of ops."""
+
+    kind: ClassVar[str]
+    name: str | None = None
+
+    def connect(self, input_width: int) -> None:
+        self.parameters: dict[str, Parameter] = {}
+        self.input_width = input_width
+        self.output_width = self.build(input_width)
+        if not 1 <= self.output_width <= MAX_WIDTH:
+            raise TnetError(f"{self.kind} would give {self.output_width} values; the limit is {MAX_WIDTH}")
+
+    def build(self, input_width: int) -> int:
+        """Declare the parameters and return the output width."""
+        return input_width
+
+    def add_constant(self, name: str, shape: tuple[int, ...]) -> Parameter:
+        """Zeros that are saved with the network but not trained."""
+        self.parameters[name] = Parameter(np.zeros(shape, np.float32))
+        return self.parameters[name]
+
+    def initialize(self, random: np.random.Generator, above: "Component | None") -> None:
+        """Give the parameters their first values; not called for a layer that comes from a file."""
+
+    @property
+    def reach(self) -> tuple[int, int]:
+        """How many frames before and after its own an output frame depends on."""
+        return 0, 0
+
+    @property
+    def rate_factor(self) -> float:
+        return 0.0
+
+    def forward(self, step: Step, x: Array, y: Array) -> None:
+        raise NotImplementedError
+
+    def backward(self, step: Step, x: Array, y: Array, dy: Array, dx: Array) -> None:
+        """Fill `dx`. Called only if a layer below learns. It must leave `x`, `y` and `dy` as they are."""
+        raise TnetError(f"no gradient passes through {self.kind}; freeze the layers below it")
+
+    def gradients(self, step: Step, x: Array, dy: Array) -> None:
+        """Fill each parameter's gradient, summed over the rows. Called only if this layer learns."""
+
+
+@options
+class Trainable(Component):
+    """A layer with parameters that learn."""
+
+    learning_rate_factor: NonNegative = 1.0
+
+    def add_parameter(self, name: str, shape: tuple[int, ...], *, decay: bool = True) -> Parameter:
+        parameter = self.add_constant(name, shape)
+        parameter.learns, parameter.decay_factor = True, float(decay)
+        return parameter
+
+    @property
+    def rate_factor(self) -> float:
+        return self.learning_rate_factor
+
+
+C = TypeVar("C", bound=Component)
+_REGISTRY: dict[str, type[Component]] = {}
+
+
+@dataclass_transform(kw_only_default=True, eq_default=False)
+def component(kind: str) -> Callable[[type[C]], type[C]]:
+    """Register a class as the layer type `kind`. Its annotated fields become options, and are saved."""
+
+    def register(cls: type[C]) -> type[C]:
+        taken = _REGISTRY.get(kind)
+        if taken and (taken.__module__, taken.__qualname__) != (cls.__module__, cls.__qualname__):
+            raise ValueError(f"the layer type '{kind}' already belongs to {taken.__module__}")
+        cls.kind = kind
+        _REGISTRY[kind] = options(cls)
+        return cls
+
+    return register
+
+
+def registered() -> Mapping[str, type[Component]]:
+    return _REGISTRY
+
+
+def create(kind: str, values: Mapping[str, Any]) -> Component:
+    """A component that is not yet connected, from its type's name and its options."""
+    if kind not in _REGISTRY:
+        for plugin in entry_points(group="tnet.components", name=kind):
+            plugin.load()
+    if kind not in _REGISTRY:
+        raise OptionError(("type",), f"unknown layer type '{kind}'; {suggest(kind, sorted(_REGISTRY))}")
+    return validate(_REGISTRY[kind], values)

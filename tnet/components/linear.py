@@ -1,0 +1,185 @@
+"""Products with a bias: one matrix, a matrix for each block of columns, or one matrix for every block."""
+
+from dataclasses import field
+from itertools import accumulate, pairwise
+from typing import Annotated
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
+
+from tnet.backends.ops import Array
+from tnet.components.base import Component, Step, Trainable, component
+from tnet.components.initial import Init, Initial
+from tnet.errors import TnetError
+from tnet.options import Width, options
+
+
+@options
+class Affine(Trainable):
+    """A layer whose bias the planner may hand to the pass that follows its product."""
+
+    init: Init = field(default_factory=Initial)
+
+    def add_weights(self, shape: tuple[int, ...], biases: int) -> None:
+        self.weights = self.add_parameter("weights", shape)
+        self.bias = self.add_parameter("bias", (biases,), decay=False)
+        self.weights.accumulates = self.bias.accumulates = True
+
+    def matrices(self) -> list[NDArray[np.float32]]:
+        """Views of the weights, each with a row for every output."""
+        return [self.weights.value]
+
+    def initialize(self, random: np.random.Generator, above: Component | None) -> None:
+        for matrix in self.matrices():
+            self.init.draw_weights(random, matrix, (matrix.shape[1], matrix.shape[0]), above)
+        self.init.draw_bias(random, self.bias.value)
+
+    def multiply(self, step: Step, x: Array, y: Array) -> None:
+        raise NotImplementedError
+
+    def forward(self, step: Step, x: Array, y: Array) -> None:
+        self.multiply(step, x, y)
+        step.ops.activate("identity", y, step[self.bias].value, y)
+
+    def bias_gradient(self, step: Step, dy: Array) -> None:
+        step.ops.column_sums(dy, step[self.bias].gradient, step[self.bias].keep)
+
+
+def _required(units: int | None) -> int:
+    if units is None:
+        raise TnetError("'units' is missing; only the last layer with weights may leave it out")
+    return units
+
+
+def _share(width: int, what: str, count: int, parts: str) -> int:
+    if width % count:
+        raise TnetError(
+            f"{width} {what} do not divide into {count} {parts}; choose a number that divides them"
+        )
+    return width // count
+
+
+@component("linear")
+class Linear(Affine):
+    units: Width | None = None
+
+    def build(self, input_width: int) -> int:
+        units = _required(self.units)
+        self.add_weights((units, input_width), units)
+        return units
+
+    def multiply(self, step: Step, x: Array, y: Array) -> None:
+        step.ops.matmul(x, step[self.weights].operand.mT, y)
+
+    def backward(self, step: Step, x: Array, y: Array, dy: Array, dx: Array) -> None:
+        step.ops.matmul(dy, step[self.weights].operand, dx)
+
+    def gradients(self, step: Step, x: Array, dy: Array) -> None:
+        step.ops.matmul(dy.mT, x, step[self.weights].gradient, step[self.weights].keep)
+        self.bias_gradient(step, dy)
+
+
+@component("shared_linear")
+class SharedLinear(Linear):
+    """A linear layer that sees each instance as a row of its own."""
+
+    instances: Width
+
+    def build(self, input_width: int) -> int:
+        units = _required(self.units)
+        outputs = _share(units, "units", self.instances, "instances")
+        self.add_weights((outputs, _share(input_width, "inputs", self.instances, "instances")), outputs)
+        self.weights.step_factor = self.bias.step_factor = 1 / self.instances
+        return units
+
+    def _tall(self, x: Array) -> tuple[int, int]:
+        return x.shape[0] * self.instances, x.shape[1] // self.instances
+
+    def multiply(self, step: Step, x: Array, y: Array) -> None:
+        with step.ops.writing(y, self._tall(y)) as tall:
+            super().multiply(step, step.ops.reshaped(x, self._tall(x)), tall)
+
+    def backward(self, step: Step, x: Array, y: Array, dy: Array, dx: Array) -> None:
+        with step.ops.writing(dx, self._tall(dx)) as tall:
+            super().backward(step, x, y, step.ops.reshaped(dy, self._tall(dy)), tall)
+
+    def gradients(self, step: Step, x: Array, dy: Array) -> None:
+        super().gradients(step, *(step.ops.reshaped(each, self._tall(each)) for each in (x, dy)))
+
+
+Widths = Annotated[list[Width], Field(min_length=1)]
+
+
+@component("discrete_linear")
+class DiscreteLinear(Affine):
+    """A block-diagonal layer. Equal blocks are stored as a stack; unequal ones end to end in a vector."""
+
+    blocks: Width | None = None
+    units: Width | None = None
+    inputs: Widths | None = None
+    outputs: Widths | None = None
+
+    def build(self, input_width: int) -> int:
+        if self.blocks and not (self.inputs or self.outputs):
+            inputs = [_share(input_width, "inputs", self.blocks, "blocks")] * self.blocks
+            outputs = [_share(_required(self.units), "units", self.blocks, "blocks")] * self.blocks
+        elif self.inputs and self.outputs and not (self.blocks or self.units):
+            inputs, outputs = self.inputs, self.outputs
+        else:
+            raise TnetError(
+                "discrete_linear needs either 'blocks' and 'units', or the lists 'inputs' and 'outputs'"
+            )
+        if len(inputs) != len(outputs):
+            raise TnetError(
+                f"'inputs' has {len(inputs)} blocks but 'outputs' has {len(outputs)}; make them equal"
+            )
+        if sum(inputs) != input_width:
+            raise TnetError(
+                f"the blocks take {sum(inputs)} values but are given {input_width}; make them equal"
+            )
+        self._shapes = list(zip(outputs, inputs, strict=True))
+        self._inputs, self._outputs = inputs, outputs
+        self._equal = len(set(self._shapes)) == 1
+        stored = (len(inputs), *self._shapes[0]) if self._equal else (sum(o * i for o, i in self._shapes),)
+        self.add_weights(stored, sum(outputs))
+        return sum(outputs)
+
+    def matrices(self) -> list[NDArray[np.float32]]:
+        return list(self.weights.value) if self._equal else self._matrices(self.weights.value)
+
+    def _matrices(self, weights: Array) -> list[Array]:
+        """The operands that `weights` holds: one stack, or a matrix for each block."""
+        if self._equal:
+            return [weights]
+        ends = pairwise(accumulate((o * i for o, i in self._shapes), initial=0))
+        return [weights[a:b].reshape(shape) for (a, b), shape in zip(ends, self._shapes, strict=True)]
+
+    def _columns(self, x: Array, widths: list[int]) -> list[Array]:
+        """The matching operands of a batch."""
+        if self._equal:
+            return [x.reshape((x.shape[0], len(widths), widths[0]), copy=False).swapaxes(0, 1)]
+        return [x[:, a:b] for a, b in pairwise(accumulate(widths, initial=0))]
+
+    def _product(
+        self, step: Step, a: list[Array], b: list[Array], out: list[Array], keep: float = 0.0
+    ) -> None:
+        if self._equal:
+            step.ops.matmul(a[0], b[0], out[0], keep)
+        else:
+            step.ops.grouped_matmul(list(zip(a, b, out, strict=True)), keep)
+
+    def multiply(self, step: Step, x: Array, y: Array) -> None:
+        weights = [each.mT for each in self._matrices(step[self.weights].operand)]
+        self._product(step, self._columns(x, self._inputs), weights, self._columns(y, self._outputs))
+
+    def backward(self, step: Step, x: Array, y: Array, dy: Array, dx: Array) -> None:
+        weights = self._matrices(step[self.weights].operand)
+        self._product(step, self._columns(dy, self._outputs), weights, self._columns(dx, self._inputs))
+
+    def gradients(self, step: Step, x: Array, dy: Array) -> None:
+        errors, weights = [each.mT for each in self._columns(dy, self._outputs)], step[self.weights]
+        self._product(
+            step, errors, self._columns(x, self._inputs), self._matrices(weights.gradient), weights.keep
+        )
+        self.bias_gradient(step, dy)

@@ -1,0 +1,49 @@
+"""A fixed shift and scale for each column: y = (x + shift) * scale."""
+
+from typing import ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tnet.backends.ops import Array
+from tnet.components.base import Component, Step, component
+
+
+class ShiftScale(Component):
+    parts: ClassVar[tuple[str, ...]]
+
+    def build(self, input_width: int) -> int:
+        for part in self.parts:
+            self.add_constant(part, (input_width,)).value[:] = part == "scale"
+        return input_width
+
+    def vectors(self, step: Step) -> tuple[Array | None, Array | None]:
+        shift, scale = (self.parameters.get(part) for part in ("shift", "scale"))
+        return shift and step[shift].value, scale and step[scale].value
+
+    def forward(self, step: Step, x: Array, y: Array) -> None:
+        step.ops.shift_scale(x, *self.vectors(step), y)
+
+    def backward(self, step: Step, x: Array, y: Array, dy: Array, dx: Array) -> None:
+        step.ops.shift_scale(dy, None, self.vectors(step)[1], dx)
+
+
+@component("shift")
+class Shift(ShiftScale):
+    parts = ("shift",)
+
+
+@component("scale")
+class Scale(ShiftScale):
+    parts = ("scale",)
+
+
+@component("normalize")
+class Normalize(ShiftScale):
+    parts = ("shift", "scale")
+
+    def fit(self, mean: NDArray[np.float64], variance: NDArray[np.float64]) -> None:
+        # A column whose spread is below float32's resolution is constant, and is only shifted.
+        varies = variance > np.maximum((1e-7 * mean) ** 2, 1e-30)
+        self.parameters["shift"].value[:] = -mean
+        self.parameters["scale"].value[:] = np.where(varies, variance, 1) ** -0.5

@@ -1,0 +1,59 @@
+"""Softmax over a row, or over each of its blocks."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from tnet.backends.ops import Array
+from tnet.components.base import Component, Step, component
+from tnet.errors import TnetError
+from tnet.options import Width
+
+
+@component("softmax")
+class Softmax(Component):
+    #: TNet hands the error back untouched, so that squared error through a softmax trains as cross-entropy.
+    passes_error_through = False
+
+    @property
+    def blocks(self) -> list[int]:
+        return [self.input_width]
+
+    def forward(self, step: Step, x: Array, y: Array) -> None:
+        step.ops.softmax(x, self.blocks, y)
+
+    def backward(self, step: Step, x: Array, y: Array, dy: Array, dx: Array) -> None:
+        if self.passes_error_through:
+            step.ops.copy(dy, dx)
+        else:
+            step.ops.softmax_gradient(y, dy, self.blocks, dx)
+
+
+@component("block_softmax")
+class BlockSoftmax(Softmax):
+    sizes: Annotated[list[Width], Field(min_length=1)]
+
+    def build(self, input_width: int) -> int:
+        if sum(self.sizes) != input_width:
+            raise TnetError(
+                f"the softmax blocks add up to {sum(self.sizes)} but the input has {input_width} values; "
+                "make them equal"
+            )
+        return input_width
+
+    @property
+    def blocks(self) -> list[int]:
+        return self.sizes
+
+
+class LogSoftmax(Component):
+    """For output only: taken from the logits, it stays exact where the softmax underflows."""
+
+    kind = "log_softmax"
+
+    def __init__(self, softmax: Softmax) -> None:
+        self.blocks = softmax.blocks
+        self.connect(softmax.input_width)
+
+    def forward(self, step: Step, x: Array, y: Array) -> None:
+        step.ops.softmax(x, self.blocks, y, log=True)

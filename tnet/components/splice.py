@@ -1,0 +1,36 @@
+"""Splice: neighbouring frames side by side, the first and last of an utterance repeated."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from tnet.backends.ops import Array, context_of
+from tnet.components.base import Component, Step, component
+from tnet.errors import TnetError
+
+MAX_OFFSET = 10_000
+
+
+@component("splice")
+class Splice(Component):
+    context: Annotated[int, Field(ge=0, le=MAX_OFFSET)] | None = None
+    offsets: (
+        Annotated[list[Annotated[int, Field(ge=-MAX_OFFSET, le=MAX_OFFSET)]], Field(min_length=1)] | None
+    ) = None
+
+    def build(self, input_width: int) -> int:
+        if (self.context is None) == (self.offsets is None):
+            raise TnetError("splice needs either 'context' (such as 5) or 'offsets' (such as [-2, 0, 2])")
+        either_side = self.context or 0
+        self.times = self.offsets or list(range(-either_side, either_side + 1))
+        return input_width * len(self.times)
+
+    @property
+    def reach(self) -> tuple[int, int]:
+        return context_of(self.times)
+
+    def forward(self, step: Step, x: Array, y: Array) -> None:
+        step.ops.splice(x, step.rows, self.times, y)
+
+    def backward(self, step: Step, x: Array, y: Array, dy: Array, dx: Array) -> None:
+        step.ops.splice_gradient(dy, step.rows, self.times, dx)

@@ -1,0 +1,78 @@
+"""Frames and targets in the form that the ops read, and the order in which batches take them."""
+
+from collections.abc import Sequence
+from itertools import accumulate
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tnet.backends.ops import Ops, Targets
+from tnet.corpus.labelled import target_kind
+from tnet.engine.plan import Frames
+from tnet.errors import TnetError
+from tnet.formats.utterances import Utterances
+
+
+def reach_of(offsets: NDArray[np.int64]) -> NDArray[np.int32]:
+    """For each frame, how many frames of its utterance lie before and after it."""
+    lengths = np.diff(offsets)
+    before = np.arange(offsets[-1]) - np.repeat(offsets[:-1], lengths)
+    reach = np.stack([before, np.repeat(lengths - 1, lengths) - before], axis=1)
+    return reach.clip(max=np.iinfo(np.int32).max).astype(np.int32)
+
+
+def host_targets(data: Utterances, blocks: Sequence[int]) -> Targets:
+    """Labels that count within their task become columns of the whole output."""
+    kind, columns = target_kind(data), data.columns
+    values, weights = (
+        None if column is None else column.astype(np.float32, copy=False)
+        for column in (columns.get("targets", columns.get("target_weights")), columns.get("weights"))
+    )
+    ids, tasks = None, kind == "labels" and columns[kind].ndim == 2
+    if kind != "targets":
+        ids = columns[kind].astype(np.int32).reshape(len(data.features), -1)
+        if tasks:
+            ids += np.where(ids >= 0, list(accumulate(blocks[:-1], initial=0)), 0).astype(np.int32)
+    counted = np.ones(len(data.features), bool) if ids is None else (ids >= 0).any(axis=1)
+    if not (counted if weights is None else counted & (weights > 0)).any():
+        raise TnetError(f"{data.source}: every frame is ignored (label -1 or weight 0); label some")
+    return Targets(ids, values, weights, judge_blocks=tasks)
+
+
+def class_priors(targets: Targets, blocks: Sequence[int]) -> NDArray[np.float64]:
+    """Each class's share of the weighted targets in its softmax block."""
+    mass = (
+        np.ones(targets.ids.shape) if targets.values is None and targets.ids is not None else targets.values
+    )
+    assert mass is not None
+    mass = mass if targets.weights is None else mass * targets.weights[:, None]
+    if targets.ids is None:
+        counts = mass.sum(axis=0, dtype=np.float64)
+    else:
+        counts = np.bincount(targets.ids[targets.ids >= 0], mass[targets.ids >= 0], sum(blocks))
+    parts = np.split(counts, list(accumulate(blocks[:-1])))
+    return np.concatenate([part / (part.sum() or 1) for part in parts])
+
+
+def place(ops: Ops, data: Utterances, targets: Targets) -> Frames:
+    """The whole corpus on the device, unspliced."""
+    ids, values, weights = (
+        None if host is None else ops.constant(host)
+        for host in (targets.ids, targets.values, targets.weights)
+    )
+    return Frames(
+        ops.constant(data.features.astype(ops.master_dtype, copy=False)),
+        ops.constant(reach_of(data.offsets)),
+        Targets(ids, values, weights, targets.judge_blocks),
+    )
+
+
+def chunk_starts(
+    frames: int, shape: tuple[int, int], random: np.random.Generator | None
+) -> NDArray[np.int64]:
+    """The first frame of each chunk of a pass. Chunks past the end of the corpus fill the last batch."""
+    chunks, length = shape
+    starts = np.arange(0, frames, length)
+    if random is not None:
+        random.shuffle(starts)
+    return np.pad(starts, (0, -len(starts) % chunks), constant_values=frames)

@@ -1,0 +1,141 @@
+"""Labelled archives: reading them, and checking their targets against a network's outputs."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tnet.errors import TnetError
+from tnet.formats.archive import Archive
+from tnet.formats.utterances import Utterances, offsets_of
+
+_TARGETS = ("labels", "target_ids", "targets")
+
+
+def read_labelled(path: Path, prefer_dense: bool) -> Utterances:
+    """An archive with one kind of target. Of several, it keeps the one that says most."""
+    with Archive(path) as archive:
+        part = archive.read()
+    order = ("targets", "target_ids", "labels") if prefer_dense else ("target_ids", "labels", "targets")
+    kind = next((name for name in order if name in part.columns), None)
+    if kind is None:
+        raise TnetError(f"{path}: the archive has no labels or targets; add them with tnet-pack --labels")
+    if not len(part.features):
+        raise TnetError(f"{path}: the archive has no frames; check how it was made")
+    kept = {"features", "weights", kind} | ({"target_weights"} if kind == "target_ids" else set())
+    part = replace(part, columns={name: column for name, column in part.columns.items() if name in kept})
+    part.check_finite()
+    for name in ("weights", "target_weights"):
+        if name in part.columns:
+            part.refuse(part.columns[name] < 0, name, f"'{name}' holds {{}}; make it 0 or more")
+    if kind != "targets":
+        part.refuse(
+            part.columns[kind] < -1, kind, "the label is {}; count classes from 0, and use -1 to ignore"
+        )
+    return part
+
+
+def target_kind(part: Utterances) -> str:
+    return next(name for name in _TARGETS if name in part.columns)
+
+
+def _layout(part: Utterances) -> str:
+    kind = target_kind(part)
+    shape = part.columns[kind].shape[1:]
+    width = f" of width {shape[0]}" if shape and kind != "target_ids" else ""
+    return f"{part.features.shape[1]} features a frame and '{kind}'{width}"
+
+
+def check_alike(parts: Sequence[Utterances]) -> list[str] | None:
+    """Refuse archives that cannot be meant for one network, and return their class names."""
+    for part in parts:
+        if _layout(part) != _layout(parts[0]):
+            raise TnetError(
+                f"{part.source} has {_layout(part)}, but {parts[0].source} has {_layout(parts[0])}; "
+                "make all archives the same way"
+            )
+    named = [part for part in parts if part.classes is not None]
+    for part in named:
+        check_classes(part, named[0].classes, named[0].source)
+    return named[0].classes if named else None
+
+
+def check_classes(part: Utterances, classes: list[str] | None, owner: str) -> None:
+    for index, (own, other) in enumerate(zip(part.classes or [], classes or [], strict=False)):
+        if own != other:
+            raise TnetError(
+                f"{part.source}: class {index} is {own!r}, but {other!r} in {owner}; "
+                "use one label map for both"
+            )
+
+
+def outputs_needed(parts: Sequence[Utterances]) -> int:
+    kind = target_kind(parts[0])
+    if kind == "targets":
+        return int(parts[0].columns[kind].shape[1])
+    named = max(len(part.classes or []) for part in parts)
+    return named or max(1, *(int(part.columns[kind].max()) + 1 for part in parts))
+
+
+def check_targets(part: Utterances, blocks: Sequence[int], probabilities: bool) -> None:
+    """`blocks` are the widths of the network's softmax blocks, or its one output width."""
+    kind, outputs = target_kind(part), sum(blocks)
+    column = part.columns[kind]
+    if kind == "targets":
+        if column.shape[1] != outputs:
+            raise TnetError(
+                f"{part.source}: 'targets' has {column.shape[1]} columns but the network has {outputs} "
+                "outputs; "
+                "make them equal"
+            )
+        if probabilities:
+            part.refuse(
+                column < 0, kind, "the target {} is no probability; use 'objective: mse' for such targets"
+            )
+    elif kind == "labels" and column.ndim == 2:
+        if column.shape[1] != len(blocks):
+            raise TnetError(
+                f"{part.source}: 'labels' has {column.shape[1]} tasks but the output has {len(blocks)} "
+                "block(s); "
+                "use cross-entropy and end the network in a block_softmax with one size for each task"
+            )
+        complaint = (
+            f"the label {{}} is outside its task's outputs (sizes {list(blocks)}); correct it or 'sizes'"
+        )
+        part.refuse(column >= np.array(blocks), kind, complaint)
+    else:
+        remedy = "correct it, or give the last layer more units"
+        part.refuse(
+            column >= outputs,
+            kind,
+            f"the label {{}} is outside the {outputs} outputs (0 to {outputs - 1}); {remedy}",
+        )
+
+
+def _column(part: Utterances, name: str, widest: int) -> NDArray[Any]:
+    if name == "weights":
+        return part.columns.get(name, np.ones(len(part.features), np.float32))
+    if name in ("target_ids", "target_weights"):
+        column = part.columns[name].astype(np.int64 if name == "target_ids" else np.float32)
+        return np.pad(
+            column, ((0, 0), (0, widest - column.shape[1])), constant_values=-(name == "target_ids")
+        )
+    return part.columns[name]
+
+
+def join(parts: Sequence[Utterances]) -> Utterances:
+    if len(parts) == 1:
+        return parts[0]
+    names = {name for part in parts for name in part.columns}
+    widest = max(part.columns["target_ids"].shape[1] for part in parts) if "target_ids" in names else 0
+    known = all(part.speakers for part in parts)
+    return Utterances(
+        ", ".join(part.source for part in parts),
+        {name: np.concatenate([_column(part, name, widest) for part in parts]) for name in names},
+        offsets_of(np.concatenate([np.diff(part.offsets) for part in parts])),
+        [name for part in parts for name in part.names],
+        [speaker for part in parts for speaker in part.speakers or []] if known else None,
+    )

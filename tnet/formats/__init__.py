@@ -1,0 +1,1 @@
+"""Bytes to networks and utterances and back, one file a format."""

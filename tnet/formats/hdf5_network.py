@@ -1,0 +1,77 @@
+"""Networks in HDF5: every layer's options and parameters, with class names and priors."""
+
+import json
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+from tnet.components.base import Component, create
+from tnet.errors import TnetError, located
+from tnet.formats import hdf5
+from tnet.network import Network
+from tnet.options import as_plain
+
+# These say how to train, which is the recipe's business; a layer frozen once must not stay frozen unasked.
+_NOT_STORED = ("init", "learning_rate_factor")
+
+
+def write(network: Network, path: Path) -> None:
+    with hdf5.creating(path, hdf5.NETWORK) as file:
+        file.attrs["layers"] = len(network.layers)
+        for index, layer in enumerate(network.layers):
+            group = file.create_group(f"layers/{index}")
+            stored = {key: value for key, value in as_plain(layer).items() if key not in _NOT_STORED}
+            # Fixed-length text lies in the object's header, which has a checksum.
+            group.attrs.update(
+                type=np.bytes_(layer.kind),
+                options=np.bytes_(json.dumps(stored)),
+                input_width=layer.input_width,
+            )
+            for name, parameter in layer.parameters.items():
+                group.create_dataset(name, data=parameter.value, fletcher32=True)
+        if network.classes is not None:
+            file.create_dataset(
+                "classes", data=np.array([name.encode() for name in network.classes]), fletcher32=True
+            )
+        if network.priors is not None:
+            file.create_dataset("priors", data=network.priors, fletcher32=True)
+
+
+def read(path: Path) -> Network:
+    with hdf5.open_hdf5(path) as file, hdf5.damage_reported(path), located(path):
+        if hdf5.text_attribute(file, "format") != hdf5.NETWORK:
+            raise TnetError(
+                "this HDF5 file is not a tnet network; is it an archive, given in the wrong place?"
+            )
+        hdf5.check_version(file, hdf5.NETWORK)
+        groups, layers = hdf5.member(file, "layers", h5py.Group) or {}, []
+        for index in range(int(file.attrs["layers"])):
+            with located(f"layers/{index}"):
+                if str(index) not in groups:
+                    raise TnetError("the layer is missing; use an intact copy of the file")
+                layers.append(_read_layer(hdf5.member(groups, str(index), h5py.Group)))
+        network = Network(layers)
+        network.check_finite()
+        classes, priors = (_per_output(file, name, network.output_width) for name in ("classes", "priors"))
+        network.classes = None if classes is None else hdf5.read_strings(classes)
+        network.priors = None if priors is None else priors[()].astype(np.float64)
+        return network
+
+
+def _per_output(file: h5py.File, name: str, outputs: int) -> h5py.Dataset | None:
+    dataset = hdf5.member(file, name)
+    if dataset is not None and dataset.shape != (outputs,):
+        raise TnetError(f"'{name}' has the shape {dataset.shape} for {outputs} outputs; use an intact copy")
+    return dataset
+
+
+def _read_layer(group: h5py.Group) -> Component:
+    layer = create(hdf5.text_attribute(group, "type"), json.loads(hdf5.text_attribute(group, "options")))
+    layer.connect(int(group.attrs["input_width"]))
+    for name, parameter in layer.parameters.items():
+        dataset = hdf5.member(group, name)
+        if dataset is None or dataset.shape != parameter.value.shape:
+            raise TnetError(f"'{name}' should have the shape {parameter.value.shape}; use an intact copy")
+        dataset.read_direct(parameter.value)
+    return layer

@@ -1,0 +1,47 @@
+"""Small text files: label maps and class counts."""
+
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tnet.errors import TnetError
+from tnet.formats.files import read_text
+
+
+def _words(path: Path) -> list[tuple[int, str]]:
+    lines = enumerate(read_text(path).splitlines(), 1)
+    words = [(number, word) for number, line in lines for word in line.split()]
+    if not words:
+        raise TnetError(f"{path}: the file is empty; check how it was made")
+    return words
+
+
+def read_label_map(path: Path) -> list[str]:
+    """Names separated by white space; a name's position is its class."""
+    lines: dict[str, int] = {}
+    for number, name in _words(path):
+        if name in lines:
+            raise TnetError(
+                f"{path}, line {number}: {name!r} is also on line {lines[name]}; list each class once"
+            )
+        lines[name] = number
+    return list(lines)
+
+
+def read_priors(path: Path) -> NDArray[np.float64]:
+    """A count or probability for each class, with or without Kaldi's brackets."""
+    counts = []
+    for number, word in _words(path):
+        if word.strip("[]"):
+            try:
+                counts.append(float(word.strip("[]")))
+            except ValueError:
+                counts.append(-1)
+            if not 0 <= counts[-1] < np.inf:
+                raise TnetError(
+                    f"{path}, line {number}: {word!r:.40} is not a count; give one number for each class"
+                )
+    if not sum(counts):
+        raise TnetError(f"{path}: every count is 0; give the number of training frames in each class")
+    return np.asarray(np.divide(counts, sum(counts)))

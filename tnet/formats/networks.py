@@ -1,0 +1,56 @@
+"""Choosing the reader or writer of a network."""
+
+import codecs
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from tnet.errors import TnetError, located, suggest
+from tnet.formats import hdf5, hdf5_network, tnet_text
+from tnet.formats.files import head
+from tnet.network import Network
+
+
+@dataclass(frozen=True)
+class Format:
+    suffix: str
+    write: Callable[[Network, Path], None]
+    check_writable: Callable[[Network], None] = lambda network: None
+
+
+FORMATS = {
+    "tnet": Format(".nnet", tnet_text.write, tnet_text.check_writable),
+    "hdf5": Format(".h5", hdf5_network.write),
+}
+
+
+def read_network(path: Path) -> Network:
+    """The format is known from the content."""
+    if hdf5.is_hdf5(path):
+        return hdf5_network.read(path)
+    start = head(path).removeprefix(codecs.BOM_UTF8).lstrip()
+    if start and not start.startswith(b"<"):
+        raise TnetError(
+            f"{path}: this is not a network; give an HDF5 network, or TNet text in ASCII or UTF-8"
+        )
+    return tnet_text.read(path)
+
+
+def choose_format(path: Path, name: str | None) -> Format:
+    if name is None:
+        for each in FORMATS.values():
+            if path.suffix.lower() == each.suffix:
+                return each
+        suffixes = " or ".join(each.suffix for each in FORMATS.values())
+        raise TnetError(f"{path}: the name does not tell the format; end it in {suffixes}, or use --to")
+    if name not in FORMATS:
+        raise TnetError(f"unknown network format '{name}'; {suggest(name, FORMATS)}")
+    return FORMATS[name]
+
+
+def write_network(network: Network, path: Path, name: str | None = None) -> None:
+    chosen = choose_format(path, name)
+    with located(path):
+        chosen.check_writable(network)
+        network.check_finite()
+    chosen.write(network, path)

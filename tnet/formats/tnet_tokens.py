@@ -1,0 +1,126 @@
+"""The words, vectors and matrices of TNet's text format."""
+
+import codecs
+import re
+from pathlib import Path
+from typing import Annotated, Any, TextIO
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field, TypeAdapter, ValidationError
+
+from tnet.errors import TnetError
+from tnet.options import MAX_WIDTH
+
+_WORD = re.compile(rb"\S+")
+_WINDOW = 1 << 18
+# Halfway between the largest float32 and the next power of two, where rounding overflows.
+_LIMIT = 2.0**128 - 2.0**103
+# pydantic's parser is twice as fast as NumPy's and Python's, and says which number is bad.
+_NUMBERS = TypeAdapter(Annotated[list[Annotated[float, Field(gt=-_LIMIT, lt=_LIMIT)]], Field(fail_fast=True)])
+
+
+class Tokens:
+    """Any white space separates words; lines matter only for messages."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._text = path, path.read_bytes()
+        self._position = len(codecs.BOM_UTF8) if self._text.startswith(codecs.BOM_UTF8) else 0
+        self.mark = 0  # where the word that was read last begins
+
+    def error(self, message: str, position: int | None = None) -> TnetError:
+        line = self._text.count(b"\n", 0, self.mark if position is None else position) + 1
+        return TnetError(f"{self._path}, line {line}: {message}")
+
+    def _cut_short(self, where: str) -> TnetError:
+        message = f"the file ends {where}; it was cut short, so use an intact copy"
+        return self.error(message, len(self._text.rstrip()))
+
+    def peek(self) -> str:
+        """The next word in lower case, or nothing at the end of the file."""
+        word = _WORD.search(self._text, self._position)
+        return word[0][:40].decode("ascii", "backslashreplace").lower() if word else ""
+
+    def word(self, wanted: str) -> str:
+        text, word = self.peek(), _WORD.search(self._text, self._position)
+        if not word:
+            raise self._cut_short(f"where {wanted} should be")
+        self.mark, self._position = word.span()
+        return text
+
+    def unexpected(self, wanted: str, found: str) -> TnetError:
+        return self.error(f"expected {wanted} but found {found!r}; check the sizes given before this place")
+
+    def count(self, wanted: str) -> int:
+        word = self.word(wanted)
+        if not re.fullmatch(r"\+?[0-9]+", word) or not 1 <= int(word) <= MAX_WIDTH:
+            raise self.unexpected(f"{wanted} (from 1 to {MAX_WIDTH})", word)
+        return int(word)
+
+    def _array(self, letter: str, kind: str, wanted: tuple[int | None, ...]) -> NDArray[np.float32]:
+        if (word := self.word(f"a {kind}")) != letter:
+            raise self.unexpected(f"a {kind} ('{letter}')", word)
+        shape = tuple(self.count(f"the size of a {kind}") for _ in wanted)
+        name = f"{' x '.join(map(str, shape))} {kind}" if len(shape) == 2 else f"{kind} of {shape[0]}"
+        if None not in wanted and shape != wanted:
+            hint = "; a matrix has a row for each output" if shape == wanted[::-1] else ""
+            raise self.error(
+                f"found a {name} where the layer's header calls for {' x '.join(map(str, wanted))}{hint}; "
+                "correct the header or the size"
+            )
+        return self._numbers(int(np.prod(shape)), f"a {name}").reshape(shape)
+
+    def vector(self, length: int | None = None) -> NDArray[np.float32]:
+        return self._array("v", "vector", (length,))
+
+    def matrix(self, rows: int | None = None, columns: int | None = None) -> NDArray[np.float32]:
+        return self._array("m", "matrix", (rows, columns))
+
+    def integers(self) -> list[int]:
+        values = self.vector()
+        if (values != np.round(values)).any():
+            raise self.error("this vector should hold whole numbers; correct it")
+        return [int(value) for value in values]
+
+    def _numbers(self, count: int, name: str) -> NDArray[np.float32]:
+        # A number takes two bytes at least, so a false count never leads to a large allocation.
+        values = np.empty(min(count, len(self._text) // 2 + 1), np.float32)
+        filled = 0
+        while filled < count:
+            start, missing = self._position, count - filled
+            # The window is stretched to the end of a word.
+            last = _WORD.search(self._text, start + min(_WINDOW, 16 * missing))
+            window = self._text[start : last.end() if last else None]
+            words = window.split(None, missing)
+            if not words:
+                raise self._cut_short(f"inside {name}, after {filled} of its {count} numbers")
+            self._position += len(window) - (len(words.pop()) if len(words) > missing else 0)
+            try:
+                values[filled : filled + len(words)] = np.fromiter(
+                    _NUMBERS.validate_python(words), np.float32
+                )
+            except ValidationError as error:
+                index = int(error.errors()[0]["loc"][0])
+                place = start + len(window) - len(window.split(None, index)[-1])
+                found = words[index][:40].decode("ascii", "backslashreplace")
+                raise self.error(
+                    f"{name} needs {count} finite numbers, but number {filled + index + 1} is {found!r}; "
+                    "correct it, or use an intact copy",
+                    place,
+                ) from None
+            filled += len(words)
+        return values
+
+
+def _line(values: NDArray[Any]) -> str:
+    # Nine digits tell any two float32 values apart.
+    return ("%.9g " * len(values))[:-1] % tuple(values.tolist()) + "\n"
+
+
+def write_vector(file: TextIO, values: NDArray[Any]) -> None:
+    file.write(f"v {len(values)}  {_line(values)}")
+
+
+def write_matrix(file: TextIO, values: NDArray[Any]) -> None:
+    file.write(f"m {values.shape[0]} {values.shape[1]}\n")
+    file.writelines(map(_line, values))

@@ -1,0 +1,83 @@
+"""A chain of connected components, and what is known about its outputs."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tnet.components.base import Component, Parameter
+from tnet.components.softmax import Softmax
+from tnet.errors import TnetError, suggest
+
+
+@dataclass(eq=False)
+class Network:
+    layers: list[Component]
+    classes: list[str] | None = None
+    priors: NDArray[np.float64] | None = None
+
+    def __post_init__(self) -> None:
+        if not self.layers:
+            raise TnetError("the network has no layers; is the file empty or cut short?")
+        for index, (below, above) in enumerate(zip(self.layers, self.layers[1:], strict=False)):
+            if below.output_width != above.input_width:
+                raise TnetError(
+                    f"layer '{self.names[index]}' gives {below.output_width} values but the next, "
+                    f"'{self.names[index + 1]}', takes {above.input_width}; make the widths meet"
+                )
+
+    @property
+    def input_width(self) -> int:
+        return self.layers[0].input_width
+
+    @property
+    def output_width(self) -> int:
+        return self.layers[-1].output_width
+
+    @property
+    def softmax(self) -> Softmax | None:
+        """The last layer, if it gives probabilities."""
+        return self.layers[-1] if isinstance(self.layers[-1], Softmax) else None
+
+    @property
+    def names(self) -> list[str]:
+        """Each layer's name; one that was given none goes by its type and count, as in `linear2`."""
+        given, counts = {layer.name for layer in self.layers}, Counter[str]()
+        names = []
+        for layer in self.layers:
+            counts[layer.kind] += 1
+            automatic = f"{layer.kind}{counts[layer.kind]}"
+            names.append(layer.name or automatic + "_" * (automatic in given))
+        return names
+
+    def parameters(self) -> Iterator[Parameter]:
+        for layer in self.layers:
+            yield from layer.parameters.values()
+
+    def up_to(self, name: str) -> "Network":
+        if name not in self.names:
+            raise TnetError(f"there is no layer '{name}'; {suggest(name, self.names)}")
+        end = self.names.index(name) + 1
+        return self if end == len(self.layers) else Network(self.layers[:end])
+
+    def after(self, front_end: "Network") -> "Network":
+        return Network(front_end.layers + self.layers, self.classes, self.priors)
+
+    def check_input(self, width: int) -> None:
+        if width != self.input_width:
+            raise TnetError(
+                f"the features have {width} values a frame but the network takes {self.input_width}; "
+                "use the features, and any front end, that it was trained with"
+            )
+
+    def check_finite(self) -> None:
+        for name, layer in zip(self.names, self.layers, strict=True):
+            for key, parameter in layer.parameters.items():
+                # The extremes show any NaN or infinity without a mask the size of the parameter.
+                if not np.isfinite([parameter.value.min(), parameter.value.max()]).all():
+                    raise TnetError(
+                        f"layer '{name}' has NaN or infinity in its {key}; "
+                        "train it with a lower learning rate"
+                    )

@@ -1,0 +1,70 @@
+"""Declaring options as annotated fields, and explaining what is wrong with the values given for them."""
+
+from dataclasses import dataclass, fields
+from functools import cache
+from typing import Annotated, Any, TypeVar, dataclass_transform, get_type_hints
+
+from pydantic import BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError
+
+from tnet.errors import TnetError, suggest
+
+T = TypeVar("T")
+Key = tuple[str | int, ...]
+
+MAX_WIDTH = 1 << 24
+Width = Annotated[int, Field(ge=1, le=MAX_WIDTH)]
+NonNegative = Annotated[float, Field(ge=0)]
+Positive = Annotated[float, Field(gt=0)]
+AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
+
+
+class OptionError(TnetError):
+    """A bad value, with the key that lets a caller find its line."""
+
+    def __init__(self, key: Key, message: str) -> None:
+        super().__init__(message)
+        self.key = key
+
+
+@dataclass_transform(kw_only_default=True, eq_default=False)
+def options(cls: type[T]) -> type[T]:
+    """Make the annotated fields of a class its options."""
+    config = ConfigDict(extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
+    cls.__pydantic_config__ = config  # type: ignore[attr-defined]
+    return dataclass(kw_only=True, eq=False)(cls)
+
+
+@cache
+def _adapter(cls: type) -> TypeAdapter[Any]:
+    return TypeAdapter(cls)
+
+
+def validate(cls: type[T], values: object) -> T:
+    try:
+        result: T = _adapter(cls).validate_python(values)  # type: ignore[arg-type]
+    except ValidationError as error:
+        # A misspelt key also makes the right one missing; the misspelling is the cause.
+        problem = min(error.errors(), key=lambda each: each["type"] != "unexpected_keyword_argument")
+        raise OptionError(problem["loc"], _explain(cls, problem)) from None
+    return result
+
+
+def as_plain(instance: object) -> Any:
+    """The options of an object, as values that JSON and YAML can hold."""
+    return _adapter(type(instance)).dump_python(instance, mode="json", exclude_none=True)  # type: ignore[arg-type]
+
+
+def _explain(cls: Any, problem: Any) -> str:
+    key, kind = problem["loc"], problem["type"]
+    if kind == "unexpected_keyword_argument":
+        for part in key[:-1]:
+            cls = get_type_hints(cls)[part]
+        return f"unknown key '{key[-1]}'; {suggest(key[-1], (field.name for field in fields(cls)))}"
+    if kind == "missing":
+        return f"'{key[-1]}' is missing; add it"
+    if kind == "value_error":
+        return str(problem["ctx"]["error"])
+    wanted = (
+        "should be keys with values" if kind == "dataclass_type" else problem["msg"].removeprefix("Input ")
+    )
+    return f"the value {wanted[0].lower()}{wanted[1:]}, but is {problem['input']!r:.60}"

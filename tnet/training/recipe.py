@@ -1,0 +1,149 @@
+"""The keys of a recipe; docs/recipes.md explains them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from os import PathLike
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, PlainValidator
+
+from tnet.components.base import Component, create
+from tnet.engine.plan import Objective
+from tnet.errors import TnetError
+from tnet.options import AnyCase, NonNegative, Positive, Width, as_plain, options, validate
+from tnet.training.document import Document
+from tnet.training.schedules import ScheduleOptions
+
+# A wheel has the recipes inside the package; a checkout has them beside it.
+_PACKAGE = Path(__file__).parents[1]
+BUNDLED = _PACKAGE / "recipes" if (_PACKAGE / "recipes").is_dir() else _PACKAGE.parent / "recipes"
+
+
+def _listed(value: object) -> object:
+    return value if isinstance(value, list) else [value]
+
+
+def _paths(value: Any) -> list[Path]:
+    paths = value if isinstance(value, list) else [value]
+    if not paths or not all(isinstance(path, str | PathLike) for path in paths):
+        raise ValueError("give the path of an archive, or a list of paths")
+    return [Path(path) for path in paths]
+
+
+def _paths_or_fraction(value: Any) -> list[Path] | float:
+    try:
+        fraction = float(value or 0)
+    except (TypeError, ValueError):
+        return _paths(value)
+    if not 0 <= fraction < 1:
+        raise ValueError("give an archive, a fraction below 1 such as 0.1, or 0 for no validation")
+    return fraction
+
+
+def _layers(value: Any) -> Any:
+    if isinstance(value, str | PathLike):
+        return [{"type": "file", "path": value}]
+    return (
+        [{"type": each} if isinstance(each, str) else each for each in value]
+        if isinstance(value, list)
+        else value
+    )
+
+
+def _section(value: object) -> object:
+    """A section whose keys are all commented out is empty."""
+    return {} if value is None else value
+
+
+@options
+class DataOptions:
+    train: Annotated[list[Path], BeforeValidator(_paths)]
+    valid: Annotated[Any, PlainValidator(_paths_or_fraction)] = 0.1
+
+
+@options
+class SgdOptions:
+    learning_rate: NonNegative = 0.5
+    momentum: Annotated[float, Field(ge=0, lt=1)] = 0.0
+    weight_decay: NonNegative = 0.0
+    batch_size: Annotated[int, Field(ge=1, le=1 << 20)] = 256
+    gradient: Annotated[Literal["mean", "sum"], AnyCase] = "mean"
+    shuffle: bool = True
+    clip_norm: Positive | None = None
+    chunk_frames: Width = 8
+
+
+@options
+class Settings:
+    data: DataOptions
+    network: Annotated[list[dict[str, Any]], BeforeValidator(_layers), Field(min_length=1, max_length=10_000)]
+    objective: Annotated[Objective, AnyCase] = "xent"
+    sgd: Annotated[SgdOptions, BeforeValidator(_section)] = field(default_factory=SgdOptions)
+    schedule: Annotated[ScheduleOptions, BeforeValidator(_section)] = field(default_factory=ScheduleOptions)
+    seed: Annotated[int, Field(ge=0)] = 1
+    export: Annotated[list[Annotated[Literal["tnet"], AnyCase]], BeforeValidator(_listed)] = field(
+        default_factory=lambda: ["tnet"]
+    )
+
+
+@options
+class FileLayers:
+    """The layers of a network file, in place."""
+
+    path: Path
+    name: str | None = None
+    learning_rate_factor: NonNegative = 1.0
+
+
+@dataclass(frozen=True)
+class Recipe:
+    name: str
+    settings: Settings
+    entries: list[Component | FileLayers]
+    document: Document
+
+    def resolved(self) -> Any:
+        """Every value, defaults included, in a form that can be run again from any folder."""
+        layers = [{"type": getattr(entry, "kind", "file"), **as_plain(entry)} for entry in self.entries]
+        return as_plain(self.settings) | {"network": layers}
+
+
+def load_recipe(source: str | PathLike[str] | Mapping[str, Any], overrides: Sequence[str] = ()) -> Recipe:
+    if isinstance(source, Mapping):
+        name, document = "recipe", Document.from_mapping(source)
+    else:
+        path = _find(Path(source))
+        name, document = path.stem, Document.from_file(path)
+    for assignment in overrides:
+        document.override(assignment)
+    with document.at():
+        settings = validate(Settings, document.values)
+    for key in ("train", "valid"):
+        if isinstance(paths := getattr(settings.data, key), list):
+            paths[:] = [document.resolve(("data", key, index), path) for index, path in enumerate(paths)]
+    entries = [_entry(document, index, values) for index, values in enumerate(settings.network)]
+    return Recipe(name, settings, entries, document)
+
+
+def _find(path: Path) -> Path:
+    bundled = {each.stem: each for each in sorted(BUNDLED.glob("*.yaml"))}
+    if path.is_file():
+        return path
+    if str(path) not in bundled:
+        raise TnetError(
+            f"{path}: there is no such recipe file; check the path, or use one of: {', '.join(bundled)}"
+        )
+    return bundled[str(path)]
+
+
+def _entry(document: Document, index: int, values: dict[str, Any]) -> Component | FileLayers:
+    rest = {key: value for key, value in values.items() if key != "type"}
+    with document.at("network", index):
+        if "type" not in values:
+            raise TnetError("'type' is missing; write a layer as {type: linear, units: 1024}")
+        if (kind := str(values["type"]).lower()) != "file":
+            return create(kind, rest)
+        entry = validate(FileLayers, rest)
+    entry.path = document.resolve(("network", index, "path"), entry.path)
+    return entry

@@ -1,0 +1,131 @@
+"""The epoch loop. The host's copy of the parameters is always the best network so far."""
+
+import logging
+import math
+import time
+from pathlib import Path
+
+import numpy as np
+
+from tnet.backends.ops import Ops
+from tnet.components.normalize import Normalize, Shift
+from tnet.corpus.frames import place
+from tnet.engine.plan import Frames, carried_context
+from tnet.engine.sgd import Rule, Sgd
+from tnet.engine.weights import Weights
+from tnet.errors import TnetError
+from tnet.network import Network
+from tnet.training.assembly import SHUFFLE, Assembly, assemble
+from tnet.training.folder import RunFolder
+from tnet.training.passes import Pass, Score, output_statistics
+from tnet.training.recipe import Recipe, SgdOptions
+from tnet.training.schedules import Schedule
+
+log = logging.getLogger(__name__)
+
+
+def batch_shape(network: Network, options: SgdOptions) -> tuple[int, int]:
+    """Single frames; or, where context must be carried, chunks long enough to share its cost."""
+    longest = min(options.chunk_frames, options.batch_size) if any(carried_context(network)) else 1
+    length = max(each for each in range(1, longest + 1) if options.batch_size % each == 0)
+    return options.batch_size // length, length
+
+
+def estimate_normalization(layer: Normalize, network: Network, weights: Weights, frames: Frames) -> None:
+    nothing = Shift()
+    nothing.connect(layer.input_width)
+    below = Network(network.layers[: network.layers.index(layer)] or [nothing])
+    layer.fit(*output_statistics(below, Weights(weights.ops, below), frames))
+    weights.push()
+
+
+class Trainer:
+    def __init__(self, recipe: Recipe, assembly: Assembly, ops: Ops) -> None:
+        self.network = network = assembly.network
+        self._settings = settings = recipe.settings
+        options = settings.sgd
+        self._weights = weights = Weights(ops, network)
+        frames = place(ops, *assembly.train)
+        for layer in recipe.entries:
+            if isinstance(layer, Normalize):
+                estimate_normalization(layer, network, weights, frames)
+        divisor = options.batch_size if options.gradient == "mean" else 1
+        self._sgd = Sgd(
+            network, weights, Rule(divisor, options.momentum, options.weight_decay, options.clip_norm)
+        )
+        self.training = Pass(
+            network, weights, frames, settings.objective, batch_shape(network, options), self._sgd
+        )
+        self._schedule = Schedule(settings.schedule, options.learning_rate)
+        self._has_valid = assembly.valid is not None
+        judged = (
+            place(ops, *assembly.valid) if assembly.valid else frames if self._schedule.can_reject else None
+        )
+        self._judge = judged and Pass(network, weights, judged, settings.objective)
+
+    def _figure(self, score: Score) -> float:
+        return 100 * (score.accuracy or 0) if self._settings.schedule.score == "accuracy" else score.loss
+
+    def run(self, folder: RunFolder) -> None:
+        schedule = self._schedule
+        if self._judge and schedule.can_reject:
+            if not self._has_valid:
+                log.warning("there is no validation data, so newbob goes by the training data")
+            schedule.best = self._figure(self._judge.run("validation"))
+        folder.save(self.network)
+        improvements = 0
+        while not schedule.finished:
+            improvements += self._epoch(folder)
+        if not improvements and self._settings.schedule.epochs:
+            log.warning(
+                "no epoch beat the initial network, so that is the result; try a lower sgd.learning_rate"
+            )
+        folder.save(self.network, self._settings.export)
+        log.info("the best network is in %s", folder.model)
+
+    def _epoch(self, folder: RunFolder) -> bool:
+        schedule, settings = self._schedule, self._settings
+        epoch, rate, start = schedule.epoch, schedule.rate, time.perf_counter()
+        random = np.random.default_rng([settings.seed, SHUFFLE, epoch]) if settings.sgd.shuffle else None
+        train = self.training.run(f"epoch {epoch}", schedule.step_rates(self.training.steps), random)
+        seconds = time.perf_counter() - start
+        judged = self._judge.run("validation") if self._judge and math.isfinite(train.loss) else None
+        if not math.isfinite((judged or train).loss):
+            raise TnetError(
+                f"epoch {epoch}: the loss is no longer finite; "
+                "lower sgd.learning_rate, or add a normalize layer "
+                f"or sgd.clip_norm. The best network so far is in {folder.model}"
+            )
+        improved = schedule.judge(self._figure(judged) if judged else None)
+        accepted, valid = improved or not schedule.can_reject, judged if self._has_valid else None
+        if improved:
+            self._weights.pull()
+            folder.save(self.network)
+        elif not accepted:
+            self._weights.push()
+            self._sgd.forget()
+        folder.add_metrics(
+            {
+                "epoch": epoch,
+                "learning_rate": rate,
+                "train_loss": train.loss,
+                "train_accuracy": train.accuracy,
+                "valid_loss": valid and valid.loss,
+                "valid_accuracy": valid and valid.accuracy,
+                "accepted": accepted,
+                "frames": train.frames,
+                "seconds": seconds,
+            }
+        )
+        parts = [f"epoch {epoch}", f"rate {rate:.4g}", f"train {train}", f"valid {valid}" if valid else ""]
+        parts += [f"{train.frames / seconds:,.0f} frames/s", "accepted" if accepted else "rejected"]
+        log.info(" | ".join(filter(None, parts)))
+        return improved
+
+
+def run_recipe(recipe: Recipe, output: Path | None, ops: Ops) -> Network:
+    folder = RunFolder(output, recipe.name)
+    trainer = Trainer(recipe, assemble(recipe), ops)
+    folder.begin(recipe.resolved())
+    trainer.run(folder)
+    return trainer.network
