@@ -1,7 +1,7 @@
 """PyTorch on the reference workloads.
 
-A step gathers a shuffled batch from data on the device, and does the forward pass, cross-entropy and accuracy,
-the backward pass, and fused momentum SGD with weight decay.
+A step gathers a shuffled batch from data on the device, and does the forward pass, cross-entropy and
+accuracy, the backward pass, and fused momentum SGD with weight decay.
 """
 
 from collections.abc import Callable
@@ -52,7 +52,7 @@ MODELS: dict[str, Callable[[], Any]] = {
 
 
 def waiter(device: str) -> Callable[[], object]:
-    return torch.cuda.synchronize if device == "cuda" else lambda: None  # type: ignore[no-any-return]
+    return torch.cuda.synchronize if device == "cuda" else lambda: None
 
 
 def graphed(step: Callable[[], object]) -> Callable[[], object]:
