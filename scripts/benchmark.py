@@ -9,13 +9,15 @@ import re
 import sys
 import tempfile
 from importlib.metadata import version
+from itertools import product
 from pathlib import Path
 from statistics import geometric_mean, median
 from typing import Any
 
 from measuring.timing import isolated
-from measuring.workloads import WORKLOADS
+from measuring.workloads import POOLINGS, WORKLOADS
 
+PARTS = [*WORKLOADS, "operators"]
 # On a card, the compiled mode is graphed too.
 PEER_MODES = {"cpu": ("eager", "compiled"), "cuda": ("eager", "graphed", "compiled")}
 
@@ -67,6 +69,36 @@ def table(rows: list[dict[str, Any]]) -> str:
     return "\n".join(lines)
 
 
+def measure_operators(device: str, copy_rate: float) -> dict[str, Any]:
+    print("operators", file=sys.stderr)
+    pooling = []
+    for name in POOLINGS:
+        seconds, traffic = isolated("operators.pooling", name, device)
+        ratio = isolated("torch_peer.pooling_seconds", name, device) / seconds
+        pooling.append(
+            {"name": name, "ratio_to_pytorch": ratio, "share_of_copy_rate": traffic / seconds / copy_rate}
+        )
+    reductions = isolated("operators.reductions", device, copy_rate)
+    return {"reductions": reductions, "pooling": pooling, "fusion": isolated("operators.fusion", device)}
+
+
+def operator_table(results: dict[str, Any]) -> str:
+    """Reductions show their worst shape; the JSON has them all."""
+    lines = ["| operator | share of the copy rate | speed ratio | to |", "|---|--:|--:|---|"]
+    for kind in dict.fromkeys(row["kind"] for row in results["reductions"]):
+        rows = [row for row in results["reductions"] if row["kind"] == kind]
+        share, ratio = (min(row[key] for row in rows) for key in ("share_of_copy_rate", "ratio_to_library"))
+        lines.append(f"| {kind}, worst | {share:.0%} | {ratio:.2f} | {rows[0]['library']} |")
+    for row in results["pooling"]:
+        lines.append(
+            f"| {row['name']} max pooling | {row['share_of_copy_rate']:.0%} | {row['ratio_to_pytorch']:.2f} "
+            "| PyTorch |"
+        )
+    return "\n".join(
+        lines + [f"| fused {name} | | {ratio:.2f} | unfused |" for name, ratio in results["fusion"].items()]
+    )
+
+
 def processor() -> str:
     details = Path("/proc/cpuinfo")
     name = re.search(r"model name\s*: (.*)", details.read_text()) if details.exists() else None
@@ -75,7 +107,7 @@ def processor() -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workloads", nargs="*", help=f"any of {', '.join(WORKLOADS)} (default: all)")
+    parser.add_argument("workloads", nargs="*", help=f"any of {', '.join(PARTS)} (default: all)")
     parser.add_argument("--device", choices=("auto", "cpu", "cuda"), default="auto")
     parser.add_argument(
         "--precision", choices=("fp32", "tf32", "bf16"), help="on a card (default: tf32 and bf16)"
@@ -85,7 +117,7 @@ def main() -> None:
     )
     parser.add_argument("--json", type=Path, default=Path("benchmark.json"), help="default: benchmark.json")
     arguments = parser.parse_args()
-    for unknown in set(arguments.workloads) - set(WORKLOADS):
+    for unknown in set(arguments.workloads) - set(PARTS):
         parser.error(f"there is no workload '{unknown}'")
 
     description = isolated("tnet_side.describe_device", arguments.device)
@@ -100,13 +132,17 @@ def main() -> None:
         "copy_bytes_per_second": isolated("torch_peer.copy_rate", device),
         "training": [],
     }
-    for precision in precisions:
-        for name in arguments.workloads or WORKLOADS:
-            row = measure(name, device, precision, arguments.rounds, results["copy_bytes_per_second"])
-            results["training"].append(row)
-            # Written as it grows, so that a run cut short still leaves its figures.
-            arguments.json.write_text(json.dumps(results, indent=1) + "\n")
-    print(f"{description}; {results['processor']}\n\n{table(results['training'])}")
+    chosen, copy_rate = arguments.workloads or PARTS, results["copy_bytes_per_second"]
+    try:
+        for precision, name in product(precisions, (name for name in chosen if name in WORKLOADS)):
+            results["training"].append(measure(name, device, precision, arguments.rounds, copy_rate))
+        if "operators" in chosen:
+            results["operators"] = measure_operators(device, copy_rate)
+    finally:  # a run that is cut short still leaves its figures
+        arguments.json.write_text(json.dumps(results, indent=1) + "\n")
+    print(f"{description}; {results['processor']}", table(results["training"]), sep="\n\n")
+    if "operators" in results:
+        print("\n" + operator_table(results["operators"]))
 
 
 if __name__ == "__main__":

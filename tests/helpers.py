@@ -1,15 +1,13 @@
-"""Small networks and corpora, and a plain float64 model of what a network computes."""
+"""Small networks and corpora, and short ways to run them."""
 
 import copy
 import json
-from itertools import pairwise
 from pathlib import Path
 
 import h5py
 import numpy as np
-import scipy.linalg
-import scipy.special
 
+from tests.reference import reference_forward as reference_forward
 from tnet.components.base import create
 from tnet.corpus.frames import host_targets, place
 from tnet.engine.sgd import Rule, Sgd
@@ -35,10 +33,12 @@ def make_network(width, entries, seed=0):
     for entry in entries:
         options = {"type": entry} if isinstance(entry, str) else dict(entry)
         layers.append(create(options.pop("type"), options))
-        layers[-1].connect(width)
+        layers[-1].connect(width, layers[-2].output_shape if len(layers) > 1 else None)
         width = layers[-1].output_width
-        for parameter in layers[-1].parameters.values():
-            parameter.value[...] = random.normal(0, 0.5, parameter.value.shape)
+        for name, parameter in layers[-1].parameters.items():
+            parameter.value[...] = random.normal(0, 0.5, parameter.value.shape) ** (
+                2 if name == "variance" else 1
+            )
     return Network(layers)
 
 
@@ -86,12 +86,12 @@ def one_pass(ops, network, data, shape, rule=None, rate=0.0, objective="xent"):
     return score
 
 
-def gradients(ops, network, data, shape, objective="xent"):
+def gradients(ops, network, data, shape, objective="xent", fused=True):
     """The gradient of each parameter that learns, summed over one batch."""
     weights = Weights(ops, network)
     frames = place(ops, data, host_targets(data, output_blocks(network, objective)))
     sgd = Sgd(network, weights, Rule(1))
-    sweep = Pass(network, weights, frames, objective, shape, sgd)
+    sweep = Pass(network, weights, frames, objective, shape, sgd, fused=fused)
     assert sweep.steps == 1
     sweep.run("test", np.zeros(1))
     return {parameter: ops.read(state["velocity"]) for parameter, state in sgd.state.items()}
@@ -99,37 +99,3 @@ def gradients(ops, network, data, shape, objective="xent"):
 
 def values(network):
     return copy.deepcopy([parameter.value for parameter in network.parameters()])
-
-
-def reference_layer(layer, x):
-    """One layer on one utterance, from its definition."""
-    given = {name: parameter.value.astype(np.float64) for name, parameter in layer.parameters.items()}
-    match layer.kind:
-        case "linear" | "discrete_linear":
-            return x @ scipy.linalg.block_diag(*layer.matrices()).T + given["bias"]
-        case "shared_linear":
-            return x @ np.kron(np.eye(layer.instances), given["weights"]).T + np.tile(
-                given["bias"], layer.instances
-            )
-        case "softmax" | "block_softmax":
-            parts = np.split(x, np.cumsum(layer.blocks)[:-1], axis=1)
-            return np.hstack([scipy.special.softmax(part, axis=1) for part in parts])
-        case "splice":
-            return np.hstack(
-                [x[np.clip(np.arange(len(x)) + offset, 0, len(x) - 1)] for offset in layer.times]
-            )
-        case "normalize" | "shift" | "scale":
-            return (x + given.get("shift", 0)) * given.get("scale", 1)
-    return {"sigmoid": scipy.special.expit, "tanh": np.tanh, "relu": lambda z: np.maximum(z, 0)}[layer.kind](
-        x
-    )
-
-
-def reference_forward(network, features, lengths):
-    outputs = []
-    for start, end in pairwise(offsets_of(lengths)):
-        x = features[start:end].astype(np.float64)
-        for each in network.layers:
-            x = reference_layer(each, x)
-        outputs.append(x)
-    return np.vstack(outputs)

@@ -5,9 +5,11 @@ import pytest
 
 from tests.helpers import forward, gradients, layer, make_network, reference_forward, utterances
 from tnet.components.base import registered
+from tnet.formats.networks import read_network, write_network
 
 LENGTHS = [1, 7, 0, 2, 9]
 WIDTH = 12
+IMAGE = layer("reshape", shape=[3, 2, 2])
 CASES = {
     "linear": [layer("linear", units=7)],
     "linear of one unit": [layer("linear", units=1)],
@@ -34,6 +36,34 @@ CASES = {
         layer("splice", context=1),
     ],
     "normalize": ["normalize", "scale"],
+    "conv": [
+        IMAGE,
+        layer("conv", filters=3, size=[2, 2], step=[1, 2], padding=[1, 1]),
+        "tanh",
+        layer("dropout", rate=0),
+    ],
+    "conv in one dimension": [layer("reshape", shape=[6, 1, 2]), layer("conv", filters=8, size=3)],
+    "conv, relu and pooling": [
+        IMAGE,
+        layer("conv", filters=4, size=[1, 2]),
+        "relu",
+        layer("max_pool", size=[2, 1, 2], step=1),
+    ],
+    "relu and pooling": [
+        IMAGE,
+        "shift",
+        "relu",
+        layer("max_pool", size=[1, 2]),
+        layer("avg_pool", size=[2, 1, 2], step=1),
+    ],
+    "batch norm": ["batch_norm", "tanh", layer("batch_norm", learning_rate_factor=0)],
+    "batch norm by channel": [
+        IMAGE,
+        layer("conv", filters=3, size=[2, 1]),
+        "batch_norm",
+        "relu",
+        layer("max_pool", size=1),
+    ],
 }
 
 
@@ -52,17 +82,40 @@ def test_every_component_has_a_case():
 def test_values(ops, name):
     network, features = build(name), np.random.default_rng(1).normal(size=(sum(LENGTHS), 3))
     expected = reference_forward(network, features, LENGTHS)
-    np.testing.assert_allclose(forward(ops, network, features, LENGTHS), expected, rtol=1e-4, atol=1e-6)
+    for each in (network, network.for_inference()):
+        np.testing.assert_allclose(forward(ops, each, features, LENGTHS), expected, rtol=1e-4, atol=1e-6)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_fused_and_unfused_plans_agree(ops, name):
+    random = np.random.default_rng(6)
+    data = utterances(LENGTHS, features=random.normal(size=(19, 3)), labels=random.integers(5, size=19))
+    fused, plain = (
+        gradients(ops, build(name), data, (3, 7), fused=fused).values() for fused in (True, False)
+    )
+    for first, second in zip(fused, plain, strict=True):
+        np.testing.assert_allclose(first, second, rtol=1e-5, atol=1e-5)
+
+
+@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("suffix", [".nnet", ".h5"])
+def test_a_saved_layer_means_the_same(tmp_path, name, suffix):
+    network, features = build(name), np.random.default_rng(1).normal(size=(19, 3))
+    write_network(network, tmp_path / f"net{suffix}")
+    loaded = read_network(tmp_path / f"net{suffix}")
+    np.testing.assert_array_equal(*(reference_forward(each, features, LENGTHS) for each in (network, loaded)))
 
 
 def assert_gradients(ops, network, data, shape, objective, dense_targets):
     def loss():
-        y = reference_forward(network, data.features, LENGTHS)
+        y = reference_forward(network, data.features, LENGTHS, training=True)
         each = -dense_targets * np.log(y) if objective == "xent" else (y - dense_targets) ** 2 / 2
         return each.sum(axis=1) @ (data.columns["weights"] * dense_targets.any(axis=1))
 
     found, random = gradients(ops, network, data, shape, objective), np.random.default_rng(3)
-    assert set(found) == {parameter for parameter in network.parameters() if parameter.learns}
+    assert set(found) == {
+        p for each in network.layers if each.rate_factor for p in each.parameters.values() if p.learns
+    }
     for parameter, gradient in found.items():
         start = parameter.value.astype(np.float64)
         # A few random directions weigh every element, at the cost of a few evaluations.

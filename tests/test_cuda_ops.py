@@ -2,6 +2,7 @@
 
 import inspect
 from itertools import product
+from math import prod
 
 import numpy as np
 import pytest
@@ -9,7 +10,8 @@ import pytest
 from tests.host_card.cublas import rounded
 from tnet.backends.cpu.ops import CpuOps
 from tnet.backends.cuda.ops import CudaOps
-from tnet.backends.ops import Cursor, Ops, Rows, Targets, Total, Update, context_of
+from tnet.backends.ops import Cursor, Moments, Ops, Rows, Targets, Total, Update, context_of
+from tnet.backends.windows import Pooling, Windows
 from tnet.corpus.frames import reach_of
 
 SIZES = [(1, 1), (1, 37), (13, 1), (7, 11), (16, 24), (3, 1031), (67, 131)]
@@ -51,7 +53,11 @@ class Bench:
 
     def cursor(self, starts, step):
         return Cursor(
-            self.put(np.array([step]), np.int64), self.put(starts, np.int64), self.master(3), self.master(1)
+            self.put(np.array([step]), np.int64),
+            self.put(starts, np.int64),
+            self.master(3),
+            self.master(1),
+            self.put(np.array([2**32 - 5]), np.int64),
         )
 
     def targets(self, frames, width):
@@ -134,16 +140,109 @@ def softmax_gradient(ops, bench, rows, width):
         ops.softmax_gradient(bench.new(rows, width), bench.new(rows, width), sizes, bench.new(rows, width))
 
 
-@case
-def column_sums(ops, bench, rows, width):
-    for height, dtype, keep in (
+def sums(bench, rows, width):
+    for terms, dtype, keep in (
         (rows, np.float32, 0),
         (rows, np.float64, 1),
         (20011 // width + 600, np.float32, 0.5),
     ):
-        ops.column_sums(bench.new(height, width), bench.new(width, dtype=dtype), keep)
+        yield terms, None, bench.new(width, dtype=dtype), keep
+    yield rows, np.float64, bench.new(width, dtype=np.float64), 0.1
+
+
+@case
+def column_sums(ops, bench, rows, width):
+    for terms, dtype, out, keep in sums(bench, rows, width):
+        ops.column_sums(bench.new(terms, width, dtype=dtype), out, keep)
         ops.column_sums(
-            bench.new(height, width), bench.new(width, dtype=dtype), keep, bench.new(height, width)
+            bench.new(terms, width, dtype=dtype), out, 1, bench.new(terms, width, dtype=dtype), -0.3
+        )
+
+
+@case
+def row_sums(ops, bench, rows, width):
+    for terms, dtype, out, keep in sums(bench, rows, width):
+        ops.row_sums(bench.new(width, terms, dtype=dtype), out, keep)
+        ops.row_sums(bench.new(width, terms, dtype=dtype), out, 1, bench.new(width, terms, dtype=dtype), -0.3)
+
+
+def convolutions(bench, rows, width):
+    """The geometry is compiled in, so the sizes share two; tests/test_images.py draws more."""
+    windows = (
+        Windows((5, 7, 3), (2, 3, 3), (3, 2, 1), (2, 1, 0))
+        if width % 2
+        else Windows((1, 1, 1), (1, 1, 1), (1, 1, 1))
+    )
+    return (
+        bench.new(rows, prod(windows.shape)),
+        windows,
+        bench.new(rows * prod(windows.counts), prod(windows.size)),
+    )
+
+
+@case
+def unfold(ops, bench, rows, width):
+    ops.unfold(*convolutions(bench, rows, width))
+
+
+@case
+def fold(ops, bench, rows, width):
+    ops.fold(*reversed(convolutions(bench, rows, width)))
+
+
+def poolings(bench, rows):
+    """Small whole numbers make many ties."""
+    windows = Windows((5, 7, 4), (2, 3, 2), (3, 2, 1))
+    for average, rectified, biases in (
+        (True, False, 0),
+        (False, False, 0),
+        (False, True, 0),
+        (False, True, 4),
+        (False, True, 140),
+    ):
+        x, y = bench.put(bench.random.integers(-3, 3, (rows, 140))), bench.new(rows, prod(windows.counts))
+        bias = bench.put(bench.random.integers(-2, 2, biases), np.float32) if biases else None
+        yield x, Pooling(windows, average, rectified), bias, y
+
+
+@case
+def pool(ops, bench, rows, width):
+    for arguments in poolings(bench, rows):
+        ops.pool(*arguments)
+
+
+@case
+def pool_gradient(ops, bench, rows, width):
+    for x, pooling, bias, y in poolings(bench, rows):
+        ops.pool(x, pooling, bias, y)
+        ops.pool_gradient(x, y, bench.new(*y.shape), pooling, bias, bench.new(*x.shape))
+
+
+@case
+def mask(ops, bench, rows, width):
+    ops.mask(bench.new(2 * rows, width), bench.rows(rows, 2), bench.new(2 * rows, width))
+
+
+@case
+def batch_moments(ops, bench, rows, width):
+    for batch in (None, bench.put(bench.random.random((2, width)) * [[1], [99]], np.float64)):
+        variance = bench.put(bench.random.random(width), np.float32)
+        moments = Moments(bench.master(width), variance, bench.master(width), bench.master(width))
+        ops.batch_moments(batch, bench.rows(rows, 2), 3, 0.1, moments)
+
+
+@case
+def batch_norm_gradient(ops, bench, rows, width):
+    x, dy, dx = (bench.new(2 * rows, 3 * width) for _ in range(3))
+    batch = bench.new(2, width, dtype=np.float64)
+    ops.batch_norm_gradient(x, dy, batch, bench.rows(rows, 2), bench.master(width), bench.master(width), dx)
+
+
+@case
+def dropout(ops, bench, rows, width):
+    for step, salt in ((0, 0), (2, 7)):
+        ops.dropout(
+            bench.new(rows, width), bench.cursor(np.arange(3), step), salt, 0.3, bench.new(rows, width)
         )
 
 
@@ -233,7 +332,10 @@ def test_every_op_has_a_case():
 def test_back_ends_share_their_signatures(backend):
     for name in Ops.__abstractmethods__:
         declared, own = (inspect.signature(getattr(cls, name)).parameters.values() for cls in (Ops, backend))
-        assert [(each.name, each.default) for each in own] == [(each.name, each.default) for each in declared]
+        first, second = (
+            [(each.name, each.default) for each in side if each.name != "self"] for side in (own, declared)
+        )
+        assert first == second
 
 
 def run(ops, name, size):

@@ -7,13 +7,16 @@ import pytest
 from cuda.pathfinder import load_nvidia_dynamic_lib
 
 from tests.helpers import ROOT
+from tnet.backends.cuda.images import window_constants
 from tnet.backends.cuda.kernel import source
+from tnet.backends.windows import Pooling, Windows
 
 FILES = sorted(path.stem for path in (ROOT / "tnet/backends/cuda/kernels").glob("*.cu"))
 FLOATS = ("float", "bfloat16")
+WINDOWS = window_constants(Pooling(Windows((5, 7, 3), (2, 3, 3), (3, 2, 1), (2, 1, 0)), rectified=True))
 TYPES = {
     "copy": [*product(FLOATS, FLOATS), *((each, each) for each in ("double", "int", "long long"))],
-    "sums": [*product(FLOATS, ("float", "double")), ("double", "double")],
+    "sums": [*product(FLOATS, ("float", "double")), *product(["double"], ("float", "double"))],
 }
 
 
@@ -40,7 +43,10 @@ def compile_log(code, architecture):
 @pytest.mark.parametrize("file", FILES)
 def test_kernels_compile_cleanly(file, architecture):
     for types in TYPES.get(file, product(FLOATS, FLOATS)):
-        assert compile_log(source(file, *types), architecture) == "", types
+        assert (
+            compile_log(source(file, *types, WINDOWS if file in ("patches", "pooling") else ""), architecture)
+            == ""
+        ), types
 
 
 def test_a_broken_kernel_is_noticed():

@@ -58,7 +58,7 @@ def assert_refused(refusal, pattern, *overrides):
         ("weight_decay", "momentum", r"line 11: 'momentum' is given twice; keep one"),
         ("units: 6}", "units: 6", r"r.yaml, line 5 to \d: .* check the indentation, colons and brackets"),
         ("type: linear, units: 6", "units: 6", r"line 5 \(network.0\): 'type' is missing"),
-        (", units: 6", "", r"line 5 \(network.0\): 'units' is missing; only the last layer"),
+        (", units: 6", "", r"line 5 .*'linear1': 'units' is missing; only the last layer"),
         ("  train: train.h5\n", "", r"line 1 \(data.train\): 'train' is missing"),
         (
             "train.h5",
@@ -98,6 +98,25 @@ def assert_refused(refusal, pattern, *overrides):
             r"line 5 .*6 units do not divide into 4",
         ),
         ("- softmax", "- {type: block_softmax, sizes: [2, 2]}", r"line 8 .*add up to 4 but the input has 3"),
+        *(
+            (
+                "- sigmoid",
+                f"- {{type: reshape, shape: [3, 2]}}\n  - {{type: {layer}}}",
+                f"line 7 .*layer {pattern}",
+            )
+            for layer, pattern in {
+                "conv, filters: 2, size: [4, 1], name: wide": "'wide': a window of 4x1x1 is larger than "
+                "its input of 3x2x1",
+                "max_pool, size: [1, 1, 2]": "'max_pool1': a window of 1x1x2 is larger than its input of "
+                "3x2x1",
+                "avg_pool, size: [1, 2], step: [1, 0]": "'avg_pool1': a window of 1x2x1 .* steps of 1x0x1 "
+                ".* 3x2x1",
+                "conv, filters: 2, size: [1, 1], step: 0": "'conv1': a window of 1x1x1 .* steps of 0x0x1 "
+                ".* 3x2x1",
+                "reshape, shape: [2, 2, 2]": "'reshape2': the shape 2x2x2 has 8 values but a row has 6",
+            }.items()
+        ),
+        ("- sigmoid", "- {type: max_pool, size: 2}", r"line 6 .*put a reshape layer before"),
         ("- sigmoid", "- splice", r"line 6 .*either 'context'"),
         ("  - softmax\n", "", r"line 7 .*cross-entropy needs probabilities; end the network in softmax"),
         (
@@ -183,6 +202,14 @@ def test_archives_that_disagree(refusal):
     )
     toy_archive("valid.h5", width=5)
     assert_refused(refusal, r"valid.h5 has 5 features .*train.h5 has 4", "data.valid=valid.h5")
+
+
+def test_check_prints_the_plan_and_writes_nothing(command, folder):
+    before = set(folder.iterdir())
+    status, report, _ = command("train", "cnn", "--check")
+    assert status == 0 and set(folder.iterdir()) == before
+    assert "gather + splice1 + normalize1\n  conv1\n  bias of conv1 + relu1 + max_pool1\n" in report
+    assert float(re.search(r"memory .*: ([\d.]+) MB", report)[1]) > 92012 * 23 * 4 / 1e6
 
 
 def test_a_missing_recipe_lists_the_bundled_ones(refusal):

@@ -69,7 +69,16 @@ def test_equal_seeds_give_equal_bits(ops, recipe, folder):
     assert (folder / "1a/final.nnet").read_bytes() == (folder / "1b/final.nnet").read_bytes()
 
 
-@pytest.mark.parametrize("extra", [[], ["sgd.clip_norm=0.3"]])
+CONVOLUTIONAL = (
+    "network=[{type: splice, context: 2}, {type: reshape, shape: [5, 4]}, "
+    "{type: conv, filters: 6, size: [2, 2]}, "
+    "batch_norm, tanh, {type: avg_pool, size: [2, 1, 2]}, {type: dropout, rate: 0.1}, linear, softmax]"
+)
+
+
+@pytest.mark.parametrize(
+    "extra", [[], ["sgd.clip_norm=0.3"], [CONVOLUTIONAL]], ids=["plain", "clipped", "conv"]
+)
 def test_a_card_learns_what_the_cpu_learns(cuda_ops, recipe, folder, extra):
     recipe["network"] = DEEP
     (expected, on_cpu), (got, on_card) = (

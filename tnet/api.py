@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tnet.backends import open_device
+from tnet.backends.ops import Ops
 from tnet.engine.weights import Weights
 from tnet.errors import TnetError
 from tnet.formats.networks import read_network, write_network
@@ -23,7 +24,7 @@ class Model:
 
     def __init__(self, network: Network, device: str, precision: str) -> None:
         self._network, self._device, self._precision = network, device, precision
-        self._weights: dict[str, Weights] = {}
+        self._devices: dict[str, Ops] = {}
         self._forwarders: dict[tuple[str, str | None], Forwarder] = {}
 
     @property
@@ -69,11 +70,11 @@ class Model:
         if not finite.all():
             raise TnetError(f"frame {int(finite.argmin())} holds NaN or infinity; correct the features")
         device = f"cuda:{features.device.id}" if on_card else self._device
-        if device not in self._weights:
-            self._weights[device] = Weights(open_device(device, self._precision), self._network)
+        if device not in self._devices:
+            self._devices[device] = open_device(device, self._precision)
         if (device, layer) not in self._forwarders:
-            network = self._network if layer is None else self._network.up_to(layer)
-            self._forwarders[device, layer] = Forwarder(network, self._weights[device])
+            network = (self._network if layer is None else self._network.up_to(layer)).for_inference()
+            self._forwarders[device, layer] = Forwarder(network, Weights(self._devices[device], network))
         return self._forwarders[device, layer](features, np.array([0, len(features)]))
 
 

@@ -86,6 +86,7 @@ def forward_groups(
         logarithm = False
     elif not softmax:
         log.warning("the network does not end in a softmax, so --no-softmax changes nothing")
+    network = network.for_inference()
     forwarder = Forwarder(network, Weights(ops, network))
     for group in groups:
         with located(group.source):

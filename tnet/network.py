@@ -8,8 +8,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tnet.components.base import Component, Parameter
+from tnet.components.batch_norm import BatchNorm
 from tnet.components.softmax import Softmax
 from tnet.errors import TnetError, suggest
+
+
+def names_of(layers: list[Component]) -> list[str]:
+    """Each layer's name; one that was given none goes by its type and count, as in `linear2`."""
+    given, counts = {layer.name for layer in layers}, Counter[str]()
+    names = []
+    for layer in layers:
+        counts[layer.kind] += 1
+        automatic = f"{layer.kind}{counts[layer.kind]}"
+        names.append(layer.name or automatic + "_" * (automatic in given))
+    return names
 
 
 @dataclass(eq=False)
@@ -43,14 +55,7 @@ class Network:
 
     @property
     def names(self) -> list[str]:
-        """Each layer's name; one that was given none goes by its type and count, as in `linear2`."""
-        given, counts = {layer.name for layer in self.layers}, Counter[str]()
-        names = []
-        for layer in self.layers:
-            counts[layer.kind] += 1
-            automatic = f"{layer.kind}{counts[layer.kind]}"
-            names.append(layer.name or automatic + "_" * (automatic in given))
-        return names
+        return names_of(self.layers)
 
     def parameters(self) -> Iterator[Parameter]:
         for layer in self.layers:
@@ -64,6 +69,13 @@ class Network:
 
     def after(self, front_end: "Network") -> "Network":
         return Network(front_end.layers + self.layers, self.classes, self.priors)
+
+    def for_inference(self) -> "Network":
+        """The same function without batch normalisation as a layer."""
+        layers: list[Component] = []
+        for layer in self.layers:
+            layers = layer.folded(layers) if isinstance(layer, BatchNorm) else [*layers, layer]
+        return Network(layers, self.classes, self.priors)
 
     def check_input(self, width: int) -> None:
         if width != self.input_width:

@@ -3,6 +3,7 @@
 import json
 import statistics
 import tempfile
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -47,7 +48,7 @@ def floors(name: str, archive: Path, device: str, precision: str) -> tuple[float
     kept = {"constant", "write", "read", "record", "aside", "matmul", "grouped_matmul"}
     vars(ops).update(dict.fromkeys(Ops.__abstractmethods__ - kept, lambda *_, **__: None), zeros=noise)
     trainer = Trainer(recipe, assemble(recipe), ops)
-    wait = lambda: ops.read(trainer.training.plan.cursor.step)
+    wait = partial(ops.read, ops.constant(np.zeros(1)))
     seconds = seconds_per_call(trainer.training.step, wait, workload.steps(device))
 
     # Weights are read by two products; they and their velocities are read and written by the update.

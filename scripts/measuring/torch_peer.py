@@ -12,7 +12,7 @@ import torch
 from torch import nn
 
 from measuring.timing import seconds_per_call
-from measuring.workloads import SGD, WORKLOADS
+from measuring.workloads import CALLS, POOLINGS, ROWS, SGD, WORKLOADS
 
 
 def _sigmoid_layers(*widths: int) -> Any:
@@ -44,10 +44,25 @@ class SplitContext(nn.Module):
         return self.top(self.blocks(x.view(len(x), 23, -1).transpose(0, 1)).transpose(0, 1).flatten(1))
 
 
+class Cnn(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.first = nn.Conv2d(3, 64, 5).to(memory_format=torch.channels_last)
+        self.second = nn.Conv2d(64, 128, 3).to(memory_format=torch.channels_last)
+        self.top = nn.Sequential(nn.Linear(1280, 1024), nn.ReLU(), nn.Linear(1024, 2000))
+
+    def forward(self, x: Any) -> Any:
+        # ReLU commutes with the maximum, and is cheaper after it.
+        x = nn.functional.max_pool2d(self.first(x.view(-1, 11, 40, 3).permute(0, 3, 1, 2)), (1, 3)).relu()
+        x = nn.functional.max_pool3d(self.second(x).permute(0, 2, 3, 1)[:, None], 2, (1, 2, 2)).relu()
+        return self.top(x.flatten(1))
+
+
 MODELS: dict[str, Callable[[], Any]] = {
     "mlp": lambda: _sigmoid_layers(598, 1024, 135),
     "dnn": lambda: _sigmoid_layers(440, *[2048] * 6, 3370),
     "blocks": SplitContext,
+    "cnn": Cnn,
 }
 
 
@@ -99,6 +114,22 @@ def frames_per_second(name: str, mode: str, device: str, precision: str) -> floa
 
     run = graphed(step) if device == "cuda" and mode != "eager" else step
     return workload.batch / seconds_per_call(run, waiter(device), workload.steps(device))
+
+
+def pooling_seconds(name: str, device: str) -> float:
+    """Forward and backward, channels last, through PyTorch's 2D pooling where the channels are not pooled."""
+    windows = POOLINGS[name]
+    x = torch.randn((ROWS, *windows.shape), device=device)
+    if windows.size[2] == 1:
+        x, pool = x.permute(0, 3, 1, 2), nn.MaxPool2d(windows.size[:2], windows.step[:2])
+    else:
+        x, pool = x[:, None], nn.MaxPool3d(windows.size, windows.step)
+    error = torch.ones_like(pool(x.requires_grad_()))
+
+    def step() -> None:
+        torch.autograd.grad(pool(x), x, error)
+
+    return seconds_per_call(graphed(step) if device == "cuda" else step, waiter(device), CALLS[device])
 
 
 def copy_rate(device: str) -> float:

@@ -14,6 +14,8 @@ from typing import Any, Literal, TypeAlias
 
 from numpy.typing import DTypeLike, NDArray
 
+from tnet.backends.windows import Pooling, Windows
+
 #: A view of device memory. On every back end it has `shape`, `dtype`, slices of step 1, `mT`, `swapaxes`
 #: and `reshape(shape, copy=False)`; its values are reached only through ops.
 Array: TypeAlias = Any
@@ -55,6 +57,7 @@ class Cursor:
     starts: Array  # int64 (steps * chunks,): the first frame of each chunk, its left context included
     rates: Array  # (steps,)
     rate: Array  # (1,): this step's learning rate
+    key: Array  # int64 (1,): with the step, it decides the random numbers
 
 
 @dataclass(frozen=True)
@@ -78,12 +81,27 @@ class Update:
     clip: Array | None = None
 
 
+@dataclass(frozen=True)
+class Moments:
+    """What batch normalisation keeps for each channel: x is normalised as (x + shift) * scale."""
+
+    mean: Array
+    variance: Array
+    shift: Array
+    scale: Array
+
+
+BATCH_NORM_EPSILON = 1e-5
+
+
 class Ops(ABC):
     """One device at one precision."""
 
     description: str
     dtype: DTypeLike  # of activations, their derivatives and the weights that products read
     master_dtype: DTypeLike  # of parameters, velocities and network outputs
+    slice_bytes: int  # work whose scratch space would be larger is done in slices
+    allocated = 0  # bytes of buffers and constants so far
 
     @abstractmethod
     def zeros(self, shape: tuple[int, ...], dtype: DTypeLike | None = None) -> Array:
@@ -162,8 +180,58 @@ class Ops(ABC):
         """out = y * (dy - sum(y * dy)) in each block."""
 
     @abstractmethod
-    def column_sums(self, x: Array, out: Array, keep: float = 0.0, times: Array | None = None) -> None:
-        """out = keep * out + the sums of the columns of x, or of x * times, added in the type of `out`."""
+    def column_sums(
+        self, x: Array, out: Array, keep: float = 0.0, times: Array | None = None, scale: float = 1.0
+    ) -> None:
+        """out = keep * out + scale * the sums of the columns of x, or of x * times, in the type of `out`."""
+
+    @abstractmethod
+    def row_sums(
+        self, x: Array, out: Array, keep: float = 0.0, times: Array | None = None, scale: float = 1.0
+    ) -> None:
+        """`column_sums` along the other axis."""
+
+    @abstractmethod
+    def unfold(self, x: Array, windows: Windows, out: Array) -> None:
+        """A row of `out` for each window of each row of `x`. The windows span all of z."""
+
+    @abstractmethod
+    def fold(self, patches: Array, windows: Windows, out: Array) -> None:
+        """The adjoint of `unfold`."""
+
+    @abstractmethod
+    def pool(self, x: Array, pooling: Pooling, bias: Array | None, out: Array) -> None:
+        """The maximum or mean of each window. A rectified pooling works on relu(x + bias)."""
+
+    @abstractmethod
+    def pool_gradient(
+        self, x: Array, y: Array, dy: Array, pooling: Pooling, bias: Array | None, out: Array
+    ) -> None:
+        """Every input that equals its window's maximum gets the window's whole derivative."""
+
+    @abstractmethod
+    def mask(self, x: Array, rows: Rows, out: Array) -> None:
+        """out = x, with zeros in the rows that lie outside the corpus."""
+
+    @abstractmethod
+    def batch_moments(
+        self, sums: Array | None, rows: Rows, positions: int, rate: float, moments: Moments
+    ) -> None:
+        """Set the shift and scale from a batch, and move the running mean and variance towards it by `rate`.
+
+        `sums` is float64 (2, channels): of x and of its squares, over `positions` values in each row that
+        lies inside the corpus. Without it, the shift and scale come from the running figures.
+        """
+
+    @abstractmethod
+    def batch_norm_gradient(
+        self, normalized: Array, dy: Array, sums: Array, rows: Rows, scale: Array, gain: Array, out: Array
+    ) -> None:
+        """The derivative through the batch's own moments. `sums` are of dy and of dy * normalized."""
+
+    @abstractmethod
+    def dropout(self, x: Array, cursor: Cursor, salt: int, rate: float, out: Array) -> None:
+        """Zero a share `rate` of x and scale the rest up. The cursor and `salt` alone decide which."""
 
     @abstractmethod
     def advance(self, cursor: Cursor) -> None:
@@ -236,3 +304,12 @@ def check_product(a: Array, b: Array, out: Array) -> None:
     stack, (rows, columns), inner = out.shape[:-2], out.shape[-2:], a.shape[-1]
     if a.shape != (*stack, rows, inner) or b.shape != (*stack, inner, columns):
         raise ValueError(f"cannot multiply {a.shape} by {b.shape} into {out.shape}")
+
+
+def check_sums(x: Array, out: Array, times: Array | None, kept_axis: int) -> None:
+    alike = times is None or (times.shape, times.dtype) == (x.shape, x.dtype)
+    if not alike or len(x.shape) != 2 or out.shape != (x.shape[kept_axis],):
+        factors = (
+            f"{x.shape}" if times is None else f"{x.shape} of {x.dtype} times {times.shape} of {times.dtype}"
+        )
+        raise ValueError(f"cannot sum the {('rows', 'columns')[kept_axis]} of {factors} into {out.shape}")

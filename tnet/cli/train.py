@@ -9,7 +9,7 @@ from tnet.cli.common import execute, new_parser
 from tnet.cli.summaries import layer_table
 from tnet.training.assembly import assemble
 from tnet.training.recipe import load_recipe
-from tnet.training.trainer import run_recipe
+from tnet.training.trainer import Trainer, run_recipe
 
 
 def run(arguments: Namespace) -> None:
@@ -23,6 +23,12 @@ def run(arguments: Namespace) -> None:
     for title, part in (("training", assembly.train), ("validation", assembly.valid)):
         if part:
             print(f"{title}: {len(part[0].names):,} utterances, {len(part[0].features):,} frames")
+    before = ops.allocated
+    plan = Trainer(recipe, assembly, ops).training.plan
+    print("plan (+ joins what is fused):", *plan.describe(), sep="\n  ")
+    print(
+        f"memory on {ops.description}: {(ops.allocated - before) / 1e6:,.1f} MB for data, weights and buffers"
+    )
     print("the recipe, the network and the data fit together")
 
 

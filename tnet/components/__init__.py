@@ -1,5 +1,3 @@
 """Layers, one family a file. Importing a family registers its types."""
 
-from tnet.components import activations, linear, normalize, softmax, splice
-
-__all__ = ["activations", "linear", "normalize", "softmax", "splice"]
+from tnet.components import activations, batch_norm, dropout, images, linear, normalize, softmax, splice  # noqa: F401

@@ -8,6 +8,7 @@ from tnet.components.base import Component, Step, component
 
 class Activation(Component):
     function: ClassVar[Function]
+    keeps_shape = True
 
     def forward(self, step: Step, x: Array, y: Array) -> None:
         step.ops.activate(self.function, x, None, y)

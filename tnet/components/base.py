@@ -1,14 +1,15 @@
 """What a component is, and the registry of their types."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib.metadata import entry_points
 from typing import Any, ClassVar, TypeVar, dataclass_transform
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tnet.backends.ops import Array, Ops, Rows
+from tnet.backends.ops import Array, Cursor, Ops, Rows
+from tnet.backends.windows import Triple
 from tnet.errors import TnetError, suggest
 from tnet.options import MAX_WIDTH, NonNegative, OptionError, options, validate
 
@@ -42,6 +43,11 @@ class Step:
     ops: Ops
     rows: Rows  # of the component's input
     buffers: Mapping[Parameter, Buffers]
+    cursor: Cursor
+    training: bool
+    position: int  # of the component in the plan
+    #: Buffers that the component's forward pass leaves for its backward pass.
+    saved: dict[str, Any] = field(default_factory=dict)
 
     def __getitem__(self, parameter: Parameter) -> Buffers:
         return self.buffers[parameter]
@@ -54,9 +60,13 @@ class Component:
     kind: ClassVar[str]
     name: str | None = None
 
-    def connect(self, input_width: int) -> None:
+    #: Whether a row that was seen as x by y by z still is after this layer.
+    keeps_shape: ClassVar[bool] = False
+
+    def connect(self, input_width: int, shape: Triple | None = None) -> None:
         self.parameters: dict[str, Parameter] = {}
-        self.input_width = input_width
+        self.input_width, self.given_shape = input_width, shape
+        self.output_shape = shape if self.keeps_shape else None
         self.output_width = self.build(input_width)
         if not 1 <= self.output_width <= MAX_WIDTH:
             raise TnetError(f"{self.kind} would give {self.output_width} values; the limit is {MAX_WIDTH}")
@@ -81,6 +91,10 @@ class Component:
     @property
     def rate_factor(self) -> float:
         return 0.0
+
+    def is_identity(self, training: bool) -> bool:
+        """Whether a plan may leave this layer out."""
+        return False
 
     def forward(self, step: Step, x: Array, y: Array) -> None:
         raise NotImplementedError
@@ -107,6 +121,24 @@ class Trainable(Component):
     @property
     def rate_factor(self) -> float:
         return self.learning_rate_factor
+
+
+@options
+class Biased(Trainable):
+    """A layer that ends by adding a bias, which the planner may hand to the pass that follows."""
+
+    def add_bias(self, length: int) -> None:
+        """A bias shorter than the row is repeated along it."""
+        self.bias = self.add_parameter("bias", (length,), decay=False)
+        self.bias.accumulates = True
+
+    def multiply(self, step: Step, x: Array, y: Array) -> None:
+        """The forward pass without the bias."""
+        raise NotImplementedError
+
+    def forward(self, step: Step, x: Array, y: Array) -> None:
+        self.multiply(step, x, y)
+        step.ops.activate("identity", y, step[self.bias].value, y)
 
 
 C = TypeVar("C", bound=Component)

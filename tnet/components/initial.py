@@ -25,13 +25,13 @@ class Initial:
         self,
         random: np.random.Generator,
         out: NDArray[np.float32],
-        fans: tuple[int, int],
+        fans: int,
         above: Component | None,
     ) -> None:
         scale = 0.1 if self.scale is None else self.scale
         if self.weights == "auto":
             gain = _GAINS.get(above.kind if above else "", 1.0) if self.scale is None else self.scale
-            scale = gain * (6 / sum(fans)) ** 0.5
+            scale = gain * (6 / fans) ** 0.5
         if self.weights == "normal":
             random.standard_normal(dtype=np.float32, out=out)
             out *= scale

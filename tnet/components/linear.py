@@ -9,38 +9,33 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from tnet.backends.ops import Array
-from tnet.components.base import Component, Step, Trainable, component
+from tnet.components.base import Biased, Component, Step, component
 from tnet.components.initial import Init, Initial
 from tnet.errors import TnetError
 from tnet.options import Width, options
 
 
 @options
-class Affine(Trainable):
-    """A layer whose bias the planner may hand to the pass that follows its product."""
-
+class Affine(Biased):
     init: Init = field(default_factory=Initial)
 
     def add_weights(self, shape: tuple[int, ...], biases: int) -> None:
         self.weights = self.add_parameter("weights", shape)
-        self.bias = self.add_parameter("bias", (biases,), decay=False)
-        self.weights.accumulates = self.bias.accumulates = True
+        self.weights.accumulates = True
+        self.add_bias(biases)
 
     def matrices(self) -> list[NDArray[np.float32]]:
         """Views of the weights, each with a row for every output."""
         return [self.weights.value]
 
+    def fans(self, matrix: NDArray[np.float32]) -> int:
+        """How many inputs an output reads, plus how many outputs an input feeds."""
+        return sum(matrix.shape)
+
     def initialize(self, random: np.random.Generator, above: Component | None) -> None:
         for matrix in self.matrices():
-            self.init.draw_weights(random, matrix, (matrix.shape[1], matrix.shape[0]), above)
+            self.init.draw_weights(random, matrix, self.fans(matrix), above)
         self.init.draw_bias(random, self.bias.value)
-
-    def multiply(self, step: Step, x: Array, y: Array) -> None:
-        raise NotImplementedError
-
-    def forward(self, step: Step, x: Array, y: Array) -> None:
-        self.multiply(step, x, y)
-        step.ops.activate("identity", y, step[self.bias].value, y)
 
     def bias_gradient(self, step: Step, dy: Array) -> None:
         step.ops.column_sums(dy, step[self.bias].gradient, step[self.bias].keep)

@@ -11,6 +11,7 @@ from tnet.components.base import Component, Step, component
 
 class ShiftScale(Component):
     parts: ClassVar[tuple[str, ...]]
+    keeps_shape = True
 
     def build(self, input_width: int) -> int:
         for part in self.parts:

@@ -12,6 +12,8 @@ from tnet.engine.plan import Frames
 from tnet.errors import TnetError
 from tnet.formats.utterances import Utterances
 
+_FAR_OUTSIDE = 1 << 60  # so far that no context reaches back into the corpus
+
 
 def reach_of(offsets: NDArray[np.int64]) -> NDArray[np.int32]:
     """For each frame, how many frames of its utterance lie before and after it."""
@@ -54,17 +56,14 @@ def class_priors(targets: Targets, blocks: Sequence[int]) -> NDArray[np.float64]
     return np.concatenate([part / (part.sum() or 1) for part in parts])
 
 
-def place(ops: Ops, data: Utterances, targets: Targets) -> Frames:
+def place(ops: Ops, data: Utterances, targets: Targets | None) -> Frames:
     """The whole corpus on the device, unspliced."""
-    ids, values, weights = (
-        None if host is None else ops.constant(host)
-        for host in (targets.ids, targets.values, targets.weights)
-    )
-    return Frames(
-        ops.constant(data.features.astype(ops.master_dtype, copy=False)),
-        ops.constant(reach_of(data.offsets)),
-        Targets(ids, values, weights, targets.judge_blocks),
-    )
+    if targets:
+        hosts = (targets.ids, targets.values, targets.weights)
+        ids, values, weights = (None if host is None else ops.constant(host) for host in hosts)
+        targets = Targets(ids, values, weights, targets.judge_blocks)
+    features = ops.constant(data.features.astype(ops.master_dtype, copy=False))
+    return Frames(features, ops.constant(reach_of(data.offsets)), targets)
 
 
 def chunk_starts(
@@ -75,4 +74,4 @@ def chunk_starts(
     starts = np.arange(0, frames, length)
     if random is not None:
         random.shuffle(starts)
-    return np.pad(starts, (0, -len(starts) % chunks), constant_values=frames)
+    return np.pad(starts, (0, -len(starts) % chunks), constant_values=_FAR_OUTSIDE)

@@ -1,12 +1,13 @@
 """Grouping layers into stages that share one pass over memory and one output buffer."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import TypeGuard
 
 from tnet.backends.ops import Array
-from tnet.components.activations import Activation
-from tnet.components.base import Component, Step
-from tnet.components.linear import Affine
+from tnet.components.activations import Activation, Relu
+from tnet.components.base import Biased, Component, Step
+from tnet.components.images import MaxPool
 from tnet.components.normalize import ShiftScale
 from tnet.components.splice import Splice
 
@@ -49,43 +50,73 @@ class Stage:
         self.layer.forward(step, x, y)
 
     def error(self, step: Step, y: Array, dy: Array) -> Array:
-        """The derivative at the output of `layer`, given that at the stage's output. It may reuse `dy`."""
+        """The derivative that `backward` and the layer's gradients start from. It may reuse `dy`."""
         return dy
 
+    def backward(self, step: Step, x: Array, y: Array, error: Array, dx: Array) -> None:
+        self.layer.backward(step, x, y, error, dx)
 
-class ActivatedProduct(Stage):
-    def __init__(self, affine: Affine, activation: Activation) -> None:
-        super().__init__(affine, activation)
-        self._affine, self._function = affine, activation.function
+
+class BareProduct(Stage):
+    """A layer whose bias is added by the next kernel: a rectified pooling, or the cross-entropy."""
+
+    def __init__(self, biased: Biased, *fused: Component) -> None:
+        super().__init__(biased, *fused)
+        self._biased = biased
+
+    def bias(self, step: Step) -> Array:
+        return step[self._biased.bias].value
 
     def forward(self, step: Step, x: Array, y: Array) -> None:
-        self._affine.multiply(step, x, y)
-        step.ops.activate(self._function, y, step[self._affine.bias].value, y)
+        self._biased.multiply(step, x, y)
+
+
+class ActivatedProduct(BareProduct):
+    def __init__(self, biased: Biased, activation: Activation) -> None:
+        super().__init__(biased, activation)
+        self._function = activation.function
+
+    def forward(self, step: Step, x: Array, y: Array) -> None:
+        super().forward(step, x, y)
+        step.ops.activate(self._function, y, self.bias(step), y)
 
     def error(self, step: Step, y: Array, dy: Array) -> Array:
         step.ops.activation_gradient(self._function, y, dy, dy)
         return dy
 
 
-class Logits(Stage):
-    """The last product, whose bias the cross-entropy kernel adds."""
+class RectifiedPool(Stage):
+    def __init__(self, relu: Relu, pool: MaxPool, below: BareProduct | None) -> None:
+        super().__init__(relu, pool)
+        self._pooling, self._below = replace(pool.pooling, rectified=True), below
 
-    def __init__(self, affine: Affine) -> None:
-        super().__init__(affine)
-        self.affine = affine
+    def _bias(self, step: Step) -> Array | None:
+        return self._below and self._below.bias(step)
 
     def forward(self, step: Step, x: Array, y: Array) -> None:
-        self.affine.multiply(step, x, y)
+        step.ops.pool(x, self._pooling, self._bias(step), y)
+
+    def backward(self, step: Step, x: Array, y: Array, error: Array, dx: Array) -> None:
+        step.ops.pool_gradient(x, y, error, self._pooling, self._bias(step), dx)
+
+
+def leaves_bias(stage: Stage | None) -> TypeGuard[BareProduct]:
+    return type(stage) is BareProduct
 
 
 def fuse(layers: Sequence[Component], feeds_cross_entropy: bool) -> list[Stage]:
     stages: list[Stage] = []
     while layers:
         match layers:
-            case [Affine() as affine, Activation() as activation, *_]:
-                stages.append(ActivatedProduct(affine, activation))
-            case [Affine() as affine] if feeds_cross_entropy:
-                stages.append(Logits(affine))
+            case [Biased() as biased, Relu(), MaxPool(), *_]:
+                stages.append(BareProduct(biased))
+            case [Relu() as relu, MaxPool() as pool, *_]:
+                below = stages[-1] if stages else None
+                stages.append(RectifiedPool(relu, pool, below if leaves_bias(below) else None))
+            case [Biased() as biased, Activation() as activation, *_]:
+                stages.append(ActivatedProduct(biased, activation))
+            case [Biased() as biased] if feeds_cross_entropy:
+                stages.append(BareProduct(biased))
             case _:
                 stages.append(Stage(layers[0]))
         layers = layers[len(stages[-1].layers) :]

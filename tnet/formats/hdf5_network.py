@@ -45,12 +45,13 @@ def read(path: Path) -> Network:
                 "this HDF5 file is not a tnet network; is it an archive, given in the wrong place?"
             )
         hdf5.check_version(file, hdf5.NETWORK)
-        groups, layers = hdf5.member(file, "layers", h5py.Group) or {}, []
+        groups = hdf5.member(file, "layers", h5py.Group) or {}
+        layers: list[Component] = []
         for index in range(int(file.attrs["layers"])):
             with located(f"layers/{index}"):
                 if str(index) not in groups:
                     raise TnetError("the layer is missing; use an intact copy of the file")
-                layers.append(_read_layer(hdf5.member(groups, str(index), h5py.Group)))
+                layers.append(_read_layer(hdf5.member(groups, str(index), h5py.Group), layers))
         network = Network(layers)
         network.check_finite()
         classes, priors = (_per_output(file, name, network.output_width) for name in ("classes", "priors"))
@@ -66,9 +67,9 @@ def _per_output(file: h5py.File, name: str, outputs: int) -> h5py.Dataset | None
     return dataset
 
 
-def _read_layer(group: h5py.Group) -> Component:
+def _read_layer(group: h5py.Group, below: list[Component]) -> Component:
     layer = create(hdf5.text_attribute(group, "type"), json.loads(hdf5.text_attribute(group, "options")))
-    layer.connect(int(group.attrs["input_width"]))
+    layer.connect(int(group.attrs["input_width"]), below[-1].output_shape if below else None)
     for name, parameter in layer.parameters.items():
         dataset = hdf5.member(group, name)
         if dataset is None or dataset.shape != parameter.value.shape:

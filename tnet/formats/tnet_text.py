@@ -12,6 +12,7 @@ from tnet.components.normalize import ShiftScale
 from tnet.components.softmax import BlockSoftmax
 from tnet.components.splice import Splice
 from tnet.errors import TnetError, located, suggest
+from tnet.formats import tnet_new_layers
 from tnet.formats.files import replacing
 from tnet.formats.tnet_tokens import Tokens, write_matrix, write_vector
 from tnet.network import Network
@@ -28,7 +29,7 @@ _KINDS = {
     "<expand>": "splice",
     "<bias>": "shift",
     "<window>": "scale",
-}
+} | {f"<{kind.replace('_', '')}>": kind for kind in tnet_new_layers.OPTIONS}
 _TAGS = {kind: tag for tag, kind in _KINDS.items()}
 
 Payload = tuple[dict[str, Any], dict[str, NDArray[np.float32]]]
@@ -38,11 +39,11 @@ def read(path: Path) -> Network:
     tokens = Tokens(path)
     layers: list[Component] = []
     while tokens.peek() not in ("", "<endblock>"):
-        layer = _read_layer(tokens, layers[-1].output_width if layers else None)
+        layer = _read_layer(tokens, layers[-1] if layers else None)
         if layer.kind == "scale" and layers and layers[-1].kind == "shift":
             parameters = layers.pop().parameters | layer.parameters
             layer = _assemble(
-                "normalize", layer.input_width, ({}, {k: p.value for k, p in parameters.items()})
+                "normalize", layer.input_width, ({}, {k: p.value for k, p in parameters.items()}), layer
             )
         layers.append(layer)
     if tokens.peek() and tokens.word("the end") and tokens.peek():
@@ -51,7 +52,7 @@ def read(path: Path) -> Network:
         return Network(layers)
 
 
-def _read_layer(tokens: Tokens, given: int | None) -> Component:
+def _read_layer(tokens: Tokens, below: Component | None) -> Component:
     tag = tokens.word("a tag")
     if not tag.startswith("<"):
         raise tokens.unexpected("a tag such as <biasedlinearity>", tag)
@@ -59,16 +60,19 @@ def _read_layer(tokens: Tokens, given: int | None) -> Component:
         raise tokens.error(f"unknown tag {tag!r}; {suggest(tag, _KINDS)}")
     start = tokens.mark
     outputs, inputs = tokens.count("the number of outputs"), tokens.count("the number of inputs")
-    if given not in (None, inputs):
+    if below and below.output_width != inputs:
         raise tokens.error(
-            f"{tag} takes {inputs} values but the layer before it gives {given}; "
+            f"{tag} takes {inputs} values but the layer before it gives {below.output_width}; "
             "make the widths meet (a header gives the outputs first)"
         )
-    payload = _read_payload(tokens, _KINDS[tag], outputs, inputs)
-    try:
-        layer = _assemble(_KINDS[tag], inputs, payload)
-    except TnetError as error:
-        raise tokens.error(f"{tag}: {error}", start) from None
+    if _KINDS[tag] in tnet_new_layers.OPTIONS:
+        layer = tnet_new_layers.read_layer(tokens, _KINDS[tag], inputs, below)
+    else:
+        payload = _read_payload(tokens, _KINDS[tag], outputs, inputs)
+        try:
+            layer = _assemble(_KINDS[tag], inputs, payload, below)
+        except TnetError as error:
+            raise tokens.error(f"{tag}: {error}", start) from None
     if layer.output_width != outputs:
         raise tokens.error(
             f"{tag} gives {layer.output_width} values, not {outputs}; correct its header", start
@@ -108,9 +112,9 @@ def _read_payload(tokens: Tokens, kind: str, outputs: int, inputs: int) -> Paylo
     return {}, {}
 
 
-def _assemble(kind: str, inputs: int, payload: Payload) -> Component:
+def _assemble(kind: str, inputs: int, payload: Payload, below: Component | None) -> Component:
     layer = create(kind, payload[0])
-    layer.connect(inputs)
+    layer.connect(inputs, below.output_shape if below else None)
     for name, parameter in layer.parameters.items():
         parameter.value = payload[1][name].reshape(parameter.value.shape)
     return layer
@@ -136,6 +140,9 @@ def _write_layer(file: TextIO, layer: Component) -> None:
             write_vector(file, parameter.value)
         return
     file.write(f"{_TAGS[layer.kind]} {sizes}\n")
+    if layer.kind in tnet_new_layers.OPTIONS:
+        tnet_new_layers.write_payload(file, layer)
+        return
     match layer:
         case SharedLinear():
             file.write(f"{layer.instances}\n")

@@ -8,20 +8,20 @@ import numpy as np
 
 from tnet.backends.ops import Targets
 from tnet.components.base import Component, Trainable
-from tnet.components.linear import DiscreteLinear, Linear
+from tnet.components.linear import Affine, DiscreteLinear, Linear
 from tnet.components.softmax import BlockSoftmax
 from tnet.corpus import labelled
 from tnet.corpus.frames import class_priors, host_targets
 from tnet.corpus.split import hold_out
 from tnet.engine.plan import Objective
-from tnet.errors import TnetError
+from tnet.errors import TnetError, located
 from tnet.formats.networks import FORMATS, read_network
 from tnet.formats.utterances import Utterances
-from tnet.network import Network
+from tnet.network import Network, names_of
 from tnet.training.recipe import FileLayers, Recipe
 
 # Each use of chance has a stream of its own, so that a change in one leaves the others alone.
-INITIAL, SPLIT, SHUFFLE = range(3)
+INITIAL, SPLIT, SHUFFLE, NOISE = range(4)
 
 
 @dataclass(frozen=True)
@@ -90,7 +90,7 @@ def _read(recipe: Recipe, key: str, paths: Sequence[Path] | float) -> list[Utter
 
 def _default_units(entries: Sequence[Component | FileLayers], outputs: int) -> None:
     """The last layer with weights takes its width from the softmax blocks, or else from the data."""
-    last = next((entry for entry in reversed(entries) if isinstance(entry, Trainable | FileLayers)), None)
+    last = next((entry for entry in reversed(entries) if isinstance(entry, Affine | FileLayers)), None)
     if isinstance(last, Linear) or (isinstance(last, DiscreteLinear) and last.blocks):
         last.units = last.units or (
             sum(entries[-1].sizes) if isinstance(entries[-1], BlockSoftmax) else outputs
@@ -108,7 +108,8 @@ def _build(recipe: Recipe, data: Utterances, outputs: int) -> Network:
                 loaded = _load(entry, width, "the layer before it gives" if layers else f"{data.source} has")
                 layers, classes = layers + loaded.layers, loaded.classes
             else:
-                entry.connect(width)
+                with located(f"layer '{names_of([*layers, entry])[-1]}'"):
+                    entry.connect(width, layers[-1].output_shape if layers else None)
                 layers, classes = [*layers, entry], None
             given = [layer.name for layer in layers if layer.name]
             if len(set(given)) < len(given):
@@ -117,9 +118,9 @@ def _build(recipe: Recipe, data: Utterances, outputs: int) -> Network:
         with recipe.document.at("network"):
             raise TnetError("no layer learns; add one with weights, or raise a learning_rate_factor above 0")
     random = np.random.default_rng([recipe.settings.seed, INITIAL])
-    for layer, above in zip(layers, [*layers[1:], None], strict=True):
+    for index, layer in enumerate(layers):
         if layer in recipe.entries:
-            layer.initialize(random, above)
+            layer.initialize(random, layers[index + 1] if index + 1 < len(layers) else None)
     return Network(layers, classes)
 
 

@@ -44,6 +44,8 @@ class Pass:
         objective: Objective,
         shape: tuple[int, int] | None = None,
         sgd: Sgd | None = None,
+        *,
+        fused: bool = True,
     ) -> None:
         self._ops, self._frames = weights.ops, frames.features.shape[0]
         self._shape = shape or (1, window_for(self._frames))
@@ -52,16 +54,29 @@ class Pass:
         self._classifies = objective == "xent" or (
             frames.targets is not None and frames.targets.ids is not None
         )
-        self.plan = Plan(network, weights, frames, self._shape, self.steps, objective)
+        self.plan = Plan(
+            network,
+            weights,
+            frames,
+            self._shape,
+            self.steps,
+            objective,
+            training=sgd is not None,
+            fused=fused,
+        )
         self._totals = self._ops.zeros((self._batch, len(Total)), np.float64)
         self.step = self._ops.record(lambda: self.plan.score(self._totals, sgd))
         self._burst = 1
 
     def run(
-        self, title: str, rates: NDArray[np.float64] | None = None, random: np.random.Generator | None = None
+        self,
+        title: str,
+        rates: NDArray[np.float64] | None = None,
+        random: np.random.Generator | None = None,
+        key: int = 0,
     ) -> Score:
-        """The pass ends early if the loss stops being finite."""
-        self.plan.rewind(chunk_starts(self._frames, self._shape, random), rates)
+        """`random` shuffles and `key` seeds dropout. The pass ends early if the loss stops being finite."""
+        self.plan.rewind(chunk_starts(self._frames, self._shape, random), rates, key)
         self._ops.write(np.zeros(self._totals.shape), self._totals)
         done, score = 0, Score(0, None, 0)
         hidden = None if log.isEnabledFor(logging.INFO) else True  # None: shown only on a terminal

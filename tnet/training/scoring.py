@@ -25,4 +25,5 @@ def score_archive(ops: Ops, network: Network, path: Path) -> Score:
     labelled.check_classes(data, network.classes, "the network")
     labelled.check_targets(data, blocks, objective == "xent")
     frames = place(ops, data, host_targets(data, blocks))
+    network = network.for_inference()
     return Pass(network, Weights(ops, network), frames, objective).run("scoring")

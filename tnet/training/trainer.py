@@ -15,7 +15,7 @@ from tnet.engine.sgd import Rule, Sgd
 from tnet.engine.weights import Weights
 from tnet.errors import TnetError
 from tnet.network import Network
-from tnet.training.assembly import SHUFFLE, Assembly, assemble
+from tnet.training.assembly import NOISE, SHUFFLE, Assembly, assemble
 from tnet.training.folder import RunFolder
 from tnet.training.passes import Pass, Score, output_statistics
 from tnet.training.recipe import Recipe, SgdOptions
@@ -45,10 +45,8 @@ class Trainer:
         self._settings = settings = recipe.settings
         options = settings.sgd
         self._weights = weights = Weights(ops, network)
-        frames = place(ops, *assembly.train)
-        for layer in recipe.entries:
-            if isinstance(layer, Normalize):
-                estimate_normalization(layer, network, weights, frames)
+        self._frames = frames = place(ops, *assembly.train)
+        self._to_estimate = [layer for layer in recipe.entries if isinstance(layer, Normalize)]
         divisor = options.batch_size if options.gradient == "mean" else 1
         self._sgd = Sgd(
             network, weights, Rule(divisor, options.momentum, options.weight_decay, options.clip_norm)
@@ -67,6 +65,8 @@ class Trainer:
         return 100 * (score.accuracy or 0) if self._settings.schedule.score == "accuracy" else score.loss
 
     def run(self, folder: RunFolder) -> None:
+        for layer in self._to_estimate:
+            estimate_normalization(layer, self.network, self._weights, self._frames)
         schedule = self._schedule
         if self._judge and schedule.can_reject:
             if not self._has_valid:
@@ -87,7 +87,8 @@ class Trainer:
         schedule, settings = self._schedule, self._settings
         epoch, rate, start = schedule.epoch, schedule.rate, time.perf_counter()
         random = np.random.default_rng([settings.seed, SHUFFLE, epoch]) if settings.sgd.shuffle else None
-        train = self.training.run(f"epoch {epoch}", schedule.step_rates(self.training.steps), random)
+        key = int(np.random.default_rng([settings.seed, NOISE, epoch]).integers(1 << 32))
+        train = self.training.run(f"epoch {epoch}", schedule.step_rates(self.training.steps), random, key)
         seconds = time.perf_counter() - start
         judged = self._judge.run("validation") if self._judge and math.isfinite(train.loss) else None
         if not math.isfinite((judged or train).loss):

@@ -18,7 +18,7 @@ def advance(cursor: Cursor) -> None:
 def _clamped(frames: Matrix, reach: Matrix, offsets: Sequence[int]) -> NDArray[Any]:
     """For each frame, the offsets cut short at the ends of its utterance."""
     room = reach[frames]
-    return np.minimum(np.maximum(offsets, -room[..., :1]), room[..., 1:])
+    return np.asarray(np.minimum(np.maximum(offsets, -room[..., :1]), room[..., 1:]))
 
 
 def gather(
@@ -66,3 +66,8 @@ def splice_gradient(dy: Matrix, rows: Rows, offsets: Sequence[int], out: Matrix)
         repeated = np.bincount(targets)[targets] > 1
         out[targets[~repeated]] += parts[~repeated, index]
         np.add.at(out, targets[repeated], parts[repeated, index])
+
+
+def mask(x: Matrix, rows: Rows, out: Matrix) -> None:
+    out[...] = x
+    out[rows.frames.ravel() < 0] = 0

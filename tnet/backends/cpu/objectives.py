@@ -4,33 +4,66 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tnet.backends.cpu.elementwise import Matrix, blocks, shift_scale
+from tnet.backends.cpu.elementwise import Matrix, blocks, shift_scale, slices
 from tnet.backends.ops import Rows, Targets, Total
 
 
-def _spell_out(rows: Rows, targets: Targets, dense: Matrix) -> Matrix:
-    """Write the batch's targets into `dense`, and return each row's weight: 0 if it has no target."""
+def row_weights(rows: Rows, targets: Targets) -> Matrix:
+    """0 for a row that lies outside the corpus or has no target."""
     frames = rows.frames.ravel()
-    weights: Matrix = (frames >= 0).astype(dense.dtype)
+    weights: Matrix = (frames >= 0).astype(np.float32)
     if targets.weights is not None:
         weights *= targets.weights[frames]
-    values = 1 if targets.values is None else targets.values[frames]
-    if targets.ids is None:
-        dense[...] = values
-        return weights
-    ids = targets.ids[frames]
-    dense[...] = 0
-    np.add.at(dense, (np.arange(len(ids))[:, None], ids), np.where(ids >= 0, values, 0).astype(dense.dtype))
-    weights *= (ids >= 0).any(axis=1)
+    if targets.ids is not None:
+        weights *= (targets.ids[frames] >= 0).any(axis=1)
     return weights
 
 
-def _add(totals: Matrix, weights: Matrix, loss: Matrix, correct: Matrix, judged: Matrix | int) -> None:
+def _spell_out(rows: Rows, targets: Targets, dense: Matrix) -> Matrix:
+    """Write the batch's targets into `dense`, and return the rows' weights."""
+    frames = rows.frames.ravel()
+    values = 1 if targets.values is None else targets.values[frames]
+    if targets.ids is None:
+        dense[...] = values
+    else:
+        ids, dense[...] = targets.ids[frames], 0
+        np.add.at(
+            dense, (np.arange(len(ids))[:, None], ids), np.where(ids >= 0, values, 0).astype(dense.dtype)
+        )
+    return row_weights(rows, targets)
+
+
+def add_totals(totals: Matrix, weights: Matrix, loss: Matrix, correct: Matrix, judged: Matrix | int) -> None:
     totals[:, Total.LOSS] += np.where(weights > 0, weights * loss, 0)
     totals[:, Total.WEIGHT] += weights
     totals[:, Total.CORRECT] += weights * correct
     totals[:, Total.JUDGED] += weights * judged
     totals[:, Total.FRAMES] += weights > 0
+
+
+def label_cross_entropy(
+    logits: Matrix, bias: Matrix | None, rows: Rows, targets: Targets, totals: Matrix, gradient: Matrix | None
+) -> None:
+    """The usual case, one label and one softmax, without spelling the targets out."""
+    assert targets.ids is not None
+    each, labels, weights = (
+        np.arange(len(logits)),
+        targets.ids[rows.frames.ravel(), 0],
+        row_weights(rows, targets),
+    )
+    loss, correct = np.zeros((2, len(logits)))
+    for z, at in slices(logits, each):
+        shift_scale(z, bias, None, z)
+        guess, local = z.argmax(axis=1), each[: len(z)]
+        z -= z[local, guess][:, None]
+        loss[at], correct[at] = -z[local, labels[at]], guess == labels[at]
+        partition = np.exp(z, out=z).sum(axis=1)
+        loss[at] += np.log(partition)
+        if gradient is not None:
+            np.multiply(z, (weights[at] / partition)[:, None], out=gradient[at[0] : at[-1] + 1])
+    if gradient is not None:
+        gradient[each, labels] -= weights
+    add_totals(totals, weights, loss, correct, 1)
 
 
 def cross_entropy(
@@ -66,9 +99,9 @@ def cross_entropy(
             np.multiply(z, weights[:, None], out=gradient[:, block])
     weights *= judged > 0
     if targets.judge_blocks:
-        _add(totals, weights, loss, correct, judged)
+        add_totals(totals, weights, loss, correct, judged)
     else:
-        _add(totals, weights, loss, overall_guess == wanted, 1)
+        add_totals(totals, weights, loss, overall_guess == wanted, 1)
 
 
 def squared_error(
@@ -77,6 +110,6 @@ def squared_error(
     weights = _spell_out(rows, targets, dense)
     correct = y.argmax(axis=1) == dense.argmax(axis=1)
     error = np.subtract(y, dense, out=dense)
-    _add(totals, weights, np.einsum("ij,ij->i", error, error), correct, 1)
+    add_totals(totals, weights, np.einsum("ij,ij->i", error, error), correct, 1)
     if gradient is not None:
         np.multiply(error, weights[:, None], out=gradient)

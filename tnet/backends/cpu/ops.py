@@ -2,25 +2,39 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from functools import partial
-from typing import Any
+from functools import partial, wraps
+from typing import Any, Concatenate, ParamSpec
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from tnet.backends.cpu import blas, elementwise, frames, objectives
+from tnet.backends.cpu import blas, elementwise, frames, images, noise, objectives, sums, update
 from tnet.backends.cpu.elementwise import Matrix
-from tnet.backends.ops import Cursor, Function, Ops, Program, Rows, Targets, Update, check_product
+from tnet.backends.ops import Ops, Program, Rows, Targets, check_product, check_sums
+
+P = ParamSpec("P")
+
+
+def _recorded(function: Callable[P, None]) -> Callable[Concatenate["CpuOps", P], None]:
+    """An op that needs no preparation."""
+
+    @wraps(function)
+    def op(self: "CpuOps", /, *arguments: P.args, **named: P.kwargs) -> None:
+        self._calls.append(partial(function, *arguments, **named))
+
+    return op
 
 
 class CpuOps(Ops):
     description = "cpu (fp32)"
     dtype = master_dtype = np.float32
+    slice_bytes = 16 << 20
 
     def zeros(self, shape: tuple[int, ...], dtype: DTypeLike | None = None) -> Matrix:
-        return np.zeros(shape, self.dtype if dtype is None else dtype)
+        return self.constant(np.zeros(shape, self.dtype if dtype is None else dtype))
 
     def constant(self, host: NDArray[Any]) -> Matrix:
+        self.allocated += host.nbytes
         return np.ascontiguousarray(host)
 
     def write(self, values: Any, out: Matrix) -> None:
@@ -49,8 +63,26 @@ class CpuOps(Ops):
     def aside(self) -> AbstractContextManager[None]:
         return nullcontext()
 
-    def copy(self, x: Matrix, out: Matrix) -> None:
-        self._add(lambda: np.copyto(out, x.reshape(out.shape)))
+    copy = _recorded(elementwise.copy)
+    activate = _recorded(elementwise.activate)
+    activation_gradient = _recorded(elementwise.activation_gradient)
+    shift_scale = _recorded(elementwise.shift_scale)
+    softmax = _recorded(elementwise.softmax)
+    softmax_gradient = _recorded(elementwise.softmax_gradient)
+    advance = _recorded(frames.advance)
+    gather = _recorded(frames.gather)
+    splice = _recorded(frames.splice)
+    splice_gradient = _recorded(frames.splice_gradient)
+    mask = _recorded(frames.mask)
+    unfold = _recorded(images.unfold)
+    fold = _recorded(images.fold)
+    pool = _recorded(images.pool)
+    pool_gradient = _recorded(images.pool_gradient)
+    batch_moments = _recorded(sums.batch_moments)
+    batch_norm_gradient = _recorded(sums.batch_norm_gradient)
+    dropout = _recorded(noise.dropout)
+    clip_factor = _recorded(update.clip_factor)
+    update = _recorded(update.update)
 
     def matmul(self, a: Matrix, b: Matrix, out: Matrix, keep: float = 0.0) -> None:
         check_product(a, b, out)
@@ -63,44 +95,17 @@ class CpuOps(Ops):
         for a, b, out in products:
             self.matmul(a, b, out, keep)
 
-    def activate(self, function: Function, x: Matrix, bias: Matrix | None, out: Matrix) -> None:
-        self._add(elementwise.activate, function, x, bias, out)
-
-    def activation_gradient(self, function: Function, y: Matrix, dy: Matrix, out: Matrix) -> None:
-        self._add(elementwise.activation_gradient, function, y, dy, out)
-
-    def shift_scale(self, x: Matrix, shift: Matrix | None, scale: Matrix | None, out: Matrix) -> None:
-        self._add(elementwise.shift_scale, x, shift, scale, out)
-
-    def softmax(self, x: Matrix, sizes: Sequence[int], out: Matrix, log: bool = False) -> None:
-        self._add(elementwise.softmax, x, sizes, out, log)
-
-    def softmax_gradient(self, y: Matrix, dy: Matrix, sizes: Sequence[int], out: Matrix) -> None:
-        self._add(elementwise.softmax_gradient, y, dy, sizes, out)
-
-    def column_sums(self, x: Matrix, out: Matrix, keep: float = 0.0, times: Matrix | None = None) -> None:
-        self._add(elementwise.column_sums, x, out, keep, times)
-
-    def advance(self, cursor: Cursor) -> None:
-        self._add(frames.advance, cursor)
-
-    def gather(
-        self,
-        features: Matrix,
-        cursor: Cursor,
-        rows: Rows,
-        offsets: Sequence[int],
-        shift: Matrix | None,
-        scale: Matrix | None,
-        out: Matrix,
+    def column_sums(
+        self, x: Matrix, out: Matrix, keep: float = 0.0, times: Matrix | None = None, scale: float = 1.0
     ) -> None:
-        self._add(frames.gather, features, cursor, rows, np.array(offsets), shift, scale, out)
+        check_sums(x, out, times, kept_axis=1)
+        self._add(sums.column_sums, x, out, keep, times, scale)
 
-    def splice(self, x: Matrix, rows: Rows, offsets: Sequence[int], out: Matrix) -> None:
-        self._add(frames.splice, x, rows, offsets, out)
-
-    def splice_gradient(self, dy: Matrix, rows: Rows, offsets: Sequence[int], out: Matrix) -> None:
-        self._add(frames.splice_gradient, dy, rows, offsets, out)
+    def row_sums(
+        self, x: Matrix, out: Matrix, keep: float = 0.0, times: Matrix | None = None, scale: float = 1.0
+    ) -> None:
+        check_sums(x, out, times, kept_axis=0)
+        self._add(sums.column_sums, x.T, out, keep, None if times is None else times.T, scale)
 
     def cross_entropy(
         self,
@@ -112,19 +117,13 @@ class CpuOps(Ops):
         totals: Matrix,
         gradient: Matrix | None,
     ) -> None:
-        dense = self.zeros(logits.shape)
-        self._add(objectives.cross_entropy, logits, bias, sizes, rows, targets, totals, gradient, dense)
+        if targets.values is None and targets.ids is not None and targets.ids.shape[1] == len(sizes) == 1:
+            self._add(objectives.label_cross_entropy, logits, bias, rows, targets, totals, gradient)
+        else:
+            dense = self.zeros(logits.shape)
+            self._add(objectives.cross_entropy, logits, bias, sizes, rows, targets, totals, gradient, dense)
 
     def squared_error(
         self, y: Matrix, rows: Rows, targets: Targets, totals: Matrix, gradient: Matrix | None
     ) -> None:
         self._add(objectives.squared_error, y, rows, targets, totals, gradient, self.zeros(y.shape))
-
-    def clip_factor(self, gradients: Sequence[Matrix], limit: float, out: Matrix) -> None:
-        self._add(elementwise.clip_factor, gradients, limit, out)
-
-    def update(
-        self, value: Matrix, operand: Matrix, velocity: Matrix, gradient: Matrix | None, rule: Update
-    ) -> None:
-        flat_gradient = None if gradient is None else gradient.ravel()
-        self._add(elementwise.update, value.ravel(), velocity.ravel(), flat_gradient, rule)

@@ -56,7 +56,10 @@ class DeviceArray:
         )
         return replace(self, shape=shape, strides=strides, room=room)
 
-    def __getitem__(self, key: slice | tuple[slice, ...]) -> "DeviceArray":
+    def __getitem__(self, key: int | slice | tuple[slice, ...]) -> "DeviceArray":
+        if isinstance(key, int):
+            offset = self.offset + range(self.shape[0])[key] * self.strides[0]
+            return DeviceArray(self.memory, offset, self.shape[1:], self.strides[1:], self.room[1:])
         offset, shape, room = self.offset, list(self.shape), list(self.room)
         for axis, part in enumerate(key if isinstance(key, tuple) else (key,)):
             start, stop, step = part.indices(shape[axis])

@@ -33,7 +33,7 @@ class Card:
     def __init__(self, cupy: Any, cublas_library: Any, index: int) -> None:
         """CuPy and cuBLAS are handed in so that tests can run this code against host stand-ins."""
         self._cupy, self._device = cupy, cupy.cuda.Device(index)
-        self._modules: dict[tuple[str, str, str], Any] = {}
+        self._modules: dict[tuple[str, ...], Any] = {}
         properties = cupy.cuda.runtime.getDeviceProperties(index)
         self.name = f"cuda:{index}, {properties['name'].decode()}"
         self.has_bfloat16 = properties["major"] >= 8

@@ -18,18 +18,20 @@ _TYPE_NAMES: dict[np.dtype[Any], str] = {
 }
 # Enough to fill any card several times over; kernels stride over what is left.
 _MOST_BLOCKS = 4096
+_FULL_CARD = 1024  # blocks that the largest cards hold at once
+_TERMS_A_THREAD = 16
 THREADS = 256
 
 
-def source(file: str, first: str, second: str) -> str:
-    """A file of `kernels/`, with its element types `A` and `B` chosen.
+def source(file: str, first: str, second: str, constants: str = "") -> str:
+    """A file of `kernels/`, with its element types `A` and `B` chosen, and any declarations that it needs.
 
     Aliases stand in for templates because CuPy's disk cache skips modules that have name expressions.
     """
     common, kernels = (
         (files(__package__) / "kernels" / name).read_text("utf-8") for name in ("common.cuh", f"{file}.cu")
     )
-    return f"{common}\nusing A = {first};\nusing B = {second};\n{kernels}"
+    return f"{common}\nusing A = {first};\nusing B = {second};\n{constants}{kernels}"
 
 
 @dataclass(frozen=True)
@@ -42,13 +44,13 @@ ONE_THREAD = Geometry((1, 1), (1, 1))
 
 
 def _power_of_two(at_least: int, at_most: int) -> int:
-    return min(1 << (at_least - 1).bit_length(), at_most)
+    return min(1 << max(0, at_least - 1).bit_length(), at_most)
 
 
-def over_elements(shape: tuple[int, ...], widest: int = THREADS) -> Geometry:
+def over_elements(shape: tuple[int, ...]) -> Geometry:
     """Threads along the columns, and down the rows where those are narrow."""
     rows, columns = prod(shape[:-1]), shape[-1]
-    width = _power_of_two(columns, widest)
+    width = _power_of_two(columns, THREADS)
     height = THREADS // width
     across = min(-(-columns // width), _MOST_BLOCKS)
     return Geometry((across, min(-(-rows // height), _MOST_BLOCKS // across)), (width, height))
@@ -57,6 +59,24 @@ def over_elements(shape: tuple[int, ...], widest: int = THREADS) -> Geometry:
 def over_rows(rows: int, columns: int) -> Geometry:
     """A block of whole warps for each row."""
     return Geometry((rows, 1), (_power_of_two(max(32, columns // 4), 2 * THREADS), 1))
+
+
+def over_sums(shape: tuple[int, ...], by_rows: bool) -> Geometry:
+    """The grid's x covers the sums, and its y cuts each into slices where there are too few to fill a card.
+
+    A block's threads always lie along the contiguous axis first. They share one sum only as far as each
+    still gets a good run of terms.
+    """
+    count, terms = shape if by_rows else shape[::-1]
+    wanted = _power_of_two(-(-terms // _TERMS_A_THREAD), THREADS)
+    if by_rows:
+        sharing = max(wanted, _power_of_two(terms // 4, 32))
+    else:
+        sharing = min(wanted, THREADS // _power_of_two(count, 32))
+    apart = THREADS // sharing
+    across = min(-(-count // apart), _MOST_BLOCKS)
+    slices = max(1, min(_FULL_CARD // across, terms // (sharing * _TERMS_A_THREAD)))
+    return Geometry((across, slices), (sharing, apart) if by_rows else (apart, sharing))
 
 
 @dataclass(frozen=True)
@@ -73,7 +93,7 @@ def _packed(argument: Argument) -> Any:
     if isinstance(argument, int):
         return np.int64(argument)
     if isinstance(argument, float):
-        return np.float32(argument)
+        return np.float64(argument)
     if isinstance(argument, Stack):
         fields = argument.array.as_stack()
     else:
@@ -83,13 +103,18 @@ def _packed(argument: Argument) -> Any:
 
 
 class Launch:
-    """A kernel call. Whole numbers go as `long long`, others as `float`, None as an absent `Matrix`."""
+    """A kernel call. Whole numbers go as `long long`, others as `double`, None as an absent `Matrix`."""
 
     def __init__(
-        self, kernel: str, types: tuple[DeviceArray, DeviceArray], geometry: Geometry, *arguments: Argument
+        self,
+        kernel: str,
+        types: tuple[DeviceArray, DeviceArray],
+        geometry: Geometry,
+        *arguments: Argument,
+        constants: str = "",
     ) -> None:
         file, self.name = kernel.split(".")
-        self.module = (file, _TYPE_NAMES[types[0].dtype], _TYPE_NAMES[types[1].dtype])
+        self.module = (file, _TYPE_NAMES[types[0].dtype], _TYPE_NAMES[types[1].dtype], constants)
         self.geometry = geometry
         self.packed = tuple(map(_packed, arguments))
         self.buffers: list[object] = list(arguments)  # a graph holds only addresses

@@ -1,149 +1,18 @@
-"""`Ops` on a card: a program is a CUDA graph."""
+"""`Ops` on a card. Ops that are one plain launch are here; the other families are mixed in."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from itertools import accumulate, cycle
-from math import prod
-from typing import Any, get_args
+from collections.abc import Sequence
+from itertools import accumulate
+from typing import get_args
 
-import numpy as np
-from numpy.typing import DTypeLike, NDArray
-
-from tnet.backends.cuda.array import ALIGNMENT, BFLOAT16, DeviceArray, padded
-from tnet.backends.cuda.card import MAIN_LANE, SIDE_LANES, Card, Work
-from tnet.backends.cuda.cublas import is_transposed
-from tnet.backends.cuda.kernel import (
-    ONE_THREAD,
-    THREADS,
-    Argument,
-    Geometry,
-    Launch,
-    Stack,
-    over_elements,
-    over_rows,
-)
-from tnet.backends.ops import (
-    Cursor,
-    Function,
-    Ops,
-    Precision,
-    Program,
-    Rows,
-    Targets,
-    Update,
-    check_product,
-    context_of,
-)
-from tnet.errors import TnetError
-
-_GROUPED_TILE = 64  # as in grouped.cu
-_ROWS_A_THREAD = 64  # beyond this, a column sum is shared among several blocks
+from tnet.backends.cuda.array import DeviceArray
+from tnet.backends.cuda.images import Images
+from tnet.backends.cuda.kernel import ONE_THREAD, Argument, Launch, over_rows
+from tnet.backends.cuda.products import Products
+from tnet.backends.cuda.sums import Sums
+from tnet.backends.ops import Cursor, Function, Rows, Targets, Update, context_of
 
 
-class CudaOps(Ops):
-    master_dtype = np.float32
-
-    def __init__(self, card: Card, precision: Precision) -> None:
-        if precision == "bf16" and not card.has_bfloat16:
-            raise TnetError(f"{card.name} has no bf16 arithmetic; use --precision tf32")
-        self.description = f"{card.name} ({precision})"
-        self.dtype = BFLOAT16 if precision == "bf16" else np.float32
-        self._card, self._tf32 = card, precision == "tf32"
-        self._lane, self._side_lanes = MAIN_LANE, cycle(range(1, 1 + SIDE_LANES))
-        self._try_out()
-
-    def _try_out(self) -> None:
-        """Use the compiler, cuBLAS and a graph once, so that a broken installation shows before any work."""
-        x, y = self.zeros((2, 2)), self.zeros((2, 2))
-        self.write(np.ones((2, 2), np.float32), x)
-        self.record(lambda: self.matmul(x, x, y))()
-        if not (self.read(y) == 2).all():
-            raise RuntimeError("a trial product gave the wrong result")
-
-    def zeros(self, shape: tuple[int, ...], dtype: DTypeLike | None = None) -> DeviceArray:
-        return self._card.zeros(shape, self.dtype if dtype is None else dtype)
-
-    def constant(self, host: NDArray[Any]) -> DeviceArray:
-        return self._card.upload(host, host.dtype)
-
-    def _integers(self, values: Sequence[int] | Sequence[Sequence[int]]) -> DeviceArray:
-        return self.constant(np.array(values, np.int64))
-
-    def write(self, values: Any, out: DeviceArray) -> None:
-        self._card.run(_copy(self._card.upload(values, _host_type(out)), out))
-
-    def read(self, x: DeviceArray, like: Any = None) -> Any:
-        plain = self._card.unpadded(x.shape, _host_type(x))
-        self._card.run(_copy(x, plain))
-        return self._card.download(plain, like)
-
-    def record(self, describe: Callable[[], object]) -> Program:
-        self._recorded: list[tuple[int, Work]] = []
-        describe()
-        program = self._card.capture(self._recorded)
-        del self._recorded
-        return program
-
-    @contextmanager
-    def aside(self) -> Iterator[None]:
-        self._lane = next(self._side_lanes)
-        try:
-            yield
-        finally:
-            self._lane = MAIN_LANE
-
-    def _add(self, work: Work) -> None:
-        self._recorded.append((self._lane, work))
-
-    def _each(self, kernel: str, x: DeviceArray, out: DeviceArray, *arguments: Argument) -> None:
-        """Launch `kernel(x, out, ...)` over the elements of `out`."""
-        self._add(Launch(kernel, (x, out), over_elements(out.shape), x, out, *arguments))
-
-    def copy(self, x: DeviceArray, out: DeviceArray) -> None:
-        self._add(_copy(x, out))
-
-    def matmul(self, a: DeviceArray, b: DeviceArray, out: DeviceArray, keep: float = 0.0) -> None:
-        check_product(a, b, out)
-        # Tensor cores need every axis that is contiguous in some operand to be padded.
-        rows, inner, columns = out.shape[-2], a.shape[-1], padded(out.shape[-1])
-        rows = padded(rows) if is_transposed(a) else rows
-        inner = padded(inner) if is_transposed(b) or not is_transposed(a) else inner
-        left, right = self._aligned(a, (rows, inner)), self._aligned(b, (inner, columns))
-        result = self._aligned(out, (rows, columns), filled=keep != 0)
-        self._add(
-            lambda cublas: cublas.multiply(left, right, result, (rows, inner, columns), keep, self._tf32)
-        )
-        if result is not out:
-            self.copy(result, out)
-
-    def _aligned(self, x: DeviceArray, needed: tuple[int, int], filled: bool = True) -> DeviceArray:
-        """`x` if a product can use it as it lies, else a padded stand-in. Blocks of odd widths need one."""
-        if is_transposed(x):
-            return self._aligned(x.mT, needed[::-1], filled).mT
-        fits = all(room >= length for room, length in zip(x.room[-2:], needed, strict=True))
-        if fits and all(step % ALIGNMENT == 0 for step in (x.offset, *x.strides[:-1])):
-            return x
-        scratch = self.zeros(x.shape, x.dtype)
-        if filled:
-            self.copy(x, scratch)
-        return scratch
-
-    def grouped_matmul(
-        self, products: Sequence[tuple[DeviceArray, DeviceArray, DeviceArray]], keep: float = 0.0
-    ) -> None:
-        tiles = []
-        for a, b, out in products:
-            check_product(a, b, out)
-            tiles += [
-                [*a.as_stack(), *b.as_stack(), *out.as_stack(), row, column]
-                for row in range(0, out.shape[0], _GROUPED_TILE)
-                for column in range(0, out.shape[1], _GROUPED_TILE)
-            ]
-        types, geometry = (products[0][0], products[0][2]), Geometry((len(tiles), 1), (16, 16))
-        launch = Launch("grouped.grouped_matmul", types, geometry, self._integers(tiles), float(keep))
-        launch.buffers += products
-        self._add(launch)
-
+class CudaOps(Products, Sums, Images):
     def activate(
         self, function: Function, x: DeviceArray, bias: DeviceArray | None, out: DeviceArray
     ) -> None:
@@ -171,19 +40,6 @@ class CudaOps(Ops):
     ) -> None:
         geometry = over_rows(y.shape[0], max(sizes))
         self._add(Launch("softmax.softmax_gradient", (y, out), geometry, y, out, dy, self._bounds(sizes)))
-
-    def column_sums(
-        self, x: DeviceArray, out: DeviceArray, keep: float = 0.0, times: DeviceArray | None = None
-    ) -> None:
-        whole = over_elements(x.shape, widest=32)
-        slices = min(whole.grid[1], -(-x.shape[0] // (whole.block[1] * _ROWS_A_THREAD)), THREADS)
-        geometry = Geometry((whole.grid[0], slices), whole.block)
-        if slices == 1:
-            self._add(Launch("sums.column_sums", (x, out), geometry, x, times, out, float(keep)))
-        else:
-            partial = self.zeros((slices, x.shape[1]), out.dtype)
-            self._add(Launch("sums.column_sums", (x, out), geometry, x, times, partial, 0.0))
-            self.column_sums(partial, out, keep)
 
     def advance(self, cursor: Cursor) -> None:
         arguments = (cursor.step, cursor.rates, cursor.rate)
@@ -243,13 +99,13 @@ class CudaOps(Ops):
     ) -> None:
         self._objective("objectives.squared_error", y, gradient, rows, targets, totals)
 
-    def clip_factor(self, gradients: Sequence[DeviceArray], limit: float, out: DeviceArray) -> None:
-        squares = self.zeros((ALIGNMENT,), np.float64)
-        for index, gradient in enumerate(gradients):
-            flat = gradient.storage()
-            tall = flat.reshape((flat.shape[0] // ALIGNMENT, ALIGNMENT))
-            self.column_sums(tall, squares, keep=1 if index else 0, times=tall)
-        self._add(Launch("update.clip_factor", (out, out), ONE_THREAD, squares, out, float(limit)))
+    def mask(self, x: DeviceArray, rows: Rows, out: DeviceArray) -> None:
+        self._each("frames.mask", x, out, rows.frames)
+
+    def dropout(self, x: DeviceArray, cursor: Cursor, salt: int, rate: float, out: DeviceArray) -> None:
+        self._each(
+            "elementwise.dropout", x, out, cursor.key, cursor.step, salt, int(rate * 2**32), 1 / (1 - rate)
+        )
 
     def update(
         self,
@@ -263,13 +119,3 @@ class CudaOps(Ops):
         buffers = (velocity.storage(), None if gradient is None else gradient.storage(), rule.rate, rule.clip)
         numbers = map(float, (rule.step, rule.decay, rule.momentum))
         self._each("update.update", value.storage(), operand.storage(), *buffers, *numbers)
-
-
-def _host_type(x: DeviceArray) -> DTypeLike:
-    return np.float32 if x.dtype == BFLOAT16 else x.dtype
-
-
-def _copy(x: DeviceArray, out: DeviceArray) -> Launch:
-    if prod(x.shape) != prod(out.shape):
-        raise ValueError(f"cannot copy {x.shape} into {out.shape}")
-    return Launch("copy.copy", (x, out), over_elements(out.shape), Stack(x), Stack(out))

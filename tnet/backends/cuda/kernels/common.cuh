@@ -35,7 +35,7 @@ struct Matrix {
   __device__ T& operator[](Index column) const { return (*this)(0, column); }
   // The vector laid end to end along a longer row, or `absent` if there is none.
   __device__ float repeated(Index column, float absent) const {
-    return data ? (*this)[column < columns ? column : column % columns] : absent;
+    return data ? (*this)[column < columns ? column : unsigned(column) % unsigned(columns)] : absent;
   }
 };
 
@@ -89,3 +89,46 @@ __device__ inline float block_sum(float value) {
 }
 
 #define LOWEST (-3.402823466e38f)
+
+// Random numbers are a hash of where and when they are needed; cpu/noise.py has the same one.
+__device__ inline unsigned mix(unsigned word) {
+  word = (word ^ word >> 16) * 0x85ebca6bu;
+  word = (word ^ word >> 13) * 0xc2b2ae35u;
+  return word ^ word >> 16;
+}
+
+__device__ inline unsigned chain(unsigned key, Index word) { return mix(key + unsigned(word) + 0x9e3779b9u); }
+
+__device__ inline unsigned step_key(Matrix<const Index> key, Matrix<const Index> step, Index salt) {
+  return chain(chain(chain(0, key[0]), step[0]), salt);
+}
+
+__device__ inline unsigned random_word(unsigned key, Index row, Index column) {
+  return mix(chain(key, row) ^ mix(column));
+}
+
+// The corpus frame of a batch's row, or -1; `frames` has a row for each chunk.
+__device__ inline Index frame_of(Matrix<const Index> frames, unsigned row) {
+  return frames(row / unsigned(frames.columns), row % unsigned(frames.columns));
+}
+
+// One axis of a convolution or pooling. Being constants, its numbers unroll loops and remove divisions.
+template <int Length, int Size, int Step, int Padding, int Count>
+struct Axis {
+  enum { LENGTH = Length, SIZE = Size, STEP = Step, COUNT = Count };
+
+  // The element at `place` in a window; it lies outside the input if it is padding.
+  __device__ static int element(int window, int place) { return window * Step + place - Padding; }
+  __device__ static bool holds(int element) { return Padding == 0 || (element >= 0 && element < Length); }
+
+  // Calls body(window, place) for each window that covers an element.
+  template <typename Body>
+  __device__ static void covering(int element, Body body) {
+    const unsigned from_edge = element + Padding;
+#pragma unroll 4
+    for (int back = 0; back < (Size + Step - 1) / Step; ++back) {
+      const int window = int(from_edge / Step) - back, place = from_edge % Step + back * Step;
+      if (window >= 0 && window < Count && place < Size) body(window, place);
+    }
+  }
+};

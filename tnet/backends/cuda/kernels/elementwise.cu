@@ -29,3 +29,11 @@ extern "C" __global__ void shift_scale(Matrix<const A> x, Matrix<B> out, Matrix<
     out(row, column) = (x(row, column) + shift.repeated(column, 0.f)) * scale.repeated(column, 1.f);
   });
 }
+
+extern "C" __global__ void dropout(Matrix<const A> x, Matrix<B> out, Matrix<const Index> key, Matrix<const Index> step,
+                                   Index salt, Index threshold, double gain) {
+  const unsigned own_key = step_key(key, step, salt);
+  for_each(out.rows, out.columns, [&](Index row, Index column) {
+    out(row, column) = x(row, column) * (random_word(own_key, row, column) >= threshold ? float(gain) : 0.f);
+  });
+}

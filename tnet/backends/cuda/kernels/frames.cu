@@ -52,3 +52,9 @@ extern "C" __global__ void splice_gradient(Matrix<const A> dy, Matrix<B> out, Ma
     out(row, column) = sum;
   });
 }
+
+extern "C" __global__ void mask(Matrix<const A> x, Matrix<B> out, Matrix<const Index> frames) {
+  for_each(out.rows, out.columns, [&](Index row, Index column) {
+    out(row, column) = frame_of(frames, row) < 0 ? 0.f : float(x(row, column));
+  });
+}

@@ -17,7 +17,7 @@ __device__ inline void load(float (*part)[TILE + 1], Stack<const A> x, Index fir
   }
 }
 
-extern "C" __global__ void grouped_matmul(Matrix<const Index> tiles, float keep) {
+extern "C" __global__ void grouped_matmul(Matrix<const Index> tiles, double keep) {
   __shared__ float left[DEPTH][TILE + 1], right[DEPTH][TILE + 1];
   Tile tile;
   memcpy(&tile, &tiles(blockIdx.x, 0), sizeof(Tile));
@@ -37,6 +37,6 @@ extern "C" __global__ void grouped_matmul(Matrix<const Index> tiles, float keep)
       const Index row = tile.row + threadIdx.y + i * SIDE, column = tile.column + threadIdx.x + j * SIDE;
       if (row >= tile.out.rows || column >= tile.out.columns) continue;
       B& result = tile.out(0, row, column);
-      result = keep == 0.f ? sums[i][j] : keep * result + sums[i][j];
+      result = keep == 0 ? sums[i][j] : float(keep) * result + sums[i][j];
     }
 }

@@ -11,7 +11,7 @@ struct RowTargets {
 
   __device__ RowTargets(Matrix<const Index> frames, Matrix<const int> ids, Matrix<const float> values,
                         Matrix<const float> weights)
-      : ids(ids), values(values), frame(frames(blockIdx.x / frames.columns, blockIdx.x % frames.columns)) {
+      : ids(ids), values(values), frame(frame_of(frames, blockIdx.x)) {
     bool any = frame >= 0 && !ids;
     for (Index entry = 0; frame >= 0 && entry < ids.columns; ++entry) any |= ids(frame, entry) >= 0;
     weight = !any ? 0.f : weights ? weights[frame] : 1.f;

@@ -1,0 +1,72 @@
+"""What each layer computes, straight from its definition and in float64."""
+
+from itertools import pairwise
+
+import numpy as np
+import scipy.linalg
+import scipy.special
+from numpy.lib.stride_tricks import sliding_window_view
+
+from tnet.formats.utterances import offsets_of
+
+
+def windows_of(x, windows):
+    images = np.pad(x.reshape(len(x), *windows.shape), [(each, each) for each in (0, *windows.padding)])
+    return sliding_window_view(images, windows.size, (1, 2, 3))[
+        :, *(slice(None, None, step) for step in windows.step)
+    ]
+
+
+def batch_norm(layer, x, training):
+    gain, bias, mean, variance = (each.value.astype(np.float64) for each in layer.parameters.values())
+    columns = x.reshape(-1, layer.channels)
+    if training and layer.learning_rate_factor:
+        mean, variance = columns.mean(axis=0), columns.var(axis=0)
+    return ((columns - mean) / np.sqrt(variance + 1e-5) * gain + bias).reshape(x.shape)
+
+
+def reference_layer(layer, x):
+    """One layer on one utterance, from its definition."""
+    given = {name: parameter.value.astype(np.float64) for name, parameter in layer.parameters.items()}
+    match layer.kind:
+        case "linear" | "discrete_linear":
+            return x @ scipy.linalg.block_diag(*layer.matrices()).T + given["bias"]
+        case "shared_linear":
+            return x @ np.kron(np.eye(layer.instances), given["weights"]).T + np.tile(
+                given["bias"], layer.instances
+            )
+        case "softmax" | "block_softmax":
+            parts = np.split(x, np.cumsum(layer.blocks)[:-1], axis=1)
+            return np.hstack([scipy.special.softmax(part, axis=1) for part in parts])
+        case "splice":
+            return np.hstack(
+                [x[np.clip(np.arange(len(x)) + offset, 0, len(x) - 1)] for offset in layer.times]
+            )
+        case "reshape" | "dropout":
+            return x
+        case "conv":
+            filters = given["weights"].reshape(-1, *layer.windows.size)
+            y = np.einsum("nuvwijz,kijz->nuvk", windows_of(x, layer.windows), filters) + given["bias"]
+            return y.reshape(len(x), layer.output_width)
+        case "max_pool" | "avg_pool":
+            reduce = np.max if layer.kind == "max_pool" else np.mean
+            return reduce(windows_of(x, layer.pooling.windows), axis=(4, 5, 6)).reshape(
+                len(x), layer.output_width
+            )
+        case "normalize" | "shift" | "scale":
+            return (x + given.get("shift", 0)) * given.get("scale", 1)
+    return {"sigmoid": scipy.special.expit, "tanh": np.tanh, "relu": lambda z: np.maximum(z, 0)}[layer.kind](
+        x
+    )
+
+
+def reference_forward(network, features, lengths, training=False):
+    x = np.array(features, np.float64)
+    for layer in network.layers:
+        if layer.kind == "batch_norm":
+            x = batch_norm(layer, x, training)
+        else:
+            x = np.vstack(
+                [reference_layer(layer, x[start:end]) for start, end in pairwise(offsets_of(lengths))]
+            )
+    return x

@@ -1,0 +1,28 @@
+"""The optimiser's passes."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tnet.backends.cpu.elementwise import Matrix, slices
+from tnet.backends.ops import Update
+
+
+def clip_factor(gradients: Sequence[Matrix], limit: float, out: Matrix) -> None:
+    norm = np.sqrt(sum(np.einsum("i,i", g.ravel(), g.ravel(), dtype=np.float64) for g in gradients))
+    out[0] = limit / max(norm, limit)
+
+
+def update(value: Matrix, operand: Matrix, velocity: Matrix, gradient: Matrix | None, rule: Update) -> None:
+    if gradient is not None:
+        for v, g in slices(velocity, gradient):
+            v *= rule.momentum
+            v += g if rule.clip is None else g * rule.clip[0]
+    rate = float(rule.rate[0])
+    decay = rate * rule.decay
+    for w, v in slices(value, velocity):
+        # The small terms are added first: 1 - decay is often exactly 1 in float32.
+        change = v * (rate * rule.step * (1 - decay))
+        if decay:
+            change += w * decay
+        w -= change

@@ -1,0 +1,47 @@
+"""Patches and pooling on a card. The geometry is compiled in, so an unused axis costs nothing."""
+
+from tnet.backends.cuda.array import DeviceArray
+from tnet.backends.cuda.kernel import Argument, Launch, over_elements
+from tnet.backends.cuda.recorder import Recorder
+from tnet.backends.windows import Pooling, Windows
+
+
+def window_constants(pooling: Pooling) -> str:
+    windows = pooling.windows
+    axes = zip("XYZ", windows.shape, windows.size, windows.step, windows.padding, windows.counts, strict=True)
+    lines = [f"using {name} = Axis<{', '.join(map(str, numbers))}>;\n" for name, *numbers in axes]
+    return (
+        "".join(lines)
+        + f"enum {{ AVERAGE = {int(pooling.average)}, RECTIFIED = {int(pooling.rectified)} }};\n"
+    )
+
+
+class Images(Recorder):
+    def _over(self, kernel: str, pooling: Pooling, x: DeviceArray, out: DeviceArray, *rest: Argument) -> None:
+        constants = window_constants(pooling)
+        self._add(Launch(kernel, (x, out), over_elements(out.shape), x, out, *rest, constants=constants))
+
+    def unfold(self, x: DeviceArray, windows: Windows, out: DeviceArray) -> None:
+        self._over("patches.unfold", Pooling(windows), x, out)
+
+    def fold(self, patches: DeviceArray, windows: Windows, out: DeviceArray) -> None:
+        self._over("patches.fold", Pooling(windows), patches, out)
+
+    def pool(self, x: DeviceArray, pooling: Pooling, bias: DeviceArray | None, out: DeviceArray) -> None:
+        self._over("pooling.pool", pooling, x, out, bias)
+
+    def pool_gradient(
+        self,
+        x: DeviceArray,
+        y: DeviceArray,
+        dy: DeviceArray,
+        pooling: Pooling,
+        bias: DeviceArray | None,
+        out: DeviceArray,
+    ) -> None:
+        # The input and the derivatives have the activations' type; the output may be the network's own.
+        arguments = (x, out, y, dy, bias)
+        constants = window_constants(pooling)
+        self._add(
+            Launch("pooling.pool_gradient", (x, y), over_elements(out.shape), *arguments, constants=constants)
+        )

@@ -1,0 +1,103 @@
+"""Buffers, transfers and recording on a card: the part of `Ops` that the other families build on."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import cycle
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from tnet.backends.cuda.array import BFLOAT16, DeviceArray
+from tnet.backends.cuda.card import MAIN_LANE, SIDE_LANES, Card, Work
+from tnet.backends.cuda.kernel import (
+    Argument,
+    Launch,
+    Stack,
+    over_elements,
+)
+from tnet.backends.ops import (
+    Ops,
+    Precision,
+    Program,
+)
+from tnet.errors import TnetError
+
+
+class Recorder(Ops):
+    slice_bytes = 256 << 20
+    master_dtype = np.float32
+
+    def __init__(self, card: Card, precision: Precision) -> None:
+        if precision == "bf16" and not card.has_bfloat16:
+            raise TnetError(f"{card.name} has no bf16 arithmetic; use --precision tf32")
+        self.description = f"{card.name} ({precision})"
+        self.dtype = BFLOAT16 if precision == "bf16" else np.float32
+        self._card, self._tf32 = card, precision == "tf32"
+        self._lane, self._side_lanes = MAIN_LANE, cycle(range(1, 1 + SIDE_LANES))
+        self._try_out()
+
+    def _try_out(self) -> None:
+        """Use the compiler, cuBLAS and a graph once, so that a broken installation shows before any work."""
+        x, y = self.zeros((2, 2)), self.zeros((2, 2))
+        self.write(np.ones((2, 2), np.float32), x)
+        self.record(lambda: self.matmul(x, x, y))()
+        if not (self.read(y) == 2).all():
+            raise RuntimeError("a trial product gave the wrong result")
+
+    def zeros(self, shape: tuple[int, ...], dtype: DTypeLike | None = None) -> DeviceArray:
+        return self._counted(self._card.zeros(shape, self.dtype if dtype is None else dtype))
+
+    def constant(self, host: NDArray[Any]) -> DeviceArray:
+        return self._counted(self._card.upload(host, host.dtype))
+
+    def _counted(self, buffer: DeviceArray) -> DeviceArray:
+        self.allocated += buffer.storage().shape[0] * buffer.dtype.itemsize
+        return buffer
+
+    def _integers(self, values: Sequence[int] | Sequence[Sequence[int]]) -> DeviceArray:
+        return self.constant(np.array(values, np.int64))
+
+    def write(self, values: Any, out: DeviceArray) -> None:
+        self._card.run(_copy(self._card.upload(values, _host_type(out)), out))
+
+    def read(self, x: DeviceArray, like: Any = None) -> Any:
+        plain = self._card.unpadded(x.shape, _host_type(x))
+        self._card.run(_copy(x, plain))
+        return self._card.download(plain, like)
+
+    def record(self, describe: Callable[[], object]) -> Program:
+        self._recorded: list[tuple[int, Work]] = []
+        describe()
+        program = self._card.capture(self._recorded)
+        del self._recorded
+        return program
+
+    @contextmanager
+    def aside(self) -> Iterator[None]:
+        self._lane = next(self._side_lanes)
+        try:
+            yield
+        finally:
+            self._lane = MAIN_LANE
+
+    def _add(self, work: Work) -> None:
+        self._recorded.append((self._lane, work))
+
+    def _each(self, kernel: str, x: DeviceArray, out: DeviceArray, *arguments: Argument) -> None:
+        """Launch `kernel(x, out, ...)` over the elements of `out`."""
+        self._add(Launch(kernel, (x, out), over_elements(out.shape), x, out, *arguments))
+
+    def copy(self, x: DeviceArray, out: DeviceArray) -> None:
+        self._add(_copy(x, out))
+
+
+def _host_type(x: DeviceArray) -> DTypeLike:
+    return np.float32 if x.dtype == BFLOAT16 else x.dtype
+
+
+def _copy(x: DeviceArray, out: DeviceArray) -> Launch:
+    if prod(x.shape) != prod(out.shape):
+        raise ValueError(f"cannot copy {x.shape} into {out.shape}")
+    return Launch("copy.copy", (x, out), over_elements(out.shape), Stack(x), Stack(out))

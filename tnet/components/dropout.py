@@ -1,0 +1,24 @@
+"""Dropout. The backward pass draws the forward pass's mask again, so none is stored."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from tnet.backends.ops import Array
+from tnet.components.base import Component, Step, component
+
+
+@component("dropout")
+class Dropout(Component):
+    rate: Annotated[float, Field(ge=0, lt=1)] = 0.5
+
+    keeps_shape = True
+
+    def is_identity(self, training: bool) -> bool:
+        return not (training and self.rate)
+
+    def forward(self, step: Step, x: Array, y: Array) -> None:
+        step.ops.dropout(x, step.cursor, step.position, self.rate, y)
+
+    def backward(self, step: Step, x: Array, y: Array, dy: Array, dx: Array) -> None:
+        self.forward(step, dy, dx)

@@ -1,0 +1,187 @@
+"""Layers that see a row as an x by y by z array, z fastest: reshape, convolution and pooling."""
+
+from collections.abc import Iterator
+from math import prod
+from typing import Annotated, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BeforeValidator, Field
+
+from tnet.backends.ops import Array
+from tnet.backends.windows import Pooling, Triple, Windows
+from tnet.components.base import Component, Step, component
+from tnet.components.linear import Affine
+from tnet.errors import TnetError
+from tnet.options import MAX_WIDTH, Width, options
+
+Length = Annotated[int, Field(ge=-MAX_WIDTH, le=MAX_WIDTH)]  # what is too small is refused with the shapes
+Lengths = Annotated[
+    list[Length],
+    BeforeValidator(lambda v: v if isinstance(v, list | tuple) else [v]),
+    Field(min_length=1, max_length=3),
+]
+
+
+def _triple(values: list[int], rest: Triple) -> Triple:
+    x, y, z = (*values, *rest[len(values) :])
+    return x, y, z
+
+
+def _written(values: Triple) -> str:
+    return "x".join(map(str, values))
+
+
+def _checked_shape(values: list[int], width: int) -> Triple:
+    shape = _triple(values, (1, 1, 1))
+    if min(shape) < 1 or prod(shape) != width:
+        raise TnetError(
+            f"the shape {_written(shape)} has {prod(shape)} values but a row has {width}; make them equal"
+        )
+    return shape
+
+
+@component("reshape")
+class Reshape(Component):
+    shape: Lengths
+
+    def build(self, input_width: int) -> int:
+        self.output_shape = _checked_shape(self.shape, input_width)
+        return input_width
+
+    def is_identity(self, training: bool) -> bool:
+        return True
+
+
+@options
+class Windowed(Component):
+    size: Lengths
+    step: Lengths | None = None
+    #: Taken from the layers below, and saved, so that the layer means the same wherever it is put.
+    input_shape: Lengths | None = None
+
+    def shape(self) -> Triple:
+        if not (given := self.input_shape or self.given_shape):
+            raise TnetError(
+                f"a row of {self.input_width} values has no shape; put a reshape layer before this one"
+            )
+        shape = _checked_shape(list(given), self.input_width)
+        self.input_shape = list(shape)
+        return shape
+
+    def fit(self, windows: Windows) -> Windows:
+        size, step, shape = map(_written, (windows.size, windows.step, windows.shape))
+        padded = f" with padding {_written(windows.padding)}" if any(windows.padding) else ""
+        if min(*windows.size, *windows.step) < 1 or min(windows.padding) < 0:
+            raise TnetError(
+                f"a window of {size} cannot move in steps of {step} over an input of {shape}{padded}; "
+                "use sizes and steps of 1 or more, and no negative padding"
+            )
+        if min(windows.counts) < 1:
+            raise TnetError(
+                f"a window of {size} is larger than its input of {shape}{padded}; make it smaller"
+            )
+        return windows
+
+
+@component("conv")
+class Conv(Windowed, Affine):
+    """Each filter spans all of z; its weights lie as the input does. The filters are the output's z."""
+
+    filters: Width
+    padding: Lengths | None = None
+
+    def build(self, input_width: int) -> int:
+        shape = self.shape()
+        if any(len(each or []) > 2 for each in (self.size, self.step, self.padding)):
+            raise TnetError(
+                f"a filter spans all of z in {_written(shape)}; give size, step and padding as [x, y]"
+            )
+        # One number stands for every axis that the filter has.
+        step, padding = (
+            each * (len(self.size) // len(each) or 1) for each in (self.step or [1], self.padding or [0])
+        )
+        self.windows = self.fit(
+            Windows(
+                shape,
+                _triple(self.size, (1, 1, shape[2])),
+                _triple(step, (1, 1, 1)),
+                _triple(padding, (0, 0, 0)),
+            )
+        )
+        self.output_shape = (*self.windows.counts[:2], self.filters)
+        self._positions = prod(self.windows.counts)
+        self.add_weights((self.filters, prod(self.windows.size)), self.filters)
+        return self._positions * self.filters
+
+    def fans(self, matrix: NDArray[np.float32]) -> int:
+        return int(matrix.shape[1]) + self.filters * prod(self.windows.size[:2])
+
+    def _tall(self, y: Array) -> tuple[int, int]:
+        return y.shape[0] * self._positions, self.filters
+
+    def _slices(
+        self, step: Step, x: Array, tall: Array, patches: Array | None = None
+    ) -> Iterator[tuple[Array, Array, Array]]:
+        """Matching rows of `x`, of a buffer of patches that stays within the device's cap, and of `tall`."""
+        rows, width = x.shape[0], prod(self.windows.size)
+        fitting = max(
+            1, step.ops.slice_bytes // (np.dtype(step.ops.dtype).itemsize * self._positions * width)
+        )
+        size = -(-rows // -(-rows // fitting))  # evenly, so that the last slice is no sliver
+        if patches is None:
+            patches = step.ops.zeros((size * self._positions, width))
+        for first in range(0, rows, size):
+            part = tall[first * self._positions : (first + size) * self._positions]
+            yield x[first : first + size], patches[: part.shape[0]], part
+
+    def multiply(self, step: Step, x: Array, y: Array) -> None:
+        with step.ops.writing(y, self._tall(y)) as tall:
+            for rows, patches, out in self._slices(step, x, tall):
+                step.ops.unfold(rows, self.windows, patches)
+                step.ops.matmul(patches, step[self.weights].operand.mT, out)
+                step.saved.setdefault("patches", patches)
+
+    def backward(self, step: Step, x: Array, y: Array, dy: Array, dx: Array) -> None:
+        for rows, patches, error in self._slices(step, dx, step.ops.reshaped(dy, self._tall(dy))):
+            step.ops.matmul(error, step[self.weights].operand, patches)
+            step.ops.fold(patches, self.windows, rows)
+
+    def gradients(self, step: Step, x: Array, dy: Array) -> None:
+        tall, weights = step.ops.reshaped(dy, self._tall(dy)), step[self.weights]
+        # Backwards, because the forward pass left the last slice's patches in the buffer.
+        for index, (rows, patches, error) in enumerate(
+            reversed(list(self._slices(step, x, tall, step.saved["patches"])))
+        ):
+            if index:
+                step.ops.unfold(rows, self.windows, patches)
+            step.ops.matmul(error.mT, patches, weights.gradient, 1 if index else weights.keep)
+        self.bias_gradient(step, tall)
+
+
+@options
+class Pool(Windowed):
+    average: ClassVar[bool]
+
+    def build(self, input_width: int) -> int:
+        size, step = _triple(self.size, (1, 1, 1)), self.step or self.size
+        step = step * (len(self.size) if len(step) == 1 else 1)
+        self.pooling = Pooling(self.fit(Windows(self.shape(), size, _triple(step, size))), self.average)
+        self.output_shape = self.pooling.windows.counts
+        return prod(self.output_shape)
+
+    def forward(self, step: Step, x: Array, y: Array) -> None:
+        step.ops.pool(x, self.pooling, None, y)
+
+    def backward(self, step: Step, x: Array, y: Array, dy: Array, dx: Array) -> None:
+        step.ops.pool_gradient(x, y, dy, self.pooling, None, dx)
+
+
+@component("max_pool")
+class MaxPool(Pool):
+    average = False
+
+
+@component("avg_pool")
+class AveragePool(Pool):
+    average = True
