@@ -81,19 +81,18 @@ def one_pass(ops, network, data, shape, rule=None, rate=0.0, objective="xent"):
     weights = Weights(ops, network)
     frames = place(ops, data, host_targets(data, output_blocks(network, objective)))
     sweep = Pass(network, weights, frames, objective, shape, rule and Sgd(network, weights, rule))
-    score = sweep.run("test", np.full(sweep.steps, rate))
+    score = sweep.run("test", rates=rate)
     weights.pull()
     return score
 
 
 def gradients(ops, network, data, shape, objective="xent", fused=True):
-    """The gradient of each parameter that learns, summed over one batch."""
+    """The gradient of each parameter that learns, summed over the data."""
     weights = Weights(ops, network)
     frames = place(ops, data, host_targets(data, output_blocks(network, objective)))
-    sgd = Sgd(network, weights, Rule(1))
+    sgd = Sgd(network, weights, Rule(1, momentum=1))  # so the velocity adds the batches up
     sweep = Pass(network, weights, frames, objective, shape, sgd, fused=fused)
-    assert sweep.steps == 1
-    sweep.run("test", np.zeros(1))
+    sweep.run("test")
     return {parameter: ops.read(state["velocity"]) for parameter, state in sgd.state.items()}
 
 

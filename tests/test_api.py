@@ -50,7 +50,11 @@ def test_train_save_load_forward(folder):
     assert (loaded.input_width, loaded.output_width, loaded.classes) == (4, 3, ["a", "b", "c"])
     assert loaded.layer_names == ["linear1", "softmax1"] and loaded.priors.sum() == pytest.approx(1)
     assert loaded.forward(np.zeros((0, 4)), layer="linear1").shape == (0, 3)
-    for bad, message in ((np.zeros(4), "shape"), (np.zeros((1, 5)), "takes 4"), ([[0, 0, np.nan, 0]], "NaN")):
+    for bad, message in (
+        (np.zeros(4), "shape"),
+        (np.zeros((1, 5)), "takes 4"),
+        ([[0, 0, np.nan, 0]], "frame 0: the value nan"),
+    ):
         with pytest.raises(tnet.TnetError, match=message):
             loaded.forward(bad)
 

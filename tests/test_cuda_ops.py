@@ -8,9 +8,10 @@ import numpy as np
 import pytest
 
 from tests.host_card.cublas import rounded
+from tnet.backends.arguments import Cursor, Moments, Rows, Targets, Total, Update, context_of
 from tnet.backends.cpu.ops import CpuOps
 from tnet.backends.cuda.ops import CudaOps
-from tnet.backends.ops import Cursor, Moments, Ops, Rows, Targets, Total, Update, context_of
+from tnet.backends.ops import Ops
 from tnet.backends.windows import Pooling, Windows
 from tnet.corpus.frames import reach_of
 

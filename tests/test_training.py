@@ -108,9 +108,7 @@ def test_a_step_is_one_graph_with_one_kernel_between_products(recipe):
         "softmax",
     ]
     loaded = load_recipe(recipe)
-    graph = (
-        Trainer(loaded, assemble(loaded), open_ops("host-bf16")).training.step.__closure__[0].cell_contents
-    )
+    graph = Trainer(loaded, assemble(loaded), open_ops("host-bf16")).plans[0][1].__closure__[0].cell_contents
     main = [node.work.kernel for node in graph.nodes if node.stream.priority < 0]
     assert " ".join(main) == (
         "advance gather cublas activate cublas activate grouped_matmul activate cublas cross_entropy "

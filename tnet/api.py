@@ -10,10 +10,12 @@ from numpy.typing import NDArray
 
 from tnet.backends import open_device
 from tnet.backends.ops import Ops
+from tnet.corpus.labelled import bad_ids
 from tnet.engine.weights import Weights
 from tnet.errors import TnetError
 from tnet.formats.networks import read_network, write_network
 from tnet.inference import Forwarder
+from tnet.live import LiveUtterance
 from tnet.network import Network
 from tnet.training.recipe import load_recipe
 from tnet.training.trainer import run_recipe
@@ -25,6 +27,7 @@ class Model:
     def __init__(self, network: Network, device: str, precision: str) -> None:
         self._network, self._device, self._precision = network, device, precision
         self._devices: dict[str, Ops] = {}
+        self._weights: dict[tuple[str, str | None], tuple[Network, Weights]] = {}
         self._forwarders: dict[tuple[str, str | None], Forwarder] = {}
 
     @property
@@ -58,6 +61,17 @@ class Model:
 
         NumPy in gives NumPy out. A CuPy array is worked on its own card, and gives a CuPy array.
         """
+        features, device = self._checked(features)
+        if (device, layer) not in self._forwarders:
+            self._forwarders[device, layer] = Forwarder(*self._placed(device, layer))
+        return self._forwarders[device, layer](features, np.array([0, len(features)]))
+
+    def stream(self, *, layer: str | None = None) -> "Stream":
+        """A way to run an utterance piece by piece as it arrives. Each stream has a state of its own."""
+        return Stream(self, layer)
+
+    def _checked(self, features: Any) -> tuple[Any, str]:
+        """The features as an array, and the device to work them on."""
         on_card = hasattr(features, "__cuda_array_interface__")
         features = features if on_card else np.asarray(features)
         if features.ndim != 2 or features.dtype.kind not in "fiu":
@@ -66,16 +80,40 @@ class Model:
                 f"give numbers of shape (frames, {self.input_width})"
             )
         self._network.check_input(features.shape[1])
-        finite = np.isfinite(features).all(axis=1)
-        if not finite.all():
-            raise TnetError(f"frame {int(finite.argmin())} holds NaN or infinity; correct the features")
-        device = f"cuda:{features.device.id}" if on_card else self._device
+        bad, complaint = ~np.isfinite(features), "the value {} is not finite; correct the features"
+        if self._network.vocabulary and not bad.any():
+            bad, complaint = bad_ids(features, self._network.vocabulary)
+        if bad.any():
+            raise TnetError(f"frame {int(bad.any(axis=1).argmax())}: {complaint.format(features[bad][0])}")
+        return features, f"cuda:{features.device.id}" if on_card else self._device
+
+    def _placed(self, device: str, layer: str | None) -> tuple[Network, Weights]:
         if device not in self._devices:
             self._devices[device] = open_device(device, self._precision)
-        if (device, layer) not in self._forwarders:
+        if (device, layer) not in self._weights:
             network = (self._network if layer is None else self._network.up_to(layer)).for_inference()
-            self._forwarders[device, layer] = Forwarder(network, Weights(self._devices[device], network))
-        return self._forwarders[device, layer](features, np.array([0, len(features)]))
+            self._weights[device, layer] = network, Weights(self._devices[device], network)
+        return self._weights[device, layer]
+
+
+class Stream:
+    """The pieces that `forward` and then `finish` give add up to what the whole utterance gives."""
+
+    def __init__(self, model: Model, layer: str | None) -> None:
+        self._model, self._layer = model, layer
+        self._live: LiveUtterance | None = None
+
+    def forward(self, features: Any) -> Any:
+        """Take the next frames. A network that looks ahead holds that many output rows back."""
+        features, device = self._model._checked(features)
+        self._live = self._live or LiveUtterance(*self._model._placed(device, self._layer))
+        return self._live.feed(features)
+
+    def finish(self) -> Any:
+        """End the utterance and give the rows held back. The stream is then ready for another."""
+        if self._live is None:
+            return self._model.forward(np.zeros((0, self._model.input_width)), layer=self._layer)
+        return self._live.finish()
 
 
 def load(path: str | PathLike[str], *, device: str = "auto", precision: str = "fp32") -> Model:

@@ -1,66 +1,69 @@
-"""Running a network over utterances of any length, in windows of bounded size."""
+"""Running a network over utterances of any length, in batches of bounded size."""
 
 import logging
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tnet.backends.ops import Ops, Program
+from tnet.backends.ops import Ops
 from tnet.components.softmax import LogSoftmax
+from tnet.corpus.batching import arrange, inference_shape, power_of_two
 from tnet.corpus.frames import reach_of
-from tnet.engine.plan import Frames, Plan, total_reach
+from tnet.corpus.labelled import check_features
+from tnet.corpus.replay import Replayer
+from tnet.engine.plan import Frames, Plan
 from tnet.engine.weights import Weights
-from tnet.errors import TnetError, located
+from tnet.errors import TnetError
 from tnet.formats.utterances import Utterances
 from tnet.network import Network
 
 log = logging.getLogger(__name__)
 
-WINDOW = 2048
 _FLOOR = 1e-20
 # As in Kaldi, a class with a prior below 1e-10 gets a score that no decoder will choose.
 _RAREST, _DISABLED = 1e-10, float(np.finfo(np.float32).max) ** 0.5
 
 
-def window_for(frames: int) -> int:
-    """Few distinct sizes, so that few plans are made."""
-    return min(WINDOW, 1 << (frames - 1).bit_length())
+def frame_buffers(ops: Ops, rows: int, width: int) -> Frames:
+    return Frames(
+        ops.zeros((rows, width), ops.master_dtype), ops.zeros((rows, 2), np.int32), None, np.array([0, rows])
+    )
+
+
+def load_frames(ops: Ops, frames: Frames, features: Any, offsets: NDArray[np.int64]) -> None:
+    ops.write(features, frames.features[: len(features)])
+    ops.write(reach_of(offsets), frames.reach[: len(features)])
 
 
 class Forwarder:
     def __init__(self, network: Network, weights: Weights) -> None:
         self._network, self._weights, self._ops = network, weights, weights.ops
-        self._reach = total_reach(network.layers)
-        self._plans: dict[int, tuple[Frames, Plan, Program]] = {}
+        self._capacity = 0
 
-    def _plan(self, window: int) -> tuple[Frames, Plan, Program]:
-        if window not in self._plans:
-            ops, rows = self._ops, window + sum(self._reach)
-            features = ops.zeros((rows, self._network.input_width), ops.master_dtype)
-            frames = Frames(features, ops.zeros((rows, 2), np.int32))
-            plan = Plan(self._network, self._weights, frames, (1, window), steps=1)
-            self._plans[window] = frames, plan, ops.record(plan.forward)
-        return self._plans[window]
+    def _make_room(self, rows: int) -> None:
+        self._capacity = power_of_two(rows)
+        self._frames = frame_buffers(self._ops, self._capacity, self._network.input_width)
+        self._replayer = Replayer(partial(Plan, self._network, self._weights, self._frames), Plan.forward)
 
     def __call__(self, features: Any, offsets: NDArray[np.int64]) -> Any:
         """One output row for each row of `features`, in an array of the same kind."""
-        ops, total, (left, right) = self._ops, len(features), self._reach
-        result = np.empty_like(features, np.float32, "C", shape=(total, self._network.output_width))
-        for start in range(0, total, WINDOW):
-            end = min(start + WINDOW, total)
-            first, last = max(0, start - left), min(total, end + right)
-            frames, plan, run = self._plan(window_for(end - start))
-            inner = offsets[np.searchsorted(offsets, first, "right") : np.searchsorted(offsets, last)]
-            ops.write(features[first:last], frames.features[: last - first])
-            ops.write(
-                reach_of(np.concatenate([[first], inner, [last]]) - first), frames.reach[: last - first]
-            )
-            plan.rewind(np.array([start - first]))
-            run()
-            result[start:end] = ops.read(plan.output[: end - start], like=features)
+        ops, network, total = self._ops, self._network, len(features)
+        result = np.empty_like(features, np.float32, "C", shape=(total, network.output_width))
+        if not total:
+            return result
+        if total > self._capacity:
+            self._make_room(total)
+        load_frames(ops, self._frames, features, offsets)
+        order = arrange(network.memory, offsets, inference_shape(network, offsets, ops.slice_bytes))
+        for plan, batches, step in self._replayer.run(order):
+            frames = batches.frames(step)
+            rows = np.flatnonzero((frames >= 0) & (frames < total))
+            outputs = ops.read(plan.output[: rows[-1] + 1], like=features)
+            result[frames[rows]] = outputs if len(outputs) == len(rows) else outputs[rows]
         return result
 
 
@@ -89,8 +92,7 @@ def forward_groups(
     network = network.for_inference()
     forwarder = Forwarder(network, Weights(ops, network))
     for group in groups:
-        with located(group.source):
-            network.check_input(group.features.shape[1])
+        check_features(group, network)
         outputs = forwarder(group.features, group.offsets)
         # Targets travel along, so that bottleneck features are ready to be trained on.
         result = replace(group, columns=group.columns | {"features": outputs})

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from tnet.components.base import Component, Parameter
+from tnet.components.base import Component, Memory, Parameter
 from tnet.components.batch_norm import BatchNorm
+from tnet.components.embedding import Embedding
 from tnet.components.softmax import Softmax
 from tnet.errors import TnetError, suggest
 
@@ -39,6 +40,18 @@ class Network:
                     f"layer '{self.names[index]}' gives {below.output_width} values but the next, "
                     f"'{self.names[index + 1]}', takes {above.input_width}; make the widths meet"
                 )
+        for index, layer in enumerate(self.layers):
+            if isinstance(layer, Embedding) and any(each.kind != "splice" for each in self.layers[:index]):
+                raise TnetError(f"layer '{self.names[index]}' reads ids, so only a splice may come before it")
+
+    @property
+    def memory(self) -> Memory:
+        return max(layer.memory for layer in self.layers)
+
+    @property
+    def vocabulary(self) -> int | None:
+        """How many ids the network knows, if its input is ids."""
+        return next((layer.vocabulary for layer in self.layers if isinstance(layer, Embedding)), None)
 
     @property
     def input_width(self) -> int:

@@ -12,7 +12,8 @@ import numpy as np
 from measuring.timing import seconds_per_call
 from measuring.workloads import CALLS, POOLINGS, REDUCTIONS, ROWS, SQUARES, WORKLOADS
 from tnet.backends import open_device
-from tnet.backends.ops import Array, Ops
+from tnet.backends.arguments import Array
+from tnet.backends.ops import Ops
 from tnet.backends.windows import Pooling
 from tnet.components.base import Component, create
 from tnet.corpus.frames import place
@@ -100,7 +101,7 @@ def fusion(device: str) -> dict[str, float]:
     for name, count in (("conv + bias + ReLU", 3), ("conv + bias + ReLU + pooling", 4)):
         network, seconds = Network(layers[:count]), []
         for fused in (False, True):
-            plan = Plan(network, Weights(ops, network), frames, (1, ROWS), 1, training=True, fused=fused)
+            plan = Plan(network, Weights(ops, network), frames, (1, ROWS), 1, fused=fused)
             plan.rewind(np.zeros(1, np.int64))
             ops.record(plan.forward)()
             seconds.append(_seconds(ops, device, partial(_forward_and_back, plan)))

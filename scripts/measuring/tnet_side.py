@@ -48,12 +48,13 @@ def floors(name: str, archive: Path, device: str, precision: str) -> tuple[float
     kept = {"constant", "write", "read", "record", "aside", "matmul", "grouped_matmul"}
     vars(ops).update(dict.fromkeys(Ops.__abstractmethods__ - kept, lambda *_, **__: None), zeros=noise)
     trainer = Trainer(recipe, assemble(recipe), ops)
+    plan, step = trainer.plans[0]
     wait = partial(ops.read, ops.constant(np.zeros(1)))
-    seconds = seconds_per_call(trainer.training.step, wait, workload.steps(device))
+    seconds = seconds_per_call(step, wait, workload.steps(device))
 
     # Weights are read by two products; they and their velocities are read and written by the update.
     size = np.dtype(ops.dtype).itemsize
-    weights = sum(each.value.size for each in trainer.network.parameters())
+    weights = sum(each.value.size for each in trainer.network.parameters() if not each.by_rows)
     # Each stage's output and its derivative are written once and read once.
-    widths = workload.width + sum(stage.layers[-1].output_width for stage in trainer.training.plan.stages)
+    widths = workload.width + sum(stage.layers[-1].output_width for stage in plan.stages)
     return seconds, weights * (2 * size + 16 + 2 * (size == 2)) + 4 * size * workload.batch * widths

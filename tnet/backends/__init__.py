@@ -5,7 +5,8 @@ import logging
 import re
 from typing import cast, get_args
 
-from tnet.backends.ops import Ops, Precision
+from tnet.backends.arguments import Precision
+from tnet.backends.ops import Ops
 from tnet.errors import TnetError, suggest
 
 log = logging.getLogger(__name__)

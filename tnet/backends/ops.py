@@ -8,90 +8,24 @@ into buffers that the caller owns.
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
-from enum import IntEnum
-from typing import Any, Literal, TypeAlias
+from typing import Any
 
 from numpy.typing import DTypeLike, NDArray
 
+from tnet.backends.arguments import (
+    Array,
+    Candidates,
+    Cell,
+    CellErrors,
+    Cursor,
+    Function,
+    Moments,
+    Program,
+    Rows,
+    Targets,
+    Update,
+)
 from tnet.backends.windows import Pooling, Windows
-
-#: A view of device memory. On every back end it has `shape`, `dtype`, slices of step 1, `mT`, `swapaxes`
-#: and `reshape(shape, copy=False)`; its values are reached only through ops.
-Array: TypeAlias = Any
-Program: TypeAlias = Callable[[], None]
-Precision: TypeAlias = Literal["fp32", "tf32", "bf16"]
-Function: TypeAlias = Literal["identity", "sigmoid", "tanh", "relu"]
-
-
-class Total(IntEnum):
-    """The columns in which an objective adds up its results."""
-
-    LOSS = 0
-    WEIGHT = 1
-    CORRECT = 2
-    JUDGED = 3
-    FRAMES = 4
-
-
-@dataclass(frozen=True)
-class Rows:
-    """Which frame each row of a batch stands for. A batch is a set of equally long runs of frames."""
-
-    frames: Array  # int64 (chunks, length); -1 for a row that lies outside the corpus
-    reach: Array  # int32 (corpus frames, 2): how many frames of its utterance lie before and after each
-
-    @property
-    def count(self) -> int:
-        return int(self.frames.shape[0] * self.frames.shape[1])
-
-    def without_context(self, left: int, right: int) -> "Rows":
-        return Rows(self.frames[:, left : self.frames.shape[1] - right], self.reach)
-
-
-@dataclass(frozen=True)
-class Cursor:
-    """The position in a pass. It lives on the device so that one program serves every step."""
-
-    step: Array  # int64 (1,)
-    starts: Array  # int64 (steps * chunks,): the first frame of each chunk, its left context included
-    rates: Array  # (steps,)
-    rate: Array  # (1,): this step's learning rate
-    key: Array  # int64 (1,): with the step, it decides the random numbers
-
-
-@dataclass(frozen=True)
-class Targets:
-    """Targets of a whole corpus: classes (`ids`), weighted classes (both) or dense rows (`values`)."""
-
-    ids: Array | None  # int32 (frames, k); -1 for none
-    values: Array | None  # float32 (frames, k) or (frames, outputs)
-    weights: Array | None  # float32 (frames,)
-    judge_blocks: bool = False  # accuracy counts each softmax block apart, not the row's overall best
-
-
-@dataclass(frozen=True)
-class Update:
-    """W = (W - rate * step * V) * (1 - rate * decay), after V = momentum * V + clip * G if G is given."""
-
-    rate: Array
-    step: float
-    decay: float
-    momentum: float
-    clip: Array | None = None
-
-
-@dataclass(frozen=True)
-class Moments:
-    """What batch normalisation keeps for each channel: x is normalised as (x + shift) * scale."""
-
-    mean: Array
-    variance: Array
-    shift: Array
-    scale: Array
-
-
-BATCH_NORM_EPSILON = 1e-5
 
 
 class Ops(ABC):
@@ -101,6 +35,7 @@ class Ops(ABC):
     dtype: DTypeLike  # of activations, their derivatives and the weights that products read
     master_dtype: DTypeLike  # of parameters, velocities and network outputs
     slice_bytes: int  # work whose scratch space would be larger is done in slices
+    shares_host_memory = False  # whether `constant` gives the host's own array, which may then be written
     allocated = 0  # bytes of buffers and constants so far
 
     @abstractmethod
@@ -210,8 +145,8 @@ class Ops(ABC):
         """Every input that equals its window's maximum gets the window's whole derivative."""
 
     @abstractmethod
-    def mask(self, x: Array, rows: Rows, out: Array) -> None:
-        """out = x, with zeros in the rows that lie outside the corpus."""
+    def mask(self, x: Array, rows: Rows, out: Array, fill: float = 0.0) -> None:
+        """out = x, with `fill` in the rows that lie outside the corpus."""
 
     @abstractmethod
     def batch_moments(
@@ -232,6 +167,61 @@ class Ops(ABC):
     @abstractmethod
     def dropout(self, x: Array, cursor: Cursor, salt: int, rate: float, out: Array) -> None:
         """Zero a share `rate` of x and scale the rest up. The cursor and `salt` alone decide which."""
+
+    @abstractmethod
+    def scale_rows(self, x: Array, factors: Array, out: Array) -> None:
+        """Multiply each row by its own factor."""
+
+    @abstractmethod
+    def lstm_cell(self, cell: Cell, recurrent: Array, bias: Array, cell_clip: float, out: Array) -> None:
+        """Everything in a time step between its products. A clip of 0 is off."""
+
+    @abstractmethod
+    def lstm_cell_gradient(
+        self, cell: Cell, dy: Array, diff_clip: float, cell_diff_clip: float, out: CellErrors
+    ) -> None:
+        """The derivatives of `lstm_cell`, clipped as in Kaldi."""
+
+    @abstractmethod
+    def embed(self, ids: Array, table: Array, mean: bool, out: Array) -> None:
+        """Add up, or average, the rows of `table` that each row of `ids` names.
+
+        Ids are float32, which holds each exactly. One that is outside the table names nothing.
+        """
+
+    @abstractmethod
+    def sum_by_id(self, ids: Array, dy: Array, mean: bool, distinct: Array, out: Array) -> None:
+        """The adjoint of `embed`, without the table: `out` has a row for each element of `ids`.
+
+        Where an id first occurs, `distinct` holds it and `out` its sum, added in order; elsewhere -1 and 0.
+        """
+
+    @abstractmethod
+    def update_rows(
+        self, value: Array, operand: Array, distinct: Array, gradient: Array, rule: Update
+    ) -> None:
+        """`update` without momentum, for the rows that `sum_by_id` found."""
+
+    @abstractmethod
+    def draw_candidates(self, cursor: Cursor, rows: Rows, targets: Targets, candidates: Candidates) -> None:
+        """Fill `candidates.ids` for this step."""
+
+    @abstractmethod
+    def sampled_cross_entropy(
+        self,
+        logits: Array,
+        own: Array,
+        bias: Array,
+        candidates: Candidates,
+        rows: Rows,
+        targets: Targets,
+        totals: Array,
+        gradient: Array,
+    ) -> None:
+        """Cross-entropy with the partition estimated from the samples; a sample of the label is left out.
+
+        `logits` are the samples' and `own` the labels', both without bias. `own` is replaced by its derivative.
+        """
 
     @abstractmethod
     def advance(self, cursor: Cursor) -> None:
@@ -292,11 +282,6 @@ class Ops(ABC):
         self, value: Array, operand: Array, velocity: Array, gradient: Array | None, rule: Update
     ) -> None:
         """Take one step on `value` and refresh `operand`, its copy in the products' precision."""
-
-
-def context_of(offsets: Sequence[int]) -> tuple[int, int]:
-    """How many frames a splice reads to the left and to the right."""
-    return max(0, -min(offsets)), max(0, max(offsets))
 
 
 def check_product(a: Array, b: Array, out: Array) -> None:

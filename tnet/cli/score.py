@@ -15,7 +15,8 @@ from tnet.training.scoring import score_archive
 def run(arguments: Namespace) -> None:
     ops = open_device(arguments.device, arguments.precision)
     score = score_archive(ops, read_network(arguments.network), arguments.archive)
-    print(json.dumps(asdict(score)) if arguments.json else f"{score}, frames {score.frames}")
+    figures = {key: value for key, value in asdict(score).items() if key != "perplexity" or value}
+    print(json.dumps(figures) if arguments.json else f"{score}, frames {score.frames}")
 
 
 def main(argv: Sequence[str] | None = None) -> int:

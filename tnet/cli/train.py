@@ -24,7 +24,7 @@ def run(arguments: Namespace) -> None:
         if part:
             print(f"{title}: {len(part[0].names):,} utterances, {len(part[0].features):,} frames")
     before = ops.allocated
-    plan = Trainer(recipe, assembly, ops).training.plan
+    plan = Trainer(recipe, assembly, ops).plans[0][0]
     print("plan (+ joins what is fused):", *plan.describe(), sep="\n  ")
     print(
         f"memory on {ops.description}: {(ops.allocated - before) / 1e6:,.1f} MB for data, weights and buffers"

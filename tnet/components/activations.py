@@ -2,7 +2,7 @@
 
 from typing import ClassVar
 
-from tnet.backends.ops import Array, Function
+from tnet.backends.arguments import Array, Function
 from tnet.components.base import Component, Step, component
 
 

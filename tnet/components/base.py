@@ -2,16 +2,26 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from enum import IntEnum
 from importlib.metadata import entry_points
 from typing import Any, ClassVar, TypeVar, dataclass_transform
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tnet.backends.ops import Array, Cursor, Ops, Rows
+from tnet.backends.arguments import Array, Cursor, Rows
+from tnet.backends.ops import Ops
 from tnet.backends.windows import Triple
 from tnet.errors import TnetError, suggest
 from tnet.options import MAX_WIDTH, NonNegative, OptionError, options, validate
+
+
+class Memory(IntEnum):
+    """How much of its utterance an output frame depends on, beyond a fixed reach."""
+
+    NONE = 0
+    PAST = 1
+    WHOLE = 2
 
 
 @dataclass(eq=False)
@@ -24,6 +34,10 @@ class Parameter:
     decay_factor: float = 1.0
     #: The component sets gradient = keep * gradient + G, which lets momentum ride on its product.
     accumulates: bool = False
+    velocity_limit: float = 0.0
+    #: Only the rows in use are updated, so there is no velocity and no gradient of the parameter's size.
+    by_rows: bool = False
+    in_products: bool = True
 
 
 @dataclass
@@ -34,6 +48,7 @@ class Buffers:
     operand: Array  # the value in the precision of the products
     gradient: Array | None = None
     keep: float = 0.0
+    row_ids: Array | None = None  # which row of the value each row of a gradient `by_rows` belongs to
 
 
 @dataclass(frozen=True)
@@ -46,11 +61,21 @@ class Step:
     cursor: Cursor
     training: bool
     position: int  # of the component in the plan
+    length: int  # how many frames each chunk moves on by from one step to the next
+    #: State that goes from one step to the next, even between plans of different lengths.
+    carried: dict[str, Array]
     #: Buffers that the component's forward pass leaves for its backward pass.
     saved: dict[str, Any] = field(default_factory=dict)
 
     def __getitem__(self, parameter: Parameter) -> Buffers:
         return self.buffers[parameter]
+
+    def set_row_gradient(self, parameter: Parameter, ids: Array, dy: Array, mean: bool = False) -> None:
+        """The gradient of a parameter that learns `by_rows`, from the derivative of what `ids` looked up."""
+        buffers, entries = self[parameter], ids.shape[0] * ids.shape[1]
+        buffers.row_ids = self.ops.zeros((entries,), np.int32)
+        buffers.gradient = self.ops.zeros((entries, dy.shape[1]), self.ops.master_dtype)
+        self.ops.sum_by_id(ids, dy, mean, buffers.row_ids, buffers.gradient)
 
 
 @options
@@ -87,6 +112,10 @@ class Component:
     def reach(self) -> tuple[int, int]:
         """How many frames before and after its own an output frame depends on."""
         return 0, 0
+
+    @property
+    def memory(self) -> Memory:
+        return Memory.NONE
 
     @property
     def rate_factor(self) -> float:

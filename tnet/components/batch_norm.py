@@ -4,7 +4,7 @@ import copy
 
 import numpy as np
 
-from tnet.backends.ops import BATCH_NORM_EPSILON, Array, Moments
+from tnet.backends.arguments import BATCH_NORM_EPSILON, Array, Moments
 from tnet.components.base import Biased, Component, Step, component
 from tnet.components.linear import Affine
 from tnet.components.normalize import Scale, Shift

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from tnet.backends.ops import Array
+from tnet.backends.arguments import Array
 from tnet.components.base import Component, Step, component
 
 

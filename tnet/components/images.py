@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BeforeValidator, Field
 
-from tnet.backends.ops import Array
+from tnet.backends.arguments import Array
 from tnet.backends.windows import Pooling, Triple, Windows
 from tnet.components.base import Component, Step, component
 from tnet.components.linear import Affine

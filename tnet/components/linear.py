@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from tnet.backends.ops import Array
+from tnet.backends.arguments import Array
 from tnet.components.base import Biased, Component, Step, component
 from tnet.components.initial import Init, Initial
 from tnet.errors import TnetError

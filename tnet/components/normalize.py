@@ -5,7 +5,7 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from tnet.backends.ops import Array
+from tnet.backends.arguments import Array
 from tnet.components.base import Component, Step, component
 
 

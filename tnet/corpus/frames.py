@@ -1,4 +1,4 @@
-"""Frames and targets in the form that the ops read, and the order in which batches take them."""
+"""Frames and targets in the form that the ops read."""
 
 from collections.abc import Sequence
 from itertools import accumulate
@@ -6,13 +6,12 @@ from itertools import accumulate
 import numpy as np
 from numpy.typing import NDArray
 
-from tnet.backends.ops import Ops, Targets
+from tnet.backends.arguments import Targets
+from tnet.backends.ops import Ops
 from tnet.corpus.labelled import target_kind
 from tnet.engine.plan import Frames
 from tnet.errors import TnetError
 from tnet.formats.utterances import Utterances
-
-_FAR_OUTSIDE = 1 << 60  # so far that no context reaches back into the corpus
 
 
 def reach_of(offsets: NDArray[np.int64]) -> NDArray[np.int32]:
@@ -63,15 +62,4 @@ def place(ops: Ops, data: Utterances, targets: Targets | None) -> Frames:
         ids, values, weights = (None if host is None else ops.constant(host) for host in hosts)
         targets = Targets(ids, values, weights, targets.judge_blocks)
     features = ops.constant(data.features.astype(ops.master_dtype, copy=False))
-    return Frames(features, ops.constant(reach_of(data.offsets)), targets)
-
-
-def chunk_starts(
-    frames: int, shape: tuple[int, int], random: np.random.Generator | None
-) -> NDArray[np.int64]:
-    """The first frame of each chunk of a pass. Chunks past the end of the corpus fill the last batch."""
-    chunks, length = shape
-    starts = np.arange(0, frames, length)
-    if random is not None:
-        random.shuffle(starts)
-    return np.pad(starts, (0, -len(starts) % chunks), constant_values=_FAR_OUTSIDE)
+    return Frames(features, ops.constant(reach_of(data.offsets)), targets, data.offsets)

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tnet.errors import TnetError
+from tnet.errors import TnetError, located
 from tnet.formats.archive import Archive
 from tnet.formats.utterances import Utterances, offsets_of
+from tnet.network import Network
 
 _TARGETS = ("labels", "target_ids", "targets")
 
@@ -139,3 +140,21 @@ def join(parts: Sequence[Utterances]) -> Utterances:
         [name for part in parts for name in part.names],
         [speaker for part in parts for speaker in part.speakers or []] if known else None,
     )
+
+
+def bad_ids(features: Any, vocabulary: int) -> tuple[Any, str]:
+    """Which features an embedding cannot look up, and the complaint about one."""
+    bad = (features < -1) | (features >= vocabulary) | (features % 1 != 0)
+    return (
+        bad,
+        f"the id {{}} is outside the vocabulary (0 to {vocabulary - 1}, or -1 for none); "
+        "correct it, or raise 'vocabulary'",
+    )
+
+
+def check_features(part: Utterances, network: Network) -> None:
+    with located(part.source):
+        network.check_input(part.features.shape[1])
+    if network.vocabulary:
+        bad, complaint = bad_ids(part.features, network.vocabulary)
+        part.refuse(bad, "features", complaint)

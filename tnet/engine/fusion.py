@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TypeGuard
 
-from tnet.backends.ops import Array
+from tnet.backends.arguments import Array
 from tnet.components.activations import Activation, Relu
 from tnet.components.base import Biased, Component, Step
 from tnet.components.images import MaxPool

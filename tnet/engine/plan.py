@@ -1,15 +1,21 @@
 """The buffers of one batch shape, and the ops of a step over them."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
 
-from tnet.backends.ops import Array, Cursor, Rows, Targets
-from tnet.components.base import Component, Step
+from tnet.backends.arguments import Array, Cursor, Rows, Targets
+from tnet.components.base import Component, Memory, Step
+from tnet.components.embedding import Embedding
+from tnet.components.linear import Linear
 from tnet.components.softmax import LogSoftmax, Softmax
 from tnet.engine.fusion import FrontEnd, Stage, fuse, leaves_bias, split_front_end
+from tnet.engine.sampled import learn_from_samples
 from tnet.engine.sgd import Sgd
 from tnet.engine.weights import Weights
 from tnet.network import Network
@@ -23,7 +29,8 @@ class Frames:
 
     features: Array
     reach: Array
-    targets: Targets | None = None
+    targets: Targets | None
+    offsets: NDArray[np.int64]  # on the host
 
 
 def total_reach(layers: Sequence[Component]) -> tuple[int, int]:
@@ -43,7 +50,8 @@ def carried_context(network: Network) -> tuple[int, int]:
 class Plan:
     """A batch is `chunks` runs of `length` frames, which may cross from one utterance to the next.
 
-    Each run is widened by the context that the splices need, and each splice uses its share up.
+    Each run is widened by the context that the splices need, and each splice uses its share up. With `sgd`
+    the plan trains. Plans that are given the same `carried` continue each other's recurrent state.
     """
 
     def __init__(
@@ -54,38 +62,55 @@ class Plan:
         shape: tuple[int, int],
         steps: int,
         objective: Objective | None = None,
+        sgd: Sgd | None = None,
         *,
-        training: bool = False,
         fused: bool = True,
+        carried: dict[int, dict[str, Array]] | None = None,
     ) -> None:
         self.ops = ops = weights.ops
-        self._frames, self._softmax = frames, network.softmax if objective == "xent" else None
-        self._network = network
-        layers = _working(network.layers[:-1] if self._softmax else network.layers, training)
+        self._network, self._frames, self._sgd = network, frames, sgd
+        self._softmax = network.softmax if objective == "xent" else None
+        self._sampled = bool(sgd and sgd.rule.samples)
+        in_objective = 2 if self._sampled else 1 if self._softmax else 0
+        layers = _working(network.layers[: len(network.layers) - in_objective], training=sgd is not None)
         self.front_end = split_front_end(layers) if fused else FrontEnd()
         layers = layers[len(self.front_end.layers) :]
-        self.stages = fuse(layers, self._softmax is not None) if fused else list(map(Stage, layers))
-        self._left, right = total_reach(layers)
+        self.stages = fuse(layers, in_objective == 1) if fused else list(map(Stage, layers))
+        self._context = total_reach(layers)
 
-        chunks, length = shape
+        (chunks, length), listed = shape, network.memory > Memory.NONE
+        rows = Rows(ops.zeros((chunks, length + sum(self._context)), np.int64), frames.reach)
         self.cursor = Cursor(
             step=ops.zeros((1,), np.int64),
-            starts=ops.zeros((steps * chunks,), np.int64),
+            starts=ops.zeros((steps * (rows.count if listed else chunks),), np.int64),
             rates=ops.zeros((steps,), ops.master_dtype),
             rate=ops.zeros((1,), ops.master_dtype),
             key=ops.zeros((1,), np.int64),
+            listed=listed,
         )
-        rows = Rows(ops.zeros((chunks, self._left + length + right), np.int64), frames.reach)
+        carried = defaultdict(dict) if carried is None else carried
+        last_width = network.layers[-2].input_width if self._sampled else network.output_width
         self.steps: list[Step] = []
         self.values: list[Array] = []
-        for stage in [*self.stages, None]:
-            # Outputs and logits keep full precision.
-            exact = stage is None or isinstance(stage.layer, Softmax | LogSoftmax)
-            width = stage.layer.input_width if stage else network.output_width
-            self.steps.append(Step(ops, rows, weights.buffers, self.cursor, training, len(self.steps)))
-            self.values.append(ops.zeros((rows.count, width), ops.master_dtype if exact else ops.dtype))
+        for index, stage in enumerate([*self.stages, None]):
+            self.steps.append(
+                Step(ops, rows, weights.buffers, self.cursor, sgd is not None, index, length, carried[index])
+            )
+            width = stage.layer.input_width if stage else last_width
+            self.values.append(
+                ops.zeros((rows.count, width), ops.master_dtype if self._exact(index) else ops.dtype)
+            )
             rows = rows.without_context(*total_reach(stage.layers if stage else []))
         self.output = self.values[-1]
+
+    def _exact(self, index: int) -> bool:
+        """Ids, logits and outputs keep full precision."""
+        above = [stage.layer for stage in self.stages[index:]]
+        if not above:
+            return not self._sampled
+        return isinstance(above[0], Softmax | LogSoftmax) or any(
+            isinstance(each, Embedding) for each in above
+        )
 
     def describe(self) -> list[str]:
         """A line for each stage, with a plus between layers that share one pass."""
@@ -95,18 +120,42 @@ class Plan:
         for stage in self.stages:
             lines.append([*handed_on, *(names[layer] for layer in stage.layers)])
             handed_on = [f"bias of {names[stage.layer]}"] if leaves_bias(stage) else []
+        handed_on = [f"samples of {self._network.names[-2]}"] if self._sampled else handed_on
         lines.append(
             [*handed_on, names[self._softmax], "cross-entropy"] if self._softmax else ["squared error"]
         )
         return [" + ".join(line) for line in lines]
 
-    def rewind(self, starts: np.ndarray, rates: np.ndarray | None = None, key: int = 0) -> None:
-        """Prepare a pass over the chunks whose first output frames are `starts`."""
-        self.ops.write(np.array([-1]), self.cursor.step)
-        self.ops.write(starts - self._left, self.cursor.starts)
-        self.ops.write(np.array([key]), self.cursor.key)
+    def rewind(
+        self, table: NDArray[np.int64], rates: NDArray[np.float64] | None = None, key: int = 0
+    ) -> None:
+        """Prepare a pass. `table` has each chunk's first output frame; for a network with a memory it has
+        every output frame, or -1, in the shape (steps, chunks, length).
+        """
+        self._begin(
+            self._with_context(table).ravel() if self.cursor.listed else table.ravel() - self._context[0], key
+        )
         if rates is not None:
-            self.ops.write(rates, self.cursor.rates)
+            self.ops.write(rates, self.cursor.rates[: len(rates)])
+
+    def continue_from(self, frame: int) -> None:
+        """Prepare one step of one chunk, whose context is the frames around it."""
+        count = self.steps[0].rows.count if self.cursor.listed else 1
+        self._begin(frame - self._context[0] + np.arange(count), 0)
+
+    def _begin(self, starts: NDArray[np.int64], key: int) -> None:
+        self.ops.write(np.array([-1]), self.cursor.step)
+        self.ops.write(np.array([key]), self.cursor.key)
+        self.ops.write(starts, self.cursor.starts[: len(starts)])
+
+    def _with_context(self, table: NDArray[np.int64]) -> NDArray[np.int64]:
+        _, chunks, length = table.shape
+        if self._network.memory is Memory.WHOLE:
+            return np.pad(table, ((0, 0), (0, 0), self._context), constant_values=-1)
+        streams = np.pad(
+            table.swapaxes(0, 1).reshape(chunks, -1), ((0, 0), self._context), constant_values=-1
+        )
+        return sliding_window_view(streams, length + sum(self._context), axis=1)[:, ::length].swapaxes(0, 1)
 
     def forward(self) -> None:
         first, (splice, shift_scale) = self.steps[0], (self.front_end.splice, self.front_end.shift_scale)
@@ -117,11 +166,18 @@ class Plan:
         for index, stage in enumerate(self.stages):
             stage.forward(self.steps[index], *self.values[index : index + 2])
 
-    def score(self, totals: Array, sgd: Sgd | None = None) -> None:
-        """Run forward and add the results to `totals`; with `sgd`, learn from them too."""
+    def score(self, totals: Array) -> None:
+        """Run forward and add the results to `totals`; a plan that trains learns from them too."""
         self.forward()
-        step, targets = self.steps[-1], self._frames.targets
+        step, targets, sgd, network = self.steps[-1], self._frames.targets, self._sgd, self._network
         assert targets is not None
+        if sgd and self._sampled:
+            layer = network.layers[-2]
+            assert isinstance(layer, Linear) and network.priors is not None
+            self._backward(
+                learn_from_samples(layer, network.priors, step, self.output, targets, totals, sgd), sgd
+            )
+            return
         dy = self.ops.zeros(self.output.shape) if sgd else None
         if self._softmax:
             last = self.stages[-1] if self.stages else None
@@ -133,7 +189,8 @@ class Plan:
             self._backward(dy, sgd)
 
     def _backward(self, dy: Array, sgd: Sgd) -> None:
-        lowest = min(index for index, stage in enumerate(self.stages) if stage.layer.rate_factor)
+        learning = [index for index, stage in enumerate(self.stages) if stage.layer.rate_factor]
+        lowest = min(learning, default=len(self.stages))
         for index in reversed(range(lowest, len(self.stages))):
             stage, step, (x, y) = self.stages[index], self.steps[index], self.values[index : index + 2]
             error = stage.error(step, y, dy)

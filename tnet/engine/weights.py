@@ -10,19 +10,27 @@ class Weights:
         self.ops = ops
         self.buffers: dict[Parameter, Buffers] = {}
         for parameter in network.parameters():
-            value = ops.zeros(parameter.value.shape, ops.master_dtype)
-            operand = value if ops.dtype == ops.master_dtype else ops.zeros(parameter.value.shape)
-            self.buffers[parameter] = Buffers(value, operand)
+            shape = parameter.value.shape
+            # On the CPU there is one copy of the weights, not two.
+            value = (
+                ops.constant(parameter.value)
+                if ops.shares_host_memory
+                else ops.zeros(shape, ops.master_dtype)
+            )
+            narrower = ops.dtype != ops.master_dtype and parameter.in_products
+            self.buffers[parameter] = Buffers(value, ops.zeros(shape) if narrower else value)
         self.push()
 
     def push(self) -> None:
         """Make the device hold the host's values."""
         for parameter, buffers in self.buffers.items():
-            self.ops.write(parameter.value, buffers.value)
+            if buffers.value is not parameter.value:
+                self.ops.write(parameter.value, buffers.value)
             if buffers.operand is not buffers.value:
                 self.ops.write(parameter.value, buffers.operand)
 
     def pull(self) -> None:
         """Make the host hold the device's values."""
         for parameter, buffers in self.buffers.items():
-            parameter.value[...] = self.ops.read(buffers.value)
+            if buffers.value is not parameter.value:
+                parameter.value[...] = self.ops.read(buffers.value)

@@ -14,6 +14,7 @@ from tnet.options import as_plain
 
 # These say how to train, which is the recipe's business; a layer frozen once must not stay frozen unasked.
 _NOT_STORED = ("init", "learning_rate_factor")
+_NOT_STORED_OF = {"embedding": ("vectors", "words")}
 
 
 def write(network: Network, path: Path) -> None:
@@ -21,7 +22,11 @@ def write(network: Network, path: Path) -> None:
         file.attrs["layers"] = len(network.layers)
         for index, layer in enumerate(network.layers):
             group = file.create_group(f"layers/{index}")
-            stored = {key: value for key, value in as_plain(layer).items() if key not in _NOT_STORED}
+            stored = {
+                key: value
+                for key, value in as_plain(layer).items()
+                if key not in (*_NOT_STORED, *_NOT_STORED_OF.get(layer.kind, ()))
+            }
             # Fixed-length text lies in the object's header, which has a checksum.
             group.attrs.update(
                 type=np.bytes_(layer.kind),

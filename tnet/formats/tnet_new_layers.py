@@ -16,8 +16,20 @@ OPTIONS = {
     "avg_pool": ("input_shape", "size", "step"),
     "batch_norm": ("channels",),
     "dropout": ("rate",),
+    "lstm": (
+        "cells",
+        "projection",
+        "peepholes",
+        "bidirectional",
+        "cell_clip",
+        "diff_clip",
+        "cell_diff_clip",
+        "grad_clip",
+    ),
+    "embedding": ("vocabulary", "units", "combine"),
 }
-_UNSET_IF_ZERO = ("step", "padding")
+_UNSET_IF_ZERO = ("step", "padding", "projection")
+_CHOICES = {"combine": ["sum", "mean"]}  # written as their positions
 
 
 def read_layer(tokens: Tokens, kind: str, inputs: int, below: Component | None) -> Component:
@@ -25,7 +37,8 @@ def read_layer(tokens: Tokens, kind: str, inputs: int, below: Component | None) 
     for name in OPTIONS[kind]:
         values = [float(str(value)) for value in tokens.vector()]  # the shortest decimal, so 0.1 stays 0.1
         if values != [0] or name not in _UNSET_IF_ZERO:
-            options[name] = values if len(values) > 1 else values[0]
+            choices: dict[float, str] = dict(enumerate(_CHOICES.get(name, [])))
+            options[name] = values if len(values) > 1 else choices.get(values[0], values[0])
     try:
         layer = create(kind, options)
         layer.connect(inputs, below.output_shape if below else None)
@@ -39,6 +52,9 @@ def read_layer(tokens: Tokens, kind: str, inputs: int, below: Component | None) 
 
 def write_payload(file: TextIO, layer: Component) -> None:
     for name in OPTIONS[layer.kind]:
-        write_vector(file, np.array(getattr(layer, name) or 0, float, ndmin=1))
+        value = getattr(layer, name) or 0
+        write_vector(
+            file, np.array(_CHOICES[name].index(str(value)) if name in _CHOICES else value, float, ndmin=1)
+        )
     for parameter in layer.parameters.values():
         (write_matrix if parameter.value.ndim == 2 else write_vector)(file, parameter.value)

@@ -5,17 +5,18 @@ import math
 import time
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 
 import numpy as np
 from numpy.typing import NDArray
 from tqdm import tqdm
 
-from tnet.backends.ops import Array, Total
-from tnet.corpus.frames import chunk_starts
+from tnet.backends.arguments import Array, Total
+from tnet.corpus.batching import Order, Shape, arrange, inference_shape
+from tnet.corpus.replay import Replayer
 from tnet.engine.plan import Frames, Objective, Plan
 from tnet.engine.sgd import Sgd
 from tnet.engine.weights import Weights
-from tnet.inference import window_for
 from tnet.network import Network
 
 log = logging.getLogger(__name__)
@@ -28,13 +29,20 @@ class Score:
     loss: float  # for each frame
     accuracy: float | None
     frames: int
+    perplexity: float | None = None
 
     def __str__(self) -> str:
-        return f"loss {self.loss:.4f}" + ("" if self.accuracy is None else f", accuracy {self.accuracy:.2%}")
+        accuracy = "" if self.accuracy is None else f", accuracy {self.accuracy:.2%}"
+        return f"loss {self.loss:.4f}{accuracy}" + (
+            f", perplexity {self.perplexity:.2f}" if self.perplexity else ""
+        )
+
+    def with_perplexity(self) -> "Score":
+        return Score(self.loss, self.accuracy, self.frames, math.exp(min(self.loss, 700)))
 
 
 class Pass:
-    """One step, recorded once and replayed over a corpus. With `sgd` it trains; without, it scores."""
+    """Steps recorded once and replayed over a corpus. With `sgd` they train; without, they score."""
 
     def __init__(
         self,
@@ -42,61 +50,59 @@ class Pass:
         weights: Weights,
         frames: Frames,
         objective: Objective,
-        shape: tuple[int, int] | None = None,
+        shape: Shape | None = None,
         sgd: Sgd | None = None,
         *,
         fused: bool = True,
     ) -> None:
-        self._ops, self._frames = weights.ops, frames.features.shape[0]
-        self._shape = shape or (1, window_for(self._frames))
-        self._batch = math.prod(self._shape)
-        self.steps = -(-self._frames // self._batch)
+        self._ops = ops = weights.ops
+        shape = shape or inference_shape(network, frames.offsets, ops.slice_bytes)
+        self.arrange = partial(arrange, network.memory, frames.offsets, shape)
         self._classifies = objective == "xent" or (
             frames.targets is not None and frames.targets.ids is not None
         )
-        self.plan = Plan(
-            network,
-            weights,
-            frames,
-            self._shape,
-            self.steps,
-            objective,
-            training=sgd is not None,
-            fused=fused,
+        self._classifies &= not (sgd and sgd.rule.samples)
+        self._totals: dict[Shape, Array] = {}
+        make_plan = partial(Plan, network, weights, frames, objective=objective, sgd=sgd, fused=fused)
+        self.replayer, self._burst = Replayer(make_plan, self._describe), 1
+
+    def _describe(self, plan: Plan) -> None:
+        rows = plan.steps[-1].rows
+        plan.score(
+            self._totals.setdefault(rows.frames.shape, self._ops.zeros((rows.count, len(Total)), np.float64))
         )
-        self._totals = self._ops.zeros((self._batch, len(Total)), np.float64)
-        self.step = self._ops.record(lambda: self.plan.score(self._totals, sgd))
-        self._burst = 1
 
     def run(
-        self,
-        title: str,
-        rates: NDArray[np.float64] | None = None,
-        random: np.random.Generator | None = None,
-        key: int = 0,
+        self, title: str, order: Order | None = None, rates: NDArray[np.float64] | float = 0.0, key: int = 0
     ) -> Score:
-        """`random` shuffles and `key` seeds dropout. The pass ends early if the loss stops being finite."""
-        self.plan.rewind(chunk_starts(self._frames, self._shape, random), rates, key)
-        self._ops.write(np.zeros(self._totals.shape), self._totals)
-        done, score = 0, Score(0, None, 0)
+        """By default in the corpus's own order. `key` seeds dropout and sampling.
+
+        The pass ends early if the loss stops being finite.
+        """
+        order = order or self.arrange()
+        self.replayer.prepare(order)
+        for totals in self._totals.values():
+            self._ops.write(np.zeros(totals.shape), totals)
+        steps, score = (
+            self.replayer.run(order, np.broadcast_to(rates, order.turns.shape), key),
+            Score(0, None, 0),
+        )
         hidden = None if log.isEnabledFor(logging.INFO) else True  # None: shown only on a terminal
-        with tqdm(
-            desc=title, total=self._frames, unit=" frames", unit_scale=True, leave=False, disable=hidden
-        ) as bar:
-            while done < self.steps and math.isfinite(score.loss):
-                count, start = min(self._burst, self.steps - done), time.perf_counter()
-                for _ in range(count):
-                    self.step()
+        with tqdm(desc=title, total=len(order.turns), unit=" steps", leave=False, disable=hidden) as bar:
+            while math.isfinite(score.loss):
+                start = time.perf_counter()
+                if not (count := sum(1 for _ in islice(steps, self._burst))):
+                    break
                 # Reading waits for the device, so the steps between two reads are counted, not timed.
-                score = self._score()
+                score = self.score()
                 self._burst = max(1, int(count * _SECONDS_BETWEEN_READS / (time.perf_counter() - start)))
-                done += count
                 bar.set_postfix_str(str(score), refresh=False)
-                bar.update(min(done * self._batch, self._frames) - bar.n)
+                bar.update(count)
         return score
 
-    def _score(self) -> Score:
-        sums = self._ops.read(self._totals).sum(axis=0).tolist()
+    def score(self) -> Score:
+        """Of the steps since the last `run` began."""
+        sums = np.sum([self._ops.read(each).sum(axis=0) for each in self._totals.values()], axis=0).tolist()
         accuracy = sums[Total.CORRECT] / (sums[Total.JUDGED] or 1) if self._classifies else None
         return Score(sums[Total.LOSS] / (sums[Total.WEIGHT] or 1), accuracy, round(sums[Total.FRAMES]))
 
@@ -105,28 +111,24 @@ def output_statistics(
     network: Network, weights: Weights, frames: Frames
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """The mean and the population variance of each output over all frames."""
-    ops, count = weights.ops, frames.features.shape[0]
-    window = window_for(count)
-    starts = chunk_starts(count, (1, window), None)
-    plan = Plan(network, weights, frames, (1, window), len(starts))
+    ops, count = weights.ops, frames.offsets[-1]
+    order = arrange(network.memory, frames.offsets, inference_shape(network, frames.offsets, ops.slice_bytes))
     sums, squares = (ops.zeros((network.output_width,), np.float64) for _ in range(2))
+    # Measured from the first frame, a constant column has a variance of exactly 0, however large its value.
     origin = ops.zeros((network.output_width,), ops.master_dtype)
 
-    def add(rows: Array) -> None:
+    def add(plan: Plan) -> None:
         plan.forward()
-        ops.shift_scale(rows, origin, None, rows)
-        ops.column_sums(rows, sums, keep=1)
-        ops.column_sums(rows, squares, keep=1, times=rows)
+        ops.shift_scale(plan.output, origin, None, plan.output)
+        ops.mask(plan.output, plan.steps[-1].rows, plan.output)
+        ops.column_sums(plan.output, sums, keep=1)
+        ops.column_sums(plan.output, squares, keep=1, times=plan.output)
 
-    # Measured from the first frame, a constant column has a variance of exactly 0, however large its value.
-    plan.rewind(starts)
-    ops.record(plan.forward)()
-    first = ops.read(plan.output[:1])[0]
-    ops.write(-first, origin)
-    plan.rewind(starts)
-    whole, last = (ops.record(partial(add, plan.output[:rows])) for rows in (window, count - starts[-1]))
-    for _ in starts[1:]:
-        whole()
-    last()
+    replayer = Replayer(partial(Plan, network, weights, frames), add)
+    first = ops.read(next(replayer.run(order))[0].output[:1])[0]
+    for values, buffer in ((-first, origin), (0 * first, sums), (0 * first, squares)):
+        ops.write(values, buffer)
+    for _ in replayer.run(order):
+        pass
     mean = ops.read(sums) / count
     return mean + first, ops.read(squares) / count - mean**2

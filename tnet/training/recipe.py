@@ -9,6 +9,8 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, PlainValidator
 
 from tnet.components.base import Component, create
+from tnet.components.embedding import Embedding
+from tnet.components.splice import MAX_OFFSET
 from tnet.engine.plan import Objective
 from tnet.errors import TnetError
 from tnet.options import AnyCase, NonNegative, Positive, Width, as_plain, options, validate
@@ -18,6 +20,12 @@ from tnet.training.schedules import ScheduleOptions
 # A wheel has the recipes inside the package; a checkout has them beside it.
 _PACKAGE = Path(__file__).parents[1]
 BUNDLED = _PACKAGE / "recipes" if (_PACKAGE / "recipes").is_dir() else _PACKAGE.parent / "recipes"
+
+
+# Each use of chance has a stream of its own, so that a change in one leaves the others alone.
+INITIAL, SPLIT, SHUFFLE, NOISE = range(4)
+MAX_BATCH = 1 << 20
+Batch = Annotated[int, Field(ge=1, le=MAX_BATCH)]
 
 
 def _listed(value: object) -> object:
@@ -67,24 +75,33 @@ class SgdOptions:
     learning_rate: NonNegative = 0.5
     momentum: Annotated[float, Field(ge=0, lt=1)] = 0.0
     weight_decay: NonNegative = 0.0
-    batch_size: Annotated[int, Field(ge=1, le=1 << 20)] = 256
+    batch_size: Batch | None = None
+    streams: Batch | None = None
+    steps: Batch | None = None
     gradient: Annotated[Literal["mean", "sum"], AnyCase] = "mean"
     shuffle: bool = True
     clip_norm: Positive | None = None
     chunk_frames: Width = 8
+    target_delay: Annotated[int, Field(ge=0, le=MAX_OFFSET)] = 0
+    samples: Annotated[int, Field(ge=1, le=1 << 16)] = 1024
 
 
 @options
 class Settings:
     data: DataOptions
     network: Annotated[list[dict[str, Any]], BeforeValidator(_layers), Field(min_length=1, max_length=10_000)]
-    objective: Annotated[Objective, AnyCase] = "xent"
+    objective: Annotated[Literal["xent", "mse", "sampled_softmax"], AnyCase] = "xent"
     sgd: Annotated[SgdOptions, BeforeValidator(_section)] = field(default_factory=SgdOptions)
     schedule: Annotated[ScheduleOptions, BeforeValidator(_section)] = field(default_factory=ScheduleOptions)
     seed: Annotated[int, Field(ge=0)] = 1
     export: Annotated[list[Annotated[Literal["tnet"], AnyCase]], BeforeValidator(_listed)] = field(
         default_factory=lambda: ["tnet"]
     )
+
+    @property
+    def loss(self) -> Objective:
+        """The objective that the network is judged by; sampling only estimates it."""
+        return "mse" if self.objective == "mse" else "xent"
 
 
 @options
@@ -142,8 +159,9 @@ def _entry(document: Document, index: int, values: dict[str, Any]) -> Component 
     with document.at("network", index):
         if "type" not in values:
             raise TnetError("'type' is missing; write a layer as {type: linear, units: 1024}")
-        if (kind := str(values["type"]).lower()) != "file":
-            return create(kind, rest)
-        entry = validate(FileLayers, rest)
-    entry.path = document.resolve(("network", index, "path"), entry.path)
+        kind = str(values["type"]).lower()
+        entry = validate(FileLayers, rest) if kind == "file" else create(kind, rest)
+    for key in ("path",) if kind == "file" else ("vectors", "words") if isinstance(entry, Embedding) else ():
+        if path := getattr(entry, key):
+            setattr(entry, key, document.resolve(("network", index, key), path))
     return entry

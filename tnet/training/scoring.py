@@ -7,7 +7,6 @@ from tnet.corpus import labelled
 from tnet.corpus.frames import host_targets, place
 from tnet.engine.plan import Objective
 from tnet.engine.weights import Weights
-from tnet.errors import located
 from tnet.network import Network
 from tnet.training.assembly import output_blocks
 from tnet.training.passes import Pass, Score
@@ -20,10 +19,10 @@ def score_archive(ops: Ops, network: Network, path: Path) -> Score:
         labelled.read_labelled(path, prefer_dense=objective == "mse"),
         output_blocks(network, objective),
     )
-    with located(path):
-        network.check_input(data.features.shape[1])
+    labelled.check_features(data, network)
     labelled.check_classes(data, network.classes, "the network")
     labelled.check_targets(data, blocks, objective == "xent")
     frames = place(ops, data, host_targets(data, blocks))
     network = network.for_inference()
-    return Pass(network, Weights(ops, network), frames, objective).run("scoring")
+    score = Pass(network, Weights(ops, network), frames, objective).run("scoring")
+    return score.with_perplexity() if network.softmax and network.vocabulary else score

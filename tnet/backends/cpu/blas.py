@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import cython_blas
 
-from tnet.backends.ops import Program
+from tnet.backends.arguments import Program
 
 
 @cache

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tnet.backends.ops import Function
+from tnet.backends.arguments import Function
 
 Matrix = NDArray[Any]
 
@@ -44,13 +44,22 @@ def shift_scale(x: Matrix, shift: Matrix | None, scale: Matrix | None, out: Matr
         out[...] = x
 
 
+def sigmoid(x: Matrix) -> None:
+    np.exp(np.negative(x, out=x), out=x)
+    x += 1
+    np.divide(1, x, out=x)
+
+
+def clip(x: Matrix, limit: float) -> None:
+    if limit:
+        np.clip(x, -limit, limit, out=x)
+
+
 def activate(function: Function, x: Matrix, bias: Matrix | None, out: Matrix) -> None:
     for source, y in slices(x, out):
         shift_scale(source, bias, None, y)
         if function == "sigmoid":
-            np.exp(np.negative(y, out=y), out=y)
-            y += 1
-            np.divide(1, y, out=y)
+            sigmoid(y)
         elif function == "tanh":
             np.tanh(y, out=y)
         elif function == "relu":
@@ -83,3 +92,7 @@ def softmax_gradient(y: Matrix, dy: Matrix, sizes: Sequence[int], out: Matrix) -
     for block in blocks(sizes):
         for output, error, dx in slices(y[:, block], dy[:, block], out[:, block]):
             np.multiply(output, error - (output * error).sum(axis=1, keepdims=True), out=dx)
+
+
+def scale_rows(x: Matrix, factors: Matrix, out: Matrix) -> None:
+    np.multiply(x, factors[:, None], out=out)

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tnet.backends.arguments import Cursor, Rows, context_of
 from tnet.backends.cpu.elementwise import Matrix, shift_scale
-from tnet.backends.ops import Cursor, Rows, context_of
 
 
 def advance(cursor: Cursor) -> None:
@@ -31,7 +31,10 @@ def gather(
     out: Matrix,
 ) -> None:
     chunks, length = rows.frames.shape
-    frames = cursor.starts[cursor.step[0] * chunks :][:chunks, None] + np.arange(length)
+    if cursor.listed:
+        frames = cursor.starts.reshape(-1, chunks, length)[cursor.step[0]]
+    else:
+        frames = cursor.starts[cursor.step[0] * chunks :][:chunks, None] + np.arange(length)
     rows.frames[...] = np.where((frames >= 0) & (frames < len(features)), frames, -1)
     frames = np.maximum(rows.frames, 0).ravel()
     sources = frames[:, None] + _clamped(frames, rows.reach, offsets)
@@ -68,6 +71,6 @@ def splice_gradient(dy: Matrix, rows: Rows, offsets: Sequence[int], out: Matrix)
         np.add.at(out, targets[repeated], parts[repeated, index])
 
 
-def mask(x: Matrix, rows: Rows, out: Matrix) -> None:
+def mask(x: Matrix, rows: Rows, out: Matrix, fill: float = 0.0) -> None:
     out[...] = x
-    out[rows.frames.ravel() < 0] = 0
+    out[rows.frames.ravel() < 0] = fill

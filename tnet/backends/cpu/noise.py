@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from tnet.backends.arguments import Cursor
 from tnet.backends.cpu.elementwise import Matrix, slices
-from tnet.backends.ops import Cursor
 
 
 def _mix(words: NDArray[np.uint32]) -> NDArray[np.uint32]:

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tnet.backends.arguments import Rows, Targets, Total
 from tnet.backends.cpu.elementwise import Matrix, blocks, shift_scale, slices
-from tnet.backends.ops import Rows, Targets, Total
 
 
 def row_weights(rows: Rows, targets: Targets) -> Matrix:

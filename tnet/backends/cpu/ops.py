@@ -8,9 +8,10 @@ from typing import Any, Concatenate, ParamSpec
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from tnet.backends.cpu import blas, elementwise, frames, images, noise, objectives, sums, update
+from tnet.backends.arguments import Program, Rows, Targets
+from tnet.backends.cpu import blas, elementwise, frames, images, lstm, noise, objectives, sums, tables, update
 from tnet.backends.cpu.elementwise import Matrix
-from tnet.backends.ops import Ops, Program, Rows, Targets, check_product, check_sums
+from tnet.backends.ops import Ops, check_product, check_sums
 
 P = ParamSpec("P")
 
@@ -29,6 +30,7 @@ class CpuOps(Ops):
     description = "cpu (fp32)"
     dtype = master_dtype = np.float32
     slice_bytes = 16 << 20
+    shares_host_memory = True
 
     def zeros(self, shape: tuple[int, ...], dtype: DTypeLike | None = None) -> Matrix:
         return self.constant(np.zeros(shape, self.dtype if dtype is None else dtype))
@@ -81,6 +83,14 @@ class CpuOps(Ops):
     batch_moments = _recorded(sums.batch_moments)
     batch_norm_gradient = _recorded(sums.batch_norm_gradient)
     dropout = _recorded(noise.dropout)
+    scale_rows = _recorded(elementwise.scale_rows)
+    lstm_cell = _recorded(lstm.lstm_cell)
+    lstm_cell_gradient = _recorded(lstm.lstm_cell_gradient)
+    embed = _recorded(tables.embed)
+    sum_by_id = _recorded(tables.sum_by_id)
+    draw_candidates = _recorded(tables.draw_candidates)
+    sampled_cross_entropy = _recorded(tables.sampled_cross_entropy)
+    update_rows = _recorded(update.update_rows)
     clip_factor = _recorded(update.clip_factor)
     update = _recorded(update.update)
 

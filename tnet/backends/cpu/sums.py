@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from tnet.backends.arguments import BATCH_NORM_EPSILON, Moments, Rows
 from tnet.backends.cpu.elementwise import Matrix, slices
-from tnet.backends.ops import BATCH_NORM_EPSILON, Moments, Rows
 
 # NumPy adds rows one by one, so runs of this many are summed apart to keep the rounding error small.
 _RUN = 1024

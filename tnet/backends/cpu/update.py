@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tnet.backends.cpu.elementwise import Matrix, slices
-from tnet.backends.ops import Update
+from tnet.backends.arguments import Update
+from tnet.backends.cpu.elementwise import Matrix, clip, slices
 
 
 def clip_factor(gradients: Sequence[Matrix], limit: float, out: Matrix) -> None:
@@ -21,8 +21,18 @@ def update(value: Matrix, operand: Matrix, velocity: Matrix, gradient: Matrix | 
     rate = float(rule.rate[0])
     decay = rate * rule.decay
     for w, v in slices(value, velocity):
+        clip(v, rule.limit)
         # The small terms are added first: 1 - decay is often exactly 1 in float32.
         change = v * (rate * rule.step * (1 - decay))
         if decay:
             change += w * decay
         w -= change
+
+
+def update_rows(value: Matrix, operand: Matrix, distinct: Matrix, gradient: Matrix, rule: Update) -> None:
+    for entries, listed in slices(gradient, distinct):
+        ids, sums = listed[listed >= 0], entries[listed >= 0]
+        if len(ids):
+            rows = value[ids]
+            update(rows, rows, sums if rule.clip is None else sums * rule.clip[0], None, rule)
+            value[ids] = rows

@@ -71,7 +71,7 @@ class DeviceArray:
         return replace(self, offset=offset, shape=tuple(shape), room=tuple(room))
 
     def reshape(self, shape: tuple[int, ...], copy: bool = False) -> "DeviceArray":
-        """A view of a contiguous array, or of one whose last axis alone is split; otherwise ValueError."""
+        """A view of a contiguous array, or with one axis of a matrix split; otherwise ValueError."""
         if shape == self.shape:
             return self
         kept = len(self.shape) - 1
@@ -82,6 +82,9 @@ class DeviceArray:
                 return replace(
                     self, shape=shape, strides=self.strides[:kept] + _row_major(shape[kept:]), room=shape
                 )
+            if kept == 1 and shape[-1] == self.shape[-1]:
+                strides = tuple(self.strides[0] * step for step in _row_major(shape[:-1]))
+                return replace(self, shape=shape, strides=(*strides, self.strides[1]), room=shape)
         raise ValueError(f"no view of shape {shape} exists on this array of shape {self.shape}")
 
     def storage(self) -> "DeviceArray":

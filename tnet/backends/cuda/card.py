@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from tnet.backends.arguments import Program
 from tnet.backends.cuda.array import DeviceArray, padded
 from tnet.backends.cuda.cublas import Cublas
 from tnet.backends.cuda.kernel import Launch, source
-from tnet.backends.ops import Program
 
 MAIN_LANE = 0
 SIDE_LANES = 3

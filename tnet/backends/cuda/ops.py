@@ -4,15 +4,28 @@ from collections.abc import Sequence
 from itertools import accumulate
 from typing import get_args
 
+from tnet.backends.arguments import Cell, CellErrors, Cursor, Function, Rows, Targets, Update, context_of
 from tnet.backends.cuda.array import DeviceArray
 from tnet.backends.cuda.images import Images
-from tnet.backends.cuda.kernel import ONE_THREAD, Argument, Launch, over_rows
+from tnet.backends.cuda.kernel import ONE_THREAD, Argument, Launch, over_elements, over_rows
 from tnet.backends.cuda.products import Products
 from tnet.backends.cuda.sums import Sums
-from tnet.backends.ops import Cursor, Function, Rows, Targets, Update, context_of
+from tnet.backends.cuda.tables import Tables
 
 
-class CudaOps(Products, Sums, Images):
+def _cell_arguments(cell: Cell) -> tuple[Argument, ...]:
+    return (
+        cell.rows.frames,
+        cell.rows.reach,
+        cell.reverse,
+        cell.gates,
+        cell.previous,
+        cell.cells,
+        cell.peepholes,
+    )
+
+
+class CudaOps(Products, Sums, Images, Tables):
     def activate(
         self, function: Function, x: DeviceArray, bias: DeviceArray | None, out: DeviceArray
     ) -> None:
@@ -55,7 +68,7 @@ class CudaOps(Products, Sums, Images):
         scale: DeviceArray | None,
         out: DeviceArray,
     ) -> None:
-        batch = (rows.frames, rows.reach, self._integers(offsets), cursor.step, cursor.starts)
+        batch = (rows.frames, rows.reach, self._integers(offsets), cursor.step, cursor.starts, cursor.listed)
         self._each("frames.gather", features, out, *batch, shift, scale)
 
     def _splice(
@@ -99,8 +112,39 @@ class CudaOps(Products, Sums, Images):
     ) -> None:
         self._objective("objectives.squared_error", y, gradient, rows, targets, totals)
 
-    def mask(self, x: DeviceArray, rows: Rows, out: DeviceArray) -> None:
-        self._each("frames.mask", x, out, rows.frames)
+    def mask(self, x: DeviceArray, rows: Rows, out: DeviceArray, fill: float = 0.0) -> None:
+        self._each("frames.mask", x, out, rows.frames, float(fill))
+
+    def scale_rows(self, x: DeviceArray, factors: DeviceArray, out: DeviceArray) -> None:
+        self._each("elementwise.scale_rows", x, out, factors)
+
+    def lstm_cell(
+        self, cell: Cell, recurrent: DeviceArray, bias: DeviceArray, cell_clip: float, out: DeviceArray
+    ) -> None:
+        self._each("lstm.lstm_cell", recurrent, out, *_cell_arguments(cell), bias, float(cell_clip))
+
+    def lstm_cell_gradient(
+        self, cell: Cell, dy: DeviceArray, diff_clip: float, cell_diff_clip: float, out: CellErrors
+    ) -> None:
+        errors = (
+            out.cells,
+            out.last,
+            out.gates,
+            out.passed,
+            out.peepholes,
+            float(diff_clip),
+            float(cell_diff_clip),
+        )
+        self._add(
+            Launch(
+                "lstm.lstm_cell_gradient",
+                (dy, dy),
+                over_elements(dy.shape),
+                dy,
+                *_cell_arguments(cell),
+                *errors,
+            )
+        )
 
     def dropout(self, x: DeviceArray, cursor: Cursor, salt: int, rate: float, out: DeviceArray) -> None:
         self._each(
@@ -117,5 +161,5 @@ class CudaOps(Products, Sums, Images):
     ) -> None:
         # Padding takes part, and stays zero: a flat pass needs no index arithmetic.
         buffers = (velocity.storage(), None if gradient is None else gradient.storage(), rule.rate, rule.clip)
-        numbers = map(float, (rule.step, rule.decay, rule.momentum))
+        numbers = map(float, (rule.step, rule.decay, rule.momentum, rule.limit))
         self._each("update.update", value.storage(), operand.storage(), *buffers, *numbers)

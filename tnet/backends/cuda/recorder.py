@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from tnet.backends.arguments import Precision, Program
 from tnet.backends.cuda.array import BFLOAT16, DeviceArray
 from tnet.backends.cuda.card import MAIN_LANE, SIDE_LANES, Card, Work
 from tnet.backends.cuda.kernel import (
@@ -17,11 +18,7 @@ from tnet.backends.cuda.kernel import (
     Stack,
     over_elements,
 )
-from tnet.backends.ops import (
-    Ops,
-    Precision,
-    Program,
-)
+from tnet.backends.ops import Ops
 from tnet.errors import TnetError
 
 

@@ -90,6 +90,25 @@ __device__ inline float block_sum(float value) {
 
 #define LOWEST (-3.402823466e38f)
 
+__device__ inline float sigmoid(float value) { return 1.f / (1.f + expf(-value)); }
+
+// A limit of 0 is off. Comparisons keep a NaN, which fminf would hide.
+__device__ inline float clipped(float value, float limit) {
+  return limit == 0.f ? value : value > limit ? limit : value < -limit ? -limit : value;
+}
+
+enum Total { LOSS, WEIGHT, CORRECT, JUDGED, FRAMES };  // as in arguments.py
+
+// For objectives, which give each row a block of threads.
+__device__ inline void add_to_totals(Matrix<double> totals, float weight, float loss, int correct, int judged) {
+  if (threadIdx.x != 0 || weight <= 0.f) return;
+  totals(blockIdx.x, LOSS) += double(weight) * loss;
+  totals(blockIdx.x, WEIGHT) += weight;
+  totals(blockIdx.x, CORRECT) += double(weight) * correct;
+  totals(blockIdx.x, JUDGED) += double(weight) * judged;
+  totals(blockIdx.x, FRAMES) += 1;
+}
+
 // Random numbers are a hash of where and when they are needed; cpu/noise.py has the same one.
 __device__ inline unsigned mix(unsigned word) {
   word = (word ^ word >> 16) * 0x85ebca6bu;

@@ -1,11 +1,11 @@
 // The passes between products. Each may work in place.
 
-enum Function { IDENTITY, SIGMOID, TANH, RELU };  // in the order of Function in ops.py
+enum Function { IDENTITY, SIGMOID, TANH, RELU };  // in the order of Function in arguments.py
 
 extern "C" __global__ void activate(Matrix<const A> x, Matrix<B> out, Matrix<const float> bias, Index function) {
   for_each(out.rows, out.columns, [&](Index row, Index column) {
     float value = x(row, column) + bias.repeated(column, 0.f);
-    if (function == SIGMOID) value = 1.f / (1.f + expf(-value));
+    if (function == SIGMOID) value = sigmoid(value);
     if (function == TANH) value = tanhf(value);
     if (function == RELU && value < 0.f) value = 0.f;  // fmaxf would hide a NaN
     out(row, column) = value;
@@ -36,4 +36,8 @@ extern "C" __global__ void dropout(Matrix<const A> x, Matrix<B> out, Matrix<cons
   for_each(out.rows, out.columns, [&](Index row, Index column) {
     out(row, column) = x(row, column) * (random_word(own_key, row, column) >= threshold ? float(gain) : 0.f);
   });
+}
+
+extern "C" __global__ void scale_rows(Matrix<const A> x, Matrix<B> out, Matrix<const float> factors) {
+  for_each(out.rows, out.columns, [&](Index row, Index column) { out(row, column) = x(row, column) * factors[row]; });
 }

@@ -8,10 +8,12 @@ __device__ inline Index clamped(Index offset, Matrix<const int> reach, Index fra
 
 extern "C" __global__ void gather(Matrix<const A> features, Matrix<B> out, Matrix<Index> frames,
                                   Matrix<const int> reach, Matrix<const Index> offsets, Matrix<const Index> step,
-                                  Matrix<const Index> starts, Matrix<const float> shift, Matrix<const float> scale) {
+                                  Matrix<const Index> starts, Index listed, Matrix<const float> shift,
+                                  Matrix<const float> scale) {
   const unsigned length = frames.columns, width = features.columns;  // 32-bit division is far cheaper
   for_each(out.rows, out.columns, [&](unsigned row, unsigned column) {
-    Index frame = starts[step[0] * frames.rows + row / length] + row % length;
+    Index frame =
+        listed ? starts[step[0] * out.rows + row] : starts[step[0] * frames.rows + row / length] + row % length;
     const bool inside = frame >= 0 && frame < features.rows;
     if (column == 0) frames(row / length, row % length) = inside ? frame : -1;
     if (!inside) frame = 0;
@@ -53,8 +55,8 @@ extern "C" __global__ void splice_gradient(Matrix<const A> dy, Matrix<B> out, Ma
   });
 }
 
-extern "C" __global__ void mask(Matrix<const A> x, Matrix<B> out, Matrix<const Index> frames) {
+extern "C" __global__ void mask(Matrix<const A> x, Matrix<B> out, Matrix<const Index> frames, double fill) {
   for_each(out.rows, out.columns, [&](Index row, Index column) {
-    out(row, column) = frame_of(frames, row) < 0 ? 0.f : float(x(row, column));
+    out(row, column) = frame_of(frames, row) < 0 ? float(fill) : float(x(row, column));
   });
 }

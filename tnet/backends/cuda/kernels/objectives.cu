@@ -1,7 +1,5 @@
 // Loss, accuracy and derivative in one launch, with one block of threads for each row.
 
-enum Total { LOSS, WEIGHT, CORRECT, JUDGED, FRAMES };  // as in ops.py
-
 // The targets of this block's row, whichever way the corpus stores them.
 struct RowTargets {
   Matrix<const int> ids;
@@ -46,15 +44,6 @@ __device__ inline Survey empty_survey() { return {{LOWEST, NOWHERE}, {LOWEST, NO
 
 __device__ inline Survey merge(Survey a, Survey b) {
   return {better(a.output, b.output), better(a.target, b.target), a.sum + b.sum};
-}
-
-__device__ inline void add_to_totals(Matrix<double> totals, float weight, float loss, int correct, int judged) {
-  if (threadIdx.x != 0 || weight <= 0.f) return;
-  totals(blockIdx.x, LOSS) += double(weight) * loss;
-  totals(blockIdx.x, WEIGHT) += weight;
-  totals(blockIdx.x, CORRECT) += double(weight) * correct;
-  totals(blockIdx.x, JUDGED) += double(weight) * judged;
-  totals(blockIdx.x, FRAMES) += 1;
 }
 
 extern "C" __global__ void cross_entropy(Matrix<const A> logits, Matrix<B> gradient, Matrix<const Index> frames,

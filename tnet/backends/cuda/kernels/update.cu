@@ -11,18 +11,39 @@ extern "C" __global__ void clip_factor(Matrix<const double> squares, Matrix<floa
   out[0] = norm <= limit ? 1. : limit / norm;
 }
 
+struct Stride {
+  float shrink, step;
+
+  __device__ Stride(float rate, float step, float decay) : shrink(rate * decay), step(rate * step * (1.f - shrink)) {}
+
+  // The small terms are added first: 1 - shrink is often exactly 1 in float32.
+  __device__ void take(float& value, B& operand, float speed) const {
+    const float moved = value - (step * speed + shrink * value);
+    value = moved;
+    if (sizeof(B) != sizeof(float)) operand = moved;
+  }
+};
+
 // Momentum (unless the gradient's product has applied it), step, decay and the bf16 copy in one pass.
 extern "C" __global__ void update(Matrix<float> value, Matrix<B> operand, Matrix<float> velocity,
                                   Matrix<const float> gradient, Matrix<const float> rate, Matrix<const float> clip,
-                                  double step, double decay, double momentum) {
-  const float shrink = rate[0] * float(decay), stride = rate[0] * float(step) * (1.f - shrink);
-  const float kept = momentum, factor = clip ? clip[0] : 1.f;
+                                  double step, double decay, double momentum, double limit) {
+  const Stride stride(rate[0], step, decay);
+  const float kept = momentum, factor = clip ? clip[0] : 1.f, most = limit;
   for_each(1, value.columns, [&](Index, Index at) {
-    float speed = velocity[at];
-    if (gradient) velocity[at] = speed = kept * speed + factor * gradient[at];
-    // The small terms are added first: 1 - shrink is often exactly 1 in float32.
-    const float moved = value[at] - (stride * speed + shrink * value[at]);
-    value[at] = moved;
-    if (sizeof(B) != sizeof(float)) operand[at] = moved;
+    const float speed = clipped(gradient ? kept * velocity[at] + factor * gradient[at] : velocity[at], most);
+    if (gradient || most != 0.f) velocity[at] = speed;
+    stride.take(value[at], operand[at], speed);
+  });
+}
+
+extern "C" __global__ void update_rows(Matrix<float> value, Matrix<B> operand, Matrix<const int> distinct,
+                                       Matrix<const float> gradient, Matrix<const float> rate,
+                                       Matrix<const float> clip, double step, double decay) {
+  const Stride stride(rate[0], step, decay);
+  const float factor = clip ? clip[0] : 1.f;
+  for_each(gradient.rows, gradient.columns, [&](Index entry, Index column) {
+    const int id = distinct[entry];
+    if (id >= 0 && id < value.rows) stride.take(value(id, column), operand(id, column), factor * gradient(entry, column));
   });
 }

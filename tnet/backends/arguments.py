@@ -1,0 +1,125 @@
+"""The types and records that ops take."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Any, Literal, TypeAlias
+
+#: A view of device memory. On every back end it has `shape`, `dtype`, slices of step 1, `mT`, `swapaxes`
+#: and `reshape(shape, copy=False)`; its values are reached only through ops.
+Array: TypeAlias = Any
+Program: TypeAlias = Callable[[], None]
+Precision: TypeAlias = Literal["fp32", "tf32", "bf16"]
+Function: TypeAlias = Literal["identity", "sigmoid", "tanh", "relu"]
+
+
+class Total(IntEnum):
+    """The columns in which an objective adds up its results."""
+
+    LOSS = 0
+    WEIGHT = 1
+    CORRECT = 2
+    JUDGED = 3
+    FRAMES = 4
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Which frame each row of a batch stands for. A batch is a set of equally long runs of frames."""
+
+    frames: Array  # int64 (chunks, length); -1 for a row that lies outside the corpus
+    reach: Array  # int32 (corpus frames, 2): how many frames of its utterance lie before and after each
+
+    @property
+    def count(self) -> int:
+        return int(self.frames.shape[0] * self.frames.shape[1])
+
+    def without_context(self, left: int, right: int) -> "Rows":
+        return Rows(self.frames[:, left : self.frames.shape[1] - right], self.reach)
+
+
+@dataclass(frozen=True)
+class Cursor:
+    """The position in a pass. It lives on the device so that one program serves every step."""
+
+    step: Array  # int64 (1,)
+    #: int64: for each step, the first frame of each chunk with its left context; or, if `listed`, every frame.
+    starts: Array
+    rates: Array  # (steps,)
+    rate: Array  # (1,): this step's learning rate
+    key: Array  # int64 (1,): with the step, it decides the random numbers
+    listed: bool = False
+
+
+@dataclass(frozen=True)
+class Targets:
+    """Targets of a whole corpus: classes (`ids`), weighted classes (both) or dense rows (`values`)."""
+
+    ids: Array | None  # int32 (frames, k); -1 for none
+    values: Array | None  # float32 (frames, k) or (frames, outputs)
+    weights: Array | None  # float32 (frames,)
+    judge_blocks: bool = False  # accuracy counts each softmax block apart, not the row's overall best
+
+
+@dataclass(frozen=True)
+class Update:
+    """W = (W - rate * step * V) * (1 - rate * decay), after V = momentum * V + clip * G if G is given."""
+
+    rate: Array
+    step: float
+    decay: float
+    momentum: float
+    clip: Array | None = None
+    limit: float = 0.0  # if above 0, no element of V goes beyond it
+
+
+@dataclass(frozen=True)
+class Moments:
+    """What batch normalisation keeps for each channel: x is normalised as (x + shift) * scale."""
+
+    mean: Array
+    variance: Array
+    shift: Array
+    scale: Array
+
+
+BATCH_NORM_EPSILON = 1e-5
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One time step of an LSTM, with a row for each stream. The four gates lie in the order g, i, f, o."""
+
+    rows: Rows  # of length 1. A stream starts afresh at an utterance's edge, and on padding
+    reverse: bool
+    gates: Array  # float32: the input's product, which the forward pass replaces with the gates' values
+    previous: Array  # float32: the cells of the step before
+    cells: Array
+    peepholes: Array | None  # for i, f and o
+
+
+@dataclass(frozen=True)
+class CellErrors:
+    """The derivatives of one time step."""
+
+    cells: (
+        Array  # float32: comes from the step after, unless this is the `last`, and is left for the one before
+    )
+    last: bool
+    gates: Array
+    passed: Array  # `gates`, but 0 where the stream started afresh
+    peepholes: Array | None  # the terms of their gradient
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """The classes of a sampled softmax: the samples, which all rows share, and then each row's label."""
+
+    ids: Array  # float32 (samples + rows, 1); -1 for a row that counts for nothing
+    bounds: Array  # int64 (classes,): a random 32-bit word draws the first class whose bound is above it
+    log_expected: Array  # float32 (classes,): the logarithm of how often each is drawn in a step
+
+
+def context_of(offsets: Sequence[int]) -> tuple[int, int]:
+    """How many frames a splice reads to the left and to the right."""
+    return max(0, -min(offsets)), max(0, max(offsets))

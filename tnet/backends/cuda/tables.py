@@ -1,0 +1,82 @@
+"""Rows of large tables on a card: embeddings, and the classes of a sampled softmax."""
+
+import numpy as np
+
+from tnet.backends.arguments import Candidates, Cursor, Rows, Targets, Update
+from tnet.backends.cuda.array import DeviceArray
+from tnet.backends.cuda.kernel import Launch, over_elements, over_rows
+from tnet.backends.cuda.recorder import Recorder
+
+
+class Tables(Recorder):
+    def embed(self, ids: DeviceArray, table: DeviceArray, mean: bool, out: DeviceArray) -> None:
+        self._each("tables.embed", table, out, ids, mean)
+
+    def sum_by_id(
+        self, ids: DeviceArray, dy: DeviceArray, mean: bool, distinct: DeviceArray, out: DeviceArray
+    ) -> None:
+        (entries,) = distinct.shape
+        flat, following = self.reshaped(ids, (entries,)), self.zeros((entries,), np.int32)
+        self._add(
+            Launch("tables.link_ids", (dy, out), over_rows(entries, entries // 16), flat, distinct, following)
+        )
+        self._each("tables.sum_by_id", dy, out, ids, distinct, following, mean)
+
+    def update_rows(
+        self,
+        value: DeviceArray,
+        operand: DeviceArray,
+        distinct: DeviceArray,
+        gradient: DeviceArray,
+        rule: Update,
+    ) -> None:
+        arguments = (
+            value,
+            operand,
+            distinct,
+            gradient,
+            rule.rate,
+            rule.clip,
+            float(rule.step),
+            float(rule.decay),
+        )
+        self._add(Launch("update.update_rows", (value, operand), over_elements(gradient.shape), *arguments))
+
+    def draw_candidates(self, cursor: Cursor, rows: Rows, targets: Targets, candidates: Candidates) -> None:
+        ids = candidates.ids
+        arguments = (
+            ids,
+            candidates.bounds,
+            cursor.key,
+            cursor.step,
+            rows.frames,
+            targets.ids,
+            targets.weights,
+        )
+        self._add(Launch("sampled.draw_candidates", (ids, ids), over_elements(ids.shape), *arguments))
+
+    def sampled_cross_entropy(
+        self,
+        logits: DeviceArray,
+        own: DeviceArray,
+        bias: DeviceArray,
+        candidates: Candidates,
+        rows: Rows,
+        targets: Targets,
+        totals: DeviceArray,
+        gradient: DeviceArray,
+    ) -> None:
+        arguments = (
+            logits,
+            gradient,
+            own,
+            bias,
+            candidates.ids,
+            candidates.log_expected,
+            rows.frames,
+            targets.weights,
+            totals,
+        )
+        self._add(
+            Launch("sampled.sampled_cross_entropy", (logits, gradient), over_rows(*logits.shape), *arguments)
+        )

@@ -1,0 +1,44 @@
+"""Taking the batches of a pass through plans of their shapes."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tnet.backends.arguments import Program
+from tnet.corpus.batching import Batches, Order, Shape
+from tnet.engine.plan import Plan
+
+
+class Replayer:
+    def __init__(self, make_plan: Callable[[Shape, int], Plan], describe: Callable[[Plan], object]) -> None:
+        """`make_plan` is given a shape and a number of steps; `describe` calls the ops of one step."""
+        self._make_plan, self._describe = make_plan, describe
+        self._plans: dict[Shape, tuple[Plan, Program]] = {}
+
+    def prepare(self, order: Order) -> list[tuple[Plan, Program]]:
+        """Plans that the order does not use are dropped, unless they are few."""
+        if len(self._plans) > 2 * len(order.groups) + 8:
+            self._plans = {
+                each.shape: self._plans[each.shape] for each in order.groups if each.shape in self._plans
+            }
+        for group in order.groups:
+            known = self._plans.get(group.shape)
+            if not known or known[0].cursor.rates.shape[0] < len(group.table):
+                plan = self._make_plan(group.shape, group.capacity)
+                self._plans[group.shape] = plan, plan.ops.record(partial(self._describe, plan))
+        return [self._plans[group.shape] for group in order.groups]
+
+    def run(
+        self, order: Order, rates: NDArray[np.float64] | None = None, key: int = 0
+    ) -> Iterator[tuple[Plan, Batches, int]]:
+        """Start each step, without waiting for the device, and give its plan and its place in its group."""
+        plans, taken = self.prepare(order), [0] * len(order.groups)
+        for index, (group, (plan, _)) in enumerate(zip(order.groups, plans, strict=True)):
+            plan.rewind(group.table, None if rates is None else rates[order.turns == index], key + index)
+        for index in order.turns.tolist():
+            plan, step = plans[index]
+            step()
+            yield plan, order.groups[index], taken[index]
+            taken[index] += 1

@@ -1,0 +1,55 @@
+"""Plain text as a language model's data: each line an utterance, each word the label of the one before."""
+
+from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from tnet.errors import TnetError
+from tnet.formats.files import head
+from tnet.formats.utterances import Utterances, offsets_of
+
+BOUNDARY, UNKNOWN = "</s>", "<unk>"
+_GROUP_LINES = 4096
+
+
+def _lines(path: Path) -> Iterator[tuple[int, list[str]]]:
+    head(path)
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            for number, line in enumerate(file, 1):
+                if "\0" in line:
+                    raise TnetError(f"{path}, line {number}: this is not UTF-8 text; save it as UTF-8")
+                if words := line.split():
+                    yield number, words
+    except UnicodeDecodeError as error:
+        raise TnetError(f"{path}: this is not UTF-8 text ({error.reason}); save it as UTF-8") from None
+
+
+def count_vocabulary(path: Path, size: int | None = None) -> list[str]:
+    """The two marks, then the words from the commonest down, to `size` entries in all."""
+    counts = Counter(word for _, words in _lines(path) for word in words if word not in (BOUNDARY, UNKNOWN))
+    return [BOUNDARY, UNKNOWN, *sorted(counts, key=lambda word: (-counts[word], word))][:size]
+
+
+def read_groups(path: Path, vocabulary: list[str]) -> Iterator[Utterances]:
+    ids, lines, empty = {word: index for index, word in enumerate(vocabulary)}, _lines(path), True
+    while group := list(islice(lines, _GROUP_LINES)):
+        labels, empty = [], False
+        for number, words in group:
+            for word in (*words, BOUNDARY):
+                if (known := ids.get(word, None if word == BOUNDARY else ids.get(UNKNOWN))) is None:
+                    remedy = "it" if word == BOUNDARY else f"it, or {UNKNOWN}"
+                    raise TnetError(f"{path}, line {number}: {word!r} is not in the vocabulary; add {remedy}")
+                labels.append(known)
+        following = np.array(labels, np.int32)
+        # Every line ends in the boundary, which is therefore what the next one starts from.
+        columns = {"features": np.roll(following, 1)[:, None], "labels": following}
+        offsets = offsets_of([len(words) + 1 for _, words in group])
+        yield Utterances(
+            str(path), columns, offsets, [f"line{number}" for number, _ in group], None, vocabulary
+        )
+    if empty:
+        raise TnetError(f"{path}: there are no words in this file; check how it was made")

@@ -1,0 +1,69 @@
+"""Pretrained vectors as text: a word and its numbers on each line, after word2vec's header or without."""
+
+import codecs
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tnet.errors import TnetError
+from tnet.formats.files import head
+
+
+def _is_number(word: bytes) -> bool:
+    try:
+        float(word)
+    except ValueError:
+        return False
+    return True
+
+
+def fill_from_vectors(path: Path, words: list[str] | None, table: NDArray[np.float32]) -> int:
+    """Set the rows of the words that the file has, and count them. Without `words`, line N is row N."""
+    head(path)
+    rows, (count, width) = (
+        {word.encode(): row for row, word in enumerate((words or [])[: len(table)])},
+        table.shape,
+    )
+    promised, seen, found = None, 0, 0
+    with path.open("rb") as file:
+        for number, line in enumerate(file, 1):
+            fields = line.removeprefix(codecs.BOM_UTF8).split()
+            if not seen and promised is None and len(fields) == 2 and all(map(bytes.isdigit, fields)):
+                promised = int(fields[0])
+            elif fields:
+                # GloVe has a few words with spaces in them, but none in its first line.
+                if len(fields) <= width or (
+                    len(fields) > width + 1 and (not seen or _is_number(fields[-width - 1]))
+                ):
+                    raise TnetError(
+                        f"{path}, line {number}: {len(fields) - 1} values where the embedding has {width} "
+                        "units; "
+                        "make them equal, and give the vectors as text"
+                    )
+                row = rows.pop(b" ".join(fields[:-width]), count) if words else seen
+                seen += 1
+                if row < count:
+                    table[row] = _vector(fields[-width:], f"{path}, line {number}")
+                    found += 1
+    if promised not in (None, seen):
+        raise TnetError(
+            f"{path}: the header promises {promised} vectors but there are {seen}; use an intact copy"
+        )
+    if words and not found:
+        raise TnetError(f"{path}: none of these words is in the vocabulary; check their letter case")
+    if not words and seen != count:
+        raise TnetError(
+            f"{path}: there are {seen} vectors for {count} ids; list the ids' words in a file, as 'words'"
+        )
+    return found
+
+
+def _vector(fields: list[bytes], place: str) -> NDArray[np.float64]:
+    try:
+        vector = np.array(fields, np.float64)
+    except ValueError:
+        vector = np.array([np.nan])
+    if not (np.abs(vector) <= np.finfo(np.float32).max).all():
+        raise TnetError(f"{place}: the vector holds something that is no finite number; correct it")
+    return vector

@@ -1,0 +1,67 @@
+"""Running one utterance piece by piece as it arrives, with the recurrent state carried."""
+
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+
+from tnet.backends.arguments import Array, Program
+from tnet.components.base import Memory
+from tnet.engine.plan import Plan, total_reach
+from tnet.engine.weights import Weights
+from tnet.errors import TnetError
+from tnet.inference import frame_buffers, load_frames
+from tnet.network import Network
+
+_LONGEST_STEP = 64
+
+
+class LiveUtterance:
+    def __init__(self, network: Network, weights: Weights) -> None:
+        if network.memory is Memory.WHOLE:
+            raise TnetError("a bidirectional network needs whole utterances; use forward")
+        self._network, self._weights, self._ops = network, weights, weights.ops
+        left, self._right = total_reach(network.layers)
+        self._history = left + 1  # one more, or the oldest frame would look like the start of an utterance
+        self._frames = frame_buffers(
+            self._ops, self._history + _LONGEST_STEP + self._right, network.input_width
+        )
+        self._carried: dict[int, dict[str, Array]] = defaultdict(dict)
+        self._plans: dict[int, tuple[Plan, Program]] = {}
+        self._held: Any = None
+        self._done = 0  # of the frames held, those whose outputs were given
+
+    def feed(self, features: Any) -> Any:
+        """The outputs of the frames whose right context has now arrived."""
+        self._held = features.copy() if self._held is None else np.concatenate([self._held, features])
+        return self._run(len(self._held) - self._right)
+
+    def finish(self) -> Any:
+        """The outputs that are still owed. What is fed next begins a new utterance."""
+        if self._held is None:
+            return np.zeros((0, self._network.output_width), np.float32)
+        outputs = self._run(len(self._held))
+        self._held, self._done = None, 0
+        return outputs
+
+    def _run(self, end: int) -> Any:
+        ops, start = self._ops, self._done
+        result = np.empty_like(
+            self._held, np.float32, "C", shape=(max(0, end - start), self._network.output_width)
+        )
+        while self._done < end:
+            # Steps of exactly the frames at hand, since padding would run the state on.
+            length = min(_LONGEST_STEP, 1 << (end - self._done).bit_length() - 1)
+            if length not in self._plans:
+                plan = Plan(self._network, self._weights, self._frames, (1, length), 1, carried=self._carried)
+                self._plans[length] = plan, ops.record(plan.forward)
+            (plan, step), first = self._plans[length], max(0, self._done - self._history)
+            window = self._held[first : self._done + length + self._right]
+            load_frames(ops, self._frames, window, np.array([0, len(window)]))
+            plan.continue_from(self._done - first)
+            step()
+            result[self._done - start :][:length] = ops.read(plan.output, like=window)
+            self._done += length
+        dropped = max(0, self._done - self._history)
+        self._held, self._done = self._held[dropped:], self._done - dropped
+        return result

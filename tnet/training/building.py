@@ -1,0 +1,96 @@
+"""Making a recipe's network: connecting its layers, and giving them their first values."""
+
+import logging
+from collections.abc import Sequence
+
+import numpy as np
+
+from tnet.components.base import Component, Trainable
+from tnet.components.embedding import Embedding
+from tnet.components.linear import Affine, DiscreteLinear, Linear
+from tnet.components.softmax import BlockSoftmax
+from tnet.components.splice import Splice
+from tnet.errors import TnetError, located
+from tnet.formats.lists import read_label_map
+from tnet.formats.networks import read_network
+from tnet.formats.utterances import Utterances
+from tnet.formats.word_vectors import fill_from_vectors
+from tnet.network import Network, names_of
+from tnet.training.recipe import INITIAL, FileLayers, Recipe
+
+log = logging.getLogger(__name__)
+
+_DELAY = "target_delay"
+
+
+def _default_units(entries: Sequence[Component | FileLayers], outputs: int) -> None:
+    """The last layer with weights takes its width from the softmax blocks, or else from the data."""
+    last = next((entry for entry in reversed(entries) if isinstance(entry, Affine | FileLayers)), None)
+    if isinstance(last, Linear) or (isinstance(last, DiscreteLinear) and last.blocks):
+        last.units = last.units or (
+            sum(entries[-1].sizes) if isinstance(entries[-1], BlockSoftmax) else outputs
+        )
+
+
+def build_network(recipe: Recipe, data: Utterances, outputs: int, names: list[str] | None) -> Network:
+    """`outputs` is the width that the targets need, and `names` the classes that the archives list."""
+    _default_units(recipe.entries, outputs)
+    layers: list[Component] = []
+    classes = None
+    for index, entry in enumerate(recipe.entries):
+        width = layers[-1].output_width if layers else data.features.shape[1]
+        with recipe.document.at("network", index):
+            if isinstance(entry, FileLayers):
+                loaded = _load(entry, width, "the layer before it gives" if layers else f"{data.source} has")
+                layers, classes = layers + loaded.layers, loaded.classes
+            else:
+                if isinstance(entry, Embedding):
+                    entry.vocabulary = entry.vocabulary or len(_words(entry, names) or []) or None
+                with located(f"layer '{names_of([*layers, entry])[-1]}'"):
+                    entry.connect(width, layers[-1].output_shape if layers else None)
+                layers, classes = [*layers, entry], None
+            given = [layer.name for layer in layers if layer.name]
+            if len(set(given)) < len(given):
+                raise TnetError(f"two layers are named {max(given, key=given.count)!r}; rename one")
+    if not any(layer.rate_factor for layer in layers):
+        with recipe.document.at("network"):
+            raise TnetError("no layer learns; add one with weights, or raise a learning_rate_factor above 0")
+    random = np.random.default_rng([recipe.settings.seed, INITIAL])
+    for index, layer in enumerate(layers):
+        if layer in recipe.entries:
+            layer.initialize(random, layers[index + 1] if index + 1 < len(layers) else None)
+            if isinstance(layer, Embedding) and layer.vectors:
+                with recipe.document.at("network", recipe.entries.index(layer), "vectors"):
+                    found = fill_from_vectors(layer.vectors, _words(layer, names), layer.table.value)
+                log.info("%s: vectors for %d of %d words", layer.vectors, found, layer.vocabulary)
+    with recipe.document.at("network"):
+        return Network(_delayed(layers, recipe.settings.sgd.target_delay), classes)
+
+
+def _words(layer: Embedding, names: list[str] | None) -> list[str] | None:
+    """The word of each id. The archive's classes are those only if there are as many."""
+    if layer.words:
+        return read_label_map(layer.words)
+    return names if names and layer.vocabulary in (None, len(names)) else None
+
+
+def _delayed(layers: list[Component], frames: int) -> list[Component]:
+    """Later targets are earlier features. As a layer, the shift stays with the network and its outputs."""
+    if not frames:
+        return layers
+    shift = Splice(offsets=[frames], name=_DELAY)
+    shift.connect(layers[0].input_width)
+    return [shift, *(layer for layer in layers if layer.name != _DELAY)]
+
+
+def _load(entry: FileLayers, width: int, giver: str) -> Network:
+    network = read_network(entry.path)
+    if network.input_width != width:
+        raise TnetError(
+            f"{entry.path} takes {network.input_width} values but {giver} {width}; make the widths meet"
+        )
+    for layer in network.layers:
+        if isinstance(layer, Trainable):
+            layer.learning_rate_factor = entry.learning_rate_factor
+    network.layers[-1].name = entry.name or network.layers[-1].name
+    return network
