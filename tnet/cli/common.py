@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from importlib.metadata import version
+from pathlib import Path
 from typing import get_args
 
 from tqdm import tqdm
@@ -38,11 +39,31 @@ def new_parser(
     return parser
 
 
+def add_input(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "input",
+        metavar="INPUT",
+        type=Path,
+        help="an HDF5 archive, an .npz keyed by utterance, an HTK file, or a list of HTK files (.scp)",
+    )
+    parser.add_argument(
+        "--htk-config",
+        metavar="FILE",
+        type=Path,
+        help="HTK's processing of INPUT: TARGETKIND, CMEANMASK, ...",
+    )
+
+
 def execute(
     parser: argparse.ArgumentParser, argv: Sequence[str] | None, run: Callable[[argparse.Namespace], None]
 ) -> int:
+    return run_reporting(parser, parser.parse_intermixed_args(argv), run)
+
+
+def run_reporting(
+    parser: argparse.ArgumentParser, arguments: argparse.Namespace, run: Callable[[argparse.Namespace], None]
+) -> int:
     """Run a command, ending a user's mistake in one message and a non-zero status."""
-    arguments = parser.parse_intermixed_args(argv)
     log, handler = logging.getLogger("tnet"), logging.StreamHandler()
     log.setLevel(logging.INFO)
     log.addHandler(handler)

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tnet.backends import open_device
-from tnet.cli.common import execute, new_parser, with_progress
+from tnet.cli.common import add_input, execute, new_parser, with_progress
 from tnet.errors import TnetError, located
-from tnet.formats.features import choose_writer, read_features
-from tnet.formats.files import check_distinct
+from tnet.formats.features import Features, choose_writer
+from tnet.formats.files import Inputs
 from tnet.formats.lists import read_priors
 from tnet.formats.networks import read_network
 from tnet.inference import forward_groups
@@ -17,8 +17,9 @@ from tnet.inference import forward_groups
 def run(arguments: Namespace) -> None:
     ops = open_device(arguments.device, arguments.precision)
     counts = None if arguments.priors in (None, "model") else Path(arguments.priors)
-    check_distinct(arguments.output, [arguments.network, arguments.input, arguments.transform, counts])
-    write = choose_writer(arguments.output)
+    features = Features(arguments.input, arguments.htk_config, "TFEACAT")
+    inputs = Inputs([arguments.network, arguments.transform, counts, *features.files])
+    write = choose_writer(arguments.output, inputs, features.htk_options.natural_read_order)
     network = read_network(arguments.network)
     with located(arguments.network):
         network = network.up_to(arguments.layer) if arguments.layer else network
@@ -31,20 +32,18 @@ def run(arguments: Namespace) -> None:
         with located(f"{arguments.transform} followed by {arguments.network}"):
             network = network.after(transform)
     priors = read_priors(counts) if counts else network.priors if arguments.priors else None
-    groups = with_progress(read_features(arguments.input))
+    groups = with_progress(features.padded_groups())
     outputs = forward_groups(
         ops, network, groups, logarithm=arguments.log, softmax=not arguments.no_softmax, priors=priors
     )
-    write(outputs, arguments.output)
+    write(features.unpadded(outputs))
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = new_parser("tnet-forward", __doc__, "tnet-forward run/final.h5 test.h5 posteriors.npz", "fp32")
     parser.add_argument("network", metavar="NETWORK", type=Path)
-    parser.add_argument(
-        "input", metavar="INPUT", type=Path, help="an HDF5 archive, or an .npz keyed by utterance"
-    )
-    parser.add_argument("output", metavar="OUTPUT", type=Path, help="a name that ends in .h5 or .npz")
+    add_input(parser)
+    parser.add_argument("output", metavar="OUTPUT", help="a name that ends in .h5 or .npz, or htk:DIR")
     parser.add_argument("--transform", metavar="NETWORK", type=Path, help="a front end to run first")
     parser.add_argument("--log", action="store_true", help="write the logarithm of the outputs")
     parser.add_argument("--no-softmax", action="store_true", help="leave out the last softmax")

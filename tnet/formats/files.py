@@ -27,10 +27,33 @@ def read_text(path: Path) -> str:
         raise TnetError(f"{path}, line {line}: this is not UTF-8 text; save it as UTF-8") from None
 
 
-def check_distinct(target: Path, inputs: Iterable[Path | None]) -> None:
-    for source in inputs:
-        if source and source.exists() and target.exists() and source.samefile(target):
+def numbered_lines(path: Path) -> Iterator[tuple[int, str]]:
+    """The lines that are not blank, without the white space around them."""
+    lines = enumerate(map(str.strip, read_text(path).split("\n")), 1)
+    return ((number, line) for number, line in lines if line)
+
+
+def _identity(path: Path) -> tuple[int, int] | None:
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_dev, status.st_ino
+
+
+class Inputs:
+    """The files that a command reads, under whatever names and links."""
+
+    def __init__(self, paths: Iterable[Path | None]) -> None:
+        self._identities = {_identity(path) for path in paths if path} - {None}
+
+    def check_spared(self, target: Path) -> None:
+        if _identity(target) in self._identities:
             raise TnetError(f"{target}: the output would overwrite an input; choose another name")
+
+
+def check_distinct(target: Path, inputs: Iterable[Path | None]) -> None:
+    Inputs(inputs).check_spared(target)
 
 
 def _flush(path: Path) -> None:
@@ -42,18 +65,29 @@ def _flush(path: Path) -> None:
 
 
 @contextmanager
-def replacing(target: Path) -> Iterator[Path]:
-    """A path to write to. It takes the place of `target` only if the block ends well."""
+def _drafting(target: Path) -> Iterator[tuple[Path, Path]]:
     real = target.resolve()
     if real.exists() and not real.is_file():
         raise TnetError(f"{target}: this is not a regular file; give the name of a file to write")
     try:
         with tempfile.TemporaryDirectory(prefix=".tnet-", dir=real.parent) as folder:
-            draft = Path(folder, real.name)
-            yield draft
-            _flush(draft)
-            draft.replace(real)
-        _flush(real.parent)
+            yield Path(folder, real.name), real
     except OSError as error:
         reason = os.strerror(error.errno) if error.errno else error
         raise TnetError(f"{target}: cannot write ({reason}); check the folder and its free space") from None
+
+
+def check_writable(target: Path) -> None:
+    """Fail before long work as `replacing` would after it."""
+    with _drafting(target) as (draft, _):
+        draft.touch()
+
+
+@contextmanager
+def replacing(target: Path) -> Iterator[Path]:
+    """A path to write to. It takes the place of `target` only if the block ends well."""
+    with _drafting(target) as (draft, real):
+        yield draft
+        _flush(draft)
+        draft.replace(real)
+        _flush(real.parent)

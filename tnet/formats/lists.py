@@ -1,17 +1,18 @@
 """Small text files: label maps and class counts."""
 
+from collections.abc import Iterable
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tnet.errors import TnetError
-from tnet.formats.files import read_text
+from tnet.errors import TnetError, suggest
+from tnet.formats.files import numbered_lines
 
 
 def _words(path: Path) -> list[tuple[int, str]]:
-    lines = enumerate(read_text(path).splitlines(), 1)
-    words = [(number, word) for number, line in lines for word in line.split()]
+    words = [(number, word) for number, line in numbered_lines(path) for word in line.split()]
     if not words:
         raise TnetError(f"{path}: the file is empty; check how it was made")
     return words
@@ -27,6 +28,11 @@ def read_label_map(path: Path) -> list[str]:
             )
         lines[name] = number
     return list(lines)
+
+
+def unknown_label(name: str, classes: Iterable[str]) -> str:
+    # Comparing with thousands of names, for each of thousands of utterances, would take minutes.
+    return f"the label {name!r:.60} is not in the label map; {suggest(name, islice(classes, 50))}"
 
 
 def read_priors(path: Path) -> NDArray[np.float64]:

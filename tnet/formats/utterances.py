@@ -45,6 +45,15 @@ class Utterances:
             speakers=self.speakers and [self.speakers[index] for index in indices],
         )
 
+    def trimmed(self, left: int, right: int) -> "Utterances":
+        """Without the first `left` and the last `right` frames of each utterance."""
+        if not (left or right):
+            return self
+        lengths = np.diff(self.offsets) - left - right
+        rows = inner_rows(lengths, left, right)
+        columns = {name: column[rows] for name, column in self.columns.items()}
+        return replace(self, columns=columns, offsets=offsets_of(lengths))
+
     def refuse(self, bad: NDArray[np.bool_], column: str, complaint: str) -> None:
         """Fail at the first element of a column that `bad` marks. `{}` in `complaint` is its value."""
         if bad.any():
@@ -71,6 +80,11 @@ class Utterances:
 
 def offsets_of(lengths: Sequence[int] | NDArray[np.int64]) -> NDArray[np.int64]:
     return np.concatenate([[0], np.cumsum(lengths)]).astype(np.int64)
+
+
+def inner_rows(lengths: NDArray[np.int64], left: int, right: int) -> NDArray[np.int64]:
+    """Where the frames of utterances of these lengths lie, once each utterance is padded."""
+    return np.arange(lengths.sum()) + np.repeat(left + (left + right) * np.arange(len(lengths)), lengths)
 
 
 def group_frames(width: int) -> int:
