@@ -1,0 +1,51 @@
+"""Run one of TNet's programs, with its own options and log lines."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from tnet.cli.common import new_parser, run_reporting
+from tnet.compat.command_line import run_program
+from tnet.compat.programs import PROGRAMS, link
+from tnet.errors import TnetError, suggest
+
+
+def run(arguments: argparse.Namespace) -> None:
+    if arguments.link:
+        link(arguments.link, [f"--device={arguments.device}", f"--precision={arguments.precision}"])
+        return
+    name, *words = arguments.command
+    try:
+        if name not in PROGRAMS:
+            raise TnetError(f"the program '{name}' is not supported; {suggest(name, PROGRAMS)}")
+        run_program(name, PROGRAMS[name], words, arguments.device, arguments.precision)
+    except TnetError:
+        print("Exception thrown", file=sys.stderr)  # what scripts look for in a log
+        raise
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = new_parser(
+        "tnet-compat", __doc__, "tnet-compat TFeaCat -H final.nnet -S test.scp -l out", "fp32"
+    )
+    parser.add_argument(
+        "--link",
+        metavar="DIR",
+        type=Path,
+        help="fill DIR with executables of the old names, which keep this --device and --precision",
+    )
+    parser.add_argument(
+        "command",
+        metavar="PROGRAM ARGS",
+        nargs=argparse.REMAINDER,
+        help=f"{', '.join(PROGRAMS)}; PROGRAM --help lists its options",
+    )
+    arguments = parser.parse_args(argv)
+    if bool(arguments.link) == bool(arguments.command):
+        parser.error("give either PROGRAM and its options, or --link DIR")
+    return run_reporting(parser, arguments, run)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

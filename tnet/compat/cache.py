@@ -1,0 +1,56 @@
+"""Which frames TNet's cache puts into which bunch. It is worked out from the utterances' lengths alone."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tnet.formats.utterances import offsets_of
+
+#: Stands in a bunch for the share of a thread that has run out of frames.
+NO_FRAME = -1
+
+
+class Rand48:
+    """The C library's srand48 and lrand48."""
+
+    def __init__(self, seed: int) -> None:
+        self._state = np.uint64((seed & 0xFFFFFFFF) << 16 | 0x330E)
+
+    def draw(self, count: int) -> NDArray[np.int64]:
+        # After n steps of x = a x + c, x is a^n x + c (1 + a + ... + a^(n-1)); uint64 wraps as it should.
+        powers = np.full(count + 1, 0x5DEECE66D, np.uint64)
+        powers[0] = 1
+        powers = np.cumprod(powers)
+        states = (powers * self._state + (np.cumsum(powers) - powers) * np.uint64(0xB)) % np.uint64(1 << 48)
+        self._state = states[-1]
+        return np.asarray(states[1:] >> np.uint64(17), np.int64)
+
+    def permutation(self, count: int) -> list[int]:
+        order = list(range(count))
+        for index, other in enumerate((self.draw(count - 1) % np.arange(2, count + 1)).tolist(), 1):
+            order[index] = order[other]
+            order[other] = index
+        return order
+
+
+def bunches(
+    lengths: NDArray[np.int64], bunch: int, cache: int, random: Rand48 | None, threads: int = 1
+) -> NDArray[np.int64]:
+    """A row of frame numbers for each bunch. Frames count through the utterances in the list's order."""
+    share = bunch // threads
+    fill = max(1, cache // threads // share) * share
+    starts, shares = offsets_of(lengths)[:-1], []
+    for thread in range(min(threads, len(lengths))):
+        own = lengths[thread::threads]
+        offsets = offsets_of(own)
+        frames = np.arange(offsets[-1]) + np.repeat(starts[thread::threads] - offsets[:-1], own)
+        # The fill in which the last utterance begins is the last.
+        frames = frames[: (offsets[-2] // fill + 1) * fill]
+        if random:
+            for start in range(0, len(frames), fill):
+                part = frames[start : start + fill]
+                part[:] = part[random.permutation(len(part))]
+        shares.append(frames[: len(frames) // share * share].reshape(-1, share))
+    table = np.full((max(map(len, shares)), threads, share), NO_FRAME)
+    for thread, rows in enumerate(shares):
+        table[: len(rows), thread] = rows
+    return table.reshape(-1, threads * share)

@@ -1,0 +1,57 @@
+"""TFeaCat and TFeaCatCu."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from tnet.compat.program import Job, OnCard, Transforming
+from tnet.formats import htk_sets
+from tnet.formats.htk_config import Switch
+from tnet.formats.scp import derived_name
+from tnet.formats.utterances import Utterances
+from tnet.inference import forward_groups
+from tnet.options import options
+
+
+@options
+class TFeaCat(Transforming):
+    """Writes a network's outputs as HTK files."""
+
+    tool = "TFEACAT"
+
+    target_param_dir: str | None = None
+    target_param_ext: str | None = None
+    gmm_bypass: Switch = False
+    log_posterior: Switch = False
+
+    def run(self, job: Job) -> None:
+        *_, network = self.read_networks()
+        inputs, folder = job.inputs(self.source_mmf, self.feature_transform), self.target_param_dir
+        paths = []
+        for entry in job.entries:
+            with entry.blamed():
+                name = derived_name(entry.logical, folder, self.target_param_ext)
+                paths.append(htk_sets.output_path(name, folder, inputs))
+        htk_sets.check_names(job.entries, (path.resolve() for path in paths))
+        targets, logarithm = iter(paths), self.gmm_bypass or self.log_posterior
+        for padded in forward_groups(job.ops, network, self.padded_groups(job), logarithm=logarithm):
+            group = padded.trimmed(*self.padding)
+            for _, values in (self._bypassed(group) if self.gmm_bypass else group).each():
+                htk_sets.write_file(values, group, next(targets), self.natural_read_order)
+        self.step(f"Written: {len(paths)} files")
+
+    def _bypassed(self, logs: Utterances) -> Utterances:
+        with np.errstate(all="ignore"):
+            values = np.sqrt(-2 * logs.features)
+            values = np.log(values) if self.log_posterior else values
+        group = replace(logs, columns={"features": values})
+        complaint = "GMMBYPASS gives {}; it needs outputs up to 1, and below 1 with LOGPOSTERIOR"
+        group.refuse(~np.isfinite(values), "features", complaint)
+        return group
+
+
+@options
+class TFeaCatCu(TFeaCat, OnCard):
+    """Writes a network's outputs as HTK files, which by default end in .fea."""
+
+    target_param_ext: str | None = "fea"

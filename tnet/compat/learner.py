@@ -1,0 +1,138 @@
+"""What the programs that write a trained network share: its name, and the frames in the cache's order."""
+
+import logging
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
+
+from tnet.compat.cache import NO_FRAME, Rand48, bunches
+from tnet.compat.program import Job, Transforming
+from tnet.components.base import Trainable
+from tnet.engine.plan import carried_context
+from tnet.engine.weights import Weights
+from tnet.errors import TnetError, located
+from tnet.formats.files import check_writable
+from tnet.formats.htk import HtkFile
+from tnet.formats.htk_config import Integer, Switch
+from tnet.formats.htk_processing import span_of
+from tnet.formats.scp import derived_name
+from tnet.formats.utterances import Utterances, inner_rows, offsets_of
+from tnet.inference import Forwarder
+from tnet.network import Network
+from tnet.options import options
+
+log = logging.getLogger(__name__)
+
+#: About this many values are on the device at a time, or one cache if that is more.
+PIECE_VALUES = 1 << 26
+
+
+@options
+class Learner(Transforming):
+    target_mmf: str = ""
+    target_model_dir: str = ""
+    target_model_ext: str = ""
+
+    def checked_target(self, job: Job, *other_inputs: str) -> Path:
+        if not (self.target_mmf or self.target_model_dir or self.target_model_ext):
+            raise TnetError("the trained network has no name; give --TARGETMMF=FILE, or -M and -o")
+        derived = derived_name(self.source_mmf, self.target_model_dir, self.target_model_ext)
+        target = Path(self.target_mmf or derived)
+        # Replacing the source is safe, since it is atomic, but it must be asked for by name.
+        source = "" if self.target_mmf else self.source_mmf
+        job.inputs(source, self.feature_transform, *other_inputs).check_spared(target)
+        check_writable(target)
+        return target
+
+    def survey(self, job: Job) -> tuple[NDArray[np.int64], list[int]]:
+        """Each entry's frames and frame period, so that a bad file shows before the pass."""
+        lengths, periods = [], []
+        for entry in job.entries:
+            with entry.blamed():
+                file = HtkFile(entry.physical, self.natural_read_order)
+                lengths.append(len(span_of(entry, file)))
+                periods.append(file.header.period)
+        return np.array(lengths, np.int64), periods
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Some consecutive bunches, and the utterances that they draw on."""
+
+    entries: list[int]
+    data: Utterances  # padded
+    inner: NDArray[np.int64]  # the rows of `data` that are not padding
+    bunches: NDArray[np.int64]  # rows of `data`, or NO_FRAME
+
+
+class FrontEnd:
+    """The feature transform. Where it can, it runs inside each step, so that only raw frames travel."""
+
+    def __init__(self, job: Job, transform: Network | None, network: Network, whole: Network) -> None:
+        self.check_input, self.network, self.forwarder = whole.check_input, whole, None
+        if transform and any(carried_context(whole)):
+            # Each shuffled frame would drag its whole context through the lower layers.
+            self.network, self.forwarder = network, Forwarder(transform, Weights(job.ops, transform))
+        for layer in transform.layers if transform else ():
+            if isinstance(layer, Trainable):
+                layer.learning_rate_factor = 0
+
+
+@options
+class Cached(Learner):
+    bunch_size: Annotated[Integer, Field(ge=1, le=1 << 20)] = 256
+    cache_size: Annotated[Integer, Field(ge=1, le=1 << 40)] = 12800
+    randomize: Switch = True
+    seed: Integer = 0
+
+    def bunches(self, job: Job, lengths: NDArray[np.int64], threads: int = 1) -> NDArray[np.int64]:
+        seed = self.seed or time.time_ns() % (1 << 31)
+        if self.randomize and not self.seed:
+            log.info("shuffling as --SEED=%d would", seed)
+        table = bunches(
+            lengths, self.bunch_size, self.cache_size, Rand48(seed) if self.randomize else None, threads
+        )
+        used, total = np.count_nonzero(table != NO_FRAME), lengths.sum()
+        if not used:
+            raise TnetError(
+                f"{job.source}: {total} frames fill no bunch of {self.bunch_size}; "
+                "lower BUNCHSIZE, or add data"
+            )
+        if used < total:
+            log.warning("%d of %d frames are left out, as TNet's cache leaves them out", total - used, total)
+        return table
+
+    def pieces(
+        self, job: Job, front: FrontEnd, lengths: NDArray[np.int64], table: NDArray[np.int64], beside: int = 1
+    ) -> Iterator[Piece]:
+        """The inputs of `front.network`. The caller will put `beside` more values beside each frame."""
+        offsets, steps_a_fill = offsets_of(lengths), max(1, self.cache_size // self.bunch_size)
+        row = (front.network.input_width + beside) * (1 + sum(self.padding) / lengths.mean())
+        steps = steps_a_fill * max(1, int(PIECE_VALUES / row) // (steps_a_fill * self.bunch_size))
+        for start in range(0, len(table), steps):
+            part = table[start : start + steps]
+            real = part != NO_FRAME
+            owners = np.searchsorted(offsets, part[real], "right") - 1
+            needed = np.flatnonzero(np.bincount(owners))
+            padded = offsets_of(lengths[needed] + sum(self.padding))
+            moves = np.zeros(len(lengths), np.int64)
+            moves[needed] = padded[:-1] + self.start_frm_ext - offsets[needed]
+            rows = part.copy()
+            rows[real] += moves[owners]
+            entries, arrays = [job.entries[index] for index in needed], []
+            for group in self.padded_groups(job, entries):
+                with located(f"{job.source}, utterance {group.names[0]!r}"):
+                    front.check_input(group.features.shape[1])
+                arrays.append(
+                    front.forwarder(group.features, group.offsets) if front.forwarder else group.features
+                )
+            data = Utterances(
+                job.source, {"features": np.concatenate(arrays)}, padded, [each.name for each in entries]
+            )
+            yield Piece(needed.tolist(), data, inner_rows(lengths[needed], *self.padding), rows)

@@ -1,0 +1,55 @@
+"""TNorm and TNormCu."""
+
+from pathlib import Path
+
+import numpy as np
+
+from tnet.compat.program import Job, Name, OnCard, Program
+from tnet.components.normalize import Normalize
+from tnet.errors import TnetError
+from tnet.formats.files import check_writable
+from tnet.formats.networks import write_network
+from tnet.inference import forward_groups
+from tnet.network import Network
+from tnet.options import options
+
+
+@options
+class TNorm(Program):
+    """Writes the <bias> and <window> that give a transform's outputs zero mean and unit variance."""
+
+    tool = "TNORM"
+
+    target_mmf: Name
+
+    def run(self, job: Job) -> None:
+        target = Path(self.target_mmf)
+        job.inputs(self.source_mmf).check_spared(target)
+        check_writable(target)
+        transform = self.read_network(self.source_mmf)
+        origin, sums, squares = np.zeros((3, transform.output_width))
+        frames = 0
+        for group in forward_groups(job.ops, transform, self.padded_groups(job)):
+            rows = group.trimmed(*self.padding).features
+            if len(rows) and not frames:
+                origin[:] = rows[0]  # so that a constant column has a variance of exactly 0
+            centred = rows - origin
+            sums += centred.sum(axis=0)
+            squares += np.einsum("ij,ij->j", centred, centred)
+            frames += len(rows)
+        if not frames:
+            raise TnetError(f"{job.source}: the features have no frames; check how they were made")
+        layer = Normalize()
+        layer.connect(transform.output_width)
+        layer.fit(origin + sums / frames, squares / frames - (sums / frames) ** 2)
+        write_network(Network([layer]), target, "tnet")
+        bias, window = layer.parameters["shift"].value, layer.parameters["scale"].value
+        print(
+            f"frames: {frames}, max_bias: {bias.max():g}, max_window: {window.max():g}, "
+            f"min_window: {window.min():g}"
+        )
+
+
+@options
+class TNormCu(TNorm, OnCard):
+    """The same as TNorm."""

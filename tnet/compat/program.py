@@ -1,0 +1,94 @@
+"""What every old program has: its common options, its list of features, and the networks that it reads."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, ClassVar
+
+from pydantic import Field
+
+from tnet.backends.ops import Ops
+from tnet.errors import TnetError, located
+from tnet.formats import htk_sets
+from tnet.formats.files import Inputs
+from tnet.formats.htk_config import Integer, Switch
+from tnet.formats.htk_processing import HtkOptions
+from tnet.formats.networks import read_network
+from tnet.formats.scp import Entry
+from tnet.formats.utterances import Utterances
+from tnet.network import Network
+from tnet.options import options
+
+Name = Annotated[str, Field(min_length=1)]
+
+
+@dataclass(frozen=True)
+class Job:
+    """What a program is given besides its options."""
+
+    ops: Ops
+    entries: list[Entry]
+    source: str  # of the entries, for messages
+    files: list[Path]  # the lists, config files, features and speaker files
+
+    def inputs(self, *names: str) -> Inputs:
+        return Inputs([*self.files, *(Path(name) for name in names if name)])
+
+
+@options
+class Program(HtkOptions):
+    """A field is an option, under its name in capitals and without underscores."""
+
+    tool: ClassVar[str]  # the prefix of its lines in config files
+    #: Options that the original did not take from config files, which it may share with other programs.
+    command_line_only: ClassVar[tuple[str, ...]] = ()
+
+    source_mmf: Name
+    script: str = ""
+    print_config: Switch = False
+    print_version: Switch = False
+    trace: Annotated[Integer, Field(ge=0)] = 0
+
+    def run(self, job: Job) -> None:
+        raise NotImplementedError
+
+    def device(self, chosen: str) -> str:
+        return chosen
+
+    def step(self, message: str) -> None:
+        if self.trace & 1:
+            print(message, flush=True)
+
+    def read_network(self, name: str) -> Network:
+        self.step(f"Reading network: {name}")
+        return read_network(Path(name))
+
+    def padded_groups(self, job: Job, entries: Sequence[Entry] | None = None) -> Iterator[Utterances]:
+        return htk_sets.read_groups(job.entries if entries is None else entries, self, job.source)
+
+
+@options
+class Transforming(Program):
+    feature_transform: str = ""
+
+    def read_networks(self) -> tuple[Network | None, Network, Network]:
+        """The transform, the network, and the two in a row."""
+        network = self.read_network(self.source_mmf)
+        if not self.feature_transform:
+            return None, network, network
+        transform = self.read_network(self.feature_transform)
+        with located(f"{self.feature_transform} followed by {self.source_mmf}"):
+            return transform, network, network.after(transform)
+
+
+@options
+class OnCard(Program):
+    """The programs whose names end in Cu."""
+
+    gpu_select: Annotated[Integer, Field(ge=-1, le=9999)] = -1
+
+    def device(self, chosen: str) -> str:
+        if self.gpu_select >= 0 and chosen.startswith("cuda:") and chosen != f"cuda:{self.gpu_select}":
+            raise TnetError(f"GPUSELECT={self.gpu_select} contradicts --device {chosen}; leave one out")
+        # Card 0 is what `auto` takes, and a script that names it should still run on a machine without one.
+        return f"cuda:{self.gpu_select}" if self.gpu_select > 0 and chosen in ("auto", "cuda") else chosen

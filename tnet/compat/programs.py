@@ -1,0 +1,39 @@
+"""The old programs by name, and the executables that stand in for them."""
+
+import os
+import shlex
+import sys
+from pathlib import Path
+
+from tnet.compat.feacat import TFeaCat, TFeaCatCu
+from tnet.compat.norm import TNorm, TNormCu
+from tnet.compat.program import Program
+from tnet.compat.train import TNet, TNetCu
+from tnet.errors import TnetError
+from tnet.formats.files import head, replacing
+
+PROGRAMS: dict[str, type[Program]] = {
+    "TNet": TNet,
+    "TNetCu": TNetCu,
+    "TFeaCat": TFeaCat,
+    "TFeaCatCu": TFeaCatCu,
+    "TNorm": TNorm,
+    "TNormCu": TNormCu,
+}
+_PREAMBLE = b"#!/bin/sh\n# Made by tnet-compat --link.\n"
+
+
+def link(folder: Path, flags: list[str]) -> None:
+    """Each executable runs its program with `flags`. Only those made here are ever replaced."""
+    for path in (folder / name for name in PROGRAMS):
+        if path.is_symlink() or (path.exists() and not head(path).startswith(_PREAMBLE)):
+            raise TnetError(
+                f"{path} exists and tnet-compat did not make it; move it, or choose another folder"
+            )
+    folder.mkdir(parents=True, exist_ok=True)
+    for name in PROGRAMS:
+        # -P: an experiment's folder may well hold something called tnet.
+        command = shlex.join([sys.executable, "-P", "-m", "tnet.cli.compat", *flags, name])
+        with replacing(folder / name) as draft:
+            draft.touch(0o777)
+            draft.write_bytes(_PREAMBLE + os.fsencode(f'exec {command} "$@"\n'))

@@ -1,0 +1,44 @@
+"""The log lines that scripts parse."""
+
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tnet.compat.cache import NO_FRAME
+
+ConfusionMode = Literal["no", "max", "soft", "dmax", "dsoft"]
+
+
+def objective_line(loss: float, frames: int, correct: int | None = None) -> str:
+    """`loss` is the sum over the frames: cross-entropy if `correct` is given, else squared error."""
+    # The schedule scripts read digits and dots only, so these two figures never take an exponent.
+    mean, percent = (
+        np.format_float_positional(value / frames, 6, fractional=False, trim="-")
+        for value in (loss, 100 * (correct or 0))
+    )
+    figures = f"{loss:g} frames:{frames} err/frm:{mean}"
+    return f"Mse:{figures}" if correct is None else f"Xent:{figures} correct[{percent}%]"
+
+
+class Confusion:
+    def __init__(self, mode: ConfusionMode, classes: list[str]) -> None:
+        self._soft, self._whole, self._classes = mode.endswith("soft"), not mode.startswith("d"), classes
+        self._counts, self._diagonal = np.zeros((2, len(classes)))
+        self._matrix = np.zeros((len(classes) * self._whole, len(classes)))
+
+    def add(self, labels: NDArray[np.int32], outputs: NDArray[np.float32]) -> None:
+        labels, outputs = labels[labels != NO_FRAME], outputs[labels != NO_FRAME]
+        if not self._soft:
+            outputs = np.arange(len(self._classes)) == outputs.argmax(axis=1)[:, None]
+        np.add.at(self._counts, labels, 1)
+        np.add.at(self._diagonal, labels, outputs[np.arange(len(labels)), labels])
+        if self._whole:
+            np.add.at(self._matrix, labels, outputs)
+
+    def __str__(self) -> str:
+        lines = ["Row:label Col:hyp", f"m {len(self._classes)} {len(self._classes)}"] if self._whole else []
+        lines += [" ".join(f"{value:g}" for value in row) for row in self._matrix]
+        for name, right, count in zip(self._classes, self._diagonal, self._counts, strict=True):
+            lines.append(f"{name:>30} {100 * right / (count or 1):10g}% [{right:g}/{count:.0f}]")
+        return "\n".join(lines)

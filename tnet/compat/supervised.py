@@ -1,0 +1,114 @@
+"""The options of training against targets, and the targets that they name."""
+
+import logging
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BeforeValidator
+
+from tnet.compat.learner import Learner
+from tnet.compat.program import Job
+from tnet.corpus.packing import length_mismatch, refuse_all
+from tnet.errors import TnetError
+from tnet.formats.htk import HtkFile
+from tnet.formats.htk_config import Switch
+from tnet.formats.lists import read_label_map
+from tnet.formats.mlf import Mlf, per_frame
+from tnet.formats.scp import derived_name
+from tnet.network import Network
+from tnet.options import NonNegative, options
+
+log = logging.getLogger(__name__)
+
+_QUIET_OVERHANG = 10
+# The CPU trainer spells it `ent`.
+_Objective = Annotated[
+    Literal["xent", "mse"], BeforeValidator(lambda text: "xent" if text.lower() == "ent" else text.lower())
+]
+#: Gives one entry's labels, or its dense targets.
+TargetReader = Callable[[], NDArray[Any]]
+
+
+@options
+class Supervised(Learner):
+    tool = "TNET"
+
+    cross_validate: Switch = False
+    source_mlf: str = ""
+    source_transc_dir: str | None = None
+    source_transc_ext: str = "lab"
+    output_label_map: str = ""
+    mlf_transc: Switch = True
+    objective_function: _Objective = "xent"
+    learning_rate: NonNegative = 0.06
+    weight_cost: NonNegative = 0.0
+
+    def label_names(self, job: Job) -> list[str]:
+        folder, extension = self.source_transc_dir, self.source_transc_ext
+        # The schedule scripts pass '*/' with its quote marks.
+        return [derived_name(each.logical, folder and folder.strip("'\""), extension) for each in job.entries]
+
+    def label_files(self, job: Job) -> list[str]:
+        return [self.source_mlf, self.output_label_map] if self.mlf_transc else self.label_names(job)
+
+    def classes(self, network: Network) -> list[str]:
+        if not (self.source_mlf and self.output_label_map):
+            raise TnetError("there are no labels; give an MLF with -I and a label map with -m")
+        classes = read_label_map(Path(self.output_label_map))
+        if len(classes) != network.output_width:
+            raise TnetError(
+                f"{self.output_label_map} has {len(classes)} labels but {self.source_mmf} has "
+                f"{network.output_width} outputs; list one label for each output"
+            )
+        return classes
+
+    def targets(
+        self, job: Job, network: Network, lengths: NDArray[np.int64], periods: list[int]
+    ) -> list[TargetReader]:
+        """Every entry is checked now, and all that do not fit are reported together."""
+        if self.objective_function == "xent" and not network.softmax:
+            raise TnetError(
+                f"{self.source_mmf}: cross-entropy needs a last softmax; is the file cut short? "
+                "Add one, or use --OBJECTIVEFUNCTION=mse"
+            )
+        numbers = {name: index for index, name in enumerate(self.classes(network))} if self.mlf_transc else {}
+        mlf = Mlf(Path(self.source_mlf)) if self.mlf_transc else None
+        readers, problems = [], []
+        for entry, name, frames, period in zip(
+            job.entries, self.label_names(job), lengths.tolist(), periods, strict=True
+        ):
+            try:
+                readers.append(
+                    _labels(mlf, name, frames, period, numbers)
+                    if mlf
+                    else _dense(HtkFile(Path(name)), frames, network.output_width)
+                )
+            except TnetError as error:
+                problems.append(f"{entry.logical!r}: {error}")
+        refuse_all(mlf.path if mlf else job.source, problems)
+        return readers
+
+
+def _labels(mlf: Mlf, name: str, frames: int, period: int, classes: dict[str, int]) -> TargetReader:
+    segments = mlf.find(name).segments(period, classes)
+    covered = max(segments[1], default=0)
+    if covered < frames:
+        raise length_mismatch(frames, covered)
+    if covered > frames + _QUIET_OVERHANG:
+        log.warning("%s: %s (the last labels are dropped)", name, length_mismatch(frames, covered))
+    labels = per_frame(*segments, frames)
+    return lambda: labels
+
+
+def _dense(file: HtkFile, frames: int, outputs: int) -> TargetReader:
+    if file.header.frames != frames:
+        raise TnetError(f"{file.path}: {length_mismatch(frames, file.header.frames)}")
+    if file.header.width != outputs:
+        raise TnetError(
+            f"{file.path} has {file.header.width} values a frame but the network has {outputs} outputs; "
+            "make them equal"
+        )
+    return lambda: file.read(0, frames)

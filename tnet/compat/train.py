@@ -1,0 +1,209 @@
+"""TNet and TNetCu: one pass of training or cross-validation."""
+
+import math
+import re
+import time
+from dataclasses import replace
+from typing import Annotated, ClassVar
+
+import numpy as np
+from pydantic import BeforeValidator, Field
+
+from tnet.compat.cache import NO_FRAME
+from tnet.compat.learner import Cached, FrontEnd, Piece
+from tnet.compat.ordered_pass import OrderedPass
+from tnet.compat.program import Job, OnCard
+from tnet.compat.report import Confusion, ConfusionMode, objective_line
+from tnet.compat.supervised import Supervised, TargetReader
+from tnet.components.base import Trainable
+from tnet.components.linear import Linear, SharedLinear
+from tnet.corpus.frames import host_targets, place
+from tnet.corpus.labelled import check_targets
+from tnet.engine.sgd import Rule, Sgd
+from tnet.engine.weights import Weights
+from tnet.errors import TnetError
+from tnet.formats.htk_config import Integer, Switch
+from tnet.formats.networks import FORMATS, write_network
+from tnet.formats.utterances import Utterances
+from tnet.network import Network
+from tnet.options import AnyCase, NonNegative, options
+from tnet.training.assembly import output_blocks
+from tnet.training.passes import Score
+
+_Factors = Annotated[tuple[NonNegative, ...], BeforeValidator(lambda text: re.findall("[^:,]+", text))]
+
+
+@options
+class Trainer(Supervised, Cached):
+    squares_reported: ClassVar[float] = 1.0  # the share of the squared error that the log shows
+
+    momentum: Annotated[float, Field(ge=0, lt=1)] = 0.0
+
+    def rule(self, network: Network) -> Rule:
+        """The update, after setting this program's variants of it on the layers."""
+        raise NotImplementedError
+
+    def ending(self, seconds: float, speed: float) -> str:
+        raise NotImplementedError
+
+    def thread_count(self) -> int:
+        return 1
+
+    def confusion(self, network: Network) -> Confusion | None:
+        return None
+
+    def run(self, job: Job) -> None:
+        target = None if self.cross_validate else self.checked_target(job, *self.label_files(job))
+        transform, network, whole = self.read_networks()
+        rule, confusion = self.rule(network), self.confusion(network)
+        if target:
+            FORMATS["tnet"].check_writable(network)
+            self._pass_error_through_softmax(network)
+        print(f"===== TNET {self._activity} STARTED =====", flush=True)
+        start = time.perf_counter()
+        lengths, periods = self.survey(job)
+        readers = self.targets(job, network, lengths, periods)
+        table = self.bunches(job, lengths, self.thread_count())
+        front = FrontEnd(job, transform, network, whole)
+        weights = Weights(job.ops, front.network)
+        learns = target and any(layer.rate_factor for layer in network.layers)
+        sgd = Sgd(front.network, weights, rule) if learns else None
+        loss, correct, frames = 0.0, 0, 0
+        for piece in self.pieces(job, front, lengths, table, 1 if self.mlf_transc else network.output_width):
+            data = self._labelled(piece, readers)
+            score = self._sweep(front.network, weights, sgd, data, piece, confusion)
+            if not math.isfinite(score.loss):
+                raise TnetError(
+                    f"{self.source_mmf}: the loss is no longer finite, so nothing was written; "
+                    "lower LEARNINGRATE, or normalise the features"
+                )
+            loss += score.loss * score.frames
+            correct += round((score.accuracy or 0) * score.frames)
+            frames += score.frames
+        if target:
+            weights.pull()
+            self.step(f"Writing network: {target}")
+            write_network(network, target, "tnet")
+        seconds = time.perf_counter() - start
+        print(self.ending(seconds, frames / seconds))
+        if self.objective_function == "xent":
+            figures = objective_line(loss, frames, correct)
+        else:
+            figures = objective_line(loss * self.squares_reported, frames)
+        print("-- CV" if self.cross_validate else "-- TR", figures)
+        if confusion:
+            print(confusion)
+
+    @property
+    def _activity(self) -> str:
+        return "CROSSVALIDATION" if self.cross_validate else "TRAINING"
+
+    def _pass_error_through_softmax(self, network: Network) -> None:
+        if network.softmax and self.objective_function == "mse":
+            if len(network.softmax.blocks) > 1:
+                raise TnetError(
+                    f"{self.source_mmf}: mse through a <blocksoftmax> is not supported; "
+                    "use xent, which trains the same weights"
+                )
+            network.softmax.passes_error_through = True
+
+    def _labelled(self, piece: Piece, readers: list[TargetReader]) -> Utterances:
+        targets = np.concatenate([readers[index]() for index in piece.entries])
+        column = np.zeros((len(piece.data.features), *targets.shape[1:]), targets.dtype)
+        column[piece.inner] = targets  # no bunch takes the padding
+        return replace(
+            piece.data, columns=piece.data.columns | {"labels" if self.mlf_transc else "targets": column}
+        )
+
+    def _sweep(
+        self,
+        network: Network,
+        weights: Weights,
+        sgd: Sgd | None,
+        data: Utterances,
+        piece: Piece,
+        confusion: Confusion | None,
+    ) -> Score:
+        ops, objective, rows = weights.ops, self.objective_function, len(data.features)
+        blocks, shape = output_blocks(network, objective), (piece.bunches.shape[1], 1)
+        if not self.mlf_transc:
+            data.check_finite()
+            check_targets(data, blocks, objective == "xent")
+        frames = place(ops, data, host_targets(data, blocks))
+        sweep = OrderedPass(network, weights, frames, objective, shape, sgd)
+        steps = sweep.take(piece.bunches, rows, self.learning_rate)
+        if confusion:
+            # A training step keeps no probabilities, so each bunch first goes through a plan that does.
+            preview = OrderedPass(network, weights, frames, "mse", shape)
+            for bunch in preview.take(piece.bunches, rows):
+                labels = np.where(bunch == NO_FRAME, NO_FRAME, data.columns["labels"][bunch])
+                confusion.add(labels, ops.read(preview.plan.output))
+                next(steps)
+        for _ in steps:
+            pass
+        return sweep.score()
+
+
+def _scale_decay(network: Network, linear: float, shared: float) -> None:
+    for layer in network.layers:
+        if isinstance(layer, Linear) and layer.kind in ("linear", "shared_linear"):
+            layer.weights.decay_factor = shared if isinstance(layer, SharedLinear) else linear
+
+
+@options
+class TNet(Trainer):
+    """Trains for one pass on the gradient summed over each bunch, or cross-validates."""
+
+    command_line_only = ("MOMENTUM", "MLFTRANSC")
+    squares_reported = 0.5
+
+    threads: Annotated[Integer, Field(ge=1)] = 1
+    confusion_mode: Annotated[ConfusionMode, AnyCase] = "no"
+
+    def thread_count(self) -> int:
+        return self.threads
+
+    def rule(self, network: Network) -> Rule:
+        if self.threads > self.bunch_size:
+            raise TnetError(
+                f"{self.threads} threads cannot share a bunch of {self.bunch_size}; lower THREADS"
+            )
+        _scale_decay(network, linear=self.bunch_size // self.threads * self.threads, shared=0)
+        return Rule(1, self.momentum, self.weight_cost)
+
+    def confusion(self, network: Network) -> Confusion | None:
+        if self.confusion_mode == "no":
+            return None
+        if self.objective_function != "xent" or not self.mlf_transc:
+            raise TnetError("CONFUSIONMODE needs xent and the labels of an MLF; leave it out")
+        return Confusion(self.confusion_mode, self.classes(network))
+
+    def ending(self, seconds: float, speed: float) -> str:
+        return f"===== TNET FINISHED ( {seconds:g}s ) [ FPS: {speed:g} RT: {100 / speed:g} ] ====="
+
+
+@options
+class TNetCu(Trainer, OnCard):
+    """Trains for one pass, by default on each bunch's mean gradient, or cross-validates."""
+
+    grad_div_frm: Switch = True
+    learn_rate_factors: _Factors = ()
+    l1: NonNegative = 0.0
+
+    def rule(self, network: Network) -> Rule:
+        if self.l1:
+            raise TnetError("L1 is not supported; leave it out, or set it to 0")
+        layers = [layer for layer in network.layers if isinstance(layer, Trainable) and layer.rate_factor]
+        if len(self.learn_rate_factors) not in (0, len(layers)):
+            raise TnetError(
+                f"LEARNRATEFACTORS has {len(self.learn_rate_factors)} factors but {self.source_mmf} has "
+                f"{len(layers)} trainable layers; give one for each, as in 0:1:1"
+            )
+        for layer, factor in zip(layers, self.learn_rate_factors, strict=False):
+            layer.learning_rate_factor = factor
+        _scale_decay(network, linear=1 if self.grad_div_frm else self.bunch_size, shared=1)
+        return Rule(self.bunch_size if self.grad_div_frm else 1, self.momentum, self.weight_cost)
+
+    def ending(self, seconds: float, speed: float) -> str:
+        figures = f"( {seconds:g}s ) [FPS:{speed:g},RT:{100 / speed:g}]"
+        return f"===== TNET {self._activity} FINISHED {figures} ====="
