@@ -27,7 +27,6 @@ class Features:
                 raise TnetError(f"{path}: these are not HTK features; leave out --htk-config")
         elif path.suffix.lower() == ".scp":
             self._entries = scp.read_list(path)
-            htk_sets.check_names(self._entries, (entry.name for entry in self._entries))
         elif path.suffix.lower() == ".gz" or htk.is_htk(path):
             self._entries = [scp.Entry(str(path), path)]
         else:
@@ -37,6 +36,7 @@ class Features:
             )
         #: Every file that is read.
         self.files = [path, htk_config, *htk_sets.files_read(self._entries, self.htk_options)]
+        htk_sets.check_names(self._entries, (entry.name for entry in self._entries))
 
     def padded_groups(self) -> Iterator[Utterances]:
         """Groups of utterances with finite values, and with any frames that HTK's options add at the ends."""

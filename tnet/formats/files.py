@@ -9,19 +9,27 @@ from pathlib import Path
 from tnet.errors import TnetError
 
 
-def head(path: Path, size: int = 512) -> bytes:
-    """The first bytes of a file, by which its format is known."""
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
     try:
-        with path.open("rb") as file:
-            return file.read(size)
+        yield
     except OSError as error:
         raise TnetError(f"{path}: {error.strerror}; check the path") from None
 
 
+def head(path: Path, size: int = 512) -> bytes:
+    """The first bytes of a file, by which its format is known."""
+    with _reading(path):
+        if path.is_fifo():  # what was read here would be missing later
+            raise TnetError(f"{path}: this is a pipe, which cannot be read twice; give a regular file")
+        with path.open("rb") as file:
+            return file.read(size)
+
+
 def read_text(path: Path) -> str:
-    head(path)
     try:
-        return path.read_text("utf-8-sig")
+        with _reading(path):
+            return path.read_text("utf-8-sig")
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise TnetError(f"{path}, line {line}: this is not UTF-8 text; save it as UTF-8") from None

@@ -8,7 +8,7 @@ import numpy as np
 
 from tnet.errors import TnetError
 from tnet.formats import htk
-from tnet.formats.files import Inputs
+from tnet.formats.files import Inputs, head
 from tnet.formats.htk_processing import HtkOptions, Matrix, Processor
 from tnet.formats.scp import Entry
 from tnet.formats.utterances import Utterances, group_frames, offsets_of
@@ -52,6 +52,7 @@ def files_read(entries: Sequence[Entry], options: HtkOptions) -> set[Path]:
     files = set()
     for entry in entries:
         with entry.blamed():
+            head(entry.physical, 0)  # a missing file shows now, not hours into the work
             files |= {entry.physical, *options.statistics_files(entry).values()}
     return files
 
@@ -86,10 +87,11 @@ def write_folder(groups: Iterable[Utterances], folder: str, inputs: Inputs, litt
     written = set()
     for group in groups:
         paths = [output_path(f"{folder}/{name}.fea", folder, inputs) for name in group.names]
-        for path, (name, values) in zip(paths, group.each(), strict=True):
+        for path, name in zip(paths, group.names, strict=True):
             if path.resolve() in written:
                 raise TnetError(
                     f"{group.source}: two utterances are named {name!r}; rename one, or write .h5"
                 )
             written.add(path.resolve())
+        for path, (_, values) in zip(paths, group.each(), strict=True):
             write_file(values, group, path, little_endian)

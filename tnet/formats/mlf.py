@@ -112,7 +112,7 @@ class Mlf:
         """The earliest record whose pattern matches the name of a label file, as in TNet."""
         keys = [name, *(f"*/{tail}" for tail in _tails(name))]
         found = [self._by_pattern[key] for key in keys if key in self._by_pattern]
-        found += [record for pattern, record in self._wild if pattern.fullmatch(name)]
+        found += [record for pattern, record in self._wild if any(map(pattern.fullmatch, (name, f"/{name}")))]
         if not found:
             similar = self._by_tail.get(posixpath.splitext(posixpath.basename(name))[0])
             hint = (
