@@ -53,11 +53,17 @@ def weights(name="new"):
 
 
 @pytest.mark.parametrize("seed", [1, 123, -5, 2**31 + 7])
-def test_the_generator_is_the_c_library_s(seed):
+def test_generator_and_shuffle_follow_the_c_library(seed):
     library, random = ctypes.CDLL(None), Rand48(seed)
     library.srand48(ctypes.c_long(seed))
     drawn = np.concatenate([random.draw(count) for count in (3, 0, 1, 2000)])
     assert drawn.tolist() == [library.lrand48() for _ in drawn]
+    for count in (1, 2, 3, 17, 255, 256, 257, 70_000):
+        order = list(range(count))
+        for index in range(1, count):
+            other = library.lrand48() % (index + 1)
+            order[index], order[other] = order[other], order[index]
+        assert random.permutation(count).tolist() == order
 
 
 @pytest.mark.parametrize(

@@ -24,12 +24,22 @@ class Rand48:
         self._state = states[-1]
         return np.asarray(states[1:] >> np.uint64(17), np.int64)
 
-    def permutation(self, count: int) -> list[int]:
-        order = list(range(count))
-        for index, other in enumerate((self.draw(count - 1) % np.arange(2, count + 1)).tolist(), 1):
-            order[index] = order[other]
-            order[other] = index
-        return order
+    def permutation(self, count: int) -> NDArray[np.int64]:
+        """What swapping each place i, from 1 up, with the place lrand48() mod (i + 1) leaves. It has no loop
+        over the places, which would be slower than training on a GPU."""
+        places = np.arange(count)
+        partner = np.append(0, self.draw(count - 1) % (places[1:] + 1))
+        # Swap i always gives away item i. It receives the item of the last swap that had the same partner,
+        # or, if there was none, whatever the partner received in its own swap.
+        swaps = np.argsort(partner.astype(np.min_scalar_type(count)), kind="stable")
+        repeats = np.diff(partner[swaps]) == 0
+        followers, received, source = swaps[1:][repeats], places.copy(), partner.copy()
+        received[followers], source[followers] = swaps[:-1][repeats], followers
+        while ((further := source[source]) != source).any():
+            source = further
+        order, last = received[source], swaps[np.append(~repeats, True)]
+        order[partner[last]] = last
+        return np.asarray(order)
 
 
 def bunches(
