@@ -43,7 +43,7 @@ class Cursor:
     """The position in a pass. It lives on the device so that one program serves every step."""
 
     step: Array  # int64 (1,)
-    #: int64: for each step, the first frame of each chunk with its left context; or, if `listed`, every frame.
+    #: int64: for each step, the first frame of each chunk, context included; or, if `listed`, every frame.
     starts: Array
     rates: Array  # (steps,)
     rate: Array  # (1,): this step's learning rate

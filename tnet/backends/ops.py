@@ -220,7 +220,7 @@ class Ops(ABC):
     ) -> None:
         """Cross-entropy with the partition estimated from the samples; a sample of the label is left out.
 
-        `logits` are the samples' and `own` the labels', both without bias. `own` is replaced by its derivative.
+        `logits` are the samples' and `own` the labels', both without bias. `own` becomes its derivative.
         """
 
     @abstractmethod

@@ -1,4 +1,4 @@
-"""Put features and labels into an HDF5 archive."""
+"""Put features and labels, or a text that ends in .txt, into an HDF5 archive."""
 
 from argparse import Namespace
 from collections.abc import Sequence
@@ -7,13 +7,42 @@ from pathlib import Path
 
 from tnet.cli.common import add_input, execute, new_parser, with_progress
 from tnet.corpus.packing import with_labels
-from tnet.formats import archive
+from tnet.errors import TnetError
+from tnet.formats import archive, hdf5, text
 from tnet.formats.features import Features
 from tnet.formats.files import check_distinct
 from tnet.formats.lists import read_label_map
+from tnet.formats.networks import read_network
+
+
+def _vocabulary(source: Path, choice: str | None) -> list[str]:
+    if choice is None or choice.isdecimal():
+        return text.count_vocabulary(source, None if choice is None else max(2, int(choice)))
+    if not hdf5.is_hdf5(Path(choice)):
+        return read_label_map(Path(choice))
+    if hdf5.holds_network(Path(choice)):
+        words = read_network(Path(choice)).classes
+    else:
+        with archive.Archive(Path(choice)) as opened:
+            words = opened.classes
+    if not words:
+        raise TnetError(f"{choice}: this file names no words; give a list of them, or a size")
+    return words
+
+
+def _pack_text(arguments: Namespace) -> None:
+    if arguments.labels or arguments.htk_config:
+        raise TnetError(f"{arguments.input}: a text is its own labels; leave out --labels and --htk-config")
+    choice = arguments.vocabulary or (arguments.label_map and str(arguments.label_map))
+    check_distinct(arguments.target, [arguments.input, choice and Path(choice)])
+    groups = text.read_groups(arguments.input, _vocabulary(arguments.input, choice))
+    archive.write(with_progress(groups), arguments.target)
 
 
 def run(arguments: Namespace) -> None:
+    if arguments.vocabulary or arguments.input.suffix.lower() == ".txt":
+        _pack_text(arguments)
+        return
     features = Features(arguments.input, arguments.htk_config)
     check_distinct(arguments.target, [*features.files, arguments.labels, arguments.label_map])
     classes = read_label_map(arguments.label_map) if arguments.label_map else None
@@ -37,5 +66,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     )
     parser.add_argument(
         "--label-map", metavar="FILE", type=Path, help="the class names, in the order of the outputs"
+    )
+    parser.add_argument(
+        "--vocabulary",
+        metavar="SIZE|FILE",
+        help="for text: how many words to keep, or a list, archive or network that has them",
     )
     return execute(parser, argv, run)

@@ -13,7 +13,7 @@ from pydantic import Field
 
 from tnet.compat.cache import NO_FRAME, Rand48, bunches
 from tnet.compat.program import Job, Transforming
-from tnet.components.base import Trainable
+from tnet.components.base import Component, Trainable
 from tnet.engine.plan import carried_context
 from tnet.engine.weights import Weights
 from tnet.errors import TnetError, located
@@ -71,15 +71,22 @@ class Piece:
     bunches: NDArray[np.int64]  # rows of `data`, or NO_FRAME
 
 
+def _same_in_training(layer: Component) -> bool:
+    return layer.is_identity(training=True) == layer.is_identity(training=False)
+
+
 class FrontEnd:
     """The feature transform. Where it can, it runs inside each step, so that only raw frames travel."""
 
     def __init__(self, job: Job, transform: Network | None, network: Network, whole: Network) -> None:
         self.check_input, self.network, self.forwarder = whole.check_input, whole, None
-        if transform and any(carried_context(whole)):
+        layers = transform.layers if transform else []
+        if transform and (
+            any(carried_context(whole)) or transform.memory or not all(map(_same_in_training, layers))
+        ):
             # Each shuffled frame would drag its whole context through the lower layers.
             self.network, self.forwarder = network, Forwarder(transform, Weights(job.ops, transform))
-        for layer in transform.layers if transform else ():
+        for layer in layers:
             if isinstance(layer, Trainable):
                 layer.learning_rate_factor = 0
 

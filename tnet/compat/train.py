@@ -4,6 +4,7 @@ import math
 import re
 import time
 from dataclasses import replace
+from functools import partial
 from typing import Annotated, ClassVar
 
 import numpy as np
@@ -11,14 +12,16 @@ from pydantic import BeforeValidator, Field
 
 from tnet.compat.cache import NO_FRAME
 from tnet.compat.learner import Cached, FrontEnd, Piece
-from tnet.compat.ordered_pass import OrderedPass
 from tnet.compat.program import Job, OnCard
 from tnet.compat.report import Confusion, ConfusionMode, objective_line
 from tnet.compat.supervised import Supervised, TargetReader
 from tnet.components.base import Trainable
 from tnet.components.linear import Linear, SharedLinear
+from tnet.corpus.batching import Order
 from tnet.corpus.frames import host_targets, place
-from tnet.corpus.labelled import check_targets
+from tnet.corpus.labelled import check_features, check_targets
+from tnet.corpus.replay import Replayer
+from tnet.engine.plan import Plan
 from tnet.engine.sgd import Rule, Sgd
 from tnet.engine.weights import Weights
 from tnet.errors import TnetError
@@ -28,7 +31,7 @@ from tnet.formats.utterances import Utterances
 from tnet.network import Network
 from tnet.options import AnyCase, NonNegative, options
 from tnet.training.assembly import output_blocks
-from tnet.training.passes import Score
+from tnet.training.passes import Pass, Score
 
 _Factors = Annotated[tuple[NonNegative, ...], BeforeValidator(lambda text: re.findall("[^:,]+", text))]
 
@@ -55,6 +58,11 @@ class Trainer(Supervised, Cached):
     def run(self, job: Job) -> None:
         target = None if self.cross_validate else self.checked_target(job, *self.label_files(job))
         transform, network, whole = self.read_networks()
+        if network.memory:
+            raise TnetError(
+                f"{self.source_mmf}: shuffled frames cannot train a recurrent layer; "
+                "use TRecurrentCu or a recipe"
+            )
         rule, confusion = self.rule(network), self.confusion(network)
         if target:
             FORMATS["tnet"].check_writable(network)
@@ -124,20 +132,26 @@ class Trainer(Supervised, Cached):
         piece: Piece,
         confusion: Confusion | None,
     ) -> Score:
-        ops, objective, rows = weights.ops, self.objective_function, len(data.features)
-        blocks, shape = output_blocks(network, objective), (piece.bunches.shape[1], 1)
+        ops, objective, blocks = (
+            weights.ops,
+            self.objective_function,
+            output_blocks(network, self.objective_function),
+        )
         if not self.mlf_transc:
             data.check_finite()
             check_targets(data, blocks, objective == "xent")
-        frames = place(ops, data, host_targets(data, blocks))
-        sweep = OrderedPass(network, weights, frames, objective, shape, sgd)
-        steps = sweep.take(piece.bunches, rows, self.learning_rate)
+        check_features(data, network)
+        frames, order = place(ops, data, host_targets(data, blocks)), Order.of_frames(piece.bunches)
+        sweep = Pass(network, weights, frames, objective, sgd=sgd)
+        steps = sweep.start(order, self.learning_rate, key=self.seed + piece.entries[0])
         if confusion:
             # A training step keeps no probabilities, so each bunch first goes through a plan that does.
-            preview = OrderedPass(network, weights, frames, "mse", shape)
-            for bunch in preview.take(piece.bunches, rows):
-                labels = np.where(bunch == NO_FRAME, NO_FRAME, data.columns["labels"][bunch])
-                confusion.add(labels, ops.read(preview.plan.output))
+            for plan, _, index in Replayer(partial(Plan, network, weights, frames), Plan.forward).run(order):
+                bunch = piece.bunches[index]
+                confusion.add(
+                    np.where(bunch == NO_FRAME, NO_FRAME, data.columns["labels"][bunch]),
+                    ops.read(plan.output),
+                )
                 next(steps)
         for _ in steps:
             pass

@@ -41,6 +41,11 @@ class Order:
     def of(cls, batches: Batches) -> "Order":
         return cls([batches], np.zeros(len(batches.table), np.int64))
 
+    @classmethod
+    def of_frames(cls, table: NDArray[np.int64]) -> "Order":
+        """A step for each row of single frames; a negative one is padding."""
+        return cls.of(Batches((table.shape[1], 1), np.where(table < 0, _FAR_OUTSIDE, table), len(table)))
+
 
 def power_of_two(at_least: int) -> int:
     return 1 << max(0, int(at_least) - 1).bit_length()

@@ -3,6 +3,7 @@
 import logging
 import math
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
@@ -22,6 +23,7 @@ from tnet.network import Network
 log = logging.getLogger(__name__)
 
 _SECONDS_BETWEEN_READS = 0.25
+Rates = NDArray[np.float64] | float  # for each step, or for all
 
 
 @dataclass(frozen=True)
@@ -72,21 +74,17 @@ class Pass:
             self._totals.setdefault(rows.frames.shape, self._ops.zeros((rows.count, len(Total)), np.float64))
         )
 
-    def run(
-        self, title: str, order: Order | None = None, rates: NDArray[np.float64] | float = 0.0, key: int = 0
-    ) -> Score:
-        """By default in the corpus's own order. `key` seeds dropout and sampling.
-
-        The pass ends early if the loss stops being finite.
-        """
-        order = order or self.arrange()
+    def start(self, order: Order, rates: Rates = 0.0, key: int = 0) -> Iterator[object]:
+        """Clear the totals, and give the steps to be taken. `key` seeds dropout and sampling."""
         self.replayer.prepare(order)
         for totals in self._totals.values():
             self._ops.write(np.zeros(totals.shape), totals)
-        steps, score = (
-            self.replayer.run(order, np.broadcast_to(rates, order.turns.shape), key),
-            Score(0, None, 0),
-        )
+        return self.replayer.run(order, np.broadcast_to(rates, order.turns.shape), key)
+
+    def run(self, title: str, order: Order | None = None, rates: Rates = 0.0, key: int = 0) -> Score:
+        """By default in the corpus's own order. The pass ends early if the loss stops being finite."""
+        order = order or self.arrange()
+        steps, score = self.start(order, rates, key), Score(0, None, 0)
         hidden = None if log.isEnabledFor(logging.INFO) else True  # None: shown only on a terminal
         with tqdm(desc=title, total=len(order.turns), unit=" steps", leave=False, disable=hidden) as bar:
             while math.isfinite(score.loss):
@@ -101,7 +99,7 @@ class Pass:
         return score
 
     def score(self) -> Score:
-        """Of the steps since the last `run` began."""
+        """Of the steps since the last start."""
         sums = np.sum([self._ops.read(each).sum(axis=0) for each in self._totals.values()], axis=0).tolist()
         accuracy = sums[Total.CORRECT] / (sums[Total.JUDGED] or 1) if self._classifies else None
         return Score(sums[Total.LOSS] / (sums[Total.WEIGHT] or 1), accuracy, round(sums[Total.FRAMES]))
