@@ -15,9 +15,9 @@ from statistics import geometric_mean, median
 from typing import Any
 
 from measuring.timing import isolated
-from measuring.workloads import POOLINGS, WORKLOADS
+from measuring.workloads import FEW_WORDS, POOLINGS, WORKLOADS
 
-PARTS = [*WORKLOADS, "operators"]
+PARTS = [*WORKLOADS, "vocabulary", "operators"]
 # On a card, the compiled mode is graphed too.
 PEER_MODES = {"cpu": ("eager", "compiled"), "cuda": ("eager", "graphed", "compiled")}
 
@@ -30,7 +30,7 @@ def measure(name: str, device: str, precision: str, rounds: int, copy_rate: floa
         workload.write_archive(archive, device)
         for number in range(rounds):
             print(f"{name}, {precision}: round {number + 1} of {rounds}", file=sys.stderr)
-            ours.append(isolated("tnet_side.frames_per_second", name, archive, device, precision))
+            ours.append(isolated("tnet_side.frames_per_second", workload, archive, device, precision))
             for mode, speeds in theirs.items():
                 speeds.append(isolated("torch_peer.frames_per_second", name, mode, device, precision))
         products, traffic = isolated("tnet_side.floors", name, archive, device, precision)
@@ -67,6 +67,18 @@ def table(rows: list[dict[str, Any]]) -> str:
         means = (geometric_mean(row[key] for row in same) for key in ("ratio_to_best", "ratio_to_eager"))
         lines.append("| geometric mean | {} | | | {:.2f} | {:.2f} | | | |".format(precision, *means))
     return "\n".join(lines)
+
+
+def measure_vocabulary(device: str, precision: str, rounds: int) -> dict[str, float]:
+    """`words` with its 600,000 rows against 6,000."""
+    print("vocabulary", file=sys.stderr)
+    runs: dict[int, list[tuple[float, int]]] = {0: [], 1: []}
+    with tempfile.TemporaryDirectory() as folder:
+        for _, (side, workload) in product(range(rounds), enumerate((WORKLOADS["words"], FEW_WORDS))):
+            workload.write_archive(archive := Path(folder, "data.h5"), device)
+            runs[side].append(isolated("tnet_side.speed_and_memory", workload, archive, device, precision))
+    many, few = (median(speed for speed, _ in side) for side in runs.values())
+    return {"time_ratio": few / many, "peak_host_bytes": max(peak for _, peak in runs[0])}
 
 
 def measure_operators(device: str, copy_rate: float) -> dict[str, Any]:
@@ -136,11 +148,18 @@ def main() -> None:
     try:
         for precision, name in product(precisions, (name for name in chosen if name in WORKLOADS)):
             results["training"].append(measure(name, device, precision, arguments.rounds, copy_rate))
+        if "vocabulary" in chosen:
+            results["vocabulary"] = measure_vocabulary(device, precisions[0], arguments.rounds)
         if "operators" in chosen:
             results["operators"] = measure_operators(device, copy_rate)
     finally:  # a run that is cut short still leaves its figures
         arguments.json.write_text(json.dumps(results, indent=1) + "\n")
     print(f"{description}; {results['processor']}", table(results["training"]), sep="\n\n")
+    if words := results.get("vocabulary"):
+        print(
+            f"\n`words` with 600,000 rows takes {words['time_ratio']:.2f} times as long as with 6,000, "
+            f"and peaks at {words['peak_host_bytes'] / 1e9:.2f} GB of host memory."
+        )
     if "operators" in results:
         print("\n" + operator_table(results["operators"]))
 

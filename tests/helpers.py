@@ -93,7 +93,13 @@ def gradients(ops, network, data, shape, objective="xent", fused=True):
     sgd = Sgd(network, weights, Rule(1, momentum=1))  # so the velocity adds the batches up
     sweep = Pass(network, weights, frames, objective, shape, sgd, fused=fused)
     sweep.run("test")
-    return {parameter: ops.read(state["velocity"]) for parameter, state in sgd.state.items()}
+    found = {parameter: ops.read(state["velocity"]) for parameter, state in sgd.state.items()}
+    for parameter, buffers in weights.buffers.items():
+        if buffers.row_ids is not None:  # of the last batch only
+            ids, rows = ops.read(buffers.row_ids), ops.read(buffers.gradient)
+            found[parameter] = np.zeros_like(parameter.value)
+            found[parameter][ids[ids >= 0]] = rows[ids >= 0].reshape(-1, *parameter.value.shape[1:])
+    return found
 
 
 def values(network):

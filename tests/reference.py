@@ -25,6 +25,21 @@ def batch_norm(layer, x, training):
     return ((columns - mean) / np.sqrt(variance + 1e-5) * gain + bias).reshape(x.shape)
 
 
+def lstm(x, given, prefix, clip):
+    own = {name.removeprefix(prefix): value for name, value in given.items() if name.startswith(prefix)}
+    cells, sigmoid = len(own["bias"]) // 4, scipy.special.expit
+    peep_i, peep_f, peep_o = own.get("peepholes", np.zeros(3 * cells)).reshape(3, cells)
+    projection = own.get("projection", np.eye(cells))
+    c, outputs = np.zeros(cells), np.zeros((len(x) + 1, len(projection)))
+    for time, frame in enumerate(x):
+        g, i, f, o = (
+            own["input_weights"] @ frame + own["recurrent_weights"] @ outputs[time] + own["bias"]
+        ).reshape(4, cells)
+        c = np.clip(np.tanh(g) * sigmoid(i + peep_i * c) + sigmoid(f + peep_f * c) * c, -clip, clip)
+        outputs[time + 1] = projection @ (sigmoid(o + peep_o * c) * np.tanh(c))
+    return outputs[1:]
+
+
 def reference_layer(layer, x):
     """One layer on one utterance, from its definition."""
     given = {name: parameter.value.astype(np.float64) for name, parameter in layer.parameters.items()}
@@ -44,6 +59,15 @@ def reference_layer(layer, x):
             )
         case "reshape" | "dropout":
             return x
+        case "lstm":
+            clip = layer.cell_clip or np.inf
+            backwards = [lstm(x[::-1], given, "reverse_", clip)[::-1]] if layer.bidirectional else []
+            return np.hstack([lstm(x, given, "", clip), *backwards])
+        case "embedding":
+            sums = (given["table"][x.astype(int)] * (x >= 0)[..., None]).sum(axis=1)
+            return (
+                sums / np.maximum((x >= 0).sum(axis=1, keepdims=True), 1) if layer.combine == "mean" else sums
+            )
         case "conv":
             filters = given["weights"].reshape(-1, *layer.windows.size)
             y = np.einsum("nuvwijz,kijz->nuvk", windows_of(x, layer.windows), filters) + given["bias"]

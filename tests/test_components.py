@@ -56,6 +56,24 @@ CASES = {
         layer("max_pool", size=[1, 2]),
         layer("avg_pool", size=[2, 1, 2], step=1),
     ],
+    "lstm": [layer("lstm", cells=5)],
+    "stacked lstms": [
+        layer("lstm", cells=3, projection=9, peepholes=False),
+        layer("lstm", cells=8, projection=2),
+    ],
+    "bidirectional lstm": [layer("lstm", cells=3, projection=2, bidirectional=True), layer("lstm", cells=1)],
+    "lstm between splices": [
+        layer("splice", offsets=[-1, 1]),
+        layer("lstm", cells=4),
+        layer("splice", offsets=[-2, 1]),
+    ],
+    "lowest lstm": [layer("lstm", cells=4, bidirectional=True), layer("splice", context=1)],
+    "summed embedding": [
+        layer("splice", context=1),
+        layer("embedding", vocabulary=6, units=9),
+        layer("lstm", cells=2),
+    ],
+    "averaged embedding": [layer("embedding", vocabulary=6, units=1, combine="mean")],
     "batch norm": ["batch_norm", "tanh", layer("batch_norm", learning_rate_factor=0)],
     "batch norm by channel": [
         IMAGE,
@@ -70,7 +88,13 @@ CASES = {
 def build(name, last="softmax"):
     """The layers under test lie between two that learn, so that errors pass through them both ways."""
     front = [layer("splice", offsets=[-1, 2]), "normalize", layer("linear", units=WIDTH)]
+    front = [] if "embedding" in name or "lowest" in name else front
     return make_network(3, [*front, *CASES[name], layer("linear", units=5), last])
+
+
+def inputs(name):
+    random, shape = np.random.default_rng(1), (sum(LENGTHS), 3)
+    return random.integers(-1, 6, shape) if "embedding" in name else random.normal(size=shape)
 
 
 def test_every_component_has_a_case():
@@ -80,7 +104,7 @@ def test_every_component_has_a_case():
 
 @pytest.mark.parametrize("name", CASES)
 def test_values(ops, name):
-    network, features = build(name), np.random.default_rng(1).normal(size=(sum(LENGTHS), 3))
+    network, features = build(name), inputs(name)
     expected = reference_forward(network, features, LENGTHS)
     for each in (network, network.for_inference()):
         np.testing.assert_allclose(forward(ops, each, features, LENGTHS), expected, rtol=1e-4, atol=1e-6)
@@ -89,7 +113,7 @@ def test_values(ops, name):
 @pytest.mark.parametrize("name", CASES)
 def test_fused_and_unfused_plans_agree(ops, name):
     random = np.random.default_rng(6)
-    data = utterances(LENGTHS, features=random.normal(size=(19, 3)), labels=random.integers(5, size=19))
+    data = utterances(LENGTHS, features=inputs(name), labels=random.integers(5, size=19))
     fused, plain = (
         gradients(ops, build(name), data, (3, 7), fused=fused).values() for fused in (True, False)
     )
@@ -100,7 +124,7 @@ def test_fused_and_unfused_plans_agree(ops, name):
 @pytest.mark.parametrize("name", CASES)
 @pytest.mark.parametrize("suffix", [".nnet", ".h5"])
 def test_a_saved_layer_means_the_same(tmp_path, name, suffix):
-    network, features = build(name), np.random.default_rng(1).normal(size=(19, 3))
+    network, features = build(name), inputs(name)
     write_network(network, tmp_path / f"net{suffix}")
     loaded = read_network(tmp_path / f"net{suffix}")
     np.testing.assert_array_equal(*(reference_forward(each, features, LENGTHS) for each in (network, loaded)))
@@ -128,14 +152,14 @@ def assert_gradients(ops, network, data, shape, objective, dense_targets):
             assert np.vdot(gradient, direction) == pytest.approx(slope, abs=1e-4 * scale + 1e-5)
 
 
-@pytest.mark.parametrize("shape", [(19, 1), (3, 7)], ids=["frames", "chunks"])
+@pytest.mark.parametrize("shape", [(19, 1), (3, 11)], ids=["frames", "chunks"])
 @pytest.mark.parametrize("name", CASES)
 def test_gradients(ops, name, shape):
     random, frames = np.random.default_rng(2), sum(LENGTHS)
     labels = random.integers(-1, 5, frames)
-    data = utterances(
-        LENGTHS, features=random.normal(size=(frames, 3)), labels=labels, weights=random.random(frames)
-    )
+    data = utterances(LENGTHS, features=inputs(name), labels=labels, weights=random.random(frames))
+    if build(name).memory and shape[1] == 1:
+        shape = (1, 23)  # one stream, so that every reset and the padding lie inside the chunk
     assert_gradients(ops, build(name), data, shape, "xent", (labels[:, None] == np.arange(5)) * 1.0)
 
 

@@ -1,6 +1,7 @@
 """Every op of the CUDA back end against the CPU's, in each precision and at awkward sizes."""
 
 import inspect
+from dataclasses import replace
 from itertools import product
 from math import prod
 
@@ -8,7 +9,18 @@ import numpy as np
 import pytest
 
 from tests.host_card.cublas import rounded
-from tnet.backends.arguments import Cursor, Moments, Rows, Targets, Total, Update, context_of
+from tnet.backends.arguments import (
+    Candidates,
+    Cell,
+    CellErrors,
+    Cursor,
+    Moments,
+    Rows,
+    Targets,
+    Total,
+    Update,
+    context_of,
+)
 from tnet.backends.cpu.ops import CpuOps
 from tnet.backends.cuda.ops import CudaOps
 from tnet.backends.ops import Ops
@@ -248,6 +260,94 @@ def dropout(ops, bench, rows, width):
 
 
 @case
+def scale_rows(ops, bench, rows, width):
+    ops.scale_rows(bench.new(rows, width), bench.master(rows), bench.master(rows, width))
+
+
+def cells(bench, rows, width):
+    for reverse, peepholes, clip in ((False, bench.master(3 * width), 0.5), (True, None, 0)):
+        state = (bench.master(rows, 4 * width), bench.master(rows, width), bench.master(rows, width))
+        yield Cell(bench.rows(rows, 1), reverse, *state, peepholes), clip
+
+
+@case
+def lstm_cell(ops, bench, rows, width):
+    for cell, clip in cells(bench, rows, width):
+        ops.lstm_cell(
+            cell, bench.master(rows, 4 * width), bench.master(4 * width), clip, bench.new(rows, width)
+        )
+
+
+@case
+def lstm_cell_gradient(ops, bench, rows, width):
+    for cell, clip in cells(bench, rows, width):
+        terms = None if cell.peepholes is None else bench.new(rows, 3 * width)
+        out = CellErrors(
+            bench.master(rows, width),
+            cell.reverse,
+            bench.new(rows, 4 * width),
+            bench.new(rows, 4 * width),
+            terms,
+        )
+        ops.lstm_cell_gradient(cell, bench.new(rows, width), clip, 2 * clip, out)
+
+
+def ids_of(bench, rows, each, beyond):
+    return bench.put(bench.random.integers(-1, beyond, (rows, each)), np.float32)
+
+
+@case
+def embed(ops, bench, rows, width):
+    for each, mean in ((1, False), (3, False), (3, True)):
+        ops.embed(ids_of(bench, rows, each, 7), bench.master(5, width), mean, bench.new(rows, width))
+
+
+@case
+def sum_by_id(ops, bench, rows, width):
+    for each, mean, words in ((1, False, 1), (9, False, 300), (3, True, 5)):
+        distinct, out = bench.put(np.zeros(rows * each), np.int32), bench.master(rows * each, width)
+        ops.sum_by_id(ids_of(bench, rows, each, words), bench.new(rows, width), mean, distinct, out)
+
+
+@case
+def update_rows(ops, bench, rows, width):
+    for clip in (None, bench.master(1)):
+        value, distinct = (
+            bench.master(2 * rows, width),
+            bench.put(bench.random.permutation(2 * rows + 1)[:rows] - 1, np.int32),
+        )
+        operand = value if ops.dtype == np.float32 else ops.zeros(value.shape)
+        ops.copy(value, operand)
+        ops.update_rows(
+            value, operand, distinct, bench.master(rows, width), Update(bench.master(1), 0.3, 0.1, 0, clip)
+        )
+        ops.copy(operand, bench.new(*value.shape))
+
+
+def sampled(bench, rows, width):
+    bounds = bench.ops.constant(np.linspace(0, 2**32, 12)[1:].astype(np.int64))
+    candidates = Candidates(bench.master(width + rows, 1), bounds, bench.master(11))
+    labels, weighted = list(bench.targets(rows + 2, 11))[:2]
+    batch, targets = bench.rows(rows, 1), Targets(labels.ids, None, weighted.weights if width % 2 else None)
+    bench.ops.draw_candidates(bench.cursor(np.arange(3), 2), batch, targets, candidates)
+    return candidates, batch, targets
+
+
+@case
+def draw_candidates(ops, bench, rows, width):
+    sampled(bench, rows, width)
+
+
+@case
+def sampled_cross_entropy(ops, bench, rows, width):
+    logits, totals = (
+        (bench.master(rows, width), bench.master(rows), bench.master(11)),
+        bench.new(rows, len(Total), dtype=np.float64),
+    )
+    ops.sampled_cross_entropy(*logits, *sampled(bench, rows, width), totals, bench.new(rows, width))
+
+
+@case
 def advance(ops, bench, rows, width):
     for step in (-1, 1):
         ops.advance(bench.cursor(np.arange(3), step))
@@ -263,6 +363,9 @@ def gather(ops, bench, rows, width):
         shift, scale = (bench.master(normalised * width) if normalised else None for _ in range(2))
         out = bench.new(rows * length, len(offsets) * width)
         ops.gather(features, bench.cursor(starts, 1), batch, offsets, shift, scale, out)
+        listed = replace(bench.cursor(bench.random.integers(-1, 29, 2 * rows * length), 1), listed=True)
+        batch = Rows(bench.put(np.zeros((rows, length)), np.int64), batch.reach)
+        ops.gather(features, listed, batch, offsets, shift, scale, bench.new(*out.shape))
 
 
 def splices(bench, chunks, width):
@@ -320,7 +423,7 @@ def update(ops, bench, rows, width):
     ):
         value = bench.master(rows, width)
         operand = value if ops.dtype == np.float32 else ops.zeros((rows, width))
-        rule = Update(bench.master(1), step=0.3, decay=0.1, momentum=0.9, clip=clip)
+        rule = Update(bench.master(1), step=0.3, decay=0.1, momentum=0.9, clip=clip, limit=0.7 * (width % 2))
         ops.update(value, operand, bench.master(rows, width), gradient, rule)
         ops.copy(operand, bench.new(rows, width))
 

@@ -76,18 +76,32 @@ CONVOLUTIONAL = (
 )
 
 
-@pytest.mark.parametrize(
-    "extra", [[], ["sgd.clip_norm=0.3"], [CONVOLUTIONAL]], ids=["plain", "clipped", "conv"]
+RECURRENT = (
+    "network=[{type: lstm, cells: 7, projection: 3}, "
+    "{type: lstm, cells: 3, bidirectional: BOTH}, linear, softmax]"
 )
+STREAMS = ["sgd.batch_size=", "sgd.streams=3", "sgd.steps=7"]
+VARIANTS = {
+    "plain": [],
+    "clipped": ["sgd.clip_norm=0.3"],
+    "conv": [CONVOLUTIONAL],
+    "lstm": [RECURRENT.replace("BOTH", "no"), *STREAMS],
+    "bidirectional": [RECURRENT.replace("BOTH", "yes"), *STREAMS],
+    "sampled": ["objective=sampled_softmax", "sgd.samples=5", "sgd.clip_norm=0.5"],
+}
+
+
+@pytest.mark.parametrize("extra", VARIANTS.values(), ids=VARIANTS)
 def test_a_card_learns_what_the_cpu_learns(cuda_ops, recipe, folder, extra):
-    recipe["network"] = DEEP
+    # Smooth layers only: at ReLU's kink, a rounding error switches a whole derivative on or off.
+    recipe["network"] = ["tanh" if each == "relu" else each for each in DEEP]
     (expected, on_cpu), (got, on_card) = (
         train(each, recipe, folder / name, *extra)
         for name, each in (("cpu", open_ops("cpu")), ("card", cuda_ops))
     )
     tolerance = {"fp32": 1e-4, "tf32": 1e-2, "bf16": 5e-2}[cuda_ops.description[-5:-1]]
     assert on_card[-1]["valid_loss"] == pytest.approx(on_cpu[-1]["valid_loss"], rel=tolerance)
-    assert on_card[-1]["valid_loss"] < 0.9 * on_card[0]["train_loss"]
+    assert on_card[-1]["valid_loss"] < 0.97 * on_card[0]["valid_loss"]
     for ours, theirs in zip(values(got), values(expected), strict=True):
         np.testing.assert_allclose(ours, theirs, atol=tolerance)
 

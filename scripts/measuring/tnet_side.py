@@ -1,6 +1,7 @@
 """tnet on the reference workloads: the real trainer, and the floors under its step."""
 
 import json
+import resource
 import statistics
 import tempfile
 from functools import partial
@@ -12,7 +13,7 @@ from numpy.typing import DTypeLike
 
 import tnet
 from measuring.timing import REPEATS, seconds_per_call
-from measuring.workloads import WORKLOADS
+from measuring.workloads import WORKLOADS, Workload
 from tnet.backends import open_device
 from tnet.backends.ops import Ops
 from tnet.training.assembly import assemble
@@ -24,13 +25,17 @@ def describe_device(device: str) -> str:
     return open_device(device).description.removesuffix(" (fp32)")
 
 
-def frames_per_second(name: str, archive: Path, device: str, precision: str) -> float:
+def frames_per_second(workload: Workload, archive: Path, device: str, precision: str) -> float:
     with tempfile.TemporaryDirectory() as folder:
-        tnet.train(
-            WORKLOADS[name].recipe(archive, 1 + REPEATS), output=folder, device=device, precision=precision
-        )
+        tnet.train(workload.recipe(archive, 1 + REPEATS), output=folder, device=device, precision=precision)
         epochs = map(json.loads, Path(folder, "metrics.jsonl").read_text().splitlines()[1:])
     return float(statistics.median(epoch["frames"] / epoch["seconds"] for epoch in epochs))
+
+
+def speed_and_memory(workload: Workload, archive: Path, device: str, precision: str) -> tuple[float, int]:
+    """The memory is the peak of this process in bytes, saving included."""
+    speed = frames_per_second(workload, archive, device, precision)
+    return speed, 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
 
 def floors(name: str, archive: Path, device: str, precision: str) -> tuple[float, int]:

@@ -58,11 +58,23 @@ class Cnn(nn.Module):
         return self.top(x.flatten(1))
 
 
+class Recurrent(nn.Module):
+    def __init__(self, inputs: int, cells: int, layers: int, projection: int, classes: int) -> None:
+        super().__init__()
+        self.lstm = nn.LSTM(inputs, cells, layers, proj_size=projection)
+        self.top = nn.Linear(projection or cells, classes)
+
+    def forward(self, x: Any) -> Any:
+        return self.top(self.lstm(x.view(-1, 64, x.shape[1]))[0]).flatten(0, 1)
+
+
 MODELS: dict[str, Callable[[], Any]] = {
     "mlp": lambda: _sigmoid_layers(598, 1024, 135),
     "dnn": lambda: _sigmoid_layers(440, *[2048] * 6, 3370),
     "blocks": SplitContext,
     "cnn": Cnn,
+    "lstmp": lambda: Recurrent(40, 800, 2, 512, 3370),
+    "words": lambda: Recurrent(200, 200, 1, 0, 1000),
 }
 
 
@@ -88,7 +100,12 @@ def frames_per_second(name: str, mode: str, device: str, precision: str) -> floa
     torch.backends.cudnn.benchmark = True
     workload, model = WORKLOADS[name], MODELS[name]().to(device)
     frames = workload.batch * workload.steps(device)
-    data = torch.randn((frames, workload.width), device=device)
+    shape, table = (frames, workload.width), torch.randn(workload.vocabulary, 200, device=device) / 10
+    data = (
+        torch.randint(workload.vocabulary, shape, device=device)
+        if workload.vocabulary
+        else torch.randn(shape, device=device)
+    )
     labels = torch.randint(workload.classes, (frames,), device=device)
     order = torch.randperm(frames, device=device)[: workload.batch]
     # PyTorch's rate lacks the factor 1 - momentum.
@@ -107,9 +124,18 @@ def frames_per_second(name: str, mode: str, device: str, precision: str) -> floa
 
     def step() -> None:
         sgd.zero_grad()
-        loss, correct = evaluate(data[order], labels[order])
+        batch = data[order]
+        # The table stays out of autograd, so that only the rows in use are touched.
+        x = (
+            nn.functional.embedding_bag(batch, table, mode="sum").requires_grad_()
+            if workload.vocabulary
+            else batch
+        )
+        loss, correct = evaluate(x, labels[order])
         loss.backward()
         sgd.step()
+        if workload.vocabulary:
+            table.index_add_(0, batch.flatten(), x.grad.repeat_interleave(workload.width, 0), alpha=-rate)
         totals.add_(torch.stack([loss.detach(), correct]))
 
     run = graphed(step) if device == "cuda" and mode != "eager" else step

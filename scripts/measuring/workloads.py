@@ -20,15 +20,22 @@ class Workload:
     classes: int
     batch: int
     cpu_steps: int  # of an epoch, which then takes a second or two
+    streams: int = 0  # of a recurrent network
+    vocabulary: int = 0
 
     def steps(self, device: str) -> int:
         return self.cpu_steps if device == "cpu" else GPU_STEPS
 
     def recipe(self, archive: Path, epochs: int) -> dict[str, Any]:
+        sizes = (
+            {"streams": self.streams, "steps": self.batch // self.streams}
+            if self.streams
+            else {"batch_size": self.batch}
+        )
         return {
             "data": {"train": archive, "valid": 0},
             "network": [*self.hidden, {"type": "linear", "units": self.classes}, "softmax"],
-            "sgd": SGD | {"batch_size": self.batch},
+            "sgd": SGD | sizes,
             "schedule": {"type": "constant", "epochs": epochs},
             "export": [],
         }
@@ -36,7 +43,15 @@ class Workload:
     def write_archive(self, path: Path, device: str) -> None:
         random, frames = np.random.default_rng(0), self.batch * self.steps(device)
         with h5py.File(path, "w") as file:
-            file["features"] = random.standard_normal((frames, self.width), np.float32)
+            shape = (frames, self.width)
+            file["features"] = (
+                random.integers(self.vocabulary, size=shape)
+                if self.vocabulary
+                else random.standard_normal(shape, np.float32)
+            )
+            if self.streams:
+                # Two utterances on each stream, so no row is padding, as none is for the peer.
+                file["offsets"] = np.linspace(0, frames, 2 * self.streams + 1).astype(int)
             file["labels"] = random.integers(self.classes, size=frames)
 
 
@@ -44,6 +59,16 @@ def _sigmoid(units: int, kind: str = "linear", **options: int) -> list[Any]:
     return [{"type": kind, "units": units, **options}, "sigmoid"]
 
 
+def _words(rows: int) -> Workload:
+    hidden = [
+        {"type": "embedding", "vocabulary": rows, "units": 200},
+        {"type": "lstm", "cells": 200, "peepholes": False},
+    ]
+    return Workload(3, hidden, 1000, batch=35 * 64, cpu_steps=16, streams=64, vocabulary=rows)
+
+
+_LSTMP = {"type": "lstm", "cells": 800, "projection": 512, "peepholes": False}
+FEW_WORDS = _words(6_000)
 _BLOCKS = [layer for units in (128, 40) for layer in _sigmoid(23 * units, "discrete_linear", blocks=23)]
 _CNN = [
     {"type": "reshape", "shape": [11, 40, 3]},
@@ -57,6 +82,8 @@ WORKLOADS = {
     "dnn": Workload(440, _sigmoid(2048) * 6, 3370, batch=256, cpu_steps=4),
     "blocks": Workload(1173, _BLOCKS + _sigmoid(1024), 135, batch=512, cpu_steps=40),
     "cnn": Workload(1320, _CNN, 2000, batch=256, cpu_steps=10),
+    "lstmp": Workload(40, [_LSTMP] * 2, 3370, batch=20 * 64, cpu_steps=2, streams=64),
+    "words": _words(600_000),
 }
 
 # For single operators.

@@ -78,11 +78,11 @@ class DeviceArray:
         if not copy and prod(shape) == prod(self.shape):
             if self.strides == _row_major(self.shape):
                 return replace(self, shape=shape, strides=_row_major(shape), room=shape)
-            if shape[:kept] == self.shape[:kept] and self.strides[-1] == 1:
+            if len(shape) > kept and shape[:kept] == self.shape[:kept] and self.strides[-1] == 1:
                 return replace(
                     self, shape=shape, strides=self.strides[:kept] + _row_major(shape[kept:]), room=shape
                 )
-            if kept == 1 and shape[-1] == self.shape[-1]:
+            if kept == 1 and len(shape) > 1 and shape[-1] == self.shape[-1]:
                 strides = tuple(self.strides[0] * step for step in _row_major(shape[:-1]))
                 return replace(self, shape=shape, strides=(*strides, self.strides[1]), room=shape)
         raise ValueError(f"no view of shape {shape} exists on this array of shape {self.shape}")
