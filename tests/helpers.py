@@ -39,6 +39,9 @@ def make_network(width, entries, seed=0):
             parameter.value[...] = random.normal(0, 0.5, parameter.value.shape) ** (
                 2 if name == "variance" else 1
             )
+    for parameter in Network(layers).parameters():
+        if parameter.mask:
+            parameter.mask.value[:] = 1
     return Network(layers)
 
 
@@ -89,7 +92,9 @@ def one_pass(ops, network, data, shape, rule=None, rate=0.0, objective="xent"):
 def gradients(ops, network, data, shape, objective="xent", fused=True):
     """The gradient of each parameter that learns, summed over the data."""
     weights = Weights(ops, network)
-    frames = place(ops, data, host_targets(data, output_blocks(network, objective)))
+    frames = place(
+        ops, data, None if objective == "rbm" else host_targets(data, output_blocks(network, objective))
+    )
     sgd = Sgd(network, weights, Rule(1, momentum=1))  # so the velocity adds the batches up
     sweep = Pass(network, weights, frames, objective, shape, sgd, fused=fused)
     sweep.run("test")

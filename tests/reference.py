@@ -1,5 +1,6 @@
 """What each layer computes, straight from its definition and in float64."""
 
+import functools
 from itertools import pairwise
 
 import numpy as np
@@ -44,7 +45,7 @@ def reference_layer(layer, x):
     """One layer on one utterance, from its definition."""
     given = {name: parameter.value.astype(np.float64) for name, parameter in layer.parameters.items()}
     match layer.kind:
-        case "linear" | "discrete_linear":
+        case "linear" | "discrete_linear" | "sparse_linear":
             return x @ scipy.linalg.block_diag(*layer.matrices()).T + given["bias"]
         case "shared_linear":
             return x @ np.kron(np.eye(layer.instances), given["weights"]).T + np.tile(
@@ -67,6 +68,36 @@ def reference_layer(layer, x):
             sums = (given["table"][x.astype(int)] * (x >= 0)[..., None]).sum(axis=1)
             return (
                 sums / np.maximum((x >= 0).sum(axis=1, keepdims=True), 1) if layer.combine == "mean" else sums
+            )
+        case "copy":
+            return x[:, layer.columns]
+        case "transpose":
+            return (
+                x.reshape(len(x), layer.frames, layer.input_width // layer.frames)
+                .swapaxes(1, 2)
+                .reshape(x.shape)
+            )
+        case "block_transform":
+            return x @ np.kron(np.eye(layer.blocks), given["matrix"]).T
+        case "log":
+            return np.log(x)
+        case "rbm":
+            y = x @ given["weights"].T + given["bias"]
+            return scipy.special.expit(y) if layer.hidden == "bern" else y
+        case "recurrent":
+            y, function = (
+                np.zeros((len(x) + 1, layer.units)),
+                np.tanh if layer.function == "tanh" else scipy.special.expit,
+            )
+            for time, frame in enumerate(x):
+                y[time + 1] = function(
+                    given["input_weights"] @ frame + given["recurrent_weights"] @ y[time] + given["bias"]
+                )
+            return y[1:]
+        case "parallel":
+            parts = zip(layer.chains, np.split(x, np.cumsum(layer.inputs)[:-1], axis=1), strict=True)
+            return np.hstack(
+                [functools.reduce(lambda y, each: reference_layer(each, y), *pair) for pair in parts]
             )
         case "conv":
             filters = given["weights"].reshape(-1, *layer.windows.size)

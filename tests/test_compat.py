@@ -208,7 +208,7 @@ def test_norm_only_shifts_a_constant_column(old):
         (f"TNet {TRAIN} -n nan", "-n: LEARNINGRATE: .*finite"),
         (f"TNet {TRAIN} --RANDOMIZE=yes", "RANDOMIZE: 'yes' is no boolean"),
         (f"TNet {TRAIN} --THREADS=5", "lower THREADS"),
-        (f"TNetCu {TRAIN} --L1=0.1", "L1"),
+        ("TRbmCu -H net.init -S in.scp --TARGETMMF=new", "exactly one RBM"),
         (f"TNetCu {TRAIN} --LEARNRATEFACTORS=1:1:1", "3 factors but net.init has 2 trainable"),
         (f"--device cuda:0 TNetCu {TRAIN} --GPUSELECT=1", "contradicts"),
         (f"TNetCu {TRAIN} --BUNCHSIZE=25", "24 frames fill no bunch"),

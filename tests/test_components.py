@@ -10,6 +10,8 @@ from tnet.formats.networks import read_network, write_network
 LENGTHS = [1, 7, 0, 2, 9]
 WIDTH = 12
 IMAGE = layer("reshape", shape=[3, 2, 2])
+BRANCH = [layer("linear", units=3), "tanh", layer("linear", units=2, learning_rate_factor=0)]
+NESTED = layer("parallel", inputs=[1, 3], branches=[[layer("splice", offsets=[0, 1])], BRANCH])
 CASES = {
     "linear": [layer("linear", units=7)],
     "linear of one unit": [layer("linear", units=1)],
@@ -74,6 +76,25 @@ CASES = {
         layer("lstm", cells=2),
     ],
     "averaged embedding": [layer("embedding", vocabulary=6, units=1, combine="mean")],
+    "columns": [
+        layer("transpose", frames=3),
+        layer("block_transform", blocks=4, units=8),
+        layer("copy", columns=[7, 0, 7, 7, 2]),
+    ],
+    "log": ["sigmoid", "log"],
+    "sparse": [layer("sparse_linear", units=3)],
+    "rbm": [layer("rbm", units=9, sparsity_cost=0.1), layer("rbm", units=3, visible="gauss", hidden="gauss")],
+    "recurrent": [layer("recurrent", units=3), layer("recurrent", units=8)],
+    "parallel": [
+        layer(
+            "parallel",
+            inputs=[5, 3, 4],
+            branches=[[layer("splice", offsets=[-2]), *BRANCH], ["relu"], [NESTED]],
+        )
+    ],
+    "lowest parallel": [
+        layer("parallel", inputs=[1, 2], branches=[[layer("lstm", cells=2)], ["shift", *BRANCH]])
+    ],
     "batch norm": ["batch_norm", "tanh", layer("batch_norm", learning_rate_factor=0)],
     "batch norm by channel": [
         IMAGE,
@@ -137,9 +158,7 @@ def assert_gradients(ops, network, data, shape, objective, dense_targets):
         return each.sum(axis=1) @ (data.columns["weights"] * dense_targets.any(axis=1))
 
     found, random = gradients(ops, network, data, shape, objective), np.random.default_rng(3)
-    assert set(found) == {
-        p for each in network.layers if each.rate_factor for p in each.parameters.values() if p.learns
-    }
+    assert set(found) == {parameter for each in network.layers for parameter in each.learning()}
     for parameter, gradient in found.items():
         start = parameter.value.astype(np.float64)
         # A few random directions weigh every element, at the cost of a few evaluations.

@@ -120,6 +120,9 @@ def grouped_matmul(ops, bench, rows, width):
 @case
 def activate(ops, bench, rows, width):
     for function in ("identity", "sigmoid", "tanh", "relu"):
+        ops.activate(
+            "log", bench.put(bench.random.integers(1, 99, (rows, width))), None, bench.new(rows, width)
+        )
         x = bench.new(rows, 2 * width)
         ops.activate(function, x, bench.master(width), x)
         ops.activate(function, bench.put(np.full((rows, width), -1024.0)), None, bench.master(rows, width))
@@ -127,7 +130,7 @@ def activate(ops, bench, rows, width):
 
 @case
 def activation_gradient(ops, bench, rows, width):
-    for function in ("identity", "sigmoid", "tanh", "relu"):
+    for function in ("identity", "sigmoid", "tanh", "relu", "log"):
         dy = bench.new(rows, width)
         ops.activation_gradient(function, bench.master(rows, width), dy, dy)
         ops.activation_gradient(
@@ -348,6 +351,47 @@ def sampled_cross_entropy(ops, bench, rows, width):
 
 
 @case
+def add_scaled(ops, bench, rows, width):
+    ops.add_scaled(bench.new(rows, width), -0.3, bench.master(rows, width))
+    ops.add_scaled(bench.master(width), 2, bench.new(width))
+
+
+@case
+def take_columns(ops, bench, rows, width):
+    for depth in (1, 3):
+        ops.take_columns(
+            bench.new(rows, width), bench.random.integers(-1, width, (depth, 9)), bench.new(rows, 9)
+        )
+
+
+@case
+def forget(ops, bench, rows, width):
+    ops.forget(bench.new(rows, width), bench.rows(rows, 1), bench.new(rows, width))
+
+
+@case
+def draw_noise(ops, bench, rows, width):
+    for gaussian in (False, True):
+        ops.draw_noise(bench.cursor(np.arange(3), 1), gaussian, bench.master(rows, width))
+
+
+@case
+def exceeds(ops, bench, rows, width):
+    ops.exceeds(bench.new(rows, width), bench.master(rows, width), bench.new(rows, width))
+
+
+@case
+def sparsify(ops, bench, rows, width):
+    value, kept = (
+        bench.master(rows, width),
+        bench.put(bench.random.integers(2, size=(rows, width)), np.float32),
+    )
+    operand = value if ops.dtype == np.float32 else ops.zeros(value.shape)
+    ops.sparsify(value, operand, kept, bench.put(np.array([0.5]), np.float32), 0.6, 0.1)
+    ops.copy(operand, bench.new(rows, width))
+
+
+@case
 def advance(ops, bench, rows, width):
     for step in (-1, 1):
         ops.advance(bench.cursor(np.arange(3), step))
@@ -423,7 +467,15 @@ def update(ops, bench, rows, width):
     ):
         value = bench.master(rows, width)
         operand = value if ops.dtype == np.float32 else ops.zeros((rows, width))
-        rule = Update(bench.master(1), step=0.3, decay=0.1, momentum=0.9, clip=clip, limit=0.7 * (width % 2))
+        rule = Update(
+            bench.master(1),
+            step=0.3,
+            decay=0.1,
+            momentum=0.9,
+            clip=clip,
+            decays_first=rows > 7,
+            limit=0.7 * (width % 2),
+        )
         ops.update(value, operand, bench.master(rows, width), gradient, rule)
         ops.copy(operand, bench.new(rows, width))
 

@@ -9,13 +9,12 @@ import pytest
 import yaml
 
 from tests.helpers import ROOT
-from tnet.compat.programs import PROGRAMS
 from tnet.formats.networks import read_network
 
 GOLDEN = ROOT / "tests" / "golden" / "tnet"
 CASES = {path.parent.name: yaml.safe_load(path.read_text()) for path in sorted(GOLDEN.glob("*/case.yaml"))}
 # An RBM's result depends on the original's noise, which no command line can give.
-RUNNABLE = [name for name, case in CASES.items() if case["program"] in PROGRAMS and case["kind"] != "rbm"]
+RUNNABLE = [name for name, case in CASES.items() if "args" in case and case["kind"] != "rbm"]
 NUMBER = re.compile(r"-?\d[\d.]*(?:e[-+]\d+)?")
 
 
@@ -25,7 +24,7 @@ def run_case(command, folder, name, *extra):
     shutil.copytree(GOLDEN / name, folder, dirs_exist_ok=True)
     for file in case["expected"].get("files", []):
         (folder / file).unlink()
-    status, log, errors = command("compat", case["program"], *case["args"], *extra)
+    status, log, errors = command("compat", case["program"].split()[0], *case["args"], *extra)
     assert status == 0, errors
     return log
 
@@ -42,7 +41,7 @@ def assert_matches(log, name):
     expected, tolerance = case["expected"], {key: case["tolerance"][key] for key in ("atol", "rtol")}
     for file in expected.get("files", []):
         got, original = Path(file), GOLDEN / name / file
-        if file.endswith(".nnet"):
+        if file.endswith((".nnet", ".xform")):
             assert_same_words(got.read_text(), original.read_text(), **tolerance)
         else:
             assert got.read_bytes()[:12] == original.read_bytes()[:12]
@@ -86,3 +85,17 @@ def test_norm_does_not_count_the_padding(on_ops, command, folder):
     tolerance = CASES["norm_frmext"]["tolerance"]
     for index, parameter in enumerate(read_network(Path("norm.nnet")).parameters()):
         np.testing.assert_allclose(parameter.value, arrays[f"corrected.{index}.v"], **tolerance)
+
+
+@pytest.mark.parametrize("name", ["rbm_cd1", "rbm_cd1_sparse"])
+def test_rbm_with_the_original_noise(ops, on_ops, command, folder, monkeypatch, name):
+    noise = np.load(GOLDEN / name / "arrays.npz")["noise"].astype(np.float32)
+
+    def recorded_noise(cursor, gaussian, out):
+        step, flat = ops.zeros((1, 1), np.float32), ops.zeros((1, noise[0].size), np.float32)
+        ops.add_scaled(ops.constant(np.float32([[1]])), 1, step)
+        ops.embed(step, ops.constant(np.vstack([noise[:1], noise]).reshape(len(noise) + 1, -1)), False, flat)
+        ops.copy(flat, out)
+
+    monkeypatch.setattr(ops, "draw_noise", recorded_noise)
+    assert_matches(run_case(command, folder, name), name)

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from tnet.backends.arguments import Array, Program
-from tnet.components.base import Memory
-from tnet.engine.plan import Plan, total_reach
+from tnet.components.base import Memory, total_reach
+from tnet.engine.plan import Plan
 from tnet.engine.weights import Weights
 from tnet.errors import TnetError
 from tnet.inference import frame_buffers, load_frames

@@ -10,7 +10,7 @@ from typing import Any, Literal, TypeAlias
 Array: TypeAlias = Any
 Program: TypeAlias = Callable[[], None]
 Precision: TypeAlias = Literal["fp32", "tf32", "bf16"]
-Function: TypeAlias = Literal["identity", "sigmoid", "tanh", "relu"]
+Function: TypeAlias = Literal["identity", "sigmoid", "tanh", "relu", "log"]
 
 
 class Total(IntEnum):
@@ -53,7 +53,10 @@ class Cursor:
 
 @dataclass(frozen=True)
 class Targets:
-    """Targets of a whole corpus: classes (`ids`), weighted classes (both) or dense rows (`values`)."""
+    """Targets of a whole corpus: classes (`ids`), weighted classes (both) or dense rows (`values`).
+
+    With neither, every target is 0.
+    """
 
     ids: Array | None  # int32 (frames, k); -1 for none
     values: Array | None  # float32 (frames, k) or (frames, outputs)
@@ -70,6 +73,7 @@ class Update:
     decay: float
     momentum: float
     clip: Array | None = None
+    decays_first: bool = False  # the decay is taken from the weights before the step
     limit: float = 0.0  # if above 0, no element of V goes beyond it
 
 

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
+import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from tnet.backends.arguments import (
@@ -167,6 +168,32 @@ class Ops(ABC):
     @abstractmethod
     def dropout(self, x: Array, cursor: Cursor, salt: int, rate: float, out: Array) -> None:
         """Zero a share `rate` of x and scale the rest up. The cursor and `salt` alone decide which."""
+
+    @abstractmethod
+    def add_scaled(self, x: Array, scale: float, out: Array) -> None:
+        """out += scale * x, for matrices or vectors."""
+
+    @abstractmethod
+    def take_columns(self, x: Array, columns: NDArray[np.int64], out: Array) -> None:
+        """Column j of `out` is the sum of the columns of x that columns[:, j] names; -1 names none."""
+
+    @abstractmethod
+    def forget(self, x: Array, rows: Rows, out: Array) -> None:
+        """out = x, with zeros where a stream starts afresh. `rows` has a length of 1."""
+
+    @abstractmethod
+    def draw_noise(self, cursor: Cursor, gaussian: bool, out: Array) -> None:
+        """Numbers that are uniform between 0 and 1, or standard normal."""
+
+    @abstractmethod
+    def exceeds(self, x: Array, threshold: Array, out: Array) -> None:
+        """1 where x is above `threshold`, which is float32, and 0 elsewhere."""
+
+    @abstractmethod
+    def sparsify(
+        self, value: Array, operand: Array, mask: Array, rate: Array, l1: float, decay: float
+    ) -> None:
+        """Zero the masked weights, move the rest rate * l1 towards 0, and then decay them."""
 
     @abstractmethod
     def scale_rows(self, x: Array, factors: Array, out: Array) -> None:

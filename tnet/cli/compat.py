@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tnet.cli.common import new_parser, run_reporting
-from tnet.compat.command_line import run_program
 from tnet.compat.programs import PROGRAMS, link
 from tnet.errors import TnetError, suggest
 
@@ -19,7 +18,7 @@ def run(arguments: argparse.Namespace) -> None:
     try:
         if name not in PROGRAMS:
             raise TnetError(f"the program '{name}' is not supported; {suggest(name, PROGRAMS)}")
-        run_program(name, PROGRAMS[name], words, arguments.device, arguments.precision)
+        PROGRAMS[name](words, arguments.device, arguments.precision)
     except TnetError:
         print("Exception thrown", file=sys.stderr)  # what scripts look for in a log
         raise

@@ -14,6 +14,7 @@ from pydantic import Field
 from tnet.compat.cache import NO_FRAME, Rand48, bunches
 from tnet.compat.program import Job, Transforming
 from tnet.components.base import Component, Trainable
+from tnet.components.linear import SparseLinear
 from tnet.engine.plan import carried_context
 from tnet.engine.weights import Weights
 from tnet.errors import TnetError, located
@@ -21,6 +22,7 @@ from tnet.formats.files import check_writable
 from tnet.formats.htk import HtkFile
 from tnet.formats.htk_config import Integer, Switch
 from tnet.formats.htk_processing import span_of
+from tnet.formats.networks import write_network
 from tnet.formats.scp import derived_name
 from tnet.formats.utterances import Utterances, inner_rows, offsets_of
 from tnet.inference import Forwarder
@@ -31,6 +33,7 @@ log = logging.getLogger(__name__)
 
 #: About this many values are on the device at a time, or one cache if that is more.
 PIECE_VALUES = 1 << 26
+_PRUNED_BELOW = 1e-3
 
 
 @options
@@ -49,6 +52,15 @@ class Learner(Transforming):
         job.inputs(source, self.feature_transform, *other_inputs).check_spared(target)
         check_writable(target)
         return target
+
+    def save(self, network: Network, weights: Weights, target: Path) -> None:
+        weights.pull()
+        for layer in network.layers:
+            if isinstance(layer, SparseLinear):
+                small = np.abs(layer.weights.value) < _PRUNED_BELOW
+                layer.weights.value[small] = layer.mask.value[small] = 0
+        self.step(f"Writing network: {target}")
+        write_network(network, target, "tnet")
 
     def survey(self, job: Job) -> tuple[NDArray[np.int64], list[int]]:
         """Each entry's frames and frame period, so that a bad file shows before the pass."""

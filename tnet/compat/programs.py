@@ -3,23 +3,25 @@
 import os
 import shlex
 import sys
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
+from tnet.compat import tnet2snet
+from tnet.compat.command_line import run_program
 from tnet.compat.feacat import TFeaCat, TFeaCatCu
 from tnet.compat.norm import TNorm, TNormCu
-from tnet.compat.program import Program
+from tnet.compat.rbm import TRbmCu
+from tnet.compat.recurrent import TRecurrentCu
 from tnet.compat.train import TNet, TNetCu
 from tnet.errors import TnetError
 from tnet.formats.files import head, replacing
 
-PROGRAMS: dict[str, type[Program]] = {
-    "TNet": TNet,
-    "TNetCu": TNetCu,
-    "TFeaCat": TFeaCat,
-    "TFeaCatCu": TFeaCatCu,
-    "TNorm": TNorm,
-    "TNormCu": TNormCu,
-}
+#: Each is called with its arguments, the device and the precision.
+PROGRAMS: dict[str, Callable[[Sequence[str], str, str], None]] = {
+    program.__name__: partial(run_program, program.__name__, program)
+    for program in (TNet, TNetCu, TFeaCat, TFeaCatCu, TNorm, TNormCu, TRbmCu, TRecurrentCu)
+} | {"tnet2snet": tnet2snet.run, "tnet2snet.py": tnet2snet.run}
 _PREAMBLE = b"#!/bin/sh\n# Made by tnet-compat --link.\n"
 
 

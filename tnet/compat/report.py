@@ -6,6 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tnet.compat.cache import NO_FRAME
+from tnet.errors import TnetError
+from tnet.training.passes import Score
 
 ConfusionMode = Literal["no", "max", "soft", "dmax", "dsoft"]
 
@@ -19,6 +21,28 @@ def objective_line(loss: float, frames: int, correct: int | None = None) -> str:
     )
     figures = f"{loss:g} frames:{frames} err/frm:{mean}"
     return f"Mse:{figures}" if correct is None else f"Xent:{figures} correct[{percent}%]"
+
+
+def card_ending(activity: str, seconds: float, frames: int) -> str:
+    speed = frames / seconds
+    return f"===== {activity} FINISHED ( {seconds:g}s ) [FPS:{speed:g},RT:{100 / speed:g}] ====="
+
+
+class Tally:
+    """The sums over the pieces of a pass."""
+
+    def __init__(self, network_name: str) -> None:
+        self._name, self.loss, self.correct, self.frames = network_name, 0.0, 0, 0
+
+    def add(self, score: Score) -> None:
+        if not np.isfinite(score.loss):
+            raise TnetError(
+                f"{self._name}: the loss is no longer finite, so nothing was written; "
+                "lower LEARNINGRATE, or normalise the features"
+            )
+        self.loss += score.loss * score.frames
+        self.correct += round((score.accuracy or 0) * score.frames)
+        self.frames += score.frames
 
 
 class Confusion:

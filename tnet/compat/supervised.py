@@ -11,12 +11,14 @@ from pydantic import BeforeValidator
 
 from tnet.compat.learner import Learner
 from tnet.compat.program import Job
+from tnet.components.linear import SparseLinear
 from tnet.corpus.packing import length_mismatch, refuse_all
 from tnet.errors import TnetError
 from tnet.formats.htk import HtkFile
 from tnet.formats.htk_config import Switch
 from tnet.formats.lists import read_label_map
 from tnet.formats.mlf import Mlf, per_frame
+from tnet.formats.networks import FORMATS
 from tnet.formats.scp import derived_name
 from tnet.network import Network
 from tnet.options import NonNegative, options
@@ -45,6 +47,23 @@ class Supervised(Learner):
     objective_function: _Objective = "xent"
     learning_rate: NonNegative = 0.06
     weight_cost: NonNegative = 0.0
+
+    @property
+    def activity(self) -> str:
+        return "CROSSVALIDATION" if self.cross_validate else "TRAINING"
+
+    def prepare_training(self, network: Network) -> None:
+        FORMATS["tnet"].check_writable(network)
+        if network.softmax and self.objective_function == "mse":
+            if len(network.softmax.blocks) > 1:
+                raise TnetError(
+                    f"{self.source_mmf}: mse through a <blocksoftmax> is not supported; "
+                    "use xent, which trains the same weights"
+                )
+            network.softmax.passes_error_through = True
+        for layer in network.layers:
+            if isinstance(layer, SparseLinear):
+                layer.accumulator.value[:] = 0  # it holds one run's velocities
 
     def label_names(self, job: Job) -> list[str]:
         folder, extension = self.source_transc_dir, self.source_transc_ext

@@ -1,6 +1,5 @@
 """TNet and TNetCu: one pass of training or cross-validation."""
 
-import math
 import re
 import time
 from dataclasses import replace
@@ -12,8 +11,8 @@ from pydantic import BeforeValidator, Field
 
 from tnet.compat.cache import NO_FRAME
 from tnet.compat.learner import Cached, FrontEnd, Piece
-from tnet.compat.program import Job, OnCard
-from tnet.compat.report import Confusion, ConfusionMode, objective_line
+from tnet.compat.program import Job, OnCard, Program
+from tnet.compat.report import Confusion, ConfusionMode, Tally, card_ending, objective_line
 from tnet.compat.supervised import Supervised, TargetReader
 from tnet.components.base import Trainable
 from tnet.components.linear import Linear, SharedLinear
@@ -26,7 +25,6 @@ from tnet.engine.sgd import Rule, Sgd
 from tnet.engine.weights import Weights
 from tnet.errors import TnetError
 from tnet.formats.htk_config import Integer, Switch
-from tnet.formats.networks import FORMATS, write_network
 from tnet.formats.utterances import Utterances
 from tnet.network import Network
 from tnet.options import AnyCase, NonNegative, options
@@ -34,6 +32,21 @@ from tnet.training.assembly import output_blocks
 from tnet.training.passes import Pass, Score
 
 _Factors = Annotated[tuple[NonNegative, ...], BeforeValidator(lambda text: re.findall("[^:,]+", text))]
+
+
+@options
+class LayerFactors(Program):
+    learn_rate_factors: _Factors = ()
+
+    def set_factors(self, network: Network) -> None:
+        layers = [layer for layer in network.layers if isinstance(layer, Trainable)]
+        if len(self.learn_rate_factors) not in (0, len(layers)):
+            raise TnetError(
+                f"LEARNRATEFACTORS has {len(self.learn_rate_factors)} factors but {self.source_mmf} has "
+                f"{len(layers)} trainable layers; give one for each, as in 0:1:1"
+            )
+        for layer, factor in zip(layers, self.learn_rate_factors, strict=False):
+            layer.learning_rate_factor = factor
 
 
 @options
@@ -46,7 +59,7 @@ class Trainer(Supervised, Cached):
         """The update, after setting this program's variants of it on the layers."""
         raise NotImplementedError
 
-    def ending(self, seconds: float, speed: float) -> str:
+    def ending(self, seconds: float, frames: int) -> str:
         raise NotImplementedError
 
     def thread_count(self) -> int:
@@ -65,9 +78,8 @@ class Trainer(Supervised, Cached):
             )
         rule, confusion = self.rule(network), self.confusion(network)
         if target:
-            FORMATS["tnet"].check_writable(network)
-            self._pass_error_through_softmax(network)
-        print(f"===== TNET {self._activity} STARTED =====", flush=True)
+            self.prepare_training(network)
+        print(f"===== TNET {self.activity} STARTED =====", flush=True)
         start = time.perf_counter()
         lengths, periods = self.survey(job)
         readers = self.targets(job, network, lengths, periods)
@@ -76,44 +88,21 @@ class Trainer(Supervised, Cached):
         weights = Weights(job.ops, front.network)
         learns = target and any(layer.rate_factor for layer in network.layers)
         sgd = Sgd(front.network, weights, rule) if learns else None
-        loss, correct, frames = 0.0, 0, 0
+        tally = Tally(self.source_mmf)
         for piece in self.pieces(job, front, lengths, table, 1 if self.mlf_transc else network.output_width):
-            data = self._labelled(piece, readers)
-            score = self._sweep(front.network, weights, sgd, data, piece, confusion)
-            if not math.isfinite(score.loss):
-                raise TnetError(
-                    f"{self.source_mmf}: the loss is no longer finite, so nothing was written; "
-                    "lower LEARNINGRATE, or normalise the features"
-                )
-            loss += score.loss * score.frames
-            correct += round((score.accuracy or 0) * score.frames)
-            frames += score.frames
+            tally.add(
+                self._sweep(front.network, weights, sgd, self._labelled(piece, readers), piece, confusion)
+            )
         if target:
-            weights.pull()
-            self.step(f"Writing network: {target}")
-            write_network(network, target, "tnet")
-        seconds = time.perf_counter() - start
-        print(self.ending(seconds, frames / seconds))
+            self.save(network, weights, target)
+        print(self.ending(time.perf_counter() - start, tally.frames))
         if self.objective_function == "xent":
-            figures = objective_line(loss, frames, correct)
+            figures = objective_line(tally.loss, tally.frames, tally.correct)
         else:
-            figures = objective_line(loss * self.squares_reported, frames)
+            figures = objective_line(tally.loss * self.squares_reported, tally.frames)
         print("-- CV" if self.cross_validate else "-- TR", figures)
         if confusion:
             print(confusion)
-
-    @property
-    def _activity(self) -> str:
-        return "CROSSVALIDATION" if self.cross_validate else "TRAINING"
-
-    def _pass_error_through_softmax(self, network: Network) -> None:
-        if network.softmax and self.objective_function == "mse":
-            if len(network.softmax.blocks) > 1:
-                raise TnetError(
-                    f"{self.source_mmf}: mse through a <blocksoftmax> is not supported; "
-                    "use xent, which trains the same weights"
-                )
-            network.softmax.passes_error_through = True
 
     def _labelled(self, piece: Piece, readers: list[TargetReader]) -> Utterances:
         targets = np.concatenate([readers[index]() for index in piece.entries])
@@ -160,7 +149,7 @@ class Trainer(Supervised, Cached):
 
 def _scale_decay(network: Network, linear: float, shared: float) -> None:
     for layer in network.layers:
-        if isinstance(layer, Linear) and layer.kind in ("linear", "shared_linear"):
+        if isinstance(layer, Linear) and layer.kind in ("linear", "sparse_linear", "shared_linear"):
             layer.weights.decay_factor = shared if isinstance(layer, SharedLinear) else linear
 
 
@@ -192,32 +181,22 @@ class TNet(Trainer):
             raise TnetError("CONFUSIONMODE needs xent and the labels of an MLF; leave it out")
         return Confusion(self.confusion_mode, self.classes(network))
 
-    def ending(self, seconds: float, speed: float) -> str:
+    def ending(self, seconds: float, frames: int) -> str:
+        speed = frames / seconds
         return f"===== TNET FINISHED ( {seconds:g}s ) [ FPS: {speed:g} RT: {100 / speed:g} ] ====="
 
 
 @options
-class TNetCu(Trainer, OnCard):
+class TNetCu(Trainer, LayerFactors, OnCard):
     """Trains for one pass, by default on each bunch's mean gradient, or cross-validates."""
 
     grad_div_frm: Switch = True
-    learn_rate_factors: _Factors = ()
     l1: NonNegative = 0.0
 
     def rule(self, network: Network) -> Rule:
-        if self.l1:
-            raise TnetError("L1 is not supported; leave it out, or set it to 0")
-        layers = [layer for layer in network.layers if isinstance(layer, Trainable) and layer.rate_factor]
-        if len(self.learn_rate_factors) not in (0, len(layers)):
-            raise TnetError(
-                f"LEARNRATEFACTORS has {len(self.learn_rate_factors)} factors but {self.source_mmf} has "
-                f"{len(layers)} trainable layers; give one for each, as in 0:1:1"
-            )
-        for layer, factor in zip(layers, self.learn_rate_factors, strict=False):
-            layer.learning_rate_factor = factor
+        self.set_factors(network)
         _scale_decay(network, linear=1 if self.grad_div_frm else self.bunch_size, shared=1)
-        return Rule(self.bunch_size if self.grad_div_frm else 1, self.momentum, self.weight_cost)
+        return Rule(self.bunch_size if self.grad_div_frm else 1, self.momentum, self.weight_cost, l1=self.l1)
 
-    def ending(self, seconds: float, speed: float) -> str:
-        figures = f"( {seconds:g}s ) [FPS:{speed:g},RT:{100 / speed:g}]"
-        return f"===== TNET {self._activity} FINISHED {figures} ====="
+    def ending(self, seconds: float, frames: int) -> str:
+        return card_ending(f"TNET {self.activity}", seconds, frames)

@@ -3,12 +3,16 @@
 from tnet.components import (  # noqa: F401
     activations,
     batch_norm,
+    columns,
     dropout,
     embedding,
     images,
     linear,
     lstm,
     normalize,
+    parallel,
+    rbm,
+    recurrent,
     softmax,
     splice,
 )

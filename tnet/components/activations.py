@@ -30,3 +30,8 @@ class Tanh(Activation):
 @component("relu")
 class Relu(Activation):
     function = "relu"
+
+
+@component("log")
+class Log(Activation):
+    function = "log"

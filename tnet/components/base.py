@@ -1,10 +1,10 @@
 """What a component is, and the registry of their types."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 from importlib.metadata import entry_points
-from typing import Any, ClassVar, TypeVar, dataclass_transform
+from typing import Any, ClassVar, Literal, TypeVar, cast, dataclass_transform
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,8 @@ from tnet.backends.ops import Ops
 from tnet.backends.windows import Triple
 from tnet.errors import TnetError, suggest
 from tnet.options import MAX_WIDTH, NonNegative, OptionError, options, validate
+
+T = TypeVar("T")
 
 
 class Memory(IntEnum):
@@ -35,6 +37,12 @@ class Parameter:
     #: The component sets gradient = keep * gradient + G, which lets momentum ride on its product.
     accumulates: bool = False
     velocity_limit: float = 0.0
+    has_momentum: bool = True
+    damped: bool = True  # the step has the factor 1 - momentum
+    decays: Literal["after", "before", "in the gradient"] = "after"
+    #: For a sparse layer: which weights exist, and where the velocities are added up.
+    mask: "Parameter | None" = None
+    accumulator: "Parameter | None" = None
     #: Only the rows in use are updated, so there is no velocity and no gradient of the parameter's size.
     by_rows: bool = False
     in_products: bool = True
@@ -69,6 +77,12 @@ class Step:
 
     def __getitem__(self, parameter: Parameter) -> Buffers:
         return self.buffers[parameter]
+
+    def once(self, name: str, record: Callable[[], T]) -> T:
+        """For work that `backward` and `gradients` both need, when either may be the only one called."""
+        if name not in self.saved:
+            self.saved[name] = record()
+        return cast(T, self.saved[name])
 
     def set_row_gradient(self, parameter: Parameter, ids: Array, dy: Array, mean: bool = False) -> None:
         """The gradient of a parameter that learns `by_rows`, from the derivative of what `ids` looked up."""
@@ -121,6 +135,12 @@ class Component:
     def rate_factor(self) -> float:
         return 0.0
 
+    def learning(self) -> dict[Parameter, float]:
+        """The parameters that learn, each with its factor on the learning rate."""
+        return {
+            each: self.rate_factor for each in self.parameters.values() if each.learns and self.rate_factor
+        }
+
     def is_identity(self, training: bool) -> bool:
         """Whether a plan may leave this layer out."""
         return False
@@ -168,6 +188,10 @@ class Biased(Trainable):
     def forward(self, step: Step, x: Array, y: Array) -> None:
         self.multiply(step, x, y)
         step.ops.activate("identity", y, step[self.bias].value, y)
+
+
+def total_reach(layers: Sequence[Component]) -> tuple[int, int]:
+    return sum(layer.reach[0] for layer in layers), sum(layer.reach[1] for layer in layers)
 
 
 C = TypeVar("C", bound=Component)

@@ -61,9 +61,7 @@ class BatchNorm(Biased):
         step.saved.update(normalized=normalized, scale=scale)
 
     def _error_sums(self, step: Step, dy: Array) -> Array:
-        if "sums" not in step.saved:
-            step.saved["sums"] = self._sums(step, dy, step.saved["normalized"])
-        return step.saved["sums"]
+        return step.once("sums", lambda: self._sums(step, dy, step.saved["normalized"]))
 
     def backward(self, step: Step, x: Array, y: Array, dy: Array, dx: Array) -> None:
         ops, scale, gain = step.ops, step.saved["scale"], step[self.gain].value

@@ -17,6 +17,7 @@ _GAINS = {"sigmoid": 4.0, "relu": 2**0.5}
 class Initial:
     weights: Annotated[Literal["auto", "normal", "uniform", "zeros"], AnyCase] = "auto"
     scale: NonNegative | None = None
+    per_input: bool = False
     bias: Annotated[
         tuple[float, float], BeforeValidator(lambda v: v if isinstance(v, list | tuple) else (v, v))
     ] = (0.0, 0.0)
@@ -29,7 +30,9 @@ class Initial:
         above: Component | None,
     ) -> None:
         scale = 0.1 if self.scale is None else self.scale
-        if self.weights == "auto":
+        if self.per_input:
+            scale = (3 if self.scale is None else self.scale) / out.shape[1] ** 0.5
+        elif self.weights == "auto":
             gain = _GAINS.get(above.kind if above else "", 1.0) if self.scale is None else self.scale
             scale = gain * (6 / fans) ** 0.5
         if self.weights == "normal":

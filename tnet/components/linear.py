@@ -75,6 +75,21 @@ class Linear(Affine):
         self.bias_gradient(step, dy)
 
 
+@component("sparse_linear")
+class SparseLinear(Linear):
+    """A linear layer whose update keeps masked weights at 0. The forward pass does not read the mask."""
+
+    def build(self, input_width: int) -> int:
+        units = super().build(input_width)
+        self.mask, self.accumulator = (
+            self.add_constant(name, (units, input_width)) for name in ("mask", "accumulator")
+        )
+        self.weights.mask, self.weights.accumulator = self.mask, self.accumulator
+        self.mask.in_products = self.accumulator.in_products = False
+        self.mask.value[:] = 1
+        return units
+
+
 @component("shared_linear")
 class SharedLinear(Linear):
     """A linear layer that sees each instance as a row of its own."""

@@ -1,27 +1,14 @@
-"""The LSTM of Kaldi's nnet1, with peepholes, a projection and its clipping, in one direction or both.
-
-Inside, rows are ordered by time and then by stream, so that a time step is a run of rows, and so that the
-outputs shifted by one step are a view.
-"""
+"""The LSTM of Kaldi's nnet1, with peepholes, a projection and its clipping, in one direction or both."""
 
 from dataclasses import field
 
 import numpy as np
 
-from tnet.backends.arguments import Array, Cell, CellErrors, Rows
+from tnet.backends.arguments import Array, Cell, CellErrors
 from tnet.components.base import Component, Memory, Parameter, Step, Trainable, component
 from tnet.components.initial import Init, Initial
+from tnet.components.time_steps import TimeSteps
 from tnet.options import NonNegative, Width
-
-
-def _reorder(step: Step, x: Array, out: Array, to_time: bool) -> None:
-    streams, length = step.rows.frames.shape
-    by_stream, by_time = (x, out) if to_time else (out, x)
-    views = (
-        by_stream.reshape((streams, length, x.shape[1]), copy=False).swapaxes(0, 1),
-        by_time.reshape((length, streams, x.shape[1]), copy=False),
-    )
-    step.ops.copy(*(views if to_time else views[::-1]))
 
 
 @component("lstm")
@@ -75,21 +62,17 @@ class Lstm(Trainable):
 
     def forward(self, step: Step, x: Array, y: Array) -> None:
         inputs = step.ops.zeros(x.shape)
-        _reorder(step, x, inputs, to_time=True)
+        TimeSteps(step).reorder(x, inputs, to_time=True)
         step.saved["directions"] = [
             _Unrolled(self, each, index == 1, step, inputs) for index, each in enumerate(self.directions)
         ]
         for direction in step.saved["directions"]:
             direction.forward()
-            _reorder(step, direction.outputs, self._part(y, direction), to_time=False)
+            TimeSteps(step).reorder(direction.outputs, self._part(y, direction), to_time=False)
 
     def _through_time(self, step: Step, dy: Array) -> list["_Unrolled"]:
         directions: list[_Unrolled] = step.saved["directions"]
-        if not step.saved.get("errors known"):
-            step.saved["errors known"] = True
-            for direction in directions:
-                direction.through_time(self._part(dy, direction))
-        return directions
+        return step.once("errors", lambda: [each.through_time(self._part(dy, each)) for each in directions])
 
     def backward(self, step: Step, x: Array, y: Array, dy: Array, dx: Array) -> None:
         errors = step.ops.zeros(dx.shape)
@@ -100,59 +83,43 @@ class Lstm(Trainable):
                 errors,
                 float(direction.reverse),
             )
-        _reorder(step, errors, dx, to_time=False)
+        TimeSteps(step).reorder(errors, dx, to_time=False)
 
     def gradients(self, step: Step, x: Array, dy: Array) -> None:
         for direction in self._through_time(step, dy):
             direction.gradients()
 
 
-class _Unrolled:
+class _Unrolled(TimeSteps):
     """One direction over all the time steps of a batch."""
 
     def __init__(
         self, layer: Lstm, parameters: dict[str, Parameter], reverse: bool, step: Step, inputs: Array
     ) -> None:
-        self.reverse, self.buffers = reverse, {name: step[each] for name, each in parameters.items()}
-        self._layer, self._step, self._ops, self._inputs = layer, step, step.ops, inputs
-        self._streams, length = step.rows.frames.shape
-        self._times, self._rows = range(length)[:: -1 if reverse else 1], step.rows.count
+        super().__init__(step, reverse)
+        self.buffers = {name: step[each] for name, each in parameters.items()}
+        self._layer, self._ops, self._inputs, self._rows = layer, step.ops, inputs, step.rows.count
         self._gates = self._ops.zeros((self._rows, 4 * layer.cells), np.float32)
-        self._cells, self._cells_before = self._shifted(
-            self._ops.zeros((self._rows + self._streams, layer.cells), np.float32)
-        )
-        self.outputs, self._outputs_before = self._shifted(
-            self._ops.zeros((self._rows + self._streams, layer.width))
-        )
+        self._cells, self._cells_before = self.state(layer.cells, np.float32)
+        self.outputs, self._outputs_before = self.state(layer.width)
         self._unprojected = self._ops.zeros((self._rows, layer.cells)) if layer.projection else self.outputs
 
-    def _shifted(self, buffer: Array) -> tuple[Array, Array]:
-        """The values at each time, and those of the step before it."""
-        early, late = buffer[: self._rows], buffer[self._streams :]
-        return (early, late) if self.reverse else (late, early)
-
-    def _at(self, time: int, buffer: Array) -> Array:
-        return buffer[time * self._streams : (time + 1) * self._streams]
-
     def _cell(self, time: int) -> Cell:
-        rows = Rows(self._step.rows.frames[:, time : time + 1], self._step.rows.reach)
         gates, previous, cells = (
-            self._at(time, each) for each in (self._gates, self._cells_before, self._cells)
+            self.at(time, each) for each in (self._gates, self._cells_before, self._cells)
         )
         peepholes = self.buffers["peepholes"].value if self._layer.peepholes else None
-        return Cell(rows, self.reverse, gates, previous, cells, peepholes)
+        return Cell(self.rows_at(time), self.reverse, gates, previous, cells, peepholes)
 
     def forward(self) -> None:
-        ops, weights, at = self._ops, self.buffers, self._at
+        ops, weights, at = self._ops, self.buffers, self.at
         states = {"cells": (self._cells, self._cells_before), "outputs": (self.outputs, self._outputs_before)}
-        carried, states = self._step.carried, {} if self._layer.bidirectional else states
+        states = {} if self._layer.bidirectional else states
         for name, (_, before) in states.items():
-            if name not in carried:
-                carried[name] = ops.zeros((self._streams, before.shape[1]), before.dtype)
-            ops.copy(carried[name], at(0, before))
-        recurrent = ops.zeros((self._streams, self._gates.shape[1]), np.float32)
+            self.resume(name, before)
+        recurrent = ops.zeros((self.streams, self._gates.shape[1]), np.float32)
         ops.matmul(self._inputs, weights["input_weights"].operand.mT, self._gates)
-        for time in self._times:
+        for time in self.times:
             ops.matmul(at(time, self._outputs_before), weights["recurrent_weights"].operand.mT, recurrent)
             ops.lstm_cell(
                 self._cell(time),
@@ -165,21 +132,20 @@ class _Unrolled:
                 ops.matmul(
                     at(time, self._unprojected), weights["projection"].operand.mT, at(time, self.outputs)
                 )
-        # Not the last time step: context for a splice above is run again by the next chunk.
         for name, (own, _) in states.items():
-            ops.copy(at(self._step.length - 1, own), carried[name])
+            self.carry(name, own)
 
-    def through_time(self, dy: Array) -> None:
-        ops, layer, weights, at = self._ops, self._layer, self.buffers, self._at
+    def through_time(self, dy: Array) -> "_Unrolled":
+        ops, layer, weights, at = self._ops, self._layer, self.buffers, self.at
         self._errors = ops.zeros(self.outputs.shape)
         self.gate_errors, self._passed = (ops.zeros(self._gates.shape) for _ in range(2))
         self._terms = ops.zeros((self._rows, 3 * layer.cells)) if layer.peepholes else None
         cell_errors, unprojected = (
-            ops.zeros((self._streams, layer.cells), dtype) for dtype in (np.float32, None)
+            ops.zeros((self.streams, layer.cells), dtype) for dtype in (np.float32, None)
         )
-        _reorder(self._step, dy, self._errors, to_time=True)
+        self.reorder(dy, self._errors, to_time=True)
         later = None
-        for time in reversed(self._times):
+        for time in reversed(self.times):
             error = at(time, self._errors)
             if later is not None:
                 ops.matmul(later, weights["recurrent_weights"].operand, error, keep=1)
@@ -197,6 +163,7 @@ class _Unrolled:
                 out,
             )
             later = out.passed
+        return self
 
     def gradients(self) -> None:
         products = {

@@ -13,15 +13,19 @@ from tnet.formats.archive import Archive
 from tnet.formats.utterances import Utterances, offsets_of
 from tnet.network import Network
 
-_TARGETS = ("labels", "target_ids", "targets")
+# What each objective learns from, by preference. An RBM learns from the features alone.
+_TARGETS = {
+    "xent": ("target_ids", "labels", "targets"),
+    "mse": ("targets", "target_ids", "labels"),
+    "rbm": ("features",),
+}
 
 
-def read_labelled(path: Path, prefer_dense: bool) -> Utterances:
+def read_labelled(path: Path, objective: str) -> Utterances:
     """An archive with one kind of target. Of several, it keeps the one that says most."""
     with Archive(path) as archive:
         part = archive.read()
-    order = ("targets", "target_ids", "labels") if prefer_dense else ("target_ids", "labels", "targets")
-    kind = next((name for name in order if name in part.columns), None)
+    kind = next((name for name in _TARGETS[objective] if name in part.columns), None)
     if kind is None:
         raise TnetError(f"{path}: the archive has no labels or targets; add them with tnet-pack --labels")
     if not len(part.features):
@@ -32,7 +36,7 @@ def read_labelled(path: Path, prefer_dense: bool) -> Utterances:
     for name in ("weights", "target_weights"):
         if name in part.columns:
             part.refuse(part.columns[name] < 0, name, f"'{name}' holds {{}}; make it 0 or more")
-    if kind != "targets":
+    if kind in ("labels", "target_ids"):
         part.refuse(
             part.columns[kind] < -1, kind, "the label is {}; count classes from 0, and use -1 to ignore"
         )
@@ -40,7 +44,7 @@ def read_labelled(path: Path, prefer_dense: bool) -> Utterances:
 
 
 def target_kind(part: Utterances) -> str:
-    return next(name for name in _TARGETS if name in part.columns)
+    return next((name for name in _TARGETS["xent"] if name in part.columns), "features")
 
 
 def _layout(part: Utterances) -> str:
@@ -75,7 +79,7 @@ def check_classes(part: Utterances, classes: list[str] | None, owner: str) -> No
 
 def outputs_needed(parts: Sequence[Utterances]) -> int:
     kind = target_kind(parts[0])
-    if kind == "targets":
+    if kind in ("targets", "features"):
         return int(parts[0].columns[kind].shape[1])
     named = max(len(part.classes or []) for part in parts)
     return named or max(1, *(int(part.columns[kind].max()) + 1 for part in parts))

@@ -10,17 +10,19 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from tnet.backends.arguments import Array, Cursor, Rows, Targets
-from tnet.components.base import Component, Memory, Step
+from tnet.components.base import Component, Memory, Step, total_reach
 from tnet.components.embedding import Embedding
 from tnet.components.linear import Linear
+from tnet.components.rbm import Rbm
 from tnet.components.softmax import LogSoftmax, Softmax
+from tnet.engine.contrastive import contrast
 from tnet.engine.fusion import FrontEnd, Stage, fuse, leaves_bias, split_front_end
 from tnet.engine.sampled import learn_from_samples
 from tnet.engine.sgd import Sgd
 from tnet.engine.weights import Weights
 from tnet.network import Network
 
-Objective = Literal["xent", "mse"]
+Objective = Literal["xent", "mse", "rbm"]
 
 
 @dataclass(frozen=True)
@@ -31,10 +33,6 @@ class Frames:
     reach: Array
     targets: Targets | None
     offsets: NDArray[np.int64]  # on the host
-
-
-def total_reach(layers: Sequence[Component]) -> tuple[int, int]:
-    return sum(layer.reach[0] for layer in layers), sum(layer.reach[1] for layer in layers)
 
 
 def _working(layers: Sequence[Component], training: bool) -> list[Component]:
@@ -71,11 +69,14 @@ class Plan:
         self._network, self._frames, self._sgd = network, frames, sgd
         self._softmax = network.softmax if objective == "xent" else None
         self._sampled = bool(sgd and sgd.rule.samples)
-        in_objective = 2 if self._sampled else 1 if self._softmax else 0
+        self._rbm = network.layers[-1] if objective == "rbm" else None
+        in_objective = 2 if self._sampled else 1 if self._softmax or self._rbm else 0
         layers = _working(network.layers[: len(network.layers) - in_objective], training=sgd is not None)
         self.front_end = split_front_end(layers) if fused else FrontEnd()
         layers = layers[len(self.front_end.layers) :]
-        self.stages = fuse(layers, in_objective == 1) if fused else list(map(Stage, layers))
+        self.stages = (
+            fuse(layers, bool(self._softmax) and not self._sampled) if fused else list(map(Stage, layers))
+        )
         self._context = total_reach(layers)
 
         (chunks, length), listed = shape, network.memory > Memory.NONE
@@ -89,7 +90,7 @@ class Plan:
             listed=listed,
         )
         carried = defaultdict(dict) if carried is None else carried
-        last_width = network.layers[-2].input_width if self._sampled else network.output_width
+        last_width = network.layers[-in_objective].input_width if in_objective else network.output_width
         self.steps: list[Step] = []
         self.values: list[Array] = []
         for index, stage in enumerate([*self.stages, None]):
@@ -107,7 +108,7 @@ class Plan:
         """Ids, logits and outputs keep full precision."""
         above = [stage.layer for stage in self.stages[index:]]
         if not above:
-            return not self._sampled
+            return not (self._sampled or self._rbm)
         return isinstance(above[0], Softmax | LogSoftmax) or any(
             isinstance(each, Embedding) for each in above
         )
@@ -121,9 +122,12 @@ class Plan:
             lines.append([*handed_on, *(names[layer] for layer in stage.layers)])
             handed_on = [f"bias of {names[stage.layer]}"] if leaves_bias(stage) else []
         handed_on = [f"samples of {self._network.names[-2]}"] if self._sampled else handed_on
-        lines.append(
-            [*handed_on, names[self._softmax], "cross-entropy"] if self._softmax else ["squared error"]
-        )
+        if last := self._softmax or self._rbm:
+            lines.append(
+                [*handed_on, names[last], "contrastive divergence" if self._rbm else "cross-entropy"]
+            )
+        else:
+            lines.append(["squared error"])
         return [" + ".join(line) for line in lines]
 
     def rewind(
@@ -170,6 +174,9 @@ class Plan:
         """Run forward and add the results to `totals`; a plan that trains learns from them too."""
         self.forward()
         step, targets, sgd, network = self.steps[-1], self._frames.targets, self._sgd, self._network
+        if isinstance(self._rbm, Rbm):
+            contrast(self._rbm, step, self.output, totals, sgd)
+            return
         assert targets is not None
         if sgd and self._sampled:
             layer = network.layers[-2]

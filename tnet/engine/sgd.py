@@ -21,30 +21,26 @@ class Rule:
     weight_decay: float = 0.0
     clip_norm: float | None = None  # on G / frames, over all parameters together
     samples: int = 0  # if above 0, cross-entropy is estimated from this many classes
-
-
-def _learning(layer: Component) -> list[Parameter]:
-    return [parameter for parameter in layer.parameters.values() if parameter.learns]
+    l1: float = 0.0  # on the weights of sparse layers
 
 
 class Sgd:
     def __init__(self, network: Network, weights: Weights, rule: Rule) -> None:
         self._ops, self._buffers, self.rule = weights.ops, weights.buffers, rule
+        self._factors = {key: factor for layer in network.layers for key, factor in layer.learning().items()}
         if rule.samples:
             for parameter in network.layers[-2].parameters.values():
                 parameter.by_rows = True
-        self._layers = [layer for layer in network.layers if layer.rate_factor]
         #: Named buffers for each parameter; another rule would add names, not a new kind of state.
         self.state: dict[Parameter, dict[str, Array]] = {}
-        for layer in self._layers:
-            for parameter in (each for each in _learning(layer) if not each.by_rows):
-                buffers = self._buffers[parameter]
-                velocity = self._ops.zeros(buffers.value.shape, buffers.value.dtype)
-                self.state[parameter] = {"velocity": velocity}
-                if parameter.accumulates and rule.clip_norm is None:
-                    buffers.gradient, buffers.keep = velocity, rule.momentum
-                else:
-                    buffers.gradient, buffers.keep = self._ops.zeros(velocity.shape, velocity.dtype), 0.0
+        for parameter in (each for each in self._factors if not each.by_rows):
+            buffers = self._buffers[parameter]
+            velocity = self._ops.zeros(buffers.value.shape, buffers.value.dtype)
+            self.state[parameter] = {"velocity": velocity}
+            if parameter.accumulates and rule.clip_norm is None:
+                buffers.gradient, buffers.keep = velocity, rule.momentum * parameter.has_momentum
+            else:
+                buffers.gradient, buffers.keep = self._ops.zeros(velocity.shape, velocity.dtype), 0.0
 
     def forget(self) -> None:
         """Drop the momentum, which belongs to weights that were rejected."""
@@ -58,7 +54,8 @@ class Sgd:
         if self.rule.clip_norm is None:
             with self._ops.aside():
                 yield
-                self._update(layer, rate, None)
+                for parameter in layer.learning():
+                    self._update(parameter, rate, None)
         else:
             yield
 
@@ -66,29 +63,51 @@ class Sgd:
         """Clipping needs every gradient before any update."""
         if self.rule.clip_norm is not None:
             factor = self._ops.zeros((1,), self._ops.master_dtype)
-            gradients = [self._buffers[each].gradient for layer in self._layers for each in _learning(layer)]
+            gradients = [self._buffers[parameter].gradient for parameter in self._factors]
             self._ops.clip_factor(gradients, self.rule.clip_norm * self.rule.frames, factor)
-            for layer in self._layers:
-                self._update(layer, rate, factor)
+            for parameter in self._factors:
+                self._update(parameter, rate, factor)
 
-    def _update(self, layer: Component, rate: Array, clip: Array | None) -> None:
-        rule = self.rule
-        for parameter in _learning(layer):
-            buffers, step = self._buffers[parameter], layer.rate_factor * parameter.step_factor / rule.frames
-            decay = layer.rate_factor * parameter.decay_factor * rule.weight_decay
-            if parameter.by_rows:
-                # The whole step at once: what momentum would spread over the steps to come.
-                shape = (len(parameter.value), parameter.value[0].size)
-                value, operand = (
-                    each.reshape(shape, copy=False) for each in (buffers.value, buffers.operand)
-                )
-                self._ops.update_rows(
-                    value, operand, buffers.row_ids, buffers.gradient, Update(rate, step, decay, 0, clip)
-                )
-            else:
-                velocity = self.state[parameter]["velocity"]
-                gradient = None if buffers.gradient is velocity else buffers.gradient
-                update = Update(
-                    rate, step * (1 - rule.momentum), decay, rule.momentum, clip, parameter.velocity_limit
-                )
-                self._ops.update(buffers.value, buffers.operand, velocity, gradient, update)
+    def _update(self, parameter: Parameter, rate: Array, clip: Array | None) -> None:
+        ops, rule, buffers, factor = self._ops, self.rule, self._buffers[parameter], self._factors[parameter]
+        step, penalty = factor * parameter.step_factor / rule.frames, factor * parameter.decay_factor
+        decay, momentum = penalty * rule.weight_decay, rule.momentum * parameter.has_momentum
+        if parameter.by_rows:
+            # The whole step at once: what momentum would spread over the steps to come.
+            shape = (len(parameter.value), parameter.value[0].size)
+            value, operand = (each.reshape(shape, copy=False) for each in (buffers.value, buffers.operand))
+            ops.update_rows(
+                value, operand, buffers.row_ids, buffers.gradient, Update(rate, step, decay, 0, clip)
+            )
+            return
+        velocity, step = self.state[parameter]["velocity"], step * (1 - momentum * parameter.damped)
+        if decay and parameter.decays == "in the gradient":
+            ops.add_scaled(buffers.value, decay / step, buffers.gradient)
+            decay = 0
+        update = Update(
+            rate,
+            step,
+            0 if parameter.mask else decay,
+            momentum,
+            clip,
+            parameter.decays == "before",
+            parameter.velocity_limit,
+        )
+        ops.update(
+            buffers.value,
+            buffers.operand,
+            velocity,
+            None if buffers.gradient is velocity else buffers.gradient,
+            update,
+        )
+        if parameter.mask:
+            ops.sparsify(
+                buffers.value,
+                buffers.operand,
+                self._buffers[parameter.mask].value,
+                rate,
+                penalty * rule.l1,
+                decay,
+            )
+        if parameter.accumulator:
+            ops.add_scaled(velocity, 1, self._buffers[parameter.accumulator].value)

@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
 import h5py
 import numpy as np
@@ -17,16 +18,24 @@ _NOT_STORED = ("init", "learning_rate_factor")
 _NOT_STORED_OF = {"embedding": ("vectors", "words")}
 
 
+def _stored(kind: str, options: dict[str, Any]) -> dict[str, Any]:
+    if kind == "parallel":
+        options["branches"] = [
+            [_stored(each["type"], each) for each in chain] for chain in options["branches"]
+        ]
+    return {
+        key: value
+        for key, value in options.items()
+        if key not in (*_NOT_STORED, *_NOT_STORED_OF.get(kind, ()))
+    }
+
+
 def write(network: Network, path: Path) -> None:
     with hdf5.creating(path, hdf5.NETWORK) as file:
         file.attrs["layers"] = len(network.layers)
         for index, layer in enumerate(network.layers):
             group = file.create_group(f"layers/{index}")
-            stored = {
-                key: value
-                for key, value in as_plain(layer).items()
-                if key not in (*_NOT_STORED, *_NOT_STORED_OF.get(layer.kind, ()))
-            }
+            stored = _stored(layer.kind, as_plain(layer))
             # Fixed-length text lies in the object's header, which has a checksum.
             group.attrs.update(
                 type=np.bytes_(layer.kind),

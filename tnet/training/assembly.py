@@ -12,6 +12,7 @@ from tnet.corpus import labelled
 from tnet.corpus.batching import Shape, cut_for_streams
 from tnet.corpus.frames import class_priors, host_targets
 from tnet.corpus.split import hold_out
+from tnet.engine import contrastive
 from tnet.engine.plan import Objective, carried_context
 from tnet.errors import TnetError
 from tnet.formats.networks import FORMATS
@@ -24,13 +25,13 @@ from tnet.training.recipe import MAX_BATCH, SPLIT, Recipe
 @dataclass(frozen=True)
 class Assembly:
     network: Network
-    train: tuple[Utterances, Targets]
-    valid: tuple[Utterances, Targets] | None
+    train: tuple[Utterances, Targets | None]
+    valid: tuple[Utterances, Targets | None] | None
     shape: Shape
 
 
 def output_blocks(network: Network, objective: Objective) -> list[int]:
-    if objective == "mse":
+    if objective != "xent":
         return [network.output_width]
     if not network.softmax:
         raise TnetError(
@@ -48,10 +49,13 @@ def assemble(recipe: Recipe) -> Assembly:
     network = build_network(recipe, train[0], labelled.outputs_needed(train + valid), classes)
     with document.at("network", len(recipe.entries) - 1):
         blocks = output_blocks(network, settings.loss)
+        if settings.loss == "rbm":
+            contrastive.prepare(network)
     for part in train + valid:
         labelled.check_features(part, network)
-        labelled.check_classes(part, network.classes, "the network file")
-        labelled.check_targets(part, blocks, settings.loss == "xent")
+        if settings.loss != "rbm":
+            labelled.check_classes(part, network.classes, "the network file")
+            labelled.check_targets(part, blocks, settings.loss == "xent")
     with document.at("export"):
         for name in settings.export:
             try:
@@ -63,7 +67,11 @@ def assemble(recipe: Recipe) -> Assembly:
         with document.at("objective"):
             _check_sampling(network, train[0])
     settings.schedule.resolve(classifies=settings.objective == "xent" and not network.vocabulary)
-    if settings.schedule.score == "accuracy" and settings.loss == "mse" and "targets" in train[0].columns:
+    if (
+        settings.schedule.score == "accuracy"
+        and settings.loss != "xent"
+        and labelled.target_kind(train[0]) in ("targets", "features")
+    ):
         with document.at("schedule", "score"):
             raise TnetError("squared error on dense targets has no accuracy; use 'score: loss'")
 
@@ -73,6 +81,8 @@ def assemble(recipe: Recipe) -> Assembly:
     shape = _batch_shape(recipe, network, train_data)
     if network.memory:
         train_data = replace(train_data, offsets=cut_for_streams(train_data.offsets, shape[0]))
+    if settings.loss == "rbm":
+        return Assembly(network, (train_data, None), (valid_data, None) if valid_data else None, shape)
     targets = host_targets(train_data, blocks)
     if classes and len(classes) == network.output_width:
         network.classes = classes
@@ -85,7 +95,7 @@ def _read(recipe: Recipe, key: str, paths: Sequence[Path] | float) -> list[Utter
     parts = []
     for path in paths if isinstance(paths, list) else []:
         with recipe.document.at("data", key):
-            parts.append(labelled.read_labelled(path, prefer_dense=recipe.settings.loss == "mse"))
+            parts.append(labelled.read_labelled(path, recipe.settings.loss))
     return parts
 
 

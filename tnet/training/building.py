@@ -6,8 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from tnet.components.base import Component, Trainable
+from tnet.components.columns import BlockTransform, Transpose
 from tnet.components.embedding import Embedding
 from tnet.components.linear import Affine, DiscreteLinear, Linear
+from tnet.components.normalize import Scale
 from tnet.components.softmax import BlockSoftmax
 from tnet.components.splice import Splice
 from tnet.errors import TnetError, located
@@ -16,14 +18,14 @@ from tnet.formats.networks import read_network
 from tnet.formats.utterances import Utterances
 from tnet.formats.word_vectors import fill_from_vectors
 from tnet.network import Network, names_of
-from tnet.training.recipe import INITIAL, FileLayers, Recipe
+from tnet.training.recipe import INITIAL, Entry, FileLayers, HammingDct, Recipe
 
 log = logging.getLogger(__name__)
 
 _DELAY = "target_delay"
 
 
-def _default_units(entries: Sequence[Component | FileLayers], outputs: int) -> None:
+def _default_units(entries: Sequence[Entry], outputs: int) -> None:
     """The last layer with weights takes its width from the softmax blocks, or else from the data."""
     last = next((entry for entry in reversed(entries) if isinstance(entry, Affine | FileLayers)), None)
     if isinstance(last, Linear) or (isinstance(last, DiscreteLinear) and last.blocks):
@@ -43,6 +45,8 @@ def build_network(recipe: Recipe, data: Utterances, outputs: int, names: list[st
             if isinstance(entry, FileLayers):
                 loaded = _load(entry, width, "the layer before it gives" if layers else f"{data.source} has")
                 layers, classes = layers + loaded.layers, loaded.classes
+            elif isinstance(entry, HammingDct):
+                layers, classes = layers + _hamming_dct(entry, width), None
             else:
                 if isinstance(entry, Embedding):
                     entry.vocabulary = entry.vocabulary or len(_words(entry, names) or []) or None
@@ -58,13 +62,30 @@ def build_network(recipe: Recipe, data: Utterances, outputs: int, names: list[st
     random = np.random.default_rng([recipe.settings.seed, INITIAL])
     for index, layer in enumerate(layers):
         if layer in recipe.entries:
-            layer.initialize(random, layers[index + 1] if index + 1 < len(layers) else None)
+            with recipe.document.at("network", recipe.entries.index(layer)):
+                layer.initialize(random, layers[index + 1] if index + 1 < len(layers) else None)
             if isinstance(layer, Embedding) and layer.vectors:
                 with recipe.document.at("network", recipe.entries.index(layer), "vectors"):
                     found = fill_from_vectors(layer.vectors, _words(layer, names), layer.table.value)
                 log.info("%s: vectors for %d of %d words", layer.vectors, found, layer.vocabulary)
     with recipe.document.at("network"):
         return Network(_delayed(layers, recipe.settings.sgd.target_delay), classes)
+
+
+def _hamming_dct(entry: HammingDct, channels: int) -> list[Component]:
+    frames = 2 * entry.context + 1
+    if entry.coefficients > frames:
+        raise TnetError(f"{frames} frames have no {entry.coefficients} coefficients; ask for fewer")
+    window, cosines = (
+        Scale(),
+        BlockTransform(blocks=channels, units=channels * entry.coefficients, name=entry.name),
+    )
+    layers = [Splice(context=entry.context), Transpose(frames=frames), window, cosines]
+    for index, layer in enumerate(layers):
+        layer.connect(channels * frames if index else channels)
+    window.parameters["scale"].value[:] = np.tile(np.hamming(frames), channels)
+    cosines.initialize(np.random.default_rng(0), None)
+    return layers
 
 
 def _words(layer: Embedding, names: list[str] | None) -> list[str] | None:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BeforeValidator, Field, PlainValidator
 
@@ -82,6 +82,7 @@ class SgdOptions:
     shuffle: bool = True
     clip_norm: Positive | None = None
     chunk_frames: Width = 8
+    l1: NonNegative = 0.0
     target_delay: Annotated[int, Field(ge=0, le=MAX_OFFSET)] = 0
     samples: Annotated[int, Field(ge=1, le=1 << 16)] = 1024
 
@@ -90,7 +91,7 @@ class SgdOptions:
 class Settings:
     data: DataOptions
     network: Annotated[list[dict[str, Any]], BeforeValidator(_layers), Field(min_length=1, max_length=10_000)]
-    objective: Annotated[Literal["xent", "mse", "sampled_softmax"], AnyCase] = "xent"
+    objective: Annotated[Literal["xent", "mse", "sampled_softmax", "rbm"], AnyCase] = "xent"
     sgd: Annotated[SgdOptions, BeforeValidator(_section)] = field(default_factory=SgdOptions)
     schedule: Annotated[ScheduleOptions, BeforeValidator(_section)] = field(default_factory=ScheduleOptions)
     seed: Annotated[int, Field(ge=0)] = 1
@@ -101,28 +102,43 @@ class Settings:
     @property
     def loss(self) -> Objective:
         """The objective that the network is judged by; sampling only estimates it."""
-        return "mse" if self.objective == "mse" else "xent"
+        return "xent" if self.objective == "sampled_softmax" else self.objective
+
+
+@options
+class HammingDct:
+    """TNet's front end: each channel's trajectory, windowed and reduced to cosine coefficients."""
+
+    kind: ClassVar[str] = "hamming_dct"
+    context: Annotated[int, Field(ge=1, le=MAX_OFFSET)]
+    coefficients: Width
+    name: str | None = None
 
 
 @options
 class FileLayers:
     """The layers of a network file, in place."""
 
+    kind: ClassVar[str] = "file"
     path: Path
     name: str | None = None
     learning_rate_factor: NonNegative = 1.0
+
+
+Entry = Component | FileLayers | HammingDct
+_GROUPS: dict[str, type[FileLayers | HammingDct]] = {each.kind: each for each in (FileLayers, HammingDct)}
 
 
 @dataclass(frozen=True)
 class Recipe:
     name: str
     settings: Settings
-    entries: list[Component | FileLayers]
+    entries: list[Entry]
     document: Document
 
     def resolved(self) -> Any:
         """Every value, defaults included, in a form that can be run again from any folder."""
-        layers = [{"type": getattr(entry, "kind", "file"), **as_plain(entry)} for entry in self.entries]
+        layers = [{"type": entry.kind, **as_plain(entry)} for entry in self.entries]
         return as_plain(self.settings) | {"network": layers}
 
 
@@ -154,13 +170,13 @@ def _find(path: Path) -> Path:
     return bundled[str(path)]
 
 
-def _entry(document: Document, index: int, values: dict[str, Any]) -> Component | FileLayers:
+def _entry(document: Document, index: int, values: dict[str, Any]) -> Entry:
     rest = {key: value for key, value in values.items() if key != "type"}
     with document.at("network", index):
         if "type" not in values:
             raise TnetError("'type' is missing; write a layer as {type: linear, units: 1024}")
         kind = str(values["type"]).lower()
-        entry = validate(FileLayers, rest) if kind == "file" else create(kind, rest)
+        entry = validate(_GROUPS[kind], rest) if kind in _GROUPS else create(kind, rest)
     for key in ("path",) if kind == "file" else ("vectors", "words") if isinstance(entry, Embedding) else ():
         if path := getattr(entry, key):
             setattr(entry, key, document.resolve(("network", index, key), path))

@@ -16,7 +16,7 @@ def score_archive(ops: Ops, network: Network, path: Path) -> Score:
     """Cross-entropy for a network that ends in a softmax; otherwise squared error."""
     objective: Objective = "xent" if network.softmax else "mse"
     data, blocks = (
-        labelled.read_labelled(path, prefer_dense=objective == "mse"),
+        labelled.read_labelled(path, objective),
         output_blocks(network, objective),
     )
     labelled.check_features(data, network)

@@ -43,7 +43,7 @@ class Trainer:
         self._to_estimate = [layer for layer in recipe.entries if isinstance(layer, Normalize)]
         divisor = math.prod(assembly.shape) if options.gradient == "mean" else 1
         samples = options.samples if settings.objective == "sampled_softmax" else 0
-        rule = Rule(divisor, options.momentum, options.weight_decay, options.clip_norm, samples)
+        rule = Rule(divisor, options.momentum, options.weight_decay, options.clip_norm, samples, options.l1)
         self._sgd = Sgd(network, weights, rule)
         self.training = Pass(network, weights, frames, settings.loss, assembly.shape, self._sgd)
         self.plans = self.training.replayer.prepare(self.training.arrange())

@@ -64,6 +64,8 @@ def activate(function: Function, x: Matrix, bias: Matrix | None, out: Matrix) ->
             np.tanh(y, out=y)
         elif function == "relu":
             np.maximum(y, 0, out=y)
+        elif function == "log":
+            np.log(y, out=y)
 
 
 def activation_gradient(function: Function, y: Matrix, dy: Matrix, out: Matrix) -> None:
@@ -73,6 +75,8 @@ def activation_gradient(function: Function, y: Matrix, dy: Matrix, out: Matrix) 
             dx *= 1 - output
         elif function == "tanh":
             np.multiply(error, 1 - output * output, out=dx)
+        elif function == "log":
+            np.multiply(error, np.exp(-output), out=dx)
         else:
             np.multiply(error, output > 0 if function == "relu" else 1, out=dx)
 
@@ -96,3 +100,19 @@ def softmax_gradient(y: Matrix, dy: Matrix, sizes: Sequence[int], out: Matrix) -
 
 def scale_rows(x: Matrix, factors: Matrix, out: Matrix) -> None:
     np.multiply(x, factors[:, None], out=out)
+
+
+def add_scaled(x: Matrix, scale: float, out: Matrix) -> None:
+    for source, y in slices(x, out):
+        y += scale * source
+
+
+def exceeds(x: Matrix, threshold: Matrix, out: Matrix) -> None:
+    out[...] = x > threshold
+
+
+def take_columns(x: Matrix, columns: NDArray[np.int64], out: Matrix) -> None:
+    for source, y in slices(x, out):
+        taken = source.take(columns, axis=1)
+        taken[:, columns < 0] = 0
+        taken.sum(axis=1, out=y)

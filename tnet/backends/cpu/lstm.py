@@ -2,13 +2,18 @@
 
 import numpy as np
 
-from tnet.backends.arguments import Cell, CellErrors
+from tnet.backends.arguments import Cell, CellErrors, Rows
 from tnet.backends.cpu.elementwise import Matrix, clip, sigmoid
 
 
-def _fresh(cell: Cell) -> Matrix:
-    frames = cell.rows.frames[:, 0]
-    return np.flatnonzero((frames < 0) | (cell.rows.reach[frames, int(cell.reverse)] == 0))
+def _fresh(rows: Rows, reverse: bool) -> Matrix:
+    frames = rows.frames[:, 0]
+    return np.flatnonzero((frames < 0) | (rows.reach[frames, int(reverse)] == 0))
+
+
+def forget(x: Matrix, rows: Rows, out: Matrix) -> None:
+    out[...] = x
+    out[_fresh(rows, reverse=False)] = 0
 
 
 def _by_gate(x: Matrix, gates: int = 4) -> Matrix:
@@ -23,7 +28,7 @@ def _without(x: Matrix, rows: Matrix) -> Matrix:
 
 
 def lstm_cell(cell: Cell, recurrent: Matrix, bias: Matrix, cell_clip: float, out: Matrix) -> None:
-    fresh = _fresh(cell)
+    fresh = _fresh(cell.rows, cell.reverse)
     previous = _without(cell.previous, fresh)
     gates = np.add(_by_gate(cell.gates), _by_gate(_without(recurrent, fresh)), order="C")
     gates += bias.reshape(4, 1, -1)
@@ -45,7 +50,7 @@ def lstm_cell(cell: Cell, recurrent: Matrix, bias: Matrix, cell_clip: float, out
 def lstm_cell_gradient(
     cell: Cell, dy: Matrix, diff_clip: float, cell_diff_clip: float, out: CellErrors
 ) -> None:
-    fresh, gates = _fresh(cell), np.ascontiguousarray(_by_gate(cell.gates))
+    fresh, gates = _fresh(cell.rows, cell.reverse), np.ascontiguousarray(_by_gate(cell.gates))
     previous, squashed, errors = _without(cell.previous, fresh), np.tanh(cell.cells), gates * (1 - gates)
     (g, i, f, o), (dg, di, df, do) = gates, errors
     peepholes = None if cell.peepholes is None else cell.peepholes.reshape(3, -1)

@@ -31,3 +31,13 @@ def dropout(x: Matrix, cursor: Cursor, salt: int, rate: float, out: Matrix) -> N
     for source, keys, y in slices(x, row_keys(cursor, salt, len(x)), out):
         np.multiply(source, random_words(keys, x.shape[1]) >= int(rate * 2**32), out=y)
         y *= 1 / (1 - rate)
+
+
+def draw_noise(cursor: Cursor, gaussian: bool, out: Matrix) -> None:
+    def uniform(salt: int) -> Matrix:
+        words = random_words(row_keys(cursor, salt, len(out)), out.shape[1])
+        return ((words >> 9).astype(np.float32) + 0.5) / 2**23
+
+    out[...] = (
+        np.sqrt(-2 * np.log(uniform(-2))) * np.cos(2 * np.pi * uniform(-3)) if gaussian else uniform(-2)
+    )

@@ -24,7 +24,7 @@ def _spell_out(rows: Rows, targets: Targets, dense: Matrix) -> Matrix:
     frames = rows.frames.ravel()
     values = 1 if targets.values is None else targets.values[frames]
     if targets.ids is None:
-        dense[...] = values
+        dense[...] = 0 if targets.values is None else values
     else:
         ids, dense[...] = targets.ids[frames], 0
         np.add.at(

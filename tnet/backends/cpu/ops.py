@@ -91,6 +91,12 @@ class CpuOps(Ops):
     draw_candidates = _recorded(tables.draw_candidates)
     sampled_cross_entropy = _recorded(tables.sampled_cross_entropy)
     update_rows = _recorded(update.update_rows)
+    add_scaled = _recorded(elementwise.add_scaled)
+    exceeds = _recorded(elementwise.exceeds)
+    take_columns = _recorded(elementwise.take_columns)
+    forget = _recorded(lstm.forget)
+    draw_noise = _recorded(noise.draw_noise)
+    sparsify = _recorded(update.sparsify)
     clip_factor = _recorded(update.clip_factor)
     update = _recorded(update.update)
 

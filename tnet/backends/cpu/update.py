@@ -23,7 +23,7 @@ def update(value: Matrix, operand: Matrix, velocity: Matrix, gradient: Matrix | 
     for w, v in slices(value, velocity):
         clip(v, rule.limit)
         # The small terms are added first: 1 - decay is often exactly 1 in float32.
-        change = v * (rate * rule.step * (1 - decay))
+        change = v * (rate * rule.step * (1 if rule.decays_first else 1 - decay))
         if decay:
             change += w * decay
         w -= change
@@ -36,3 +36,10 @@ def update_rows(value: Matrix, operand: Matrix, distinct: Matrix, gradient: Matr
             rows = value[ids]
             update(rows, rows, sums if rule.clip is None else sums * rule.clip[0], None, rule)
             value[ids] = rows
+
+
+def sparsify(value: Matrix, operand: Matrix, mask: Matrix, rate: Matrix, l1: float, decay: float) -> None:
+    for w, kept in slices(value, mask):
+        w *= kept != 0
+        w -= np.clip(w, -rate[0] * l1, rate[0] * l1)
+        w -= w * (rate[0] * decay)

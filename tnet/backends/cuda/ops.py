@@ -4,6 +4,9 @@ from collections.abc import Sequence
 from itertools import accumulate
 from typing import get_args
 
+import numpy as np
+from numpy.typing import NDArray
+
 from tnet.backends.arguments import Cell, CellErrors, Cursor, Function, Rows, Targets, Update, context_of
 from tnet.backends.cuda.array import DeviceArray
 from tnet.backends.cuda.images import Images
@@ -115,6 +118,42 @@ class CudaOps(Products, Sums, Images, Tables):
     def mask(self, x: DeviceArray, rows: Rows, out: DeviceArray, fill: float = 0.0) -> None:
         self._each("frames.mask", x, out, rows.frames, float(fill))
 
+    def add_scaled(self, x: DeviceArray, scale: float, out: DeviceArray) -> None:
+        self._each("elementwise.add_scaled", x, out, float(scale))
+
+    def take_columns(self, x: DeviceArray, columns: NDArray[np.int64], out: DeviceArray) -> None:
+        self._each("elementwise.take_columns", x, out, self.constant(columns))
+
+    def forget(self, x: DeviceArray, rows: Rows, out: DeviceArray) -> None:
+        self._each("lstm.forget", x, out, rows.frames, rows.reach)
+
+    def draw_noise(self, cursor: Cursor, gaussian: bool, out: DeviceArray) -> None:
+        self._add(
+            Launch(
+                "elementwise.draw_noise",
+                (out, out),
+                over_elements(out.shape),
+                out,
+                cursor.key,
+                cursor.step,
+                gaussian,
+            )
+        )
+
+    def exceeds(self, x: DeviceArray, threshold: DeviceArray, out: DeviceArray) -> None:
+        self._each("elementwise.exceeds", x, out, threshold)
+
+    def sparsify(
+        self,
+        value: DeviceArray,
+        operand: DeviceArray,
+        mask: DeviceArray,
+        rate: DeviceArray,
+        l1: float,
+        decay: float,
+    ) -> None:
+        self._each("update.sparsify", value, operand, mask, rate, float(l1), float(decay))
+
     def scale_rows(self, x: DeviceArray, factors: DeviceArray, out: DeviceArray) -> None:
         self._each("elementwise.scale_rows", x, out, factors)
 
@@ -162,4 +201,4 @@ class CudaOps(Products, Sums, Images, Tables):
         # Padding takes part, and stays zero: a flat pass needs no index arithmetic.
         buffers = (velocity.storage(), None if gradient is None else gradient.storage(), rule.rate, rule.clip)
         numbers = map(float, (rule.step, rule.decay, rule.momentum, rule.limit))
-        self._each("update.update", value.storage(), operand.storage(), *buffers, *numbers)
+        self._each("update.update", value.storage(), operand.storage(), *buffers, *numbers, rule.decays_first)

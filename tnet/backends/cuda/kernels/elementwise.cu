@@ -1,6 +1,6 @@
 // The passes between products. Each may work in place.
 
-enum Function { IDENTITY, SIGMOID, TANH, RELU };  // in the order of Function in arguments.py
+enum Function { IDENTITY, SIGMOID, TANH, RELU, LOG };  // in the order of Function in arguments.py
 
 extern "C" __global__ void activate(Matrix<const A> x, Matrix<B> out, Matrix<const float> bias, Index function) {
   for_each(out.rows, out.columns, [&](Index row, Index column) {
@@ -8,6 +8,7 @@ extern "C" __global__ void activate(Matrix<const A> x, Matrix<B> out, Matrix<con
     if (function == SIGMOID) value = sigmoid(value);
     if (function == TANH) value = tanhf(value);
     if (function == RELU && value < 0.f) value = 0.f;  // fmaxf would hide a NaN
+    if (function == LOG) value = logf(value);
     out(row, column) = value;
   });
 }
@@ -19,6 +20,7 @@ extern "C" __global__ void activation_gradient(Matrix<const A> y, Matrix<B> out,
     if (function == SIGMOID) slope = value * (1.f - value);
     if (function == TANH) slope = 1.f - value * value;
     if (function == RELU) slope = value > 0.f;
+    if (function == LOG) slope = expf(-value);
     out(row, column) = slope * dy(row, column);
   });
 }
@@ -40,4 +42,33 @@ extern "C" __global__ void dropout(Matrix<const A> x, Matrix<B> out, Matrix<cons
 
 extern "C" __global__ void scale_rows(Matrix<const A> x, Matrix<B> out, Matrix<const float> factors) {
   for_each(out.rows, out.columns, [&](Index row, Index column) { out(row, column) = x(row, column) * factors[row]; });
+}
+
+extern "C" __global__ void add_scaled(Matrix<const A> x, Matrix<B> out, double scale) {
+  for_each(out.rows, out.columns, [&](Index row, Index column) {
+    out(row, column) = out(row, column) + float(scale) * x(row, column);
+  });
+}
+
+extern "C" __global__ void take_columns(Matrix<const A> x, Matrix<B> out, Matrix<const Index> columns) {
+  for_each(out.rows, out.columns, [&](Index row, Index column) {
+    float sum = 0.f;
+    for (Index entry = 0; entry < columns.rows; ++entry)
+      if (columns(entry, column) >= 0) sum += x(row, columns(entry, column));
+    out(row, column) = sum;
+  });
+}
+
+extern "C" __global__ void exceeds(Matrix<const A> x, Matrix<B> out, Matrix<const float> threshold) {
+  for_each(out.rows, out.columns, [&](Index row, Index column) {
+    out(row, column) = x(row, column) > threshold(row, column) ? 1.f : 0.f;
+  });
+}
+
+extern "C" __global__ void draw_noise(Matrix<B> out, Matrix<const Index> key, Matrix<const Index> step, Index gaussian) {
+  const unsigned first = step_key(key, step, -2), second = step_key(key, step, -3);
+  for_each(out.rows, out.columns, [&](Index row, Index column) {
+    auto uniform = [&](unsigned own) { return ((random_word(own, row, column) >> 9) + 0.5f) / (1 << 23); };
+    out(row, column) = gaussian ? sqrtf(-2.f * logf(uniform(first))) * cosf(6.2831853f * uniform(second)) : uniform(first);
+  });
 }

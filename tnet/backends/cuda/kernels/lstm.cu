@@ -54,3 +54,9 @@ extern "C" __global__ void lstm_cell_gradient(Matrix<const A> dy, Matrix<const I
     cell_errors(stream, cell) = fresh ? 0.f : dc * f + errors[1] * peephole(0) + errors[2] * peephole(1);
   });
 }
+
+extern "C" __global__ void forget(Matrix<const A> x, Matrix<B> out, Matrix<const Index> frames, Matrix<const int> reach) {
+  for_each(out.rows, out.columns, [&](Index stream, Index column) {
+    out(stream, column) = starts_afresh(frames, reach, 0, stream) ? 0.f : float(x(stream, column));
+  });
+}

@@ -16,7 +16,7 @@ struct RowTargets {
     if (frame < 0) frame = 0;
   }
   __device__ float operator[](Index column) const {
-    if (!ids) return values(frame, column);
+    if (!ids) return values ? values(frame, column) : 0.f;
     float target = 0.f;
     for (Index entry = 0; entry < ids.columns; ++entry)
       if (ids(frame, entry) == column) target += values ? values(frame, entry) : 1.f;

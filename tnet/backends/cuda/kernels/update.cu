@@ -14,7 +14,8 @@ extern "C" __global__ void clip_factor(Matrix<const double> squares, Matrix<floa
 struct Stride {
   float shrink, step;
 
-  __device__ Stride(float rate, float step, float decay) : shrink(rate * decay), step(rate * step * (1.f - shrink)) {}
+  __device__ Stride(float rate, float step, float decay, bool decays_first = false)
+      : shrink(rate * decay), step(rate * step * (decays_first ? 1.f : 1.f - shrink)) {}
 
   // The small terms are added first: 1 - shrink is often exactly 1 in float32.
   __device__ void take(float& value, B& operand, float speed) const {
@@ -27,8 +28,8 @@ struct Stride {
 // Momentum (unless the gradient's product has applied it), step, decay and the bf16 copy in one pass.
 extern "C" __global__ void update(Matrix<float> value, Matrix<B> operand, Matrix<float> velocity,
                                   Matrix<const float> gradient, Matrix<const float> rate, Matrix<const float> clip,
-                                  double step, double decay, double momentum, double limit) {
-  const Stride stride(rate[0], step, decay);
+                                  double step, double decay, double momentum, double limit, Index decays_first) {
+  const Stride stride(rate[0], step, decay, decays_first);
   const float kept = momentum, factor = clip ? clip[0] : 1.f, most = limit;
   for_each(1, value.columns, [&](Index, Index at) {
     const float speed = clipped(gradient ? kept * velocity[at] + factor * gradient[at] : velocity[at], most);
@@ -45,5 +46,16 @@ extern "C" __global__ void update_rows(Matrix<float> value, Matrix<B> operand, M
   for_each(gradient.rows, gradient.columns, [&](Index entry, Index column) {
     const int id = distinct[entry];
     if (id >= 0 && id < value.rows) stride.take(value(id, column), operand(id, column), factor * gradient(entry, column));
+  });
+}
+
+extern "C" __global__ void sparsify(Matrix<float> value, Matrix<B> operand, Matrix<const float> mask,
+                                    Matrix<const float> rate, double l1, double decay) {
+  const Stride stride(rate[0], 0.f, decay);
+  const float pull = rate[0] * float(l1);
+  for_each(value.rows, value.columns, [&](Index row, Index column) {
+    float& weight = value(row, column);
+    weight = mask(row, column) == 0.f || fabsf(weight) <= pull ? 0.f : weight - copysignf(pull, weight);
+    stride.take(weight, operand(row, column), 0.f);
   });
 }

@@ -1,0 +1,65 @@
+"""TRbmCu: one pass of contrastive divergence."""
+
+import time
+from typing import Annotated
+
+from pydantic import Field
+
+from tnet.compat.learner import Cached, FrontEnd
+from tnet.compat.program import Job, OnCard
+from tnet.compat.report import Tally, card_ending, objective_line
+from tnet.components.rbm import Rbm
+from tnet.corpus.batching import Order
+from tnet.corpus.frames import place
+from tnet.engine import contrastive
+from tnet.engine.sgd import Rule, Sgd
+from tnet.engine.weights import Weights
+from tnet.errors import TnetError
+from tnet.network import Network
+from tnet.options import NonNegative, options
+from tnet.training.passes import Pass
+
+
+@options
+class TRbmCu(Cached, OnCard):
+    """Pre-trains one RBM for one pass. The layers below it go into FEATURETRANSFORM."""
+
+    tool = "TRBM"
+
+    learning_rate: NonNegative = 0.1
+    momentum: Annotated[float, Field(ge=0, lt=1)] = 0.5
+    weight_cost: NonNegative = 0.0002
+
+    def rule(self, network: Network) -> Rule:
+        if len(network.layers) != 1 or not isinstance(network.layers[0], Rbm):
+            raise TnetError(
+                f"{self.source_mmf} must hold exactly one RBM; put other layers into FEATURETRANSFORM"
+            )
+        rbm = contrastive.prepare(network)
+        rbm.sparsity_factor = 1 / (self.learning_rate or 1)
+        for parameter in rbm.parameters.values():
+            parameter.damped, parameter.decays = False, "in the gradient"
+        return Rule(self.bunch_size, self.momentum, self.weight_cost)
+
+    def run(self, job: Job) -> None:
+        target = self.checked_target(job)
+        transform, network, whole = self.read_networks()
+        rule, tally = self.rule(network), Tally(self.source_mmf)
+        print("===== TRbmCu TRAINING STARTED =====", flush=True)
+        start, (lengths, _) = time.perf_counter(), self.survey(job)
+        front = FrontEnd(job, transform, network, whole)
+        weights = Weights(job.ops, front.network)
+        sgd = Sgd(front.network, weights, rule)
+        for piece in self.pieces(job, front, lengths, self.bunches(job, lengths)):
+            sweep = Pass(front.network, weights, place(job.ops, piece.data, None), "rbm", sgd=sgd)
+            tally.add(
+                sweep.run(
+                    "pre-training",
+                    Order.of_frames(piece.bunches),
+                    self.learning_rate,
+                    self.seed + tally.frames,
+                )
+            )
+        self.save(network, weights, target)
+        print(card_ending("TRbmCu TRAINING", time.perf_counter() - start, tally.frames))
+        print(objective_line(tally.loss, tally.frames))

@@ -1,0 +1,117 @@
+"""TRecurrentCu: an update after every frame, with the error taken a few frames back."""
+
+import time
+from dataclasses import replace
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field
+
+from tnet.backends.arguments import Array
+from tnet.compat.program import Job, OnCard
+from tnet.compat.report import Tally, card_ending, objective_line
+from tnet.compat.supervised import Supervised
+from tnet.compat.train import LayerFactors
+from tnet.components.base import Memory, Step
+from tnet.components.recurrent import Recurrent
+from tnet.corpus.frames import host_targets, place
+from tnet.corpus.labelled import check_features, check_targets
+from tnet.engine.sgd import Rule, Sgd
+from tnet.engine.weights import Weights
+from tnet.errors import TnetError
+from tnet.formats.htk_config import Integer
+from tnet.inference import forward_groups
+from tnet.options import options
+from tnet.training.assembly import output_blocks
+from tnet.training.passes import Pass
+
+
+class _FrameByFrame(Recurrent):
+    """For steps of one frame. It keeps the last frames' inputs, and takes each error back through them."""
+
+    def __init__(self, layer: Recurrent, depth: int) -> None:
+        vars(self).update(vars(layer))
+        self._depth = depth
+        for weights in (self.input_weights, self.recurrent_weights):
+            weights.has_momentum, weights.decays = False, "before"
+        self.bias.damped = False
+
+    def _history(self, step: Step, name: str) -> Array:
+        """Row i is what the frame i steps back had under `name`, or 0 before the utterance."""
+        ops, now = step.ops, step.saved[name]
+        past: Array = step.carried.setdefault(f"past {name}", ops.zeros((self._depth + 1, now.shape[1])))
+        kept = ops.zeros((1, (self._depth + 1) * now.shape[1]))
+        ops.copy(past, kept)
+        ops.forget(kept, step.rows, kept)
+        if self._depth:
+            ops.copy(kept[:, : -now.shape[1]], past[1:])
+        ops.copy(now, past[:1])
+        return past
+
+    def gradients(self, step: Step, x: Array, dy: Array) -> None:
+        ops, inputs, previous = step.ops, self._history(step, "inputs"), self._history(step, "previous")
+        errors = ops.zeros(previous.shape)
+        ops.copy(self.errors(step, dy), errors[:1])
+        for back in range(self._depth):
+            error = errors[back + 1 : back + 2]
+            ops.matmul(errors[back : back + 1], step[self.recurrent_weights].operand, error)
+            ops.activation_gradient(self.function, previous[back : back + 1], error, error)
+        self.add_up(step, errors, inputs, previous)
+
+
+@options
+class TRecurrentCu(Supervised, LayerFactors, OnCard):
+    """Trains for one pass, frame by frame in the order of the list, or cross-validates."""
+
+    bptt: Annotated[Integer, Field(ge=0, le=1000)] = 4
+    momentum: Annotated[float, Field(ge=0, lt=1)] = 0.0
+
+    def run(self, job: Job) -> None:
+        target = None if self.cross_validate else self.checked_target(job, *self.label_files(job))
+        transform, network, _ = self.read_networks()
+        self.set_factors(network)
+        objective, tally = self.objective_function, Tally(self.source_mmf)
+        if target:
+            self.prepare_training(network)
+            if any(
+                each.memory and (each.kind, getattr(each, "function", "")) != ("recurrent", "sigmoid")
+                for each in network.layers
+            ):
+                raise TnetError(
+                    f"{self.source_mmf}: TRecurrentCu trains only <recurrent> layers; use a recipe"
+                )
+            if network.memory is Memory.PAST and any(sum(each.reach) for each in network.layers):
+                raise TnetError(
+                    f"{self.source_mmf}: a frame at a time has no context; move <expand> to FEATURETRANSFORM"
+                )
+            network.layers[:] = [
+                _FrameByFrame(each, self.bptt) if isinstance(each, Recurrent) else each
+                for each in network.layers
+            ]
+        print(f"===== TNET {self.activity} STARTED =====", flush=True)
+        start = time.perf_counter()
+        readers, blocks = (
+            iter(self.targets(job, network, *self.survey(job))),
+            output_blocks(network, objective),
+        )
+        weights = Weights(job.ops, network)
+        learns = target and any(layer.rate_factor for layer in network.layers)
+        sgd = Sgd(network, weights, Rule(1, self.momentum, self.weight_cost)) if learns else None
+        groups = self.padded_groups(job)
+        for padded in forward_groups(job.ops, transform, groups) if transform else groups:
+            group = padded.trimmed(*self.padding)
+            targets = np.concatenate([next(readers)() for _ in group.names])
+            data = replace(
+                group, columns=group.columns | {"labels" if self.mlf_transc else "targets": targets}
+            )
+            data.check_finite()
+            check_features(data, network)
+            check_targets(data, blocks, objective == "xent")
+            frames = place(job.ops, data, host_targets(data, blocks))
+            sweep = Pass(network, weights, frames, objective, (1, 1) if sgd else None, sgd)
+            tally.add(sweep.run("frames", rates=self.learning_rate, key=tally.frames))
+        if target:
+            self.save(network, weights, target)
+        print(card_ending(f"TNET {self.activity}", time.perf_counter() - start, tally.frames))
+        figures = objective_line(tally.loss, tally.frames, tally.correct if objective == "xent" else None)
+        print(f"-- {'CV' if self.cross_validate else 'TR'}{figures}")

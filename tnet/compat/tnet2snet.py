@@ -1,0 +1,33 @@
+"""tnet2snet: one or more networks as an SNet transform."""
+
+import argparse
+from collections.abc import Sequence
+from pathlib import Path
+
+from tnet.components.base import Component
+from tnet.errors import located
+from tnet.formats import snet
+from tnet.formats.files import check_distinct
+from tnet.formats.networks import read_network
+from tnet.network import Network
+
+
+def run(words: Sequence[str], device: str, precision: str) -> None:
+    parser = argparse.ArgumentParser("tnet2snet", description=__doc__, allow_abbrev=False)
+    parser.add_argument(
+        "--bndim", type=int, help="stop each file after its first layer with this many outputs"
+    )
+    parser.add_argument("sources", metavar="NETWORK", type=Path, nargs="+")
+    parser.add_argument("target", metavar="OUTPUT", type=Path)
+    arguments = parser.parse_intermixed_args(words)
+    check_distinct(arguments.target, arguments.sources)
+    chain: list[Component] = []
+    exported = []
+    for source in arguments.sources:
+        layers = read_network(source).layers
+        ends = (index + 1 for index, layer in enumerate(layers) if layer.output_width == arguments.bndim)
+        layers = layers[: next(ends, None)]
+        with located(source):
+            chain = Network(chain + layers).layers  # which checks that the widths meet
+            exported += [part for layer in layers for part in snet.layers_of(layer)]
+    snet.write(exported, arguments.target)

@@ -1,0 +1,86 @@
+"""A simple recurrent layer: y[t] = function(W x[t] + U y[t - 1] + b), from zero in each utterance."""
+
+from dataclasses import field
+from typing import Annotated, Literal
+
+import numpy as np
+
+from tnet.backends.arguments import Array
+from tnet.components.base import Component, Memory, Step, Trainable, component
+from tnet.components.initial import Init, Initial
+from tnet.components.time_steps import TimeSteps
+from tnet.options import AnyCase, Width
+
+
+@component("recurrent")
+class Recurrent(Trainable):
+    units: Width
+    function: Annotated[Literal["sigmoid", "tanh"], AnyCase] = "sigmoid"
+    init: Init = field(default_factory=Initial)
+
+    def build(self, input_width: int) -> int:
+        self.input_weights = self.add_parameter("input_weights", (self.units, input_width))
+        self.recurrent_weights = self.add_parameter("recurrent_weights", (self.units, self.units))
+        self.bias = self.add_parameter("bias", (self.units,), decay=False)
+        return self.units
+
+    @property
+    def memory(self) -> Memory:
+        return Memory.PAST
+
+    def initialize(self, random: np.random.Generator, above: Component | None) -> None:
+        for weights in (self.input_weights, self.recurrent_weights):
+            self.init.draw_weights(random, weights.value, sum(weights.value.shape), None)
+        self.init.draw_bias(random, self.bias.value)
+
+    def forward(self, step: Step, x: Array, y: Array) -> None:
+        ops, steps = step.ops, TimeSteps(step)
+        inputs, previous, sums = ops.zeros(x.shape), ops.zeros(y.shape), ops.zeros(y.shape, np.float32)
+        outputs, before = steps.state(self.units)
+        steps.reorder(x, inputs, to_time=True)
+        steps.resume("outputs", before)
+        ops.matmul(inputs, step[self.input_weights].operand.mT, sums)
+        for time in steps.times:
+            ops.forget(steps.at(time, before), steps.rows_at(time), steps.at(time, previous))
+            ops.matmul(
+                steps.at(time, previous),
+                step[self.recurrent_weights].operand.mT,
+                steps.at(time, sums),
+                keep=1,
+            )
+            ops.activate(self.function, steps.at(time, sums), step[self.bias].value, steps.at(time, outputs))
+        steps.carry("outputs", outputs)
+        steps.reorder(outputs, y, to_time=False)
+        step.saved.update(inputs=inputs, previous=previous, outputs=outputs)
+
+    def errors(self, step: Step, dy: Array) -> Array:
+        """The derivative before the function, at each time."""
+
+        def record() -> Array:
+            ops, steps = step.ops, TimeSteps(step)
+            errors, passed = ops.zeros(dy.shape), ops.zeros((steps.streams, self.units))
+            steps.reorder(dy, errors, to_time=True)
+            for time in reversed(steps.times):
+                error = steps.at(time, errors)
+                ops.activation_gradient(self.function, steps.at(time, step.saved["outputs"]), error, error)
+                if time:
+                    ops.forget(error, steps.rows_at(time), passed)
+                    ops.matmul(
+                        passed, step[self.recurrent_weights].operand, steps.at(time - 1, errors), keep=1
+                    )
+            return errors
+
+        return step.once("errors", record)
+
+    def backward(self, step: Step, x: Array, y: Array, dy: Array, dx: Array) -> None:
+        by_time = step.ops.zeros(dx.shape)
+        step.ops.matmul(self.errors(step, dy), step[self.input_weights].operand, by_time)
+        TimeSteps(step).reorder(by_time, dx, to_time=False)
+
+    def gradients(self, step: Step, x: Array, dy: Array) -> None:
+        self.add_up(step, self.errors(step, dy), step.saved["inputs"], step.saved["previous"])
+
+    def add_up(self, step: Step, errors: Array, inputs: Array, previous: Array) -> None:
+        step.ops.matmul(errors.mT, inputs, step[self.input_weights].gradient)
+        step.ops.matmul(errors.mT, previous, step[self.recurrent_weights].gradient)
+        step.ops.column_sums(errors, step[self.bias].gradient)

@@ -1,0 +1,79 @@
+"""Pre-training an RBM by one step of contrastive divergence."""
+
+import numpy as np
+
+from tnet.backends.arguments import Array, Targets
+from tnet.components.base import Step, Trainable
+from tnet.components.rbm import Rbm, function_of
+from tnet.engine.sgd import Sgd
+from tnet.errors import TnetError
+from tnet.network import Network
+
+_WANTED_ACTIVITY, _ACTIVITY_KEPT = 1e-4, 0.95
+
+
+def prepare(network: Network) -> Rbm:
+    """Make the last layer, with its visible bias, the only one that learns."""
+    *below, rbm = network.layers
+    if not isinstance(rbm, Rbm):
+        raise TnetError(
+            f"pre-training needs an rbm as the last layer, not {rbm.kind}; end the network in one"
+        )
+    for layer in below:
+        if isinstance(layer, Trainable):
+            layer.learning_rate_factor = 0
+    rbm.visible_bias.learns = True
+    return rbm
+
+
+def contrast(rbm: Rbm, step: Step, x: Array, totals: Array, sgd: Sgd | None) -> None:
+    """Record the squared error of the reconstruction and, with `sgd`, the update."""
+    ops, rows, count = step.ops, step.rows, x.shape[0]
+    # The data and the reconstruction lie one above the other, so that the gradient is one product.
+    visible, hidden = (ops.zeros((2 * count, width)) for width in (rbm.input_width, rbm.units))
+    states, noise, error = (
+        ops.zeros((count, rbm.units)),
+        ops.zeros((count, rbm.units), np.float32),
+        ops.zeros(x.shape, np.float32),
+    )
+    ops.copy(x, visible[:count])
+    rbm.forward(step, x, hidden[:count])
+    ops.draw_noise(step.cursor, rbm.hidden == "gauss", noise)
+    if rbm.hidden == "gauss":
+        ops.copy(noise, states)
+        ops.add_scaled(hidden[:count], 1, states)
+    else:
+        ops.exceeds(hidden[:count], noise, states)
+    ops.matmul(states, step[rbm.weights].operand, error)
+    ops.activate(function_of(rbm.visible), error, step[rbm.visible_bias].value, error)
+    ops.copy(error, visible[count:])
+    ops.add_scaled(x, -1, error)
+    ops.squared_error(error, rows, Targets(None, None, None), totals, None)
+    if not sgd:
+        return
+
+    rbm.forward(step, visible[count:], hidden[count:])
+    ops.mask(hidden[:count], rows, hidden[:count])
+    penalty = _sparsity_penalty(rbm, step, hidden[:count], sgd)
+    ops.shift_scale(hidden[:count], penalty, ops.constant(np.full(1, -1, np.float32)), hidden[:count])
+    for part in (hidden[:count], hidden[count:], error):
+        ops.mask(part, rows, part)
+    with sgd.learning(rbm, step.cursor.rate):
+        ops.matmul(hidden.mT, visible, step[rbm.weights].gradient, step[rbm.weights].keep)
+        for terms, bias in ((hidden, step[rbm.bias]), (error, step[rbm.visible_bias])):
+            ops.column_sums(terms, bias.gradient, bias.keep)
+    sgd.finish(step.cursor.rate)
+
+
+def _sparsity_penalty(rbm: Rbm, step: Step, hidden: Array, sgd: Sgd) -> Array | None:
+    """What to add to each frame's hidden units, so that their running mean is drawn to the wanted one."""
+    if not rbm.sparsity_cost or rbm.hidden == "gauss":
+        return None
+    ops, state = step.ops, sgd.state[rbm.bias]
+    if "excess activity" not in state:
+        state["excess activity"] = ops.zeros((rbm.units,), np.float32)
+    excess, penalty = state["excess activity"], ops.zeros((rbm.units,), np.float32)
+    ops.column_sums(hidden, excess, keep=_ACTIVITY_KEPT, scale=(1 - _ACTIVITY_KEPT) / hidden.shape[0])
+    ops.add_scaled(ops.constant(np.full(rbm.units, _WANTED_ACTIVITY, np.float32)), _ACTIVITY_KEPT - 1, excess)
+    ops.column_sums(excess.reshape((1, rbm.units)), penalty, scale=-rbm.sparsity_cost * rbm.sparsity_factor)
+    return penalty
