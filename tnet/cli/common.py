@@ -43,8 +43,11 @@ def add_input(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "input",
         metavar="INPUT",
-        type=Path,
-        help="an HDF5 archive, an .npz keyed by utterance, an HTK file, or a list of HTK files (.scp)",
+        help="an HDF5 archive, an .npz keyed by utterance, an HTK file, a list of HTK files (.scp), "
+        "or a Kaldi table (ark:FILE, scp:FILE)",
+    )
+    parser.add_argument(
+        "--allow-commands", action="store_true", help="run the shell commands inside Kaldi lists (scp:)"
     )
     parser.add_argument(
         "--htk-config",

@@ -17,9 +17,11 @@ from tnet.inference import forward_groups
 def run(arguments: Namespace) -> None:
     ops = open_device(arguments.device, arguments.precision)
     counts = None if arguments.priors in (None, "model") else Path(arguments.priors)
-    features = Features(arguments.input, arguments.htk_config, "TFEACAT")
+    features = Features(arguments.input, arguments.htk_config, "TFEACAT", arguments.allow_commands)
     inputs = Inputs([arguments.network, arguments.transform, counts, *features.files])
-    write = choose_writer(arguments.output, inputs, features.htk_options.natural_read_order)
+    write = choose_writer(
+        arguments.output, inputs, features.htk_options.natural_read_order, arguments.allow_commands
+    )
     network = read_network(arguments.network)
     with located(arguments.network):
         network = network.up_to(arguments.layer) if arguments.layer else network
@@ -43,7 +45,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = new_parser("tnet-forward", __doc__, "tnet-forward run/final.h5 test.h5 posteriors.npz", "fp32")
     parser.add_argument("network", metavar="NETWORK", type=Path)
     add_input(parser)
-    parser.add_argument("output", metavar="OUTPUT", help="a name that ends in .h5 or .npz, or htk:DIR")
+    parser.add_argument(
+        "output",
+        metavar="OUTPUT",
+        help="a name that ends in .h5 or .npz, htk:DIR, or a Kaldi table (ark:FILE)",
+    )
     parser.add_argument("--transform", metavar="NETWORK", type=Path, help="a front end to run first")
     parser.add_argument("--log", action="store_true", help="write the logarithm of the outputs")
     parser.add_argument("--no-softmax", action="store_true", help="leave out the last softmax")

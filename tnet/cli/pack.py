@@ -6,11 +6,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from tnet.cli.common import add_input, execute, new_parser, with_progress
-from tnet.corpus.packing import with_labels
+from tnet.corpus.packing import with_labels, with_weights
 from tnet.errors import TnetError
 from tnet.formats import archive, hdf5, text
 from tnet.formats.features import Features
 from tnet.formats.files import check_distinct
+from tnet.formats.kaldi_tables import Table, is_specifier
 from tnet.formats.lists import read_label_map
 from tnet.formats.networks import read_network
 
@@ -31,24 +32,38 @@ def _vocabulary(source: Path, choice: str | None) -> list[str]:
 
 
 def _pack_text(arguments: Namespace) -> None:
-    if arguments.labels or arguments.htk_config:
-        raise TnetError(f"{arguments.input}: a text is its own labels; leave out --labels and --htk-config")
+    source = Path(arguments.input)
+    if arguments.labels or arguments.weights or arguments.htk_config:
+        raise TnetError(f"{source}: a text is its own labels; leave out --labels, --weights and --htk-config")
     choice = arguments.vocabulary or (arguments.label_map and str(arguments.label_map))
-    check_distinct(arguments.target, [arguments.input, choice and Path(choice)])
-    groups = text.read_groups(arguments.input, _vocabulary(arguments.input, choice))
+    check_distinct(arguments.target, [source, Path(choice) if choice else None])
+    groups = text.read_groups(source, _vocabulary(source, choice))
     archive.write(with_progress(groups), arguments.target)
 
 
+def _source(name: str | None, commands: bool) -> Table | Path | None:
+    return None if name is None else Table(name, commands) if is_specifier(name) else Path(name)
+
+
 def run(arguments: Namespace) -> None:
-    if arguments.vocabulary or arguments.input.suffix.lower() == ".txt":
+    is_text = arguments.input.lower().endswith(".txt") and not is_specifier(arguments.input)
+    if arguments.vocabulary or is_text:
         _pack_text(arguments)
         return
-    features = Features(arguments.input, arguments.htk_config)
-    check_distinct(arguments.target, [*features.files, arguments.labels, arguments.label_map])
+    features = Features(arguments.input, arguments.htk_config, commands=arguments.allow_commands)
+    labels, weights = (
+        _source(each, arguments.allow_commands) for each in (arguments.labels, arguments.weights)
+    )
+    read = [*features.files, arguments.label_map]
+    for each in (labels, weights):
+        read += each.files if isinstance(each, Table) else [each]
+    check_distinct(arguments.target, read)
     classes = read_label_map(arguments.label_map) if arguments.label_map else None
     groups = with_progress(features.unpadded(features.padded_groups()))
-    if arguments.labels:
-        groups = with_labels(groups, arguments.labels, classes)
+    if weights:
+        groups = with_weights(groups, weights)
+    if labels:
+        groups = with_labels(groups, labels, classes)
     elif classes:
         groups = (replace(group, classes=classes) for group in groups)
     archive.write(groups, arguments.target)
@@ -61,9 +76,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument(
         "--labels",
         metavar="SOURCE",
-        type=Path,
-        help="an MLF, or an .npz of class numbers, class names or dense targets",
+        help="an MLF, a Kaldi table of alignments or posteriors, or an .npz of class numbers, class names "
+        "or dense targets",
     )
+    parser.add_argument("--weights", metavar="SOURCE", help="frame weights: a Kaldi table, or an .npz")
     parser.add_argument(
         "--label-map", metavar="FILE", type=Path, help="the class names, in the order of the outputs"
     )

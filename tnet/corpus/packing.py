@@ -1,4 +1,4 @@
-"""Giving utterances their labels."""
+"""Giving utterances their labels and weights."""
 
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -9,8 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tnet.errors import TnetError
+from tnet.errors import TnetError, located
 from tnet.formats import htk, npz
+from tnet.formats.kaldi_io import Reader
+from tnet.formats.kaldi_labels import Posterior, read_labels
+from tnet.formats.kaldi_tables import Table
 from tnet.formats.lists import unknown_label
 from tnet.formats.mlf import Mlf, per_frame
 from tnet.formats.utterances import Utterances
@@ -20,7 +23,7 @@ log = logging.getLogger(__name__)
 # Times that run to the end of the audio outlast the frames by the length of an analysis window.
 _OVERHANG = 3
 #: From an utterance's name, frames and frame period to its labels.
-Lookup = Callable[[str, int, int], NDArray[Any]]
+Lookup = Callable[[str, int, int], NDArray[Any] | Posterior]
 
 
 def length_mismatch(frames: int, labels: int) -> TnetError:
@@ -42,11 +45,11 @@ def refuse_all(source: object, problems: list[str]) -> None:
         raise TnetError("\n  ".join([heading, *problems]))
 
 
-def _open_labels(path: Path, classes: Mapping[str, int] | None) -> Lookup:
-    if npz.is_npz(path):
-        arrays = npz.Arrays(path)
+def _open_labels(path: Path | Table, classes: Mapping[str, int] | None) -> Lookup:
+    if isinstance(path, Table) or npz.is_npz(path):
+        arrays = read_labels(path) if isinstance(path, Table) else npz.Arrays(path)
 
-        def stored(name: str, frames: int, period: int) -> NDArray[Any]:
+        def stored(name: str, frames: int, period: int) -> NDArray[Any] | Posterior:
             if (found := arrays.get(name)) is None:
                 raise TnetError("no labels under this name; add them, or remove the utterance")
             return found
@@ -96,32 +99,67 @@ def _as_column(
     return "labels", labels.astype(np.int32)
 
 
+def _as_columns(
+    labels: NDArray[Any] | Posterior, frames: int, classes: Mapping[str, int] | None
+) -> dict[str, NDArray[Any]]:
+    if not isinstance(labels, Posterior):
+        return dict([_as_column(labels, frames, classes)])
+    _check_weights(labels.weights)
+    return {"target_ids": _as_column(labels.ids, frames, classes)[1], "target_weights": labels.weights}
+
+
+def _check_weights(weights: NDArray[Any]) -> None:
+    bad = ~((weights >= 0) & (weights <= np.finfo(np.float32).max))
+    if bad.any():
+        raise TnetError(f"frame {np.argwhere(bad)[0][0]} has the weight {weights[bad][0]}; make it 0 or more")
+
+
 def with_labels(
-    groups: Iterable[Utterances], source: Path, classes: list[str] | None
+    groups: Iterable[Utterances], source: Path | Table, classes: list[str] | None
 ) -> Iterator[Utterances]:
     """The utterances with their targets replaced. Every mismatch is reported, in one error at the end."""
     numbers = None if classes is None else {name: index for index, name in enumerate(classes)}
     lookup = _open_labels(source, numbers)
     problems: list[str] = []
-    layout: tuple[str, tuple[int, ...]] | None = None
+    layout: dict[str, tuple[int, ...]] = {}
     for group in groups:
-        arrays = []
+        parts = []
         for name, features in group.each():
             try:
                 found = lookup(name, len(features), htk.period_of(group.frame_shift))
-                kind, array = _as_column(found, len(features), numbers)
-                if len(array) and (layout := layout or (kind, array.shape[1:])) != (kind, array.shape[1:]):
+                part = _as_columns(found, len(features), numbers)
+                shapes = {kind: array.shape[1:] for kind, array in part.items()}
+                if len(found) and (layout := layout or shapes) != shapes:
+                    array = next(iter(part.values()))
                     raise TnetError(
-                        f"{found.dtype} of shape {found.shape} is unlike the labels before; make all alike"
+                        f"{array.dtype} of shape {array.shape} is unlike the labels before; make all alike"
                     )
-                arrays += [array] if len(array) else []
+                parts += [part] if len(found) else []
             except TnetError as error:
                 problems.append(f"{name!r}: {error}")
         if not problems:
             columns = {
                 name: column for name, column in group.columns.items() if name in ("features", "weights")
             }
-            if layout and arrays:
-                columns[layout[0]] = np.concatenate(arrays)
+            if parts:
+                columns |= {kind: np.concatenate([part[kind] for part in parts]) for kind in layout}
             yield replace(group, columns=columns, classes=classes)
     refuse_all(source, problems)
+
+
+def with_weights(groups: Iterable[Utterances], source: Path | Table) -> Iterator[Utterances]:
+    stored = source.by_key(Reader.vector) if isinstance(source, Table) else npz.Arrays(source)
+    for group in groups:
+        parts = []
+        for name, features in group.each():
+            with located(f"{source}, utterance {name!r}"):
+                if (found := stored.get(name)) is None:
+                    raise TnetError("no weights under this name; add them, or remove the utterance")
+                if found.shape != (len(features),) or found.dtype.kind not in "fiub":
+                    raise TnetError(
+                        f"{len(features)} frames but {found.dtype} weights of shape {found.shape}; "
+                        "give one number for each frame"
+                    )
+                _check_weights(found)
+            parts.append(found.astype(np.float32))
+        yield replace(group, columns=group.columns | {"weights": np.concatenate(parts)})

@@ -10,7 +10,7 @@ from tnet.errors import TnetError
 
 
 @contextmanager
-def _reading(path: Path) -> Iterator[None]:
+def reading(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
@@ -19,7 +19,7 @@ def _reading(path: Path) -> Iterator[None]:
 
 def head(path: Path, size: int = 512) -> bytes:
     """The first bytes of a file, by which its format is known."""
-    with _reading(path):
+    with reading(path):
         if path.is_fifo():  # what was read here would be missing later
             raise TnetError(f"{path}: this is a pipe, which cannot be read twice; give a regular file")
         with path.open("rb") as file:
@@ -28,7 +28,7 @@ def head(path: Path, size: int = 512) -> bytes:
 
 def read_text(path: Path) -> str:
     try:
-        with _reading(path):
+        with reading(path):
             return path.read_text("utf-8-sig")
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1

@@ -25,7 +25,7 @@ def damage_reported(path: Path) -> Iterator[None]:
     """h5py answers a damaged file with any of these."""
     try:
         yield
-    except (OSError, KeyError, ValueError, TypeError, RuntimeError) as error:
+    except (OSError, LookupError, ValueError, TypeError, RuntimeError, OverflowError) as error:
         raise TnetError(f"{path}: cannot be read ({error}); is it damaged, or still being written?") from None
 
 

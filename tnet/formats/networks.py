@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tnet.errors import TnetError, located, suggest
-from tnet.formats import hdf5, hdf5_network, tnet_text
+from tnet.formats import hdf5, hdf5_network, kaldi_cmvn, onnx_export, tnet_text
 from tnet.formats.files import head
 from tnet.network import Network
 
@@ -21,6 +21,7 @@ class Format:
 FORMATS = {
     "tnet": Format(".nnet", tnet_text.write, tnet_text.check_writable),
     "hdf5": Format(".h5", hdf5_network.write),
+    "onnx": Format(".onnx", onnx_export.write, onnx_export.check_writable),
 }
 
 
@@ -29,6 +30,12 @@ def read_network(path: Path) -> Network:
     if hdf5.is_hdf5(path):
         return hdf5_network.read(path)
     start = head(path).removeprefix(codecs.BOM_UTF8).lstrip()
+    if onnx_export.is_onnx(start):
+        raise TnetError(
+            f"{path}: this is an ONNX model, which tnet only writes; give the network it came from"
+        )
+    if kaldi_cmvn.is_matrix(start):
+        return kaldi_cmvn.read(path)
     if start and not start.startswith(b"<"):
         raise TnetError(
             f"{path}: this is not a network; give an HDF5 network, or TNet text in ASCII or UTF-8"

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from tnet.errors import TnetError
 from tnet.formats.files import head, replacing
-from tnet.formats.utterances import Utterances, group_frames, offsets_of
+from tnet.formats.utterances import Utterances, grouped
 
 _DAMAGE = (
     OSError,
@@ -61,33 +61,7 @@ class Arrays(Mapping[str, NDArray[Any]]):
 
 
 def read_groups(path: Path) -> Iterator[Utterances]:
-    group: dict[str, NDArray[Any]] = {}
-    width, frames = None, 0
-    for name, array in Arrays(path).items():
-        if (
-            array.ndim != 2
-            or array.dtype.kind not in "fiu"
-            or not array.shape[1]
-            or width not in (None, array.shape[1])
-        ):
-            raise TnetError(
-                f"{path}, utterance {name!r}: the array is {array.dtype} of shape {array.shape}; "
-                f"store numbers of shape (frames, {width or 'width'})"
-            )
-        if frames >= group_frames(width := array.shape[1]):
-            yield _join(path, group)
-            group, frames = {}, 0
-        group[name] = array
-        frames += len(array)
-    if group:
-        yield _join(path, group)
-
-
-def _join(path: Path, group: dict[str, NDArray[Any]]) -> Utterances:
-    # An empty array is often float64 by accident, and must not widen the others.
-    arrays = [array for array in group.values() if len(array)] or list(group.values())
-    lengths = [len(array) for array in group.values()]
-    return Utterances(str(path), {"features": np.concatenate(arrays)}, offsets_of(lengths), list(group))
+    return grouped(str(path), ((name, {"features": array}) for name, array in Arrays(path).items()))
 
 
 def write(groups: Iterable[Utterances], path: Path) -> None:

@@ -3,21 +3,17 @@
 import codecs
 import re
 from pathlib import Path
-from typing import Annotated, Any, TextIO
+from typing import Any, TextIO
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field, TypeAdapter, ValidationError
 
 from tnet.errors import TnetError
+from tnet.formats import decimals
 from tnet.options import MAX_WIDTH
 
 _WORD = re.compile(rb"\S+")
 _WINDOW = 1 << 18
-# Halfway between the largest float32 and the next power of two, where rounding overflows.
-_LIMIT = 2.0**128 - 2.0**103
-# pydantic's parser is twice as fast as NumPy's and Python's, and says which number is bad.
-_NUMBERS = TypeAdapter(Annotated[list[Annotated[float, Field(gt=-_LIMIT, lt=_LIMIT)]], Field(fail_fast=True)])
 
 
 class Tokens:
@@ -96,13 +92,10 @@ class Tokens:
                 raise self._cut_short(f"inside {name}, after {filled} of its {count} numbers")
             self._position += len(window) - (len(words.pop()) if len(words) > missing else 0)
             try:
-                values[filled : filled + len(words)] = np.fromiter(
-                    _NUMBERS.validate_python(words), np.float32
-                )
-            except ValidationError as error:
-                index = int(error.errors()[0]["loc"][0])
+                values[filled : filled + len(words)] = decimals.parse(words)
+            except decimals.BadNumber as bad:
+                index, found = bad.index, bad.found
                 place = start + len(window) - len(window.split(None, index)[-1])
-                found = words[index][:40].decode("ascii", "backslashreplace")
                 raise self.error(
                     f"{name} needs {count} finite numbers, but number {filled + index + 1} is {found!r}; "
                     "correct it, or use an intact copy",
@@ -113,8 +106,7 @@ class Tokens:
 
 
 def _line(values: NDArray[Any]) -> str:
-    # Nine digits tell any two float32 values apart.
-    return ("%.9g " * len(values))[:-1] % tuple(values.tolist()) + "\n"
+    return decimals.spaced(values) + "\n"
 
 
 def write_vector(file: TextIO, values: NDArray[Any]) -> None:

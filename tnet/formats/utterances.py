@@ -1,6 +1,6 @@
 """Utterances in host memory, joined along time."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
@@ -13,6 +13,8 @@ from tnet.errors import TnetError
 #: Readers hand utterances on in groups of about this many feature values, or one utterance if that is more.
 GROUP_VALUES = 1 << 20
 GROUP_FRAMES = 1 << 13
+#: One utterance: its name and its columns.
+Item = tuple[str, dict[str, NDArray[Any]]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,3 +91,46 @@ def inner_rows(lengths: NDArray[np.int64], left: int, right: int) -> NDArray[np.
 
 def group_frames(width: int) -> int:
     return max(1, min(GROUP_FRAMES, GROUP_VALUES // width))
+
+
+def grouped(
+    source: str, items: Iterable[Item], classes: list[str] | None = None, singly: bool = False
+) -> Iterator[Utterances]:
+    """`singly` hands each utterance on before the next is asked for."""
+    group: list[Item] = []
+    width = frames = 0
+
+    def joined() -> Utterances:
+        # An empty array is often float64 by accident, or has no width, and must not change the others.
+        filled = [columns for _, columns in group if len(columns["features"])]
+        filled = filled or [group[0][1] | {"features": np.zeros((0, width), np.float32)}]
+        return Utterances(
+            source,
+            {name: np.concatenate([each[name] for each in filled]) for name in filled[0]},
+            offsets_of([len(columns["features"]) for _, columns in group]),
+            [name for name, _ in group],
+            classes=classes,
+        )
+
+    for name, columns in items:
+        array = columns["features"]
+        if array.shape != (0, 0):
+            if (
+                array.ndim != 2
+                or array.dtype.kind not in "fiu"
+                or not 0 < array.shape[1] == (width or array.shape[1])
+            ):
+                raise TnetError(
+                    f"{source}, utterance {name!r}: the array is {array.dtype} of shape {array.shape}; "
+                    f"store numbers of shape (frames, {width or 'width'})"
+                )
+            width = array.shape[1]
+        group.append((name, columns))
+        frames += len(array)
+        if width and (singly or frames >= group_frames(width)):
+            yield joined()
+            group, frames = [], 0
+    if group and not width:
+        raise TnetError(f"{source}: every utterance is empty; check how the features were made")
+    if group:
+        yield joined()

@@ -1,0 +1,76 @@
+"""An ONNX graph under construction. Only this file needs the `onnx` package."""
+
+from collections.abc import Sequence
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from tnet.formats.extras import import_extra
+
+#: A value's name, element type and shape.
+Port = tuple[str, DTypeLike, Sequence[int | str]]
+# Old enough for the runtimes that people have deployed.
+_OPSET, _IR_VERSION = 17, 8
+
+
+class Graph:
+    """Values go by their names, which start with `scope`. An array among a node's inputs is a constant."""
+
+    def __init__(self, scope: str = "") -> None:
+        self._onnx, self.scope = import_extra("onnx", "writing ONNX"), scope
+        self._nodes: list[Any] = []
+        self._constants: list[Any] = []
+
+    def _value(self, value: str | NDArray[Any]) -> str:
+        if isinstance(value, str):
+            return value
+        name = f"{self.scope}/constant{len(self._constants)}"
+        self._constants.append(self._onnx.numpy_helper.from_array(value, name))
+        return name
+
+    def several(self, count: int, operator: str, *inputs: str | NDArray[Any], **attributes: Any) -> list[str]:
+        """Add a node with `count` outputs."""
+        name = f"{self.scope}/{operator}{len(self._nodes)}"
+        outputs, names = [f"{name}.{index}" for index in range(count)], list(map(self._value, inputs))
+        self._nodes.append(self._onnx.helper.make_node(operator, names, outputs, name, **attributes))
+        return outputs
+
+    def __call__(self, operator: str, *inputs: str | NDArray[Any], **attributes: Any) -> str:
+        return self.several(1, operator, *inputs, **attributes)[0]
+
+    def rows(self, x: str, *shape: int) -> str:
+        """`x` in as many rows of this shape as it fills."""
+        return self("Reshape", x, np.array([-1, *shape], np.int64))
+
+    def split(self, x: str, widths: Sequence[int]) -> list[str]:
+        return self.several(len(widths), "Split", x, np.array(widths, np.int64), axis=-1)
+
+    def join(self, parts: Sequence[str]) -> str:
+        return self("Concat", *parts, axis=-1)
+
+    def finished(self, inputs: Sequence[Port], outputs: Sequence[Port]) -> Any:
+        helper = self._onnx.helper
+        ports = (
+            [
+                helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(np.dtype(dtype)), shape)
+                for name, dtype, shape in each
+            ]
+            for each in (inputs, outputs)
+        )
+        return helper.make_graph(self._nodes, self.scope, *ports, self._constants)
+
+    def serialized(self, source: Port, last: str, result: Port, metadata: dict[str, str]) -> bytes:
+        """A whole model, whose `result` is the value `last`."""
+        helper, self.scope = self._onnx.helper, "network"
+        self._nodes.append(helper.make_node("Identity", [last], [result[0]]))
+        model = helper.make_model(
+            self.finished([source], [result]),
+            opset_imports=[helper.make_opsetid("", _OPSET)],
+            ir_version=_IR_VERSION,
+            producer_name="tnet",
+            producer_version=version("tnet"),
+        )
+        helper.set_model_props(model, metadata)
+        return bytes(model.SerializeToString())
