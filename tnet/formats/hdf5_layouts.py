@@ -172,7 +172,7 @@ def _decoded(dataset: h5py.Dataset) -> NDArray[Any]:
         return np.asarray(dataset[()])
     lilcom = import_extra("lilcom", "reading Lhotse's compressed features")
     chunks = dataset[()] if chunked else [dataset[()]]
-    return np.concatenate([lilcom.decompress(chunk.tobytes(), np.float32) for chunk in chunks])
+    return np.concatenate([lilcom.decompress(chunk.tobytes()) for chunk in chunks], dtype=np.float32)
 
 
 def _one_each(file: h5py.File) -> Contents:

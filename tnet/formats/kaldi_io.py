@@ -236,6 +236,8 @@ class Reader:
     def _compressed(self, kind: str) -> NDArray[Any]:
         least, extent, *size = struct.unpack("<ffii", self._take(16, "a matrix's header"))
         rows, columns = self._shape(*size)
+        if not rows:
+            self._skip(bytes(4))  # Kaldi gives an empty matrix a longer header than any other
 
         def levels(element: str, shape: tuple[int, int]) -> NDArray[Any]:
             step = np.float32(extent / np.iinfo(element).max)
