@@ -45,6 +45,11 @@ def test_every_primitive_comes_back_exactly(binary, stream):
     assert reader.matrix(np.float64) == 1 / 3 and reader.peek() == ""
 
 
+@pytest.mark.parametrize("end", [b"\n", b"\r\n", b"\r", b";", b" ;\n\n"])
+def test_what_ends_a_row(end):
+    assert Reader(io.BytesIO(b"[1\t2" + end + b"+3 4.]"), "x").begin().matrix().tolist() == [[1, 2], [3, 4]]
+
+
 def test_tokens_that_are_optional_or_required():
     reader = Reader(io.BytesIO(b"\xef\xbb\xbf<A>\r\n\r\n\t<B>\r\n<C>"), "x").begin()
     assert not reader.accept("<B>") and reader.accept("<A>")

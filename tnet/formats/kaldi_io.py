@@ -225,7 +225,7 @@ class Reader:
     def _text_matrix(self, dtype: DTypeLike) -> NDArray[Any]:
         rows: list[NDArray[Any]] = []
         for piece in self._bracketed("a matrix"):
-            for index, line in enumerate(piece.split(b"\n")):
+            for index, line in enumerate(piece.splitlines()):
                 for words in filter(None, map(bytes.split, line.split(b";"))):
                     rows.append(self.numbers(words, dtype, index))
                     if len(words) != len(rows[0]):
