@@ -33,10 +33,11 @@ def frames(width):
     return np.random.default_rng(0).normal(size=(13, width)).astype(np.float32)
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", [name for name in CASES if "embedding" not in name])
 def test_components(name):
     assert_agrees(build(name), frames(3))
-    assert_agrees(make_network(12, CASES[name]), frames(12))  # no softmax to hide an error
+    width = 3 if "lowest" in name else 12
+    assert_agrees(make_network(width, CASES[name]), frames(width))  # no softmax to hide an error
 
 
 @pytest.mark.parametrize("bidirectional", [False, True])

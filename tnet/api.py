@@ -53,7 +53,7 @@ class Model:
         return self._network.priors
 
     def save(self, path: str | PathLike[str], *, format: str | None = None) -> None:
-        """Write the network in `format` (`tnet` or `hdf5`), by default the one that the suffix names."""
+        """Write the network in `format` (as `tnet-convert --to`), by default as the suffix says."""
         write_network(self._network, Path(path), format)
 
     def forward(self, features: Any, *, layer: str | None = None) -> Any:

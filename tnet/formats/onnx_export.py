@@ -8,17 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from tnet.components.base import Parameter
+from tnet.components.columns import BlockTransform, Gather
 from tnet.components.embedding import Embedding
 from tnet.components.images import Conv, Pool
 from tnet.components.linear import DiscreteLinear, Linear, SharedLinear
-from tnet.components.lstm import Lstm
 from tnet.components.normalize import ShiftScale
+from tnet.components.parallel import Parallel
+from tnet.components.rbm import Rbm
 from tnet.components.softmax import Softmax
 from tnet.components.splice import Splice
 from tnet.errors import TnetError
+from tnet.formats import onnx_recurrent
 from tnet.formats.files import replacing
-from tnet.formats.onnx_graph import Graph, Port
+from tnet.formats.onnx_graph import Graph
 from tnet.network import Network
 
 _LARGEST_BYTES = 2**31 - 2**24  # of one protocol buffer, less room for the graph
@@ -37,7 +39,7 @@ def _operator(name: str) -> Callable[[Graph, Any, str], str]:
     return lambda graph, layer, x: graph(name, x)
 
 
-def _linear(graph: Graph, layer: Linear, x: str) -> str:
+def _linear(graph: Graph, layer: Linear | Rbm, x: str) -> str:
     return graph("Gemm", x, layer.weights.value, layer.bias.value, transB=1)
 
 
@@ -99,43 +101,22 @@ def _embedding(graph: Graph, layer: Embedding, x: str) -> str:
     return graph.rows(graph("MatMul", graph.rows(shares, 1, layer.input_width), rows), layer.units)
 
 
-def _lstm_step(scope: str, layer: Lstm, parameters: dict[str, Parameter]) -> Any:
-    """ONNX's own LSTM has neither a projection nor a clip on the cell."""
-    step, weights = Graph(scope), {name: each.value for name, each in parameters.items()}
-    cells, output, given = (f"{scope}/{name}" for name in ("cells", "output", "gates"))
-    summed = step("Add", given, step("MatMul", output, weights["recurrent_weights"].T))
-    g, *gates = step.split(summed, [layer.cells] * 4)
-
-    def gate(index: int, state: str) -> str:
-        if not layer.peepholes:
-            return step("Sigmoid", gates[index])
-        peeped = step("Mul", state, weights["peepholes"].reshape(3, -1)[index])
-        return step("Sigmoid", step("Add", gates[index], peeped))
-
-    c = step("Add", step("Mul", step("Tanh", g), gate(0, cells)), step("Mul", cells, gate(1, cells)))
-    if layer.cell_clip:
-        c = step("Clip", c, _floats(-layer.cell_clip), _floats(layer.cell_clip))
-    r = step("Mul", gate(2, c), step("Tanh", c))
-    if layer.projection:
-        r = step("MatMul", r, weights["projection"].T)
-
-    def ports(*widths: tuple[str, int]) -> list[Port]:
-        return [(name, np.float32, [width]) for name, width in widths]
-
-    return step.finished(
-        ports((cells, layer.cells), (output, layer.width), (given, 4 * layer.cells)),
-        ports((c, layer.cells), (r, layer.width), (step("Identity", r), layer.width)),
-    )
+def _block_transform(graph: Graph, layer: BlockTransform, x: str) -> str:
+    tall = graph.rows(x, layer.input_width // layer.blocks)
+    return graph.rows(graph("MatMul", tall, layer.matrix.value.T), layer.output_width)
 
 
-def _lstm(graph: Graph, layer: Lstm, x: str) -> str:
-    outputs, start = [], [np.zeros(width, np.float32) for width in (layer.cells, layer.width)]
-    for reverse, parameters in enumerate(layer.directions):
-        gates = graph("Gemm", x, parameters["input_weights"].value, parameters["bias"].value, transB=1)
-        order = {"scan_input_directions": [reverse], "scan_output_directions": [reverse]}
-        body = _lstm_step(gates, layer, parameters)
-        outputs.append(graph.several(3, "Scan", *start, gates, body=body, num_scan_inputs=1, **order)[2])
-    return graph.join(outputs)
+def _gather(graph: Graph, layer: Gather, x: str) -> str:
+    return graph("Gather", x, _ints(layer.sources), axis=1)
+
+
+def _rbm(graph: Graph, layer: Rbm, x: str) -> str:
+    return graph("Sigmoid" if layer.hidden == "bern" else "Identity", _linear(graph, layer, x))
+
+
+def _parallel(graph: Graph, layer: Parallel, x: str) -> str:
+    parts = zip(layer.chains, graph.split(x, layer.inputs), strict=True)
+    return graph.join([add_network(graph, Network(chain), part) for chain, part in parts])
 
 
 #: From the graph, a layer and the name of its input to the name of its output.
@@ -158,7 +139,15 @@ LAYERS: dict[str, Callable[[Graph, Any, str], str]] = {
     "max_pool": _pool,
     "avg_pool": _pool,
     "embedding": _embedding,
-    "lstm": _lstm,
+    "lstm": onnx_recurrent.lstm,
+    "recurrent": onnx_recurrent.recurrent,
+    "sparse_linear": _linear,
+    "block_transform": _block_transform,
+    "copy": _gather,
+    "transpose": _gather,
+    "log": _operator("Log"),
+    "rbm": _rbm,
+    "parallel": _parallel,
 }
 
 
