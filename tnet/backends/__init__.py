@@ -14,24 +14,30 @@ log = logging.getLogger(__name__)
 
 def open_device(device: str = "auto", precision: str = "fp32") -> Ops:
     """Open `auto`, `cpu`, `cuda` or `cuda:N`, and say in one log line which device it is."""
-    from tnet.backends.cpu.ops import CpuOps
-
     if precision not in get_args(Precision):
         raise TnetError(f"unknown precision '{precision}'; {suggest(precision, get_args(Precision))}")
     choice = re.fullmatch(r"auto|cpu|cuda(?::(\d{1,4}))?", device)
     if not choice:
         raise TnetError(f"unknown device '{device}'; use auto, cpu, cuda or cuda:N")
-    ops: Ops = CpuOps()
-    if device.startswith("cuda") or (device == "auto" and _driver()[0]):
+    if not (device.startswith("cuda") or (device == "auto" and _driver()[0])):
+        ops = _open_cpu()
+    else:
         try:
             ops = _open_card(int(choice[1] or 0), cast(Precision, precision))
         except TnetError as error:
             if device != "auto":
                 raise TnetError(f"device {device}: {error}; or use --device cpu") from None
+            ops = _open_cpu()
             log.warning("device: %s, because %s", ops.description, error)
             return ops
     log.info("device: %s", ops.description)
     return ops
+
+
+def _open_cpu() -> Ops:
+    from tnet.backends.cpu.ops import CpuOps  # Numba and SciPy take a while to import
+
+    return CpuOps()
 
 
 def _driver() -> tuple[int, int]:

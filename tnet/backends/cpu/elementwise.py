@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tnet.backends.arguments import Function
+from tnet.backends.cpu.compiled import ONE, compiled, sigmoid
 
 Matrix = NDArray[Any]
 
@@ -44,10 +45,18 @@ def shift_scale(x: Matrix, shift: Matrix | None, scale: Matrix | None, out: Matr
         out[...] = x
 
 
-def sigmoid(x: Matrix) -> None:
-    np.exp(np.negative(x, out=x), out=x)
-    x += 1
-    np.divide(1, x, out=x)
+@compiled
+def _sigmoid(x: Matrix) -> None:
+    for row in range(len(x)):
+        for column in range(x.shape[1]):
+            x[row, column] = sigmoid(x[row, column])
+
+
+@compiled
+def _sigmoid_gradient(y: Matrix, dx: Matrix) -> None:
+    for row in range(len(y)):
+        for column in range(y.shape[1]):
+            dx[row, column] *= y[row, column] * (ONE - y[row, column])
 
 
 def clip(x: Matrix, limit: float) -> None:
@@ -59,7 +68,7 @@ def activate(function: Function, x: Matrix, bias: Matrix | None, out: Matrix) ->
     for source, y in slices(x, out):
         shift_scale(source, bias, None, y)
         if function == "sigmoid":
-            sigmoid(y)
+            _sigmoid(y)
         elif function == "tanh":
             np.tanh(y, out=y)
         elif function == "relu":
@@ -71,8 +80,8 @@ def activate(function: Function, x: Matrix, bias: Matrix | None, out: Matrix) ->
 def activation_gradient(function: Function, y: Matrix, dy: Matrix, out: Matrix) -> None:
     for output, error, dx in slices(y, dy, out):
         if function == "sigmoid":
-            np.multiply(error, output, out=dx)
-            dx *= 1 - output
+            np.copyto(dx, error)
+            _sigmoid_gradient(output, dx)
         elif function == "tanh":
             np.multiply(error, 1 - output * output, out=dx)
         elif function == "log":
