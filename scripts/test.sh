@@ -8,4 +8,4 @@ PATH=$PWD/.venv/bin:$PATH
 ruff check .
 ruff format --check --quiet .
 mypy
-pytest -q "$@"
+OPENBLAS_NUM_THREADS=1 pytest -q --numprocesses auto --maxprocesses 4 --dist loadfile "$@"

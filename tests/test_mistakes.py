@@ -120,6 +120,8 @@ def assert_refused(refusal, pattern, *overrides):
         ("momentum: 0.5", "streams: 4", r"line 10 .*no recurrent layer; use sgd.batch_size"),
         ("- sigmoid", "- {type: embedding, vocabulary: 5, units: 2}", r"line 4 .*'embedding1' reads ids"),
         ("linear, units: 6", "embedding, units: 6", r"line 5 .*'vocabulary' is missing"),
+        ("  train:", "\ttrain:", r"line 1 to 3: .*replace the tabs"),
+        ("train: ", "train:\xa0", r"line 3: .*replace the no-break spaces"),
         ("- sigmoid", "- splice", r"line 6 .*either 'context'"),
         ("  - softmax\n", "", r"line 7 .*cross-entropy needs probabilities; end the network in softmax"),
         (

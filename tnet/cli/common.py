@@ -1,6 +1,7 @@
 """What the commands share."""
 
 import argparse
+import io
 import logging
 import os
 import sys
@@ -70,6 +71,8 @@ def run_reporting(
     log, handler = logging.getLogger("tnet"), logging.StreamHandler()
     log.setLevel(logging.INFO)
     log.addHandler(handler)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for names that the locale cannot show
     try:
         run(arguments)
         sys.stdout.flush()

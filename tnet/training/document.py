@@ -15,6 +15,7 @@ from tnet.options import Key, OptionError
 MAX_BYTES = 1 << 20
 MAX_VALUES = 100_000  # with aliases expanded
 MAX_DEPTH = 32
+_ODD_SPACES = {"\t": "tabs", "\N{NO-BREAK SPACE}": "no-break spaces"}
 
 
 class Document:
@@ -29,8 +30,7 @@ class Document:
         if len(head(path, MAX_BYTES + 1)) > MAX_BYTES:
             raise TnetError(f"{path}: a recipe may have at most {MAX_BYTES} bytes; is this the right file?")
         document = cls(str(path), path.parent)
-        # YAML forbids tabs, but an editor that inserts them shows them as spaces.
-        document.values = document._parse(read_text(path).expandtabs(8), (), None)
+        document.values = document._parse(read_text(path), (), None)
         if not isinstance(document.values, dict):
             raise TnetError(f"{path}: this is not a recipe; write the keys 'data' and 'network' in it")
         return document
@@ -87,7 +87,8 @@ class Document:
 
     def _parse(self, text: str, key: Key, override: str | None) -> Any:
         try:
-            loader = yaml.SafeLoader(text)
+            # YAML forbids tabs, but an editor that inserts them shows them as spaces.
+            loader = yaml.SafeLoader(text.expandtabs(8))
             node = loader.get_single_node()
             return None if node is None else self._convert(loader, node, key, override)
         except yaml.MarkedYAMLError as error:
@@ -95,7 +96,12 @@ class Document:
             lines = " to ".join(dict.fromkeys(str(mark.line + 1) for mark in marks))
             reason = ", ".join(filter(None, (error.context, error.problem)))
             place = override or f"{self.name}, line {lines}"
-            raise TnetError(f"{place}: {reason}; check the indentation, colons and brackets") from None
+            unseen = "".join(
+                f", and replace the {name}" for space, name in _ODD_SPACES.items() if space in text
+            )
+            raise TnetError(
+                f"{place}: {reason}; check the indentation, colons and brackets{unseen}"
+            ) from None
         except (yaml.YAMLError, ValueError, RecursionError) as error:
             reason = str(error).partition("\n")[0]
             raise TnetError(
