@@ -54,6 +54,7 @@ def test_train_save_load_forward(folder):
         (np.zeros(4), "shape"),
         (np.zeros((1, 5)), "takes 4"),
         ([[0, 0, np.nan, 0]], "frame 0: the value nan"),
+        ([[1e300] * 4], "no finite float32"),
     ):
         with pytest.raises(tnet.TnetError, match=message):
             loaded.forward(bad)

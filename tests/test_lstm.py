@@ -163,7 +163,7 @@ def test_a_target_delay_lets_the_network_hear_ahead_and_stays_with_it(folder):
         open_ops("cpu"),
         recipe,
         folder / "again",
-        "network=3/final.h5",
+        "network=3/final.nnet",
         "sgd.target_delay=3",
         "schedule.epochs=0",
     )

@@ -1,9 +1,11 @@
 """A user's mistake ends before training, in one message that names file, place and remedy."""
 
 import codecs
+import ctypes
 import re
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import h5py
 import numpy as np
@@ -267,3 +269,13 @@ def test_a_card_that_cannot_be_used(command, refusal, monkeypatch):
     assert "there is no card 1" in refusal("train", "r.yaml", "--device", "cuda:1")
     status, _, log = command("train", "r.yaml", "--check", "--device", "auto")
     assert status == 0 and re.match(r"device: cpu .*pip install 'cupy-cuda12x", log)
+
+
+def test_a_driver_that_does_not_start_is_named(command, monkeypatch):
+    broken = SimpleNamespace(cuDriverGetVersion=lambda version: 0, cuInit=lambda flags: 803)
+    monkeypatch.setattr(
+        "tnet.backends.ctypes", SimpleNamespace(**vars(ctypes) | {"CDLL": lambda name: broken})
+    )
+    assert re.match(
+        r"device: cpu .*CUDA error 803", command("train", "r.yaml", "--check", "--device", "auto")[2]
+    )

@@ -289,6 +289,7 @@ def test_divergence_stops_the_run_and_keeps_the_best_network(ops, recipe, folder
     with pytest.raises(TnetError, match=r"epoch 1: the loss is no longer finite; lower sgd\.learning_rate"):
         train(ops, recipe, folder / "run", "sgd.learning_rate=1e6")
     assert np.isfinite(score_archive(ops, read_network(folder / "run/final.h5"), folder / "valid.h5").loss)
+    assert same_bits(*(read_network(folder / "run" / name) for name in ("final.h5", "final.nnet")))
 
 
 def test_regression_has_no_accuracy_and_newbob_follows_the_loss(recipe, folder, caplog):

@@ -1,6 +1,7 @@
 """The calls that `import tnet` offers."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,17 @@ from tnet.live import LiveUtterance
 from tnet.network import Network
 from tnet.training.recipe import load_recipe
 from tnet.training.trainer import run_recipe
+
+_LARGEST = np.finfo(np.float32).max
+
+
+def _is_cupy(features: Any) -> bool:
+    return type(features).__module__.partition(".")[0] == "cupy"
+
+
+def _on_its_card(features: Any) -> AbstractContextManager[object]:
+    """CuPy works, and allocates, on whichever card is current."""
+    return features.device if _is_cupy(features) else nullcontext()  # type: ignore[no-any-return]
 
 
 class Model:
@@ -61,10 +73,11 @@ class Model:
 
         NumPy in gives NumPy out. A CuPy array is worked on its own card, and gives a CuPy array.
         """
-        features, device = self._checked(features)
-        if (device, layer) not in self._forwarders:
-            self._forwarders[device, layer] = Forwarder(*self._placed(device, layer))
-        return self._forwarders[device, layer](features, np.array([0, len(features)]))
+        with _on_its_card(features):
+            features, device = self._checked(features)
+            if (device, layer) not in self._forwarders:
+                self._forwarders[device, layer] = Forwarder(*self._placed(device, layer))
+            return self._forwarders[device, layer](features, np.array([0, len(features)]))
 
     def stream(self, *, layer: str | None = None) -> "Stream":
         """A way to run an utterance piece by piece as it arrives. Each stream has a state of its own."""
@@ -72,7 +85,7 @@ class Model:
 
     def _checked(self, features: Any) -> tuple[Any, str]:
         """The features as an array, and the device to work them on."""
-        on_card = hasattr(features, "__cuda_array_interface__")
+        on_card = _is_cupy(features)
         features = features if on_card else np.asarray(features)
         if features.ndim != 2 or features.dtype.kind not in "fiu":
             raise TnetError(
@@ -80,7 +93,10 @@ class Model:
                 f"give numbers of shape (frames, {self.input_width})"
             )
         self._network.check_input(features.shape[1])
-        bad, complaint = ~np.isfinite(features), "the value {} is not finite; correct the features"
+        bad, complaint = (
+            ~(np.abs(features) <= _LARGEST),
+            "the value {} is no finite float32; correct the features",
+        )
         if self._network.vocabulary and not bad.any():
             bad, complaint = bad_ids(features, self._network.vocabulary)
         if bad.any():
@@ -105,15 +121,18 @@ class Stream:
 
     def forward(self, features: Any) -> Any:
         """Take the next frames. A network that looks ahead holds that many output rows back."""
-        features, device = self._model._checked(features)
-        self._live = self._live or LiveUtterance(*self._model._placed(device, self._layer))
-        return self._live.feed(features)
+        self._card = _on_its_card(features)
+        with self._card:
+            features, device = self._model._checked(features)
+            self._live = self._live or LiveUtterance(*self._model._placed(device, self._layer))
+            return self._live.feed(features)
 
     def finish(self) -> Any:
         """End the utterance and give the rows held back. The stream is then ready for another."""
         if self._live is None:
             return self._model.forward(np.zeros((0, self._model.input_width)), layer=self._layer)
-        return self._live.finish()
+        with self._card:
+            return self._live.finish()
 
 
 def load(path: str | PathLike[str], *, device: str = "auto", precision: str = "fp32") -> Model:

@@ -46,7 +46,7 @@ class Graph:
     def launch(self):
         """Side streams run as early as allowed on one launch and as late on the next, to expose races."""
         late, done = next(self._launches) % 2 == 0, set()
-        for node in sorted(self.nodes, key=lambda node: node.stream.priority) if late else self.nodes:
+        for node in sorted(self.nodes, key=lambda node: node.stream.priority, reverse=not late):
             self._run(node, done)
 
     def _run(self, node, done):

@@ -11,6 +11,8 @@ from tnet.errors import TnetError, suggest
 
 log = logging.getLogger(__name__)
 
+_NO_CARD = (34, 100)  # CUDA_ERROR_STUB_LIBRARY, CUDA_ERROR_NO_DEVICE
+
 
 def open_device(device: str = "auto", precision: str = "fp32") -> Ops:
     """Open `auto`, `cpu`, `cuda` or `cuda:N`, and say in one log line which device it is."""
@@ -19,17 +21,15 @@ def open_device(device: str = "auto", precision: str = "fp32") -> Ops:
     choice = re.fullmatch(r"auto|cpu|cuda(?::(\d{1,4}))?", device)
     if not choice:
         raise TnetError(f"unknown device '{device}'; use auto, cpu, cuda or cuda:N")
-    if not (device.startswith("cuda") or (device == "auto" and _driver()[0])):
+    try:
+        on_card = device.startswith("cuda") or (device == "auto" and _driver()[0])
+        ops = _open_card(int(choice[1] or 0), cast(Precision, precision)) if on_card else _open_cpu()
+    except TnetError as error:
+        if device != "auto":
+            raise TnetError(f"device {device}: {error}; or use --device cpu") from None
         ops = _open_cpu()
-    else:
-        try:
-            ops = _open_card(int(choice[1] or 0), cast(Precision, precision))
-        except TnetError as error:
-            if device != "auto":
-                raise TnetError(f"device {device}: {error}; or use --device cpu") from None
-            ops = _open_cpu()
-            log.warning("device: %s, because %s", ops.description, error)
-            return ops
+        log.warning("device: %s, because %s", ops.description, error)
+        return ops
     log.info("device: %s", ops.description)
     return ops
 
@@ -48,8 +48,11 @@ def _driver() -> tuple[int, int]:
         return 0, 0
     cards, version = ctypes.c_int(), ctypes.c_int()
     driver.cuDriverGetVersion(ctypes.byref(version))
-    if driver.cuInit(0) == 0:
-        driver.cuDeviceGetCount(ctypes.byref(cards))
+    if (status := driver.cuInit(0)) in _NO_CARD:
+        return 0, 0
+    if status:
+        raise TnetError(f"the NVIDIA driver does not start (CUDA error {status}); reinstall it, or reboot")
+    driver.cuDeviceGetCount(ctypes.byref(cards))
     return cards.value, version.value // 1000
 
 

@@ -73,7 +73,7 @@ def check_classes(part: Utterances, classes: list[str] | None, owner: str) -> No
         if own != other:
             raise TnetError(
                 f"{part.source}: class {index} is {own!r}, but {other!r} in {owner}; "
-                "use one label map for both"
+                "use one label map for both (for text, tnet-pack --vocabulary)"
             )
 
 

@@ -22,8 +22,6 @@ from tnet.training.recipe import INITIAL, Entry, FileLayers, HammingDct, Recipe
 
 log = logging.getLogger(__name__)
 
-_DELAY = "target_delay"
-
 
 def _default_units(entries: Sequence[Entry], outputs: int) -> None:
     """The last layer with weights takes its width from the softmax blocks, or else from the data."""
@@ -99,9 +97,12 @@ def _delayed(layers: list[Component], frames: int) -> list[Component]:
     """Later targets are earlier features. As a layer, the shift stays with the network and its outputs."""
     if not frames:
         return layers
-    shift = Splice(offsets=[frames], name=_DELAY)
+    shift = Splice(offsets=[frames], name="target_delay")
     shift.connect(layers[0].input_width)
-    return [shift, *(layer for layer in layers if layer.name != _DELAY)]
+    # Text formats hold no names, so an earlier run's delay is known by its form.
+    first = layers[0]
+    delayed = isinstance(first, Splice) and len(first.times) == 1 and first.times[0] > 0
+    return [shift, *layers[delayed:]]
 
 
 def _load(entry: FileLayers, width: int, giver: str) -> Network:

@@ -95,6 +95,8 @@ class Trainer:
         seconds = time.perf_counter() - start
         judged = self._judge.run("validation") if self._judge and math.isfinite(train.loss) else None
         if not math.isfinite((judged or train).loss):
+            self._restore(folder)
+            folder.save(self.network, settings.export)
             raise TnetError(
                 f"epoch {epoch}: the loss is no longer finite; "
                 "lower sgd.learning_rate, or add a normalize layer "
