@@ -30,7 +30,7 @@ def _is_cupy(features: Any) -> bool:
 
 def _on_its_card(features: Any) -> AbstractContextManager[object]:
     """CuPy works, and allocates, on whichever card is current."""
-    return features.device if _is_cupy(features) else nullcontext()  # type: ignore[no-any-return]
+    return features.device if _is_cupy(features) else nullcontext()
 
 
 class Model:
