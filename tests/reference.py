@@ -81,6 +81,21 @@ def reference_layer(layer, x):
             return x @ np.kron(np.eye(layer.blocks), given["matrix"]).T
         case "log":
             return np.log(x)
+        case "parametric_relu":
+            return x * np.where(x >= 0, given["alpha"], given["beta"])
+        case "length_norm":
+            return x / np.linalg.norm(x, axis=1, keepdims=True)
+        case "log_softmax":
+            return x - np.log(np.exp(x).sum(axis=1, keepdims=True))
+        case "kl_hmm":
+            shares = given["counts"] / given["counts"].sum(axis=1, keepdims=True)
+            return -scipy.special.rel_entr(x[:, None], shares).sum(axis=2)
+        case "utterance_mean":
+            return 0 * x + x.sum(axis=0) / (len(x) + layer.shrinkage if layer.divide else 1)
+        case "mixture":
+            bases, weights = np.hsplit(x, [-layer.bases])
+            bases = bases.reshape(len(x), layer.bases, layer.output_width)
+            return np.einsum("nk,nkj->nj", weights * (weights.sum(axis=0) > 0.1), bases)
         case "rbm":
             y = x @ given["weights"].T + given["bias"]
             return scipy.special.expit(y) if layer.hidden == "bern" else y

@@ -5,6 +5,7 @@ import pytest
 
 from tests.helpers import forward, gradients, layer, make_network, reference_forward, utterances
 from tnet.components.base import registered
+from tnet.errors import TnetError
 from tnet.formats.networks import read_network, write_network
 
 LENGTHS = [1, 7, 0, 2, 9]
@@ -95,6 +96,18 @@ CASES = {
     "lowest parallel": [
         layer("parallel", inputs=[1, 2], branches=[[layer("lstm", cells=2)], ["shift", *BRANCH]])
     ],
+    "parametric relu": ["parametric_relu"],
+    "length norm": [layer("lstm", cells=3), "length_norm"],
+    "log softmax": ["log_softmax"],
+    "kl hmm": ["softmax", layer("kl_hmm", units=3)],
+    "utterance mean": [
+        layer("utterance_mean", shrinkage=2),
+        layer(
+            "parallel", inputs=[5, 7], branches=[[layer("utterance_mean", divide=False), "tanh"], ["tanh"]]
+        ),
+    ],
+    "mixture": [layer("mixture", bases=3)],
+    "tanh recurrent": [layer("recurrent", units=3, function="tanh")],
     "batch norm": ["batch_norm", "tanh", layer("batch_norm", learning_rate_factor=0)],
     "batch norm by channel": [
         IMAGE,
@@ -103,6 +116,15 @@ CASES = {
         "relu",
         layer("max_pool", size=1),
     ],
+}
+WITHOUT_TNET_TAG = {
+    "parametric relu",
+    "length norm",
+    "log softmax",
+    "kl hmm",
+    "utterance mean",
+    "mixture",
+    "tanh recurrent",
 }
 
 
@@ -146,6 +168,10 @@ def test_fused_and_unfused_plans_agree(ops, name):
 @pytest.mark.parametrize("suffix", [".nnet", ".h5"])
 def test_a_saved_layer_means_the_same(tmp_path, name, suffix):
     network, features = build(name), inputs(name)
+    if suffix == ".nnet" and name in WITHOUT_TNET_TAG:
+        with pytest.raises(TnetError, match="no tag for layer"):
+            write_network(network, tmp_path / "net.nnet")
+        return
     write_network(network, tmp_path / f"net{suffix}")
     loaded = read_network(tmp_path / f"net{suffix}")
     np.testing.assert_array_equal(*(reference_forward(each, features, LENGTHS) for each in (network, loaded)))

@@ -15,6 +15,7 @@ from tnet.backends.arguments import (
     CellErrors,
     Cursor,
     Moments,
+    Penalty,
     Rows,
     Targets,
     Total,
@@ -267,6 +268,32 @@ def scale_rows(ops, bench, rows, width):
     ops.scale_rows(bench.new(rows, width), bench.master(rows), bench.master(rows, width))
 
 
+@case
+def clamp(ops, bench, rows, width):
+    ops.clamp(bench.new(rows, width), -0.5, 0.25, bench.new(rows, width))
+    ops.clamp(bench.master(rows), 0.5, np.inf, bench.master(rows))
+
+
+@case
+def inverse_root(ops, bench, rows, width):
+    ops.inverse_root(bench.master(rows), bench.master(rows))
+
+
+@case
+def chunk_sums(ops, bench, rows, width):
+    for shrinkage in (None, 0, 2.5):
+        ops.chunk_sums(bench.new(3 * rows, width), bench.rows(3, rows), shrinkage, bench.new(3 * rows, width))
+
+
+@case
+def penalize(ops, bench, rows, width):
+    rate, count = (bench.put(np.array([value]), np.float32) for value in (0.25, 4))
+    for l1 in (0, 0.5):
+        ops.penalize(
+            bench.master(rows, width), bench.master(rows, width), rate, count, Penalty(0.5, 0.25, l1)
+        )
+
+
 def cells(bench, rows, width):
     for reverse, peepholes, clip in ((False, bench.master(3 * width), 0.5), (True, None, 0)):
         state = (bench.master(rows, 4 * width), bench.master(rows, width), bench.master(rows, width))
@@ -447,6 +474,14 @@ def squared_error(ops, bench, rows, width):
         totals, gradient = bench.new(rows, len(Total), dtype=np.float64), bench.new(rows, width)
         ops.squared_error(
             bench.master(rows, width), bench.rows(1, rows), targets, totals, gradient if learning else None
+        )
+    for targets in bench.targets(rows + 2, width):
+        y, totals = (
+            bench.put(bench.random.random((rows, width)), np.float32),
+            bench.new(rows, len(Total), dtype=np.float64),
+        )
+        ops.squared_error(
+            y, bench.rows(1, rows), replace(targets, log_loss=True), totals, bench.new(rows, width)
         )
 
 

@@ -62,6 +62,7 @@ class Targets:
     values: Array | None  # float32 (frames, k) or (frames, outputs)
     weights: Array | None  # float32 (frames,)
     judge_blocks: bool = False  # accuracy counts each softmax block apart, not the row's overall best
+    log_loss: bool = False  # see `Ops.squared_error`
 
 
 @dataclass(frozen=True)
@@ -75,6 +76,13 @@ class Update:
     clip: Array | None = None
     decays_first: bool = False  # the decay is taken from the weights before the step
     limit: float = 0.0  # if above 0, no element of V goes beyond it
+
+
+@dataclass(frozen=True)
+class Penalty:
+    factor: float  # on the learning rate
+    l2: float
+    l1: float
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,7 @@ from tnet.backends.arguments import (
     Cursor,
     Function,
     Moments,
+    Penalty,
     Program,
     Rows,
     Targets,
@@ -200,6 +201,28 @@ class Ops(ABC):
         """Multiply each row by its own factor."""
 
     @abstractmethod
+    def clamp(self, x: Array, low: float, high: float, out: Array) -> None:
+        """Each element of a matrix or vector, brought within the bounds. `out` may be `x`."""
+
+    @abstractmethod
+    def inverse_root(self, x: Array, out: Array) -> None:
+        """out = 1 / sqrt(x), but 0 where x is 0 or less. `out` may be `x`."""
+
+    @abstractmethod
+    def chunk_sums(self, x: Array, rows: Rows, shrinkage: float | None, out: Array) -> None:
+        """Each row inside the corpus gets the sum of such rows in its chunk; the others get 0.
+
+        With `shrinkage`, the sum is divided by that plus the number of rows. The op is its own adjoint.
+        """
+
+    @abstractmethod
+    def penalize(self, value: Array, velocity: Array, rate: Array, rows: Array, penalty: Penalty) -> None:
+        """Kaldi's L2 and L1, both times `rows[0]`, ahead of `update`.
+
+        A weight that L1 and the coming step would carry across 0 becomes 0, and so does its velocity.
+        """
+
+    @abstractmethod
     def lstm_cell(self, cell: Cell, recurrent: Array, bias: Array, cell_clip: float, out: Array) -> None:
         """Everything in a time step between its products. A clip of 0 is off."""
 
@@ -298,7 +321,10 @@ class Ops(ABC):
     def squared_error(
         self, y: Array, rows: Rows, targets: Targets, totals: Array, gradient: Array | None
     ) -> None:
-        """Loss sum((y - t)^2), accuracy, and the derivative of half the loss, as in TNet."""
+        """Loss sum((y - t)^2), accuracy, and the derivative of half the loss, as in TNet.
+
+        With `targets.log_loss` only the loss differs: it is -sum(t log(y + 1e-20)), as in Kaldi.
+        """
 
     @abstractmethod
     def clip_factor(self, gradients: Sequence[Array], limit: float, out: Array) -> None:

@@ -7,6 +7,8 @@ from tnet.components import (  # noqa: F401
     dropout,
     embedding,
     images,
+    kl_hmm,
+    length_norm,
     linear,
     lstm,
     normalize,
@@ -15,4 +17,5 @@ from tnet.components import (  # noqa: F401
     recurrent,
     softmax,
     splice,
+    whole_utterance,
 )

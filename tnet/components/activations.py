@@ -3,7 +3,7 @@
 from typing import ClassVar
 
 from tnet.backends.arguments import Array, Function
-from tnet.components.base import Component, Step, component
+from tnet.components.base import Component, Step, Trainable, component
 
 
 class Activation(Component):
@@ -35,3 +35,42 @@ class Relu(Activation):
 @component("log")
 class Log(Activation):
     function = "log"
+
+
+@component("parametric_relu")
+class ParametricRelu(Trainable):
+    """Each column has a slope `alpha` above 0 and a slope `beta` below."""
+
+    keeps_shape = True
+
+    def build(self, input_width: int) -> int:
+        self.alpha, self.beta = (
+            self.add_parameter(name, (input_width,), decay=False) for name in ("alpha", "beta")
+        )
+        self.alpha.value[:] = 1
+        return input_width
+
+    def _parts(self, step: Step, x: Array, values: Array) -> tuple[Array, Array]:
+        """`values` where x is above 0, and `values` elsewhere."""
+        ops = step.ops
+        above, below = ops.zeros(x.shape), ops.zeros(x.shape)
+        ops.activation_gradient("relu", x, values, above)
+        ops.copy(values, below)
+        ops.add_scaled(above, -1, below)
+        return above, below
+
+    def _sloped(self, step: Step, x: Array, values: Array, out: Array) -> None:
+        above, below = self._parts(step, x, values)
+        step.ops.shift_scale(above, None, step[self.alpha].value, out)
+        step.ops.shift_scale(below, None, step[self.beta].value, below)
+        step.ops.add_scaled(below, 1, out)
+
+    def forward(self, step: Step, x: Array, y: Array) -> None:
+        self._sloped(step, x, x, y)
+
+    def backward(self, step: Step, x: Array, y: Array, dy: Array, dx: Array) -> None:
+        self._sloped(step, x, dy, dx)
+
+    def gradients(self, step: Step, x: Array, dy: Array) -> None:
+        for slope, part in zip((self.alpha, self.beta), self._parts(step, x, dy), strict=True):
+            step.ops.column_sums(part, step[slope].gradient, times=x)

@@ -1,6 +1,6 @@
 """What a component is, and the registry of their types."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 from importlib.metadata import entry_points
@@ -39,7 +39,8 @@ class Parameter:
     velocity_limit: float = 0.0
     has_momentum: bool = True
     damped: bool = True  # the step has the factor 1 - momentum
-    decays: Literal["after", "before", "in the gradient"] = "after"
+    decays: Literal["after", "before", "in the gradient", "for each row"] = "after"
+    max_norm: float = 0.0  # if above 0, no row is longer after a step
     #: For a sparse layer: which weights exist, and where the velocities are added up.
     mask: "Parameter | None" = None
     accumulator: "Parameter | None" = None
@@ -101,6 +102,14 @@ class Component:
 
     #: Whether a row that was seen as x by y by z still is after this layer.
     keeps_shape: ClassVar[bool] = False
+
+    def __post_init__(self) -> None:
+        #: The marker and options that a Kaldi file gave the layer, kept so that it is written as it came.
+        self.origin: dict[str, Any] = {}
+
+    def inner(self) -> Iterator["Component"]:
+        """The layers nested directly in this one."""
+        return iter(())
 
     def connect(self, input_width: int, shape: Triple | None = None) -> None:
         self.parameters: dict[str, Parameter] = {}
@@ -188,6 +197,13 @@ class Biased(Trainable):
     def forward(self, step: Step, x: Array, y: Array) -> None:
         self.multiply(step, x, y)
         step.ops.activate("identity", y, step[self.bias].value, y)
+
+
+def walk(layers: Iterable[Component]) -> Iterator[Component]:
+    """Each layer, followed by all that are nested in it."""
+    for layer in layers:
+        yield layer
+        yield from walk(layer.inner())
 
 
 def total_reach(layers: Sequence[Component]) -> tuple[int, int]:

@@ -5,6 +5,7 @@ from math import prod
 from typing import Annotated, ClassVar
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from pydantic import BeforeValidator, Field
 
@@ -39,6 +40,14 @@ def _checked_shape(values: list[int], width: int) -> Triple:
             f"the shape {_written(shape)} has {prod(shape)} values but a row has {width}; make them equal"
         )
     return shape
+
+
+def window_columns(windows: Windows) -> NDArray[np.int64]:
+    """A row for each window, with the input columns that it reads; -1 for padding."""
+    image = np.arange(prod(windows.shape)).reshape(windows.shape)
+    image = np.pad(image, [(each, each) for each in windows.padding], constant_values=-1)
+    taken = sliding_window_view(image, windows.size)[tuple(slice(None, None, each) for each in windows.step)]
+    return taken.reshape(-1, prod(windows.size))
 
 
 @component("reshape")
@@ -162,6 +171,8 @@ class Conv(Windowed, Affine):
 @options
 class Pool(Windowed):
     average: ClassVar[bool]
+    #: Kaldi's nnet1 divides an input's derivative by the number of windows that cover it.
+    divides_overlaps = False
 
     def build(self, input_width: int) -> int:
         size, step = _triple(self.size, (1, 1, 1)), self.step or self.size
@@ -175,6 +186,9 @@ class Pool(Windowed):
 
     def backward(self, step: Step, x: Array, y: Array, dy: Array, dx: Array) -> None:
         step.ops.pool_gradient(x, y, dy, self.pooling, None, dx)
+        if self.divides_overlaps:
+            covers = np.bincount(window_columns(self.pooling.windows).ravel(), minlength=self.input_width)
+            step.ops.shift_scale(dx, None, step.ops.constant(1 / covers.clip(1).astype(np.float32)), dx)
 
 
 @component("max_pool")

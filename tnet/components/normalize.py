@@ -18,6 +18,15 @@ class ShiftScale(Component):
             self.add_constant(part, (input_width,)).value[:] = part == "scale"
         return input_width
 
+    @property
+    def rate_factor(self) -> float:
+        """Only Kaldi's programs make a shift or a scale learn, and never the two in one layer."""
+        return float(any(each.learns for each in self.parameters.values()))
+
+    def gradients(self, step: Step, x: Array, dy: Array) -> None:
+        (part,) = self.parts
+        step.ops.column_sums(dy, step[self.parameters[part]].gradient, times=x if part == "scale" else None)
+
     def vectors(self, step: Step) -> tuple[Array | None, Array | None]:
         shift, scale = (self.parameters.get(part) for part in ("shift", "scale"))
         return shift and step[shift].value, scale and step[scale].value

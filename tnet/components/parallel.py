@@ -10,7 +10,17 @@ import numpy as np
 from pydantic import BeforeValidator, Field
 
 from tnet.backends.arguments import Array, Rows
-from tnet.components.base import Component, Memory, Parameter, Step, Trainable, component, create, total_reach
+from tnet.components.base import (
+    Component,
+    Memory,
+    Parameter,
+    Step,
+    Trainable,
+    component,
+    create,
+    total_reach,
+    walk,
+)
 from tnet.errors import TnetError, located
 from tnet.options import Width, as_plain
 
@@ -45,6 +55,10 @@ class Parallel(Trainable):
             vars(own).update(
                 value=other.value, step_factor=other.step_factor, decay_factor=other.decay_factor
             )
+        for made, model in zip(
+            walk(layer.inner()), walk(each for chain in chains for each in chain), strict=True
+        ):
+            made.origin = model.origin
         return layer
 
     def build(self, input_width: int) -> int:

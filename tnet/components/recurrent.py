@@ -18,6 +18,9 @@ class Recurrent(Trainable):
     function: Annotated[Literal["sigmoid", "tanh"], AnyCase] = "sigmoid"
     init: Init = field(default_factory=Initial)
 
+    #: Kaldi's programs clip the derivative at all steps but the last, and start every chunk from zero.
+    diff_clip, resumes = 0.0, True
+
     def build(self, input_width: int) -> int:
         self.input_weights = self.add_parameter("input_weights", (self.units, input_width))
         self.recurrent_weights = self.add_parameter("recurrent_weights", (self.units, self.units))
@@ -38,7 +41,8 @@ class Recurrent(Trainable):
         inputs, previous, sums = ops.zeros(x.shape), ops.zeros(y.shape), ops.zeros(y.shape, np.float32)
         outputs, before = steps.state(self.units)
         steps.reorder(x, inputs, to_time=True)
-        steps.resume("outputs", before)
+        if self.resumes:
+            steps.resume("outputs", before)
         ops.matmul(inputs, step[self.input_weights].operand.mT, sums)
         for time in steps.times:
             ops.forget(steps.at(time, before), steps.rows_at(time), steps.at(time, previous))
@@ -49,7 +53,8 @@ class Recurrent(Trainable):
                 keep=1,
             )
             ops.activate(self.function, steps.at(time, sums), step[self.bias].value, steps.at(time, outputs))
-        steps.carry("outputs", outputs)
+        if self.resumes:
+            steps.carry("outputs", outputs)
         steps.reorder(outputs, y, to_time=False)
         step.saved.update(inputs=inputs, previous=previous, outputs=outputs)
 
@@ -62,6 +67,8 @@ class Recurrent(Trainable):
             steps.reorder(dy, errors, to_time=True)
             for time in reversed(steps.times):
                 error = steps.at(time, errors)
+                if self.diff_clip and time != steps.times[-1]:
+                    ops.clamp(error, -self.diff_clip, self.diff_clip, error)
                 ops.activation_gradient(self.function, steps.at(time, step.saved["outputs"]), error, error)
                 if time:
                     ops.forget(error, steps.rows_at(time), passed)

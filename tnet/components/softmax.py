@@ -46,12 +46,28 @@ class BlockSoftmax(Softmax):
         return self.sizes
 
 
+@component("log_softmax")
+class LogProbabilities(Softmax):
+    """The last layer of nnet3's networks. It trains and is scored as a softmax, but gives the logarithms."""
+
+    def forward(self, step: Step, x: Array, y: Array) -> None:
+        step.ops.softmax(x, self.blocks, y, log=True)
+
+    def backward(self, step: Step, x: Array, y: Array, dy: Array, dx: Array) -> None:
+        ops, sums = step.ops, step.ops.zeros(dy.shape[:1], step.ops.master_dtype)
+        ops.row_sums(dy, sums, scale=-1)
+        ops.softmax(x, self.blocks, dx)
+        ops.scale_rows(dx, sums, dx)
+        ops.add_scaled(dy, 1, dx)
+
+
 class LogSoftmax(Component):
     """For output only: taken from the logits, it stays exact where the softmax underflows."""
 
     kind = "log_softmax"
 
     def __init__(self, softmax: Softmax) -> None:
+        super().__init__()
         self.blocks = softmax.blocks
         self.connect(softmax.input_width)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import takewhile
 from typing import TypeGuard
 
 from tnet.backends.arguments import Array
@@ -26,7 +27,7 @@ class FrontEnd:
 
 def split_front_end(layers: Sequence[Component]) -> FrontEnd:
     # Shifting and scaling columns commutes with splicing, so either order will do.
-    match layers:
+    match list(takewhile(lambda layer: not layer.rate_factor, layers)):
         case [Splice() as splice, ShiftScale() as affine, *_] | [
             ShiftScale() as affine,
             Splice() as splice,
@@ -108,9 +109,9 @@ def fuse(layers: Sequence[Component], feeds_cross_entropy: bool) -> list[Stage]:
     stages: list[Stage] = []
     while layers:
         match layers:
-            case [Biased() as biased, Relu(), MaxPool(), *_]:
+            case [Biased() as biased, Relu(), MaxPool(divides_overlaps=False), *_]:
                 stages.append(BareProduct(biased))
-            case [Relu() as relu, MaxPool() as pool, *_]:
+            case [Relu() as relu, MaxPool(divides_overlaps=False) as pool, *_]:
                 below = stages[-1] if stages else None
                 stages.append(RectifiedPool(relu, pool, below if leaves_bias(below) else None))
             case [Biased() as biased, Activation() as activation, *_]:

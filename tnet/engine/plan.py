@@ -181,7 +181,7 @@ class Plan:
         if sgd and self._sampled:
             layer = network.layers[-2]
             assert isinstance(layer, Linear) and network.priors is not None
-            self._backward(
+            self.backward(
                 learn_from_samples(layer, network.priors, step, self.output, targets, totals, sgd), sgd
             )
             return
@@ -193,9 +193,10 @@ class Plan:
         else:
             self.ops.squared_error(self.output, step.rows, targets, totals, dy)
         if sgd:
-            self._backward(dy, sgd)
+            self.backward(dy, sgd)
 
-    def _backward(self, dy: Array, sgd: Sgd) -> None:
+    def backward(self, dy: Array, sgd: Sgd) -> None:
+        """Learn from `dy`, the derivative at `output`."""
         learning = [index for index, stage in enumerate(self.stages) if stage.layer.rate_factor]
         lowest = min(learning, default=len(self.stages))
         for index in reversed(range(lowest, len(self.stages))):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tnet.backends.arguments import Array, Update
+from tnet.backends.arguments import Array, Penalty, Update
 from tnet.components.base import Component, Parameter
 from tnet.engine.weights import Weights
 from tnet.network import Network
@@ -21,13 +21,15 @@ class Rule:
     weight_decay: float = 0.0
     clip_norm: float | None = None  # on G / frames, over all parameters together
     samples: int = 0  # if above 0, cross-entropy is estimated from this many classes
-    l1: float = 0.0  # on the weights of sparse layers
+    l1: float = 0.0  # on the weights of sparse layers, and on those that decay for each row
 
 
 class Sgd:
     def __init__(self, network: Network, weights: Weights, rule: Rule) -> None:
         self._ops, self._buffers, self.rule = weights.ops, weights.buffers, rule
         self._factors = {key: factor for layer in network.layers for key, factor in layer.learning().items()}
+        #: The rows of the current step, which the caller sets if some parameter decays for each row.
+        self.rows = self._ops.zeros((1,), self._ops.master_dtype)
         if rule.samples:
             for parameter in network.layers[-2].parameters.values():
                 parameter.by_rows = True
@@ -84,6 +86,11 @@ class Sgd:
         if decay and parameter.decays == "in the gradient":
             ops.add_scaled(buffers.value, decay / step, buffers.gradient)
             decay = 0
+        if parameter.decays == "for each row" and (decay or penalty * rule.l1):
+            ops.penalize(
+                buffers.value, velocity, rate, self.rows, Penalty(penalty, rule.weight_decay, rule.l1)
+            )
+            decay = 0
         update = Update(
             rate,
             step,
@@ -111,3 +118,11 @@ class Sgd:
             )
         if parameter.accumulator:
             ops.add_scaled(velocity, 1, self._buffers[parameter.accumulator].value)
+        if parameter.max_norm > 0:
+            factors = ops.zeros(buffers.value.shape[:1], ops.master_dtype)
+            ops.row_sums(buffers.value, factors, times=buffers.value, scale=parameter.max_norm**-2)
+            ops.clamp(factors, 1, np.inf, factors)
+            ops.inverse_root(factors, factors)
+            ops.scale_rows(buffers.value, factors, buffers.value)
+            if buffers.operand is not buffers.value:
+                ops.copy(buffers.value, buffers.operand)

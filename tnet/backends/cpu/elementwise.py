@@ -116,3 +116,11 @@ def take_columns(x: Matrix, columns: NDArray[np.int64], out: Matrix) -> None:
         taken = source.take(columns, axis=1)
         taken[:, columns < 0] = 0
         taken.sum(axis=1, out=y)
+
+
+def clamp(x: Matrix, low: float, high: float, out: Matrix) -> None:
+    np.clip(x, low, high, out=out)
+
+
+def inverse_root(x: Matrix, out: Matrix) -> None:
+    out[...] = np.where(x <= 0, 0, x**-0.5)

@@ -74,3 +74,11 @@ def splice_gradient(dy: Matrix, rows: Rows, offsets: Sequence[int], out: Matrix)
 def mask(x: Matrix, rows: Rows, out: Matrix, fill: float = 0.0) -> None:
     out[...] = x
     out[rows.frames.ravel() < 0] = fill
+
+
+def chunk_sums(x: Matrix, rows: Rows, shrinkage: float | None, out: Matrix) -> None:
+    inside, shape = rows.frames[..., None] >= 0, (*rows.frames.shape, -1)
+    sums = x.reshape(shape).sum(axis=1, where=inside, keepdims=True, dtype=np.float64)
+    if shrinkage is not None:
+        sums /= inside.sum(axis=1, keepdims=True) + shrinkage
+    out.reshape(shape)[...] = np.where(inside, sums, 0)

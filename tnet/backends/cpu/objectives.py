@@ -109,7 +109,8 @@ def squared_error(
 ) -> None:
     weights = _spell_out(rows, targets, dense)
     correct = y.argmax(axis=1) == dense.argmax(axis=1)
+    loss = -np.einsum("ij,ij->i", dense, np.log(y + 1e-20)) if targets.log_loss else None
     error = np.subtract(y, dense, out=dense)
-    add_totals(totals, weights, np.einsum("ij,ij->i", error, error), correct, 1)
+    add_totals(totals, weights, np.einsum("ij,ij->i", error, error) if loss is None else loss, correct, 1)
     if gradient is not None:
         np.multiply(error, weights[:, None], out=gradient)

@@ -97,6 +97,10 @@ class CpuOps(Ops):
     forget = _recorded(lstm.forget)
     draw_noise = _recorded(noise.draw_noise)
     sparsify = _recorded(update.sparsify)
+    clamp = _recorded(elementwise.clamp)
+    inverse_root = _recorded(elementwise.inverse_root)
+    chunk_sums = _recorded(frames.chunk_sums)
+    penalize = _recorded(update.penalize)
     clip_factor = _recorded(update.clip_factor)
     update = _recorded(update.update)
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tnet.backends.arguments import Update
+from tnet.backends.arguments import Penalty, Update
 from tnet.backends.cpu.elementwise import Matrix, clip, slices
 
 
@@ -43,3 +43,14 @@ def sparsify(value: Matrix, operand: Matrix, mask: Matrix, rate: Matrix, l1: flo
         w *= kept != 0
         w -= np.clip(w, -rate[0] * l1, rate[0] * l1)
         w -= w * (rate[0] * decay)
+
+
+def penalize(value: Matrix, velocity: Matrix, rate: Matrix, rows: Matrix, penalty: Penalty) -> None:
+    step = float(rate[0]) * penalty.factor
+    for w, v in slices(value, velocity):
+        w -= w * (step * penalty.l2 * rows[0])
+        if penalty.l1:
+            pull = np.sign(w) * (step * penalty.l1 * rows[0])
+            crosses = (w != 0) & ((w - step * v - pull > 0) != (w > 0))
+            w -= pull
+            w[crosses] = v[crosses] = 0

@@ -1,13 +1,24 @@
 """`Ops` on a card. Ops that are one plain launch are here; the other families are mixed in."""
 
 from collections.abc import Sequence
+from dataclasses import astuple
 from itertools import accumulate
 from typing import get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tnet.backends.arguments import Cell, CellErrors, Cursor, Function, Rows, Targets, Update, context_of
+from tnet.backends.arguments import (
+    Cell,
+    CellErrors,
+    Cursor,
+    Function,
+    Penalty,
+    Rows,
+    Targets,
+    Update,
+    context_of,
+)
 from tnet.backends.cuda.array import DeviceArray
 from tnet.backends.cuda.images import Images
 from tnet.backends.cuda.kernel import ONE_THREAD, Argument, Launch, over_elements, over_rows
@@ -113,7 +124,7 @@ class CudaOps(Products, Sums, Images, Tables):
     def squared_error(
         self, y: DeviceArray, rows: Rows, targets: Targets, totals: DeviceArray, gradient: DeviceArray | None
     ) -> None:
-        self._objective("objectives.squared_error", y, gradient, rows, targets, totals)
+        self._objective("objectives.squared_error", y, gradient, rows, targets, totals, targets.log_loss)
 
     def mask(self, x: DeviceArray, rows: Rows, out: DeviceArray, fill: float = 0.0) -> None:
         self._each("frames.mask", x, out, rows.frames, float(fill))
@@ -156,6 +167,27 @@ class CudaOps(Products, Sums, Images, Tables):
 
     def scale_rows(self, x: DeviceArray, factors: DeviceArray, out: DeviceArray) -> None:
         self._each("elementwise.scale_rows", x, out, factors)
+
+    def clamp(self, x: DeviceArray, low: float, high: float, out: DeviceArray) -> None:
+        self._each("elementwise.clamp", x, out, float(low), float(high))
+
+    def inverse_root(self, x: DeviceArray, out: DeviceArray) -> None:
+        self._each("elementwise.inverse_root", x, out)
+
+    def chunk_sums(self, x: DeviceArray, rows: Rows, shrinkage: float | None, out: DeviceArray) -> None:
+        geometry = over_elements((rows.frames.shape[0], out.shape[1]))
+        divisor = (shrinkage is not None, float(shrinkage or 0))
+        self._add(Launch("frames.chunk_sums", (x, out), geometry, x, out, rows.frames, *divisor))
+
+    def penalize(
+        self,
+        value: DeviceArray,
+        velocity: DeviceArray,
+        rate: DeviceArray,
+        rows: DeviceArray,
+        penalty: Penalty,
+    ) -> None:
+        self._each("update.penalize", value, velocity, rate, rows, *map(float, astuple(penalty)))
 
     def lstm_cell(
         self, cell: Cell, recurrent: DeviceArray, bias: DeviceArray, cell_clip: float, out: DeviceArray

@@ -72,3 +72,18 @@ extern "C" __global__ void draw_noise(Matrix<B> out, Matrix<const Index> key, Ma
     out(row, column) = gaussian ? sqrtf(-2.f * logf(uniform(first))) * cosf(6.2831853f * uniform(second)) : uniform(first);
   });
 }
+
+extern "C" __global__ void clamp(Matrix<const A> x, Matrix<B> out, double low, double high) {
+  const float least = low, most = high;
+  for_each(out.rows, out.columns, [&](Index row, Index column) {
+    const float value = x(row, column);
+    out(row, column) = value < least ? least : value > most ? most : value;
+  });
+}
+
+extern "C" __global__ void inverse_root(Matrix<const A> x, Matrix<B> out) {
+  for_each(out.rows, out.columns, [&](Index row, Index column) {
+    const float value = x(row, column);
+    out(row, column) = value <= 0.f ? 0.f : 1.f / sqrtf(value);
+  });
+}

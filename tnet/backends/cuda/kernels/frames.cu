@@ -60,3 +60,17 @@ extern "C" __global__ void mask(Matrix<const A> x, Matrix<B> out, Matrix<const I
     out(row, column) = frame_of(frames, row) < 0 ? float(fill) : float(x(row, column));
   });
 }
+
+// A thread for each column of each chunk.
+extern "C" __global__ void chunk_sums(Matrix<const A> x, Matrix<B> out, Matrix<const Index> frames, Index divides,
+                                      double shrinkage) {
+  for_each(frames.rows, out.columns, [&](Index chunk, Index column) {
+    const Index first = chunk * frames.columns;
+    double sum = 0, count = shrinkage;
+    for (Index time = 0; time < frames.columns; ++time)
+      if (frames(chunk, time) >= 0) sum += float(x(first + time, column)), ++count;
+    const float result = divides ? sum / count : sum;
+    for (Index time = 0; time < frames.columns; ++time)
+      out(first + time, column) = frames(chunk, time) >= 0 ? result : 0.f;
+  });
+}

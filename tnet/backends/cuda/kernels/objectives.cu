@@ -91,13 +91,14 @@ extern "C" __global__ void cross_entropy(Matrix<const A> logits, Matrix<B> gradi
 
 extern "C" __global__ void squared_error(Matrix<const A> y, Matrix<B> gradient, Matrix<const Index> frames,
                                          Matrix<const int> ids, Matrix<const float> values,
-                                         Matrix<const float> weights, Matrix<double> totals) {
+                                         Matrix<const float> weights, Matrix<double> totals, Index log_loss) {
   const Index row = blockIdx.x;
   const RowTargets targets(frames, ids, values, weights);
   Survey survey = empty_survey();
   for (int column = threadIdx.x; column < y.columns; column += blockDim.x) {
     const float output = y(row, column), target = targets[column], error = output - target;
-    survey = merge(survey, {{output, column}, {target, column}, error * error});
+    const float loss = log_loss ? -target * logf(output + 1e-20f) : error * error;
+    survey = merge(survey, {{output, column}, {target, column}, loss});
     if (gradient) gradient(row, column) = targets.weight * error;
   }
   survey = block_reduce(survey, [](Survey a, Survey b) { return merge(a, b); });

@@ -59,3 +59,16 @@ extern "C" __global__ void sparsify(Matrix<float> value, Matrix<B> operand, Matr
     stride.take(weight, operand(row, column), 0.f);
   });
 }
+
+extern "C" __global__ void penalize(Matrix<float> value, Matrix<float> velocity, Matrix<const float> rate,
+                                    Matrix<const float> rows, double factor, double l2, double l1) {
+  const float step = rate[0] * factor, shrink = step * l2 * rows[0], pull = step * l1 * rows[0];
+  for_each(value.rows, value.columns, [&](Index row, Index column) {
+    float& weight = value(row, column);
+    weight -= shrink * weight;
+    if (l1 == 0 || weight == 0.f) return;
+    const float pulled = weight - copysignf(pull, weight);
+    if ((pulled - step * velocity(row, column) > 0.f) != (weight > 0.f)) weight = velocity(row, column) = 0.f;
+    else weight = pulled;
+  });
+}

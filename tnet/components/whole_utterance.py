@@ -1,0 +1,77 @@
+"""Layers that look at sums over a whole utterance, for which each chunk is one utterance."""
+
+import numpy as np
+
+from tnet.backends.arguments import Array
+from tnet.components.base import Component, Memory, Step, component
+from tnet.errors import TnetError
+from tnet.options import NonNegative, Width
+
+#: A basis whose weights add up to no more than this over the utterance is left out.
+LEAST_SHARE = 0.1
+
+
+class WholeUtterance(Component):
+    @property
+    def memory(self) -> Memory:
+        return Memory.WHOLE
+
+
+@component("utterance_mean")
+class UtteranceMean(WholeUtterance):
+    """Every row becomes the sum of the rows, by default divided by their number plus `shrinkage`."""
+
+    shrinkage: NonNegative = 0.0
+    divide: bool = True
+
+    keeps_shape = True
+    #: Kaldi's programs multiply the derivative by this.
+    boost = 1.0
+
+    def forward(self, step: Step, x: Array, y: Array) -> None:
+        step.ops.chunk_sums(x, step.rows, self.shrinkage if self.divide else None, y)
+
+    def backward(self, step: Step, x: Array, y: Array, dy: Array, dx: Array) -> None:
+        self.forward(step, dy, dx)
+        if self.boost != 1:
+            step.ops.add_scaled(dx, self.boost - 1, dx)
+
+
+@component("mixture")
+class Mixture(WholeUtterance):
+    """A row is `bases` equal blocks and then a weight for each. The output is their weighted sum."""
+
+    bases: Width
+
+    def build(self, input_width: int) -> int:
+        if input_width % self.bases or input_width == self.bases:
+            raise TnetError(
+                f"{input_width} values are not {self.bases} blocks and their weights; correct 'bases'"
+            )
+        return input_width // self.bases - 1
+
+    def _basis(self, x: Array, index: int) -> Array:
+        return x[:, index * self.output_width : (index + 1) * self.output_width]
+
+    def _weight(self, x: Array, index: int) -> Array:
+        return x[:, x.shape[1] - self.bases + index :][:, :1]
+
+    def forward(self, step: Step, x: Array, y: Array) -> None:
+        ops, rows = step.ops, x.shape[0]
+        used, term = ops.zeros((rows, self.bases)), ops.zeros(y.shape)
+        ops.chunk_sums(x[:, -self.bases :], step.rows, None, used)
+        ops.exceeds(used, ops.constant(np.full(used.shape, LEAST_SHARE, np.float32)), used)
+        factors = [ops.zeros((rows,), ops.master_dtype) for _ in range(self.bases)]
+        for index, factor in enumerate(factors):
+            ops.row_sums(self._weight(x, index), factor, times=self._weight(used, index))
+            ops.scale_rows(self._basis(x, index), factor, term if index else y)
+            if index:
+                ops.add_scaled(term, 1, y)
+        step.saved.update(used=used, factors=factors)
+
+    def backward(self, step: Step, x: Array, y: Array, dy: Array, dx: Array) -> None:
+        ops, along = step.ops, step.ops.zeros(x.shape[:1], step.ops.master_dtype)
+        for index, factor in enumerate(step.saved["factors"]):
+            ops.scale_rows(dy, factor, self._basis(dx, index))
+            ops.row_sums(dy, along, times=self._basis(x, index))
+            ops.scale_rows(self._weight(step.saved["used"], index), along, self._weight(dx, index))
