@@ -20,6 +20,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument("source", metavar="SOURCE", type=Path, help="its format is known from its content")
     parser.add_argument("target", metavar="TARGET", type=Path)
     parser.add_argument(
-        "--to", type=str.lower, choices=FORMATS, help="default: by TARGET's suffix, .nnet, .h5 or .onnx"
+        "--to",
+        type=str.lower,
+        choices=FORMATS,
+        help="default: by TARGET's suffix, .nnet, .h5, .onnx or .kaldi",
     )
     return execute(parser, argv, run)

@@ -7,7 +7,7 @@ from typing import Any
 import h5py
 import numpy as np
 
-from tnet.components.base import Component, create
+from tnet.components.base import Component, create, walk
 from tnet.errors import TnetError, located
 from tnet.formats import hdf5
 from tnet.network import Network
@@ -42,6 +42,8 @@ def write(network: Network, path: Path) -> None:
                 options=np.bytes_(json.dumps(stored)),
                 input_width=layer.input_width,
             )
+            if any(origins := [each.origin for each in walk([layer])]):
+                group.create_dataset("origins", data=[np.bytes_(json.dumps(origins))], fletcher32=True)
             for name, parameter in layer.parameters.items():
                 group.create_dataset(name, data=parameter.value, fletcher32=True)
         if network.classes is not None:
@@ -89,4 +91,7 @@ def _read_layer(group: h5py.Group, below: list[Component]) -> Component:
         if dataset is None or dataset.shape != parameter.value.shape:
             raise TnetError(f"'{name}' should have the shape {parameter.value.shape}; use an intact copy")
         dataset.read_direct(parameter.value)
+    if (origins := hdf5.member(group, "origins")) is not None:
+        for each, origin in zip(walk([layer]), json.loads(origins[0]), strict=False):
+            each.origin = origin
     return layer

@@ -3,17 +3,18 @@
 import codecs
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from tnet.errors import TnetError, located, suggest
-from tnet.formats import hdf5, hdf5_network, kaldi_cmvn, onnx_export, tnet_text
+from tnet.formats import hdf5, hdf5_network, kaldi_cmvn, kaldi_network, onnx_export, tnet_text
 from tnet.formats.files import head
 from tnet.network import Network
 
 
 @dataclass(frozen=True)
 class Format:
-    suffix: str
+    suffix: str  # or nothing, for a format that must be asked for by name
     write: Callable[[Network, Path], None]
     check_writable: Callable[[Network], None] = lambda network: None
 
@@ -22,6 +23,8 @@ FORMATS = {
     "tnet": Format(".nnet", tnet_text.write, tnet_text.check_writable),
     "hdf5": Format(".h5", hdf5_network.write),
     "onnx": Format(".onnx", onnx_export.write, onnx_export.check_writable),
+    "kaldi": Format(".kaldi", partial(kaldi_network.write, binary=True), kaldi_network.check_writable),
+    "kaldi-text": Format("", partial(kaldi_network.write, binary=False), kaldi_network.check_writable),
 }
 
 
@@ -36,9 +39,13 @@ def read_network(path: Path) -> Network:
         )
     if kaldi_cmvn.is_matrix(start):
         return kaldi_cmvn.read(path)
+    if start.startswith(b"version https://git-lfs"):
+        raise TnetError(f"{path}: this is a Git LFS pointer, not the network itself; run 'git lfs pull'")
+    if kaldi_network.is_kaldi(start):
+        return kaldi_network.read(path)
     if start and not start.startswith(b"<"):
         raise TnetError(
-            f"{path}: this is not a network; give an HDF5 network, or TNet text in ASCII or UTF-8"
+            f"{path}: this is not a network; give an HDF5 or Kaldi network, or TNet text in ASCII or UTF-8"
         )
     return tnet_text.read(path)
 
@@ -46,9 +53,9 @@ def read_network(path: Path) -> Network:
 def choose_format(path: Path, name: str | None) -> Format:
     if name is None:
         for each in FORMATS.values():
-            if path.suffix.lower() == each.suffix:
+            if each.suffix and path.suffix.lower() == each.suffix:
                 return each
-        suffixes = " or ".join(each.suffix for each in FORMATS.values())
+        suffixes = " or ".join(each.suffix for each in FORMATS.values() if each.suffix)
         raise TnetError(f"{path}: the name does not tell the format; end it in {suffixes}, or use --to")
     if name not in FORMATS:
         raise TnetError(f"unknown network format '{name}'; {suggest(name, FORMATS)}")

@@ -95,7 +95,7 @@ class Settings:
     sgd: Annotated[SgdOptions, BeforeValidator(_section)] = field(default_factory=SgdOptions)
     schedule: Annotated[ScheduleOptions, BeforeValidator(_section)] = field(default_factory=ScheduleOptions)
     seed: Annotated[int, Field(ge=0)] = 1
-    export: Annotated[list[Annotated[Literal["tnet"], AnyCase]], BeforeValidator(_listed)] = field(
+    export: Annotated[list[Annotated[Literal["tnet", "kaldi"], AnyCase]], BeforeValidator(_listed)] = field(
         default_factory=lambda: ["tnet"]
     )
 
