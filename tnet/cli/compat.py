@@ -1,4 +1,4 @@
-"""Run one of TNet's programs, with its own options and log lines."""
+"""Run one of TNet's or Kaldi nnet1's programs, with its own options and log lines."""
 
 import argparse
 import sys
@@ -20,7 +20,8 @@ def run(arguments: argparse.Namespace) -> None:
             raise TnetError(f"the program '{name}' is not supported; {suggest(name, PROGRAMS)}")
         PROGRAMS[name](words, arguments.device, arguments.precision)
     except TnetError:
-        print("Exception thrown", file=sys.stderr)  # what scripts look for in a log
+        # What scripts look for in a log.
+        print(f"ERROR ({name})" if name.startswith("nnet") else "Exception thrown", file=sys.stderr)
         raise
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from tnet.compat import tnet2snet
 from tnet.compat.command_line import run_program
 from tnet.compat.feacat import TFeaCat, TFeaCatCu
+from tnet.compat.kaldi.programs import PROGRAMS as KALDI_PROGRAMS
 from tnet.compat.norm import TNorm, TNormCu
 from tnet.compat.rbm import TRbmCu
 from tnet.compat.recurrent import TRecurrentCu
@@ -18,10 +19,14 @@ from tnet.errors import TnetError
 from tnet.formats.files import head, replacing
 
 #: Each is called with its arguments, the device and the precision.
-PROGRAMS: dict[str, Callable[[Sequence[str], str, str], None]] = {
-    program.__name__: partial(run_program, program.__name__, program)
-    for program in (TNet, TNetCu, TFeaCat, TFeaCatCu, TNorm, TNormCu, TRbmCu, TRecurrentCu)
-} | {"tnet2snet": tnet2snet.run, "tnet2snet.py": tnet2snet.run}
+PROGRAMS: dict[str, Callable[[Sequence[str], str, str], None]] = (
+    {
+        program.__name__: partial(run_program, program.__name__, program)
+        for program in (TNet, TNetCu, TFeaCat, TFeaCatCu, TNorm, TNormCu, TRbmCu, TRecurrentCu)
+    }
+    | {"tnet2snet": tnet2snet.run, "tnet2snet.py": tnet2snet.run}
+    | KALDI_PROGRAMS
+)
 _PREAMBLE = b"#!/bin/sh\n# Made by tnet-compat --link.\n"
 
 

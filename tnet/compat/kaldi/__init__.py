@@ -1,0 +1,1 @@
+"""The programs of Kaldi's nnet1, with their flags and log lines."""

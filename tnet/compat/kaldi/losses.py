@@ -1,0 +1,109 @@
+"""nnet1's objectives: their weighting of frames, and the figures that they report."""
+
+import re
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tnet.backends.arguments import Targets, Total
+from tnet.errors import TnetError
+from tnet.formats.utterances import Utterances
+
+Steps = list[NDArray[np.int64]]  # the frame in each row of each step; -1 for padding
+_TASK = r",(xent|mse),([1-9][0-9]{0,8}),([0-9]+\.?[0-9]*(?:e-?[0-9])?|\.[0-9]+)"
+
+
+@dataclass(frozen=True)
+class Task:
+    kind: str
+    columns: slice
+    weight: float = 1.0
+
+
+def tasks_of(objective: str, outputs: int) -> list[Task]:
+    if objective in ("xent", "mse"):
+        return [Task(objective, slice(0, outputs))]
+    if not re.fullmatch(f"multitask({_TASK})+", spelt := objective.replace(":", ",")):
+        raise TnetError(
+            f"--objective-function={objective} is unknown; use xent, mse, or multitask,xent,WIDTH,WEIGHT,..."
+        )
+    kinds, widths, weights = zip(*re.findall(_TASK, spelt), strict=True)
+    bounds = list(accumulate(map(int, widths), initial=0))
+    if bounds[-1] != outputs:
+        raise TnetError(
+            f"--objective-function covers {bounds[-1]} outputs but the network has {outputs}; make them equal"
+        )
+    return [
+        Task(kind, slice(*span), float(weight))
+        for kind, span, weight in zip(kinds, pairwise(bounds), weights, strict=True)
+    ]
+
+
+def _within(data: Utterances, columns: slice) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
+    ids = data.columns["target_ids"]
+    inside = (ids >= columns.start) & (ids < columns.stop)
+    return np.where(inside, ids - columns.start, -1), data.columns["target_weights"] * inside
+
+
+class Loss:
+    """One task over a corpus. `scored` gives its totals, and `learnt` the derivative of some columns each."""
+
+    def __init__(self, task: Task, data: Utterances, alone: bool, blocks: list[int]) -> None:
+        self.task, (ids, values), weights = task, _within(data, task.columns), data.columns["weights"]
+        if task.kind == "xent":
+            weights = weights * values.sum(axis=1)
+        elif alone:
+            ids[:, 0] = ids[:, 0].clip(0)  # a frame without targets is to give zeros
+        self._weights = weights = weights * (ids >= 0).any(axis=1)
+        self._values = values
+        self.scored = Targets(
+            ids, values, weights if task.kind == "xent" else weights**3, log_loss=task.kind == "xent"
+        )
+        if task.kind == "xent" and alone and len(blocks) > 1:
+            # A softmax block without a target learns nothing.
+            spans = (slice(*span) for span in pairwise(accumulate(blocks, initial=0)))
+            self.learnt = [(span, Targets(*_within(data, span), weights)) for span in spans]
+        elif (task.kind, task.weight) == ("xent", 1):
+            self.learnt = [(task.columns, self.scored)]
+        else:
+            self.learnt = [(task.columns, Targets(ids, values, weights * task.weight))]
+
+    def report(self, totals: NDArray[Any], steps: Steps) -> tuple[float, str]:
+        used = [frames[frames >= 0] for frames in steps]
+        if self.task.kind == "mse":
+            count = sum(int(self._weights[frames].sum()) for frames in used)
+            loss, width = (
+                totals[Total.LOSS] / 2 / (count or 1),
+                self.task.columns.stop - self.task.columns.start,
+            )
+            return (
+                loss,
+                f"AvgLoss: {loss:g} (Mse), [RMS {(loss / width) ** 0.5:g}, frames {count}]\nprogress: []\n",
+            )
+        frames = np.concatenate(used)
+        weights, values = self._weights[frames].astype(np.float64), self._values[frames]
+        mass = weights @ values.sum(axis=1) or 1
+        xent, entropy = (
+            totals[Total.LOSS] / mass,
+            0 - weights @ (values * np.log(values + 1e-20)).sum(axis=1) / mass,
+        )
+        return xent - entropy, (
+            f"AvgLoss: {xent - entropy:g} (Xent), [AvgXent: {xent:g}, AvgTargetEnt: {entropy:g}]\n"
+            f"progress: []\nFRAME_ACCURACY >> {100 * totals[Total.CORRECT] / mass:g}% <<\n"
+        )
+
+
+def multitask_report(tasks: list[Task], reports: list[tuple[float, str]]) -> str:
+    overall = sum(task.weight * loss for task, (loss, _) in zip(tasks, reports, strict=True))
+    return "\n".join(
+        [
+            f"MultiTaskLoss, with {len(tasks)} parallel loss functions.",
+            *(f"Loss {number}, {text}" for number, (_, text) in enumerate(reports, 1)),
+            f"Loss (OVERALL), AvgLoss: {overall:g} (MultiTaskLoss), "
+            f"weights {' '.join(f'{task.weight:g}' for task in tasks)} , "
+            f"values {' '.join(f'{loss:g}' for loss, _ in reports)} \n",
+        ]
+    )

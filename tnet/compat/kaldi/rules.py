@@ -1,0 +1,75 @@
+"""How nnet1 trains each component, as numbers and flags on tnet's layers."""
+
+from tnet.components.base import Component, Trainable, walk
+from tnet.components.dropout import Dropout
+from tnet.components.images import Pool
+from tnet.components.parallel import Parallel
+from tnet.components.recurrent import Recurrent
+from tnet.components.softmax import Softmax
+from tnet.components.whole_utterance import UtteranceMean
+from tnet.errors import TnetError
+from tnet.formats.kaldi_nnet1 import BIAS_RATE, RATE
+
+_UNTRAINABLE = {
+    "<Rbm>": "turn it into <AffineTransform> and <Sigmoid> (rbm-convert-to-nnet)",
+    "<FramePoolingComponent>": "move it to --feature-transform",
+}
+_COEFFICIENTS = {
+    "bias": BIAS_RATE,
+    "peepholes": BIAS_RATE,
+    "alpha": "<AlphaLearnRateCoef>",
+    "beta": "<BetaLearnRateCoef>",
+}
+
+
+def freeze(layers: list[Component]) -> None:
+    for layer in walk(layers):
+        if isinstance(layer, Trainable):
+            layer.learning_rate_factor = 0
+        if isinstance(layer, Dropout):
+            layer.rate = 0
+
+
+def _set_update(layer: Component, marker: str) -> None:
+    for name, parameter in layer.parameters.items():
+        # The bias that a <LinearTransform> has in tnet finds no coefficient, and stays 0.
+        coefficient = layer.origin.get(_COEFFICIENTS.get(name.removeprefix("reverse_"), RATE), 0.0)
+        parameter.step_factor, parameter.damped, parameter.decays = coefficient, False, "for each row"
+        parameter.has_momentum = layer.kind not in ("conv", "shift", "scale")
+        parameter.learns |= layer.kind in ("shift", "scale") and coefficient != 0
+        parameter.decay_factor = 0
+        if name == "weights":
+            parameter.max_norm = layer.origin.get("<MaxNorm>", 0.0)
+            parameter.decay_factor = {"<AffineTransform>": coefficient, "<LinearTransform>": 1}.get(marker, 0)
+
+
+def _pass_errors_through(last: Component) -> None:
+    """The objective's y - t is already the derivative below an output softmax."""
+    if isinstance(last, Softmax):
+        last.passes_error_through = last.origin["marker"] != "<HiddenSoftmax>"
+    elif isinstance(last, Parallel):
+        for chain in last.chains:
+            _pass_errors_through(chain[-1])
+
+
+def follow_kaldi(layers: list[Component], training: bool) -> None:
+    _pass_errors_through(layers[-1])
+    for layer in walk(layers):
+        marker = layer.origin.get("marker", "")
+        if training and marker in _UNTRAINABLE:
+            raise TnetError(f"nnet1 does not train through {marker}; {_UNTRAINABLE[marker]}")
+        match layer:
+            case Recurrent():
+                layer.diff_clip, layer.resumes = max(0, layer.origin["<DiffClip>"]), False
+            case Pool():
+                layer.divides_overlaps = True
+            case UtteranceMean():
+                layer.boost = layer.origin.get("<GradientBoost>", 1)
+            case Parallel(chains=[[_, Parallel(chains=[*_, selector]), _]]) if (
+                marker == "<MultiBasisComponent>"
+            ):
+                for each in selector:
+                    if isinstance(each, Trainable):
+                        each.learning_rate_factor = layer.origin["<SelectorLearnRateCoef>"]
+        if not isinstance(layer, Parallel):
+            _set_update(layer, marker)

@@ -1,0 +1,126 @@
+"""The four trainers, which differ in how they cut a corpus into steps."""
+
+from itertools import pairwise
+from typing import Annotated
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
+
+from tnet.compat.kaldi.losses import Steps
+from tnet.compat.kaldi.training import Count, Trainer
+from tnet.components.base import Memory
+from tnet.engine.plan import carried_context
+from tnet.errors import TnetError
+from tnet.formats.kaldi_network import SEED
+from tnet.formats.utterances import Utterances
+from tnet.network import Network
+from tnet.options import Positive, options
+
+
+def _utterances(data: Utterances) -> Steps:
+    return [np.arange(*span) for span in pairwise(data.offsets)]
+
+
+def _side_by_side(streams: Steps, length: int) -> NDArray[np.int64]:
+    table = np.full((len(streams), length), -1)
+    for row, frames in zip(table, streams, strict=True):
+        row[: len(frames)] = frames[:length]
+    return table
+
+
+@options
+class FrameShuffling(Trainer):
+    """Trains for one epoch on shuffled frames, or cross-validates."""
+
+    name = "nnet-train-frmshuff"
+
+    max_frames: Count = 360_000
+    minibatch_size: Count = 256
+    randomize: bool = True
+    randomizer_seed: Annotated[int, Field(ge=0)] = SEED
+    randomizer_size: Count = 32_768
+    utt_weights: str = ""
+
+    def longest(self) -> float:
+        return self.max_frames
+
+    def utterance_weights(self) -> str:
+        return self.utt_weights
+
+    def check(self, network: Network) -> None:
+        if network.memory:
+            raise TnetError(
+                "this network looks along its utterance, which shuffled frames are not; "
+                "use nnet-train-perutt or nnet-train-multistream"
+            )
+
+    def steps(self, data: Utterances) -> Steps:
+        random, size, steps = np.random.default_rng(self.randomizer_seed), self.minibatch_size, Steps()
+        kept = np.flatnonzero(data.columns["weights"])
+        ends, done = np.searchsorted(kept, data.offsets[1:]), 0
+        for end in ends:
+            if end - done > self.randomizer_size or end == len(kept):
+                if self.randomize and not self.cross_validate:
+                    random.shuffle(kept[done:end])
+                steps += (kept[None, first : first + size] for first in range(done, end - size + 1, size))
+                done = len(steps) * size
+        return steps
+
+
+@options
+class PerUtterance(Trainer):
+    """Trains for one epoch with an update for each utterance, or cross-validates."""
+
+    name = "nnet-train-perutt"
+
+    max_frames: Count = 6000
+
+    def longest(self) -> float:
+        return self.max_frames
+
+    def steps(self, data: Utterances) -> Steps:
+        return [frames[None] for frames in _utterances(data)]
+
+
+@options
+class Multistream(Trainer):
+    """Trains for one epoch on several utterances at a time, in short chunks, or cross-validates."""
+
+    name = "nnet-train-multistream"
+
+    batch_size: Annotated[int, Field(ge=1, le=100_000)] = 20
+    num_streams: Annotated[int, Field(ge=1, le=100_000)] = 4
+
+    def check(self, network: Network) -> None:
+        if network.memory is Memory.WHOLE and any(carried_context(network)):
+            raise TnetError(
+                "a <Splice> would read across the chunks of this network; use nnet-train-multistream-perutt"
+            )
+
+    def steps(self, data: Utterances) -> Steps:
+        waiting, steps, nothing = iter(_utterances(data)), Steps(), np.arange(0)
+        streams = [nothing] * self.num_streams
+        while all(map(len, streams := [each if len(each) else next(waiting, nothing) for each in streams])):
+            steps.append(_side_by_side(streams, self.batch_size))
+            streams = [each[self.batch_size :] for each in streams]
+        return steps
+
+
+@options
+class MultistreamPerUtterance(Trainer):
+    """Trains for one epoch on groups of whole utterances of like length, or cross-validates."""
+
+    name = "nnet-train-multistream-perutt"
+
+    max_frames: Positive = 8000
+    num_streams: Count = 20
+
+    def steps(self, data: Utterances) -> Steps:
+        groups: list[Steps] = []
+        for frames in sorted(_utterances(data), key=len):
+            if not groups or len(groups[-1]) >= min(self.num_streams, self.max_frames // len(frames)):
+                groups.append([])
+            groups[-1].append(frames)
+        order = np.random.default_rng(SEED).permutation(len(groups))
+        return [_side_by_side(groups[index], len(groups[index][-1])) for index in order]

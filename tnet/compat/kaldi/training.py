@@ -1,0 +1,193 @@
+"""What the four trainers share: pairing features with targets, one epoch, and its report."""
+
+import time
+import zlib
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
+
+from tnet.compat.kaldi.epoch import run_epoch
+from tnet.compat.kaldi.losses import Loss, Steps, multitask_report, tasks_of
+from tnet.compat.kaldi.program import Computing, Writing, files_of, read_model
+from tnet.compat.kaldi.rules import follow_kaldi, freeze
+from tnet.components.base import total_reach
+from tnet.corpus.labelled import check_features, check_targets, join
+from tnet.engine.sgd import Rule
+from tnet.engine.weights import Weights
+from tnet.errors import TnetError, located
+from tnet.formats import kaldi_streams
+from tnet.formats.features import Features
+from tnet.formats.files import Inputs, check_writable
+from tnet.formats.kaldi_export import records_of
+from tnet.formats.kaldi_import import layers_of
+from tnet.formats.kaldi_io import Reader
+from tnet.formats.kaldi_labels import Posterior, read_labels
+from tnet.formats.kaldi_tables import Table
+from tnet.formats.utterances import Item, Utterances, grouped
+from tnet.inference import forward_groups
+from tnet.network import Network
+from tnet.options import NonNegative, options
+
+Count = Annotated[int, Field(ge=1, lt=2**31)]
+
+
+@options
+class Trainer(Computing, Writing):
+    usage, takes = "<feature-rspecifier> <targets-rspecifier> <model-in> [<model-out>]", range(3, 5)
+
+    cross_validate: bool = False
+    frame_weights: str = ""
+    learn_rate: NonNegative = 0.008
+    momentum: Annotated[float, Field(ge=0, lt=1)] = 0.0
+    l1_penalty: NonNegative = 0.0
+    l2_penalty: NonNegative = 0.0
+    length_tolerance: Annotated[int, Field(ge=0)] = 5
+    loss_report_frames: int = 1_800_000
+    objective_function: str = "xent"
+    randomize: bool = False
+
+    def steps(self, data: Utterances) -> Steps:
+        """Each step is a matrix of frames with a row for each stream."""
+        raise NotImplementedError
+
+    def check(self, network: Network) -> None:
+        """Refuse a network that this program's steps do not suit."""
+
+    def longest(self) -> float:
+        """An utterance of more frames is skipped."""
+        return np.inf
+
+    def utterance_weights(self) -> str:
+        return ""
+
+    def _table(self, specifier: str) -> Table:
+        table = Table(specifier, commands=True)
+        self._files += table.files
+        return table
+
+    def _paired(self, features: Features, targets: str) -> Iterator[Item]:
+        labels = read_labels(self._table(targets))
+        by_frame = self._table(self.frame_weights).by_key(Reader.vector) if self.frame_weights else None
+        by_key = self._table(name).by_key(Reader.real) if (name := self.utterance_weights()) else None
+        for key, values in (each for group in features.padded_groups() for each in group.each()):
+            if key not in labels:
+                self._skip(key, "missing targets", "targets")
+            elif any(table is not None and key not in table for table in (by_frame, by_key)):
+                self._skip(key, "missing weights")
+            elif len(values) > self.longest():
+                self._skip(
+                    key, f"too long, skipping (length {len(values)} frames, --max-frames {self.longest()})"
+                )
+            else:
+                own = labels[key]
+                ids, shares = (
+                    (own.ids, own.weights)
+                    if isinstance(own, Posterior)
+                    else (own[:, None], np.ones((len(own), 1), np.float32))
+                )
+                weights: NDArray[Any] = by_frame[key] if by_frame else np.ones(len(values), np.float32)
+                columns = {
+                    "features": values,
+                    "target_ids": ids,
+                    "target_weights": shares,
+                    "weights": weights * (by_key[key] if by_key else 1),
+                }
+                shortest, *_, longest = sorted(map(len, columns.values()))
+                if not shortest or longest - shortest >= max(1, self.length_tolerance):
+                    self._skip(
+                        key,
+                        f"empty, or length mismatch! Targets {len(ids)}, features {len(values)}, weights "
+                        f"{len(weights)}",
+                    )
+                else:
+                    yield key, {name: column[:shortest] for name, column in columns.items()}
+
+    def _skip(self, key: str, reason: str, kind: str = "other") -> None:
+        self.log(f"{key}, {reason}", "WARNING")
+        self._skipped[kind] += 1
+
+    def _corpus(
+        self, source: str, targets: str, network: Network, transform: Network | None
+    ) -> tuple[Utterances, Network]:
+        """The frames, and their network. A usual transform joins that, so that the frames stay unspliced."""
+        features = Features(source, commands=True)
+        self._files += features.files
+        groups = grouped(f"{source} with {targets}", self._paired(features, targets))
+        if transform:
+            freeze(transform.layers)
+            if transform.memory or any(total_reach(transform.layers[transform.layers[0].kind == "splice" :])):
+                groups = forward_groups(self.ops, transform, groups)
+            else:
+                network = network.after(transform)
+        self.check(network)
+        if not (parts := list(groups)):
+            raise TnetError(
+                f"no utterance of {source} has usable targets in {targets}; see the warnings above"
+            )
+        data = join(parts)
+        data.check_finite()
+        check_features(data, network)
+        check_targets(data, [network.output_width], probabilities=False)
+        data.refuse(data.columns["weights"] < 0, "weights", "the weight is {}; make it 0 or more")
+        data.refuse(
+            (data.columns["target_ids"] < 0) & (data.columns["target_weights"] != 0),
+            "target_ids",
+            "the label is {}; count from 0",
+        )
+        return data, network
+
+    def run(self, *arguments: str) -> None:
+        source, targets, model, *target = arguments
+        if bool(target) == self.cross_validate:
+            raise TnetError("give <model-out> for training, and none with --cross-validate=true")
+        self._files, self._skipped = files_of(model, self.feature_transform), Counter[str]()
+        network = read_model(model)
+        with located(model):
+            network = Network(
+                layers_of(records_of(network.layers))
+            )  # what is trained is what will be written
+            follow_kaldi(network.layers, training=bool(target))
+        tasks = tasks_of(self.objective_function, network.output_width)
+        activity, start = "TRAINING" if target else "CROSS-VALIDATION", time.perf_counter()
+        self.log(f"{activity} STARTED")
+        data, whole = self._corpus(source, targets, network, self.read_transform(network))
+        if target and not kaldi_streams.is_stream(target[0]):
+            Inputs(self._files).check_spared(Path(target[0]))
+            check_writable(Path(target[0]))
+        if not (steps := self.steps(data)):
+            raise TnetError(
+                f"{source}: these {len(data.features)} frames do not fill one batch; "
+                "use smaller batches or fewer streams"
+            )
+        alone, blocks = (
+            self.objective_function in ("xent", "mse"),
+            network.softmax.blocks if network.softmax else [],
+        )
+        losses = [Loss(task, data, alone, blocks) for task in tasks]
+        rule = Rule(1, self.momentum, self.l2_penalty, l1=self.l1_penalty) if target else None
+        # Scripts give each epoch the same seed, so the weights decide what dropout drops.
+        key = sum(zlib.crc32(each.value.tobytes()) for each in network.parameters()) % 2**31
+        totals = run_epoch(whole, Weights(self.ops, whole), data, losses, steps, rule, self.learn_rate, key)
+        if not np.isfinite(totals).all():
+            raise TnetError(
+                f"{model}: the loss is not finite; "
+                "lower --learn-rate, and end the network in a softmax for xent"
+            )
+        if target:
+            with located(target[0]):
+                network.check_finite()
+            self.write(records_of(network.layers), target[0], Inputs(self._files))
+        seconds, frames = time.perf_counter() - start, sum(np.count_nonzero(each >= 0) for each in steps)
+        self.log(
+            f"Done {len(data.names)} files, {self._skipped['targets']} with no tgt_mats, "
+            f"{self._skipped['other']} with other errors. [{activity}, "
+            f"{'' if self.randomize else 'NOT-'}RANDOMIZED, {seconds / 60:g} min, "
+            f"processing {frames / seconds:g} frames per sec; {frames} frames]"
+        )
+        reports = [loss.report(own, steps) for loss, own in zip(losses, totals, strict=True)]
+        self.log(reports[0][1] if alone else multitask_report(tasks, reports))
