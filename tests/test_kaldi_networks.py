@@ -10,7 +10,18 @@ import pytest
 import yaml
 
 from tests.damage import count_refusals
-from tests.helpers import ROOT, forward, layer, make_network, one_pass, reference_forward, utterances, values
+from tests.helpers import (
+    ROOT,
+    forward,
+    layer,
+    make_network,
+    one_pass,
+    reference_forward,
+    toy_archive,
+    train,
+    utterances,
+    values,
+)
 from tests.test_components import CASES, LENGTHS, build, inputs
 from tnet.backends.cpu.ops import CpuOps
 from tnet.engine.sgd import Rule
@@ -237,3 +248,17 @@ def test_a_linear_transform_that_learnt_a_bias_becomes_affine(tmp_path):
     assert (
         read_network(tmp_path / "net").layers[0].bias.value.tolist() == network.layers[0].bias.value.tolist()
     )
+
+
+def test_a_recipe_exports_to_kaldi(folder):
+    toy_archive("data.h5")
+    Path("recipe.yaml").write_text(
+        "data: {train: data.h5, valid: 0}\nnetwork: [normalize, parametric_relu, linear, log_softmax]\n"
+        "schedule: {type: constant, epochs: 1}\nexport: [kaldi]\n"
+    )
+    with pytest.raises(TnetError, match="no component for log_softmax"):
+        train(CpuOps(), "recipe.yaml", folder / "run")
+    Path("recipe.yaml").write_text(Path("recipe.yaml").read_text().replace("log_softmax", "softmax"))
+    network, _ = train(CpuOps(), "recipe.yaml", folder / "run")
+    exported = read_network(folder / "run/final.kaldi")
+    np.testing.assert_equal(values(exported), values(network))

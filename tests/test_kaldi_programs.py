@@ -101,10 +101,13 @@ def test_training(kaldi, enter, monkeypatch, ops, name):
 def test_small_components_learn_as_in_kaldi(kaldi, enter, tool, front):
     case, _ = enter("train_dnn")
     Path("front").write_text(f"{front} <Splice> 12 6 [ -1 2 ]\n")
+    Path("left").write_text("<LinearTransform> <InputDim> 3 <OutputDim> 4 <LearnRateCoef> 0.3\n")
+    Path("right").write_text("<AffineTransform> <InputDim> 4 <OutputDim> 3 <MaxNorm> 0.1\n")
     Path("proto").write_text("""<AddShift> <InputDim> 12 <OutputDim> 12 <LearnRateCoef> 0.5
 <Rescale> <InputDim> 12 <OutputDim> 12 <InitParam> 1
 <AffineTransform> <InputDim> 12 <OutputDim> 7 <BiasMean> 0
 <ParametricRelu> <InputDim> 7 <OutputDim> 7 <Beta> 0.2 <AlphaLearnRateCoef> 1 <BetaLearnRateCoef> 2
+<ParallelComponent> <InputDim> 7 <OutputDim> 7 <NestedNnetProto> left right </NestedNnetProto>
 <HiddenSoftmax> <InputDim> 7 <OutputDim> 7
 <AffineTransform> <InputDim> 7 <OutputDim> 5 <ParamStddev> 1
 <Softmax> <InputDim> 5 <OutputDim> 5
@@ -125,6 +128,18 @@ def test_the_scheduler_finds_the_loss_in_the_fourth_word(kaldi, enter, name):
     assert float(line.split()[3]) == pytest.approx(
         case["expected"]["cross_validation_of_trained"]["avg_loss"], rel=1e-4
     )
+
+
+@pytest.mark.parametrize("name", ["fwd_multibasis", "fwd_sentence_averaging", "fwd_parallel"])
+def test_nested_networks_learn(kaldi, enter, name):
+    enter(name)
+    Path("targets.ark").write_text(
+        "".join(f"{key} {'1 ' * len(each)}\n" for key, each in matrices("input.ark").items())
+    )
+    tool = ("nnet-train-perutt", "--objective-function=mse", "--learn-rate=1e-5")
+    kaldi(*tool, *DATA, "nnet.bin", "got")
+    before, after = (figure(kaldi(*tool, "--cross-validate", *DATA, each)[1]) for each in ("nnet.bin", "got"))
+    assert after < before
 
 
 def test_the_seed_decides_the_shuffle(kaldi, enter):
