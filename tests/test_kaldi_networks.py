@@ -57,7 +57,15 @@ def assert_same_weights(network, expected, case):
         assert_close(got.value, wanted.value, case)
 
 
-@pytest.mark.parametrize("name", cases("fwd_*", "nnet3_[acm]*", "proto_*"))
+def on_back_ends(names, *on_host):
+    """The host compiles kernels for each new geometry, which is slow, so it takes only a few cases."""
+    pairs = [(backend, name) for backend in ("cpu", "cuda") for name in names]
+    return pytest.mark.parametrize(
+        ("ops", "name"), pairs + [("host", name) for name in on_host], indirect=["ops"]
+    )
+
+
+@on_back_ends(cases("fwd_*", "nnet3_[acm]*", "proto_*"), "fwd_multibasis", "fwd_sentence_averaging")
 def test_outputs_are_kaldis(ops, name):
     case, features = case_of(name), matrices(GOLDEN / name / "input.ark")
     expected = np.load(GOLDEN / name / "output.npz")
@@ -89,7 +97,7 @@ def test_removed_components_keep_their_markers(tmp_path):
             assert got == word or np.float32(got) == np.float32(word)
 
 
-@pytest.mark.parametrize("name", cases("nnet3_train*"))
+@on_back_ends(cases("nnet3_train*"))
 def test_nnet3_training(ops, name):
     folder, case = GOLDEN / name, case_of(name)
     network, features = read_network(folder / "nnet.bin"), matrices(folder / "input.ark")

@@ -16,6 +16,7 @@ from tests.test_kaldi_networks import (
     cases,
     matrices,
     needs_kaldi,
+    on_back_ends,
 )
 from tnet.formats.networks import read_network
 
@@ -73,7 +74,7 @@ def test_forward(kaldi, enter, name):
         assert_close(values, expected[key], case)
 
 
-@pytest.mark.parametrize("name", cases("train_*"))
+@on_back_ends(cases("train_*"), "train_dnn", "train_dnn_l1", "train_multitask", "train_recurrent")
 def test_training(kaldi, enter, monkeypatch, ops, name):
     monkeypatch.setattr("tnet.compat.kaldi.program.open_device", lambda *_: ops)
     case, flags = enter(name)

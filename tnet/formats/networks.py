@@ -40,7 +40,7 @@ def read_network(path: Path) -> Network:
     if kaldi_cmvn.is_matrix(start):
         return kaldi_cmvn.read(path)
     if start.startswith(b"version https://git-lfs"):
-        raise TnetError(f"{path}: this is a Git LFS pointer, not the network itself; run 'git lfs pull'")
+        raise TnetError(f"{path}: this is not a network but a Git LFS pointer; run 'git lfs pull'")
     if kaldi_network.is_kaldi(start):
         return kaldi_network.read(path)
     if start and not start.startswith(b"<"):
