@@ -183,3 +183,10 @@ def test_a_failed_write_leaves_the_old_file_and_no_litter(folder, name, monkeypa
     with pytest.raises(TnetError, match="layer 'top' has NaN"):
         write_network(network, Path(name))
     assert [(path.name, path.read_text()) for path in folder.iterdir()] == [(name, "precious")]
+
+
+def test_one_long_class_name_does_not_widen_the_others(folder):
+    network = make_network(1000, ["softmax"])
+    network.classes = ["x" * 5000, *map(str, range(999))]
+    write_network(network, Path("net.h5"))
+    assert Path("net.h5").stat().st_size < 50_000 and read_network(Path("net.h5")).classes == network.classes

@@ -69,3 +69,13 @@ def test_running_statistics_leave_out_the_padding_of_a_short_batch(ops):
         mean += rate * (channels.mean(axis=0) - mean)
         variance += rate * (channels.var(axis=0, ddof=1) - variance)
     np.testing.assert_allclose(values(network)[2:], [mean, variance], rtol=1e-5)
+
+
+def test_a_group_of_short_utterances_moves_the_statistics_only_a_little(ops):
+    network = make_network(1, ["batch_norm", layer("lstm", cells=1, bidirectional=True)])
+    before, data = (
+        values(network)[2],
+        utterances([1], features=np.full((1, 1), 9.0), targets=np.zeros((1, 2))),
+    )
+    one_pass(ops, network, data, (4, 25), Rule(100), objective="mse")
+    np.testing.assert_allclose(values(network)[2], before + 0.001 * (9 - before), rtol=1e-5)

@@ -78,6 +78,8 @@ def test_a_stack_of_rbms_learns_from_features_alone(ops, folder, hidden):
     assert all(map(np.array_equal, values(first), values(second)))
     with pytest.raises(TnetError, match="needs an rbm as the last layer"):
         train(ops, recipe, folder / "3", "network.1=sigmoid")
+    with pytest.raises(TnetError, match="is frozen"):
+        train(ops, recipe, folder / "4", "network.1.learning_rate_factor=0")
 
 
 def test_padding_adds_nothing_to_contrastive_divergence(ops):

@@ -2,6 +2,7 @@
 
 import copy
 import logging
+import weakref
 
 import numpy as np
 import pytest
@@ -327,3 +328,42 @@ def test_a_fraction_holds_out_whole_speakers(folder, seed):
 def test_a_fraction_of_one_utterance_is_its_end():
     kept, held = hold_out(utterances([0, 50], features=np.arange(50)[:, None]), 0.1, np.random.default_rng(0))
     assert len(kept.features) == 45 and held.features.ravel().tolist() == [45, 46, 47, 48, 49]
+
+
+def test_overrides_of_a_resolved_recipe_do_what_they_would_to_the_original(recipe, folder):
+    image = [layer("reshape", shape=[2, 2]), layer("conv", filters=2, size=[1, 2]), "batch_norm"]
+    recipe |= {"network": [*image, layer("max_pool", size=2), "linear", "softmax"], "schedule": {"epochs": 0}}
+    changes = [
+        "schedule.end_halving=0.002",
+        "network.0.shape=[2, 2, 1]",
+        "network.1.filters=4",
+        "schedule.score=loss",
+    ]
+    train(open_ops("cpu"), recipe, folder / "first")
+    for source, name in ((recipe, "fresh"), ("first/recipe.yaml", "again")):
+        network, _ = train(open_ops("cpu"), source, folder / name, *changes)
+        assert network.layers[2].channels == 4
+    fresh, again = (
+        yaml.safe_load((folder / name / "recipe.yaml").read_text()) for name in ("fresh", "again")
+    )
+    assert fresh == again and (again["schedule"]["start_halving"], again["schedule"]["end_halving"]) == (
+        0.01,
+        0.002,
+    )
+
+
+def test_features_are_not_rounded_before_they_are_normalised(cuda_ops):
+    network = make_network(2, [layer("splice", offsets=[1]), layer("splice", context=1), "normalize", "tanh"])
+    network.layers[2].parameters["shift"].value[:] = -300
+    features = np.random.default_rng(0).normal(300, 1, (9, 2)).astype(np.float32)
+    np.testing.assert_allclose(
+        forward(cuda_ops, network, features), reference_forward(network, features, [9]), atol=2**-8
+    )
+
+
+def test_a_finished_pass_frees_its_corpus_at_once(recipe):
+    loaded = load_recipe(recipe)
+    trainer = Trainer(loaded, assemble(loaded), open_ops("cpu"))
+    sweep = weakref.ref(trainer.training)
+    del trainer
+    assert sweep() is None

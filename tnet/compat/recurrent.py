@@ -101,6 +101,8 @@ class TRecurrentCu(Supervised, LayerFactors, OnCard):
         for padded in forward_groups(job.ops, transform, groups) if transform else groups:
             group = padded.trimmed(*self.padding)
             targets = np.concatenate([next(readers)() for _ in group.names])
+            if not len(targets):
+                continue
             data = replace(
                 group, columns=group.columns | {"labels" if self.mlf_transc else "targets": targets}
             )
@@ -110,6 +112,8 @@ class TRecurrentCu(Supervised, LayerFactors, OnCard):
             frames = place(job.ops, data, host_targets(data, blocks))
             sweep = Pass(network, weights, frames, objective, (1, 1) if sgd else None, sgd)
             tally.add(sweep.run("frames", rates=self.learning_rate, key=tally.frames))
+        if not tally.frames:
+            raise TnetError(f"{job.source}: the files have no frames; check how they were made")
         if target:
             self.save(network, weights, target)
         print(card_ending(f"TNET {self.activity}", time.perf_counter() - start, tally.frames))

@@ -70,6 +70,7 @@ class Step:
     cursor: Cursor
     training: bool
     position: int  # of the component in the plan
+    share: float  # of a full batch; below 1 for a group of short utterances
     length: int  # how many frames each chunk moves on by from one step to the next
     #: State that goes from one step to the next, even between plans of different lengths.
     carried: dict[str, Array]

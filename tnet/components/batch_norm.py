@@ -55,7 +55,7 @@ class BatchNorm(Biased):
             ops.mask(x, step.rows, normalized)
             sums = self._sums(step, normalized, normalized)
         moments = Moments(step[self.mean].value, step[self.variance].value, shift, scale)
-        ops.batch_moments(sums, step.rows, self._positions, RUNNING_RATE, moments)
+        ops.batch_moments(sums, step.rows, self._positions, RUNNING_RATE * step.share, moments)
         ops.shift_scale(x, shift, scale, normalized)
         ops.shift_scale(normalized, None, step[self.gain].value, y)
         step.saved.update(normalized=normalized, scale=scale)

@@ -19,6 +19,8 @@ def prepare(network: Network) -> Rbm:
         raise TnetError(
             f"pre-training needs an rbm as the last layer, not {rbm.kind}; end the network in one"
         )
+    if not rbm.rate_factor:
+        raise TnetError("the rbm to be pre-trained is frozen; raise its learning_rate_factor above 0")
     for layer in below:
         if isinstance(layer, Trainable):
             layer.learning_rate_factor = 0

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Literal
 
 import numpy as np
@@ -11,10 +12,13 @@ from numpy.typing import NDArray
 
 from tnet.backends.arguments import Array, Cursor, Rows, Targets
 from tnet.components.base import Component, Memory, Step, total_reach
+from tnet.components.columns import Gather
 from tnet.components.embedding import Embedding
 from tnet.components.linear import Linear
+from tnet.components.normalize import ShiftScale
 from tnet.components.rbm import Rbm
 from tnet.components.softmax import LogSoftmax, Softmax
+from tnet.components.splice import Splice
 from tnet.engine.contrastive import contrast
 from tnet.engine.fusion import FrontEnd, Stage, fuse, leaves_bias, split_front_end
 from tnet.engine.sampled import learn_from_samples
@@ -91,11 +95,22 @@ class Plan:
         )
         carried = defaultdict(dict) if carried is None else carried
         last_width = network.layers[-in_objective].input_width if in_objective else network.output_width
+        share = min(1, chunks * length / sgd.rule.frames) if sgd else 1
         self.steps: list[Step] = []
         self.values: list[Array] = []
         for index, stage in enumerate([*self.stages, None]):
             self.steps.append(
-                Step(ops, rows, weights.buffers, self.cursor, sgd is not None, index, length, carried[index])
+                Step(
+                    ops,
+                    rows,
+                    weights.buffers,
+                    self.cursor,
+                    sgd is not None,
+                    index,
+                    share,
+                    length,
+                    carried[index],
+                )
             )
             width = stage.layer.input_width if stage else last_width
             self.values.append(
@@ -105,12 +120,17 @@ class Plan:
         self.output = self.values[-1]
 
     def _exact(self, index: int) -> bool:
-        """Ids, logits and outputs keep full precision."""
-        above = [stage.layer for stage in self.stages[index:]]
-        if not above:
+        """Ids, logits and outputs keep full precision, and so do features on their way to be normalised."""
+        layers = [stage.layer for stage in self.stages]
+        if index == len(layers):
             return not (self._sampled or self._rbm)
-        return isinstance(above[0], Softmax | LogSoftmax) or any(
-            isinstance(each, Embedding) for each in above
+        fixed = takewhile(
+            lambda each: isinstance(each, Splice | Gather | ShiftScale) and not each.rate_factor, layers
+        )
+        return (
+            isinstance(layers[index], Softmax | LogSoftmax)
+            or any(isinstance(each, Embedding) for each in layers[index:])
+            or any(isinstance(each, ShiftScale) for each in list(fixed)[index:])
         )
 
     def describe(self) -> list[str]:

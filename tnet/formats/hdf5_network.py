@@ -47,9 +47,9 @@ def write(network: Network, path: Path) -> None:
             for name, parameter in layer.parameters.items():
                 group.create_dataset(name, data=parameter.value, fletcher32=True)
         if network.classes is not None:
-            file.create_dataset(
-                "classes", data=np.array([name.encode() for name in network.classes]), fletcher32=True
-            )
+            # As bytes: strings of variable length have no checksum, and fixed ones all grow to the longest.
+            names = np.frombuffer(json.dumps(network.classes).encode(), np.uint8)
+            file.create_dataset("classes", data=names, fletcher32=True)
         if network.priors is not None:
             file.create_dataset("priors", data=network.priors, fletcher32=True)
 
@@ -70,17 +70,15 @@ def read(path: Path) -> Network:
                 layers.append(_read_layer(hdf5.member(groups, str(index), h5py.Group), layers))
         network = Network(layers)
         network.check_finite()
-        classes, priors = (_per_output(file, name, network.output_width) for name in ("classes", "priors"))
-        network.classes = None if classes is None else hdf5.read_strings(classes)
+        classes, priors = (hdf5.member(file, name) for name in ("classes", "priors"))
+        network.classes = None if classes is None else json.loads(classes[()].tobytes())
         network.priors = None if priors is None else priors[()].astype(np.float64)
+        if any(
+            each is not None and len(each) != network.output_width
+            for each in (network.classes, network.priors)
+        ):
+            raise TnetError("the classes or priors do not match the outputs; use an intact copy")
         return network
-
-
-def _per_output(file: h5py.File, name: str, outputs: int) -> h5py.Dataset | None:
-    dataset = hdf5.member(file, name)
-    if dataset is not None and dataset.shape != (outputs,):
-        raise TnetError(f"'{name}' has the shape {dataset.shape} for {outputs} outputs; use an intact copy")
-    return dataset
 
 
 def _read_layer(group: h5py.Group, below: list[Component]) -> Component:

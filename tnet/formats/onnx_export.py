@@ -18,7 +18,7 @@ from tnet.components.rbm import Rbm
 from tnet.components.softmax import Softmax
 from tnet.components.splice import Splice
 from tnet.errors import TnetError
-from tnet.formats import onnx_recurrent
+from tnet.formats import onnx_kaldi_layers, onnx_recurrent
 from tnet.formats.files import replacing
 from tnet.formats.onnx_graph import Graph
 from tnet.network import Network
@@ -148,6 +148,7 @@ LAYERS: dict[str, Callable[[Graph, Any, str], str]] = {
     "log": _operator("Log"),
     "rbm": _rbm,
     "parallel": _parallel,
+    **onnx_kaldi_layers.LAYERS,
 }
 
 

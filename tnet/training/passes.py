@@ -43,6 +43,12 @@ class Score:
         return Score(self.loss, self.accuracy, self.frames, math.exp(min(self.loss, 700)))
 
 
+def _score_into(totals: dict[Shape, Array], plan: Plan) -> None:
+    """Not a method of `Pass`: that cycle would keep a finished pass's corpus in memory."""
+    rows = plan.steps[-1].rows
+    plan.score(totals.setdefault(rows.frames.shape, plan.ops.zeros((rows.count, len(Total)), np.float64)))
+
+
 class Pass:
     """Steps recorded once and replayed over a corpus. With `sgd` they train; without, they score."""
 
@@ -66,13 +72,7 @@ class Pass:
         self._classifies &= not (sgd and sgd.rule.samples)
         self._totals: dict[Shape, Array] = {}
         make_plan = partial(Plan, network, weights, frames, objective=objective, sgd=sgd, fused=fused)
-        self.replayer, self._burst = Replayer(make_plan, self._describe), 1
-
-    def _describe(self, plan: Plan) -> None:
-        rows = plan.steps[-1].rows
-        plan.score(
-            self._totals.setdefault(rows.frames.shape, self._ops.zeros((rows.count, len(Total)), np.float64))
-        )
+        self.replayer, self._burst = Replayer(make_plan, partial(_score_into, self._totals)), 1
 
     def start(self, order: Order, rates: Rates = 0.0, key: int = 0) -> Iterator[object]:
         """Clear the totals, and give the steps to be taken. `key` seeds dropout and sampling."""

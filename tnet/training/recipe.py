@@ -24,6 +24,7 @@ BUNDLED = _PACKAGE / "recipes" if (_PACKAGE / "recipes").is_dir() else _PACKAGE.
 
 # Each use of chance has a stream of its own, so that a change in one leaves the others alone.
 INITIAL, SPLIT, SHUFFLE, NOISE = range(4)
+_DERIVED = ("channels", "input_shape", "branches")
 MAX_BATCH = 1 << 20
 Batch = Annotated[int, Field(ge=1, le=MAX_BATCH)]
 
@@ -95,9 +96,9 @@ class Settings:
     sgd: Annotated[SgdOptions, BeforeValidator(_section)] = field(default_factory=SgdOptions)
     schedule: Annotated[ScheduleOptions, BeforeValidator(_section)] = field(default_factory=ScheduleOptions)
     seed: Annotated[int, Field(ge=0)] = 1
-    export: Annotated[list[Annotated[Literal["tnet", "kaldi"], AnyCase]], BeforeValidator(_listed)] = field(
-        default_factory=lambda: ["tnet"]
-    )
+    export: Annotated[
+        list[Annotated[Literal["tnet", "kaldi", "onnx"], AnyCase]], BeforeValidator(_listed)
+    ] = field(default_factory=lambda: ["tnet"])
 
     @property
     def loss(self) -> Objective:
@@ -138,7 +139,13 @@ class Recipe:
 
     def resolved(self) -> Any:
         """Every value, defaults included, in a form that can be run again from any folder."""
-        layers = [{"type": entry.kind, **as_plain(entry)} for entry in self.entries]
+        layers = []
+        for entry, given in zip(self.entries, self.settings.network, strict=True):
+            # What follows from the layers below is left to follow again, since an override may change them.
+            own = {key: value for key, value in as_plain(entry).items() if key not in _DERIVED}
+            layers.append(
+                {"type": entry.kind, **own, **{key: given[key] for key in _DERIVED if key in given}}
+            )
         return as_plain(self.settings) | {"network": layers}
 
 
@@ -148,7 +155,10 @@ def load_recipe(source: str | PathLike[str] | Mapping[str, Any], overrides: Sequ
     else:
         path = _find(Path(source))
         name, document = path.stem, Document.from_file(path)
-    for assignment in overrides:
+    for assignment in sorted(overrides, key=lambda each: not _sets_score(each)):
+        schedule = document.values.get("schedule")
+        if _sets_score(assignment) and isinstance(schedule, dict) and schedule.get("score"):
+            _forget_thresholds(schedule, assignment.partition("=")[2])
         document.override(assignment)
     with document.at():
         settings = validate(Settings, document.values)
@@ -157,6 +167,16 @@ def load_recipe(source: str | PathLike[str] | Mapping[str, Any], overrides: Sequ
             paths[:] = [document.resolve(("data", key, index), path) for index, path in enumerate(paths)]
     entries = [_entry(document, index, values) for index, values in enumerate(settings.network)]
     return Recipe(name, settings, entries, document)
+
+
+def _sets_score(assignment: str) -> bool:
+    return assignment.lower().startswith("schedule.score=")
+
+
+def _forget_thresholds(schedule: dict[str, Any], score: str) -> None:
+    """Newbob's thresholds are in the units of its score, so they mean nothing for another."""
+    if (str(schedule["score"]).lower() == "accuracy") != (score.strip().lower() == "accuracy"):
+        schedule.update(start_halving=None, end_halving=None)
 
 
 def _find(path: Path) -> Path:
