@@ -252,7 +252,16 @@ def batch_moments(ops, bench, rows, width):
 def batch_norm_gradient(ops, bench, rows, width):
     x, dy, dx = (bench.new(2 * rows, 3 * width) for _ in range(3))
     batch = bench.new(2, width, dtype=np.float64)
-    ops.batch_norm_gradient(x, dy, batch, bench.rows(rows, 2), bench.master(width), bench.master(width), dx)
+    ops.batch_norm_gradient(
+        x,
+        dy,
+        batch,
+        bench.rows(2 * rows, 2),
+        bench.rows(rows, 2),
+        bench.master(width),
+        bench.master(width),
+        dx,
+    )
 
 
 @case

@@ -30,6 +30,7 @@ class Network:
     layers: list[Component]
     classes: list[str] | None = None
     priors: NDArray[np.float64] | None = None
+    audio: str | None = None  # how its input is computed from sound, as in `Utterances`
 
     def __post_init__(self) -> None:
         if not self.layers:
@@ -78,17 +79,17 @@ class Network:
         if name not in self.names:
             raise TnetError(f"there is no layer '{name}'; {suggest(name, self.names)}")
         end = self.names.index(name) + 1
-        return self if end == len(self.layers) else Network(self.layers[:end])
+        return self if end == len(self.layers) else Network(self.layers[:end], audio=self.audio)
 
     def after(self, front_end: "Network") -> "Network":
-        return Network(front_end.layers + self.layers, self.classes, self.priors)
+        return Network(front_end.layers + self.layers, self.classes, self.priors, front_end.audio)
 
     def for_inference(self) -> "Network":
         """The same function without batch normalisation as a layer."""
         layers: list[Component] = []
         for layer in self.layers:
             layers = layer.folded(layers) if isinstance(layer, BatchNorm) else [*layers, layer]
-        return Network(layers, self.classes, self.priors)
+        return Network(layers, self.classes, self.priors, self.audio)
 
     def check_input(self, width: int) -> None:
         if width != self.input_width:

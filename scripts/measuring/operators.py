@@ -50,7 +50,7 @@ def reductions(device: str, copy_rate: float) -> list[dict[str, Any]]:
             rows.append(
                 {
                     "kind": f"{('column', 'row')[axis]} sums, "
-                    "{'16 shapes' if shape in REDUCTIONS else 'squares'}",
+                    f"{'16 shapes' if shape in REDUCTIONS else 'squares'}",
                     "case": f"{shape[0]}x{shape[1]} {dtype}{' squared' * squared}",
                     "share_of_copy_rate": round(prod(shape) * host.itemsize / seconds / copy_rate, 4),
                     "library": library.__name__,

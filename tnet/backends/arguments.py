@@ -28,7 +28,9 @@ class Rows:
     """Which frame each row of a batch stands for. A batch is a set of equally long runs of frames."""
 
     frames: Array  # int64 (chunks, length); -1 for a row that lies outside the corpus
-    reach: Array  # int32 (corpus frames, 2): how many frames of its utterance lie before and after each
+    #: int32 (corpus frames, 2): how many frames of its utterance lie before and after each. Where a buffer is
+    #: not full, -1 marks the rest as outside the corpus.
+    reach: Array
 
     @property
     def count(self) -> int:
@@ -49,6 +51,7 @@ class Cursor:
     rate: Array  # (1,): this step's learning rate
     key: Array  # int64 (1,): with the step, it decides the random numbers
     listed: bool = False
+    part: int = 0  # which of a batch's equal parts this rank has; it draws that part's random numbers
 
 
 @dataclass(frozen=True)

@@ -27,6 +27,7 @@ from tnet.backends.arguments import (
     Targets,
     Update,
 )
+from tnet.backends.ranks import ALONE, Ranks
 from tnet.backends.windows import Pooling, Windows
 
 
@@ -39,6 +40,18 @@ class Ops(ABC):
     slice_bytes: int  # work whose scratch space would be larger is done in slices
     shares_host_memory = False  # whether `constant` gives the host's own array, which may then be written
     allocated = 0  # bytes of buffers and constants so far
+    ranks = ALONE  # who takes part in `all_sum` and `all_gather`
+
+    def join(self, ranks: Ranks) -> None:
+        self.ranks = ranks
+
+    @abstractmethod
+    def free_memory(self) -> int:
+        """The bytes that this process may still take on the device."""
+
+    def staging(self, shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
+        """Host memory that `write` copies from at full speed."""
+        return np.empty(shape, dtype)
 
     @abstractmethod
     def zeros(self, shape: tuple[int, ...], dtype: DTypeLike | None = None) -> Array:
@@ -87,6 +100,14 @@ class Ops(ABC):
     @abstractmethod
     def copy(self, x: Array, out: Array) -> None:
         """Copy in row-major order; shapes and types may differ."""
+
+    @abstractmethod
+    def all_sum(self, x: Array) -> None:
+        """Replace a whole buffer with its sum over the ranks."""
+
+    @abstractmethod
+    def all_gather(self, x: Array, out: Array) -> None:
+        """Each rank's `x` in turn, along the first axis."""
 
     @abstractmethod
     def matmul(self, a: Array, b: Array, out: Array, keep: float = 0.0) -> None:
@@ -162,9 +183,19 @@ class Ops(ABC):
 
     @abstractmethod
     def batch_norm_gradient(
-        self, normalized: Array, dy: Array, sums: Array, rows: Rows, scale: Array, gain: Array, out: Array
+        self,
+        normalized: Array,
+        dy: Array,
+        sums: Array,
+        summed: Rows,
+        rows: Rows,
+        scale: Array,
+        gain: Array,
+        out: Array,
     ) -> None:
-        """The derivative through the batch's own moments. `sums` are of dy and of dy * normalized."""
+        """The derivative through the batch's own moments. `sums` are of dy and of dy * normalized, over the
+        rows `summed`, of which this rank has `rows`.
+        """
 
     @abstractmethod
     def dropout(self, x: Array, cursor: Cursor, salt: int, rate: float, out: Array) -> None:

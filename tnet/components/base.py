@@ -76,6 +76,7 @@ class Step:
     carried: dict[str, Array]
     #: Buffers that the component's forward pass leaves for its backward pass.
     saved: dict[str, Any] = field(default_factory=dict)
+    parts: int = 1  # how many ranks have a part of this batch, and keep in step
 
     def __getitem__(self, parameter: Parameter) -> Buffers:
         return self.buffers[parameter]

@@ -4,7 +4,7 @@ import copy
 
 import numpy as np
 
-from tnet.backends.arguments import BATCH_NORM_EPSILON, Array, Moments
+from tnet.backends.arguments import BATCH_NORM_EPSILON, Array, Moments, Rows
 from tnet.components.base import Biased, Component, Step, component
 from tnet.components.linear import Affine
 from tnet.components.normalize import Scale, Shift
@@ -12,6 +12,15 @@ from tnet.errors import TnetError
 from tnet.options import Width
 
 RUNNING_RATE = 0.1
+
+
+def _of_whole_batch(step: Step, sums: Array) -> Array:
+    if step.parts == 1:
+        return sums
+    whole = step.ops.zeros(sums.shape, sums.dtype)
+    step.ops.copy(sums, whole)
+    step.ops.all_sum(whole)
+    return whole
 
 
 @component("batch_norm")
@@ -48,17 +57,21 @@ class BatchNorm(Biased):
         return sums
 
     def multiply(self, step: Step, x: Array, y: Array) -> None:
-        ops, sums = step.ops, None
+        ops, sums, summed = step.ops, None, step.rows
         shift, scale = (ops.zeros((self._channels,), ops.master_dtype) for _ in range(2))
         normalized = ops.zeros(x.shape) if self._uses_batch(step) else y
         if self._uses_batch(step):
             ops.mask(x, step.rows, normalized)
-            sums = self._sums(step, normalized, normalized)
+            sums = _of_whole_batch(step, self._sums(step, normalized, normalized))
+            if step.parts > 1:
+                chunks, length = summed.frames.shape
+                summed = Rows(ops.zeros((step.parts * chunks, length), np.int64), summed.reach)
+                ops.all_gather(step.rows.frames, summed.frames)
         moments = Moments(step[self.mean].value, step[self.variance].value, shift, scale)
-        ops.batch_moments(sums, step.rows, self._positions, RUNNING_RATE * step.share, moments)
+        ops.batch_moments(sums, summed, self._positions, RUNNING_RATE * step.share, moments)
         ops.shift_scale(x, shift, scale, normalized)
         ops.shift_scale(normalized, None, step[self.gain].value, y)
-        step.saved.update(normalized=normalized, scale=scale)
+        step.saved.update(normalized=normalized, scale=scale, summed=summed)
 
     def _error_sums(self, step: Step, dy: Array) -> Array:
         return step.once("sums", lambda: self._sums(step, dy, step.saved["normalized"]))
@@ -66,9 +79,8 @@ class BatchNorm(Biased):
     def backward(self, step: Step, x: Array, y: Array, dy: Array, dx: Array) -> None:
         ops, scale, gain = step.ops, step.saved["scale"], step[self.gain].value
         if self._uses_batch(step):
-            ops.batch_norm_gradient(
-                step.saved["normalized"], dy, self._error_sums(step, dy), step.rows, scale, gain, dx
-            )
+            sums, summed = _of_whole_batch(step, self._error_sums(step, dy)), step.saved["summed"]
+            ops.batch_norm_gradient(step.saved["normalized"], dy, sums, summed, step.rows, scale, gain, dx)
         else:
             ops.shift_scale(dy, None, scale, dx)
             ops.shift_scale(dx, None, gain, dx)

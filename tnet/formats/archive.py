@@ -44,6 +44,7 @@ class Archive(AbstractContextManager["Archive"]):
             classes, shift = self._open_list("classes", None), self._file.attrs.get("frame_shift")
             self.classes = None if classes is None else hdf5.read_strings(classes)
             self.frame_shift = None if shift is None else float(shift)
+            self.audio = hdf5.text_attribute(self._file, "audio") or None
 
     def __exit__(self, *exception: object) -> None:
         self._file.close()
@@ -103,6 +104,7 @@ class Archive(AbstractContextManager["Archive"]):
                 self.speakers(part),
                 self.classes,
                 self.frame_shift,
+                self.audio,
             )
 
 
@@ -153,3 +155,5 @@ def write(groups: Iterable[Utterances], path: Path, **filters: Any) -> None:
                 file["classes"] = hdf5.as_strings(group.classes)
             if group.frame_shift is not None:
                 file.attrs["frame_shift"] = group.frame_shift
+            if group.audio and "audio" not in file.attrs:
+                file.attrs["audio"] = np.bytes_(group.audio)

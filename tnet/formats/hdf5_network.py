@@ -52,6 +52,8 @@ def write(network: Network, path: Path) -> None:
             file.create_dataset("classes", data=names, fletcher32=True)
         if network.priors is not None:
             file.create_dataset("priors", data=network.priors, fletcher32=True)
+        if network.audio:
+            file.attrs["audio"] = np.bytes_(network.audio)
 
 
 def read(path: Path) -> Network:
@@ -68,7 +70,7 @@ def read(path: Path) -> Network:
                 if str(index) not in groups:
                     raise TnetError("the layer is missing; use an intact copy of the file")
                 layers.append(_read_layer(hdf5.member(groups, str(index), h5py.Group), layers))
-        network = Network(layers)
+        network = Network(layers, audio=hdf5.text_attribute(file, "audio") or None)
         network.check_finite()
         classes, priors = (hdf5.member(file, name) for name in ("classes", "priors"))
         network.classes = None if classes is None else json.loads(classes[()].tobytes())

@@ -27,6 +27,8 @@ class Utterances:
     speakers: list[str] | None = None
     classes: list[str] | None = None
     frame_shift: float | None = None
+    audio: str | None = None  # JSON: the settings by which the features were computed from sound
+    skipped: int = 0  # frames of the first utterance that lie before these
 
     @property
     def features(self) -> NDArray[Any]:
@@ -63,7 +65,8 @@ class Utterances:
             utterance = int(np.searchsorted(self.offsets, index[0], side="right")) - 1
             raise TnetError(
                 f"{self.source}, utterance {self.names[utterance]!r}, frame "
-                f"{index[0] - self.offsets[utterance]}: " + complaint.format(self.columns[column][index])
+                f"{index[0] - self.offsets[utterance] + (0 if utterance else self.skipped)}: "
+                + complaint.format(self.columns[column][index])
             )
 
     def check_finite(self) -> None:

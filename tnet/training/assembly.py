@@ -86,6 +86,7 @@ def assemble(recipe: Recipe) -> Assembly:
     targets = host_targets(train_data, blocks)
     if classes and len(classes) == network.output_width:
         network.classes = classes
+    network.audio = train[0].audio
     network.priors = class_priors(targets, blocks) if settings.loss == "xent" else None
     validation = (valid_data, host_targets(valid_data, blocks)) if valid_data else None
     return Assembly(network, (train_data, targets), validation, shape)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tnet.backends.host import free_host_memory, size_text
 from tnet.components.base import Component, Trainable
 from tnet.components.columns import BlockTransform, Transpose
 from tnet.components.embedding import Embedding
@@ -57,6 +58,17 @@ def build_network(recipe: Recipe, data: Utterances, outputs: int, names: list[st
     if not any(layer.rate_factor for layer in layers):
         with recipe.document.at("network"):
             raise TnetError("no layer learns; add one with weights, or raise a learning_rate_factor above 0")
+    # Zeros take no memory until they are written, so this is the last moment to refuse.
+    needed, free = (
+        sum(each.value.nbytes for layer in layers for each in layer.parameters.values()),
+        free_host_memory(),
+    )
+    if needed > free:
+        with recipe.document.at("network"):
+            raise TnetError(
+                f"the weights need {size_text(needed)} but {size_text(free)} of memory is free; "
+                "lower the layers' units"
+            )
     random = np.random.default_rng([recipe.settings.seed, INITIAL])
     for index, layer in enumerate(layers):
         if layer in recipe.entries:

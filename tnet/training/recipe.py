@@ -6,7 +6,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import BeforeValidator, Field, PlainValidator
+from pydantic import BeforeValidator, ByteSize, Field, PlainValidator
 
 from tnet.components.base import Component, create
 from tnet.components.embedding import Embedding
@@ -69,6 +69,7 @@ def _section(value: object) -> object:
 class DataOptions:
     train: Annotated[list[Path], BeforeValidator(_paths)]
     valid: Annotated[Any, PlainValidator(_paths_or_fraction)] = 0.1
+    memory: Annotated[ByteSize, Field(ge=1)] | None = None
 
 
 @options
@@ -89,12 +90,21 @@ class SgdOptions:
 
 
 @options
+class ParallelOptions:
+    type: Annotated[Literal["sync", "bmuf"], AnyCase] = "sync"
+    block_steps: Batch = 100
+    block_momentum: Annotated[float, Field(ge=0, lt=1)] | None = None
+
+
+@options
 class Settings:
     data: DataOptions
     network: Annotated[list[dict[str, Any]], BeforeValidator(_layers), Field(min_length=1, max_length=10_000)]
     objective: Annotated[Literal["xent", "mse", "sampled_softmax", "rbm"], AnyCase] = "xent"
     sgd: Annotated[SgdOptions, BeforeValidator(_section)] = field(default_factory=SgdOptions)
     schedule: Annotated[ScheduleOptions, BeforeValidator(_section)] = field(default_factory=ScheduleOptions)
+    parallel: Annotated[ParallelOptions, BeforeValidator(_section)] = field(default_factory=ParallelOptions)
+    checkpoint_minutes: NonNegative = 5.0
     seed: Annotated[int, Field(ge=0)] = 1
     export: Annotated[
         list[Annotated[Literal["tnet", "kaldi", "onnx"], AnyCase]], BeforeValidator(_listed)

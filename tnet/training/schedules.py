@@ -25,6 +25,7 @@ class ScheduleOptions:
     factor: Annotated[float, Field(gt=0, le=1)] = 0.5
     min_epochs: Count = 1
     hold_epochs: Count = 0
+    retries: Count = 5
 
     def resolve(self, classifies: bool) -> None:
         """Fill in the defaults that depend on the objective."""

@@ -35,7 +35,8 @@ def gather(
         frames = cursor.starts.reshape(-1, chunks, length)[cursor.step[0]]
     else:
         frames = cursor.starts[cursor.step[0] * chunks :][:chunks, None] + np.arange(length)
-    rows.frames[...] = np.where((frames >= 0) & (frames < len(features)), frames, -1)
+    inside = (frames >= 0) & (frames < len(features)) & (rows.reach[frames % len(features), 0] >= 0)
+    rows.frames[...] = np.where(inside, frames, -1)
     frames = np.maximum(rows.frames, 0).ravel()
     sources = frames[:, None] + _clamped(frames, rows.reach, offsets)
     parts = out.reshape(*sources.shape, -1)

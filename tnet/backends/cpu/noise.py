@@ -16,9 +16,9 @@ def _mix(words: NDArray[np.uint32]) -> NDArray[np.uint32]:
     return words
 
 
-def row_keys(cursor: Cursor, salt: int, rows: int) -> NDArray[np.uint32]:
+def row_keys(cursor: Cursor, salt: int, rows: int, part: int = 0) -> NDArray[np.uint32]:
     keys = np.zeros(1, np.uint32)
-    for word in (cursor.key, cursor.step, np.array([salt]), np.arange(rows)):
+    for word in (cursor.key, cursor.step, np.array([salt]), part * rows + np.arange(rows)):
         keys = _mix(keys + word.astype(np.uint32) + 0x9E3779B9)
     return keys
 
@@ -28,14 +28,14 @@ def random_words(keys: NDArray[np.uint32], columns: int) -> NDArray[np.uint32]:
 
 
 def dropout(x: Matrix, cursor: Cursor, salt: int, rate: float, out: Matrix) -> None:
-    for source, keys, y in slices(x, row_keys(cursor, salt, len(x)), out):
+    for source, keys, y in slices(x, row_keys(cursor, salt, len(x), cursor.part), out):
         np.multiply(source, random_words(keys, x.shape[1]) >= int(rate * 2**32), out=y)
         y *= 1 / (1 - rate)
 
 
 def draw_noise(cursor: Cursor, gaussian: bool, out: Matrix) -> None:
     def uniform(salt: int) -> Matrix:
-        words = random_words(row_keys(cursor, salt, len(out)), out.shape[1])
+        words = random_words(row_keys(cursor, salt, len(out), cursor.part), out.shape[1])
         return ((words >> 9).astype(np.float32) + 0.5) / 2**23
 
     out[...] = (

@@ -11,6 +11,7 @@ from numpy.typing import DTypeLike, NDArray
 from tnet.backends.arguments import Program, Rows, Targets
 from tnet.backends.cpu import blas, elementwise, frames, images, lstm, noise, objectives, sums, tables, update
 from tnet.backends.cpu.elementwise import Matrix
+from tnet.backends.host import free_host_memory
 from tnet.backends.ops import Ops, check_product, check_sums
 
 P = ParamSpec("P")
@@ -64,6 +65,15 @@ class CpuOps(Ops):
 
     def aside(self) -> AbstractContextManager[None]:
         return nullcontext()
+
+    def free_memory(self) -> int:
+        return free_host_memory() // self.ranks.local_size
+
+    def all_sum(self, x: Matrix) -> None:
+        self._add(self.ranks.all_sum, x)
+
+    def all_gather(self, x: Matrix, out: Matrix) -> None:
+        self._add(self.ranks.all_gather, x, out)
 
     copy = _recorded(elementwise.copy)
     activate = _recorded(elementwise.activate)

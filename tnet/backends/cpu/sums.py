@@ -33,10 +33,17 @@ def batch_moments(sums: Matrix | None, rows: Rows, positions: int, rate: float, 
 
 
 def batch_norm_gradient(
-    normalized: Matrix, dy: Matrix, sums: Matrix, rows: Rows, scale: Matrix, gain: Matrix, out: Matrix
+    normalized: Matrix,
+    dy: Matrix,
+    sums: Matrix,
+    summed: Rows,
+    rows: Rows,
+    scale: Matrix,
+    gain: Matrix,
+    out: Matrix,
 ) -> None:
     inside, shape = rows.frames.ravel() >= 0, (len(out), -1, len(gain))
-    mean, slope = (sums / max(1, inside.sum() * out.shape[1] // len(gain))).astype(np.float32)
+    mean, slope = (sums / max(1, (summed.frames >= 0).sum() * out.shape[1] // len(gain))).astype(np.float32)
     for x, error, dx in slices(normalized.reshape(shape), dy.reshape(shape), out.reshape(shape)):
         np.subtract(error, x * slope + mean, out=dx)
         dx *= scale * gain

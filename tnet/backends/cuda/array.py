@@ -45,6 +45,10 @@ class DeviceArray:
         return int(self.memory.data.ptr) + self.offset * self.dtype.itemsize
 
     @property
+    def is_contiguous(self) -> bool:
+        return self.strides == _row_major(self.shape)
+
+    @property
     def mT(self) -> "DeviceArray":
         return self.swapaxes(-1, -2)
 
@@ -76,7 +80,7 @@ class DeviceArray:
             return self
         kept = len(self.shape) - 1
         if not copy and prod(shape) == prod(self.shape):
-            if self.strides == _row_major(self.shape):
+            if self.is_contiguous:
                 return replace(self, shape=shape, strides=_row_major(shape), room=shape)
             if len(shape) > kept and shape[:kept] == self.shape[:kept] and self.strides[-1] == 1:
                 return replace(

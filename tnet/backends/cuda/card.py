@@ -6,21 +6,24 @@ the memory pool. The card's own streams serve only to capture graphs.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from math import prod
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import DTypeLike, NDArray
 
 from tnet.backends.arguments import Program
 from tnet.backends.cuda.array import DeviceArray, padded
 from tnet.backends.cuda.cublas import Cublas
 from tnet.backends.cuda.kernel import Launch, source
+from tnet.backends.cuda.nccl import Exchange, Nccl
+from tnet.backends.ranks import Ranks
 
 MAIN_LANE = 0
 SIDE_LANES = 3
 _WORKSPACE_BYTES = 32 << 20  # what cuBLAS recommends for Hopper, and more than older cards need
 
-Work = Launch | Callable[[Cublas], None]
+Work = Launch | Exchange | Callable[[Cublas], None]
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,29 @@ class Card:
         with self._device:
             return DeviceArray.over(self._cupy.empty(shape, dtype))
 
+    def pinned(self, shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
+        # Not from the pool, which would round the size up to a power of two.
+        cuda, size = self._cupy.cuda, prod(shape) * np.dtype(dtype).itemsize
+        with self._device:
+            memory = cuda.PinnedMemoryPointer(cuda.PinnedMemory(size), 0)
+        return np.frombuffer(memory, dtype, prod(shape)).reshape(shape)
+
+    def free_memory(self) -> int:
+        with self._device:
+            return int(self._device.mem_info[0] + self._cupy.get_default_memory_pool().free_bytes())
+
+    def connect(self, library: Any, ranks: Ranks) -> Nccl:
+        with self._device:
+            return Nccl(library, ranks)
+
+    def fill(self, out: DeviceArray, values: NDArray[Any]) -> None:
+        """Copy a contiguous host array to contiguous device memory, after all earlier work."""
+        with self._device:
+            runtime = self._cupy.cuda.runtime
+            self._cupy.cuda.get_current_stream().synchronize()
+            runtime.memcpy(out.address, values.ctypes.data, values.nbytes, runtime.memcpyHostToDevice)
+            runtime.deviceSynchronize()  # a copy from pageable memory may still be under way
+
     def upload(self, values: Any, dtype: DTypeLike) -> DeviceArray:
         with self._device:
             return DeviceArray.over(self._cupy.asarray(values, dtype, order="C"))
@@ -76,6 +102,7 @@ class Card:
             # Compiling comes first: it must not happen during capture.
             kernels = [self._kernel(work) if isinstance(work, Launch) else None for _, work in recorded]
             main = self._lanes[MAIN_LANE].stream
+            self._last_exchange = None
             main.begin_capture()
             try:
                 for (number, work), kernel in zip(recorded, kernels, strict=True):
@@ -98,5 +125,11 @@ class Card:
         if isinstance(work, Launch):
             with lane.stream:
                 kernel(work.geometry.grid, work.geometry.block, work.packed)
+        elif isinstance(work, Exchange):
+            # One after another, whatever their lanes: ranks that took them in different orders would hang.
+            if self._last_exchange:
+                lane.stream.wait_event(self._last_exchange)
+            work.enqueue(lane.stream.ptr)
+            self._last_exchange = lane.stream.record()
         else:
             work(lane.cublas)

@@ -147,6 +147,7 @@ class CudaOps(Products, Sums, Images, Tables):
                 out,
                 cursor.key,
                 cursor.step,
+                cursor.part,
                 gaussian,
             )
         )
@@ -219,7 +220,15 @@ class CudaOps(Products, Sums, Images, Tables):
 
     def dropout(self, x: DeviceArray, cursor: Cursor, salt: int, rate: float, out: DeviceArray) -> None:
         self._each(
-            "elementwise.dropout", x, out, cursor.key, cursor.step, salt, int(rate * 2**32), 1 / (1 - rate)
+            "elementwise.dropout",
+            x,
+            out,
+            cursor.key,
+            cursor.step,
+            cursor.part,
+            salt,
+            int(rate * 2**32),
+            1 / (1 - rate),
         )
 
     def update(

@@ -19,7 +19,10 @@ from tnet.backends.cuda.kernel import (
     over_elements,
 )
 from tnet.backends.ops import Ops
+from tnet.backends.ranks import Ranks
 from tnet.errors import TnetError
+
+_DIRECT_BYTES = 1 << 16
 
 
 class Recorder(Ops):
@@ -57,7 +60,31 @@ class Recorder(Ops):
         return self.constant(np.array(values, np.int64))
 
     def write(self, values: Any, out: DeviceArray) -> None:
-        self._card.run(_copy(self._card.upload(values, _host_type(out)), out))
+        # Frames go straight to their place, so that the card never holds them twice.
+        plain = isinstance(values, np.ndarray) and values.flags.c_contiguous and values.dtype == out.dtype
+        if plain and values.nbytes >= _DIRECT_BYTES and values.shape == out.shape and out.is_contiguous:
+            self._card.fill(out, values)
+        else:
+            self._card.run(_copy(self._card.upload(values, _host_type(out)), out))
+
+    def staging(self, shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
+        return self._card.pinned(shape, dtype)
+
+    def free_memory(self) -> int:
+        return self._card.free_memory()
+
+    def join(self, ranks: Ranks, library: Any = None) -> None:
+        """`library` stands in for NCCL in tests."""
+        self.ranks, self._nccl = ranks, self._card.connect(library or _load_nccl(), ranks)
+
+    def all_sum(self, x: DeviceArray) -> None:
+        self._add(self._nccl.all_sum(x.storage()))
+
+    def all_gather(self, x: DeviceArray, out: DeviceArray) -> None:
+        own, everyone = (self.zeros((prod(each.shape),), x.dtype) for each in (x, out))
+        self.copy(x, own)
+        self._add(self._nccl.all_gather(own, everyone))
+        self.copy(everyone, out)
 
     def read(self, x: DeviceArray, like: Any = None) -> Any:
         plain = self._card.unpadded(x.shape, _host_type(x))
@@ -88,6 +115,20 @@ class Recorder(Ops):
 
     def copy(self, x: DeviceArray, out: DeviceArray) -> None:
         self._add(_copy(x, out))
+
+
+def _load_nccl() -> Any:
+    try:
+        from cuda.pathfinder import load_nvidia_dynamic_lib
+
+        load_nvidia_dynamic_lib("nccl")
+        from cupy_backends.cuda.libs import nccl
+    except (ImportError, RuntimeError) as error:
+        reason = str(error).partition("\n")[0]
+        raise TnetError(
+            f"several GPUs need NCCL ({reason}); run: pip install nvidia-nccl-cu13 (or -cu12)"
+        ) from None
+    return nccl
 
 
 def _host_type(x: DeviceArray) -> DTypeLike:

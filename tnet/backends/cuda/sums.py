@@ -70,12 +70,13 @@ class Sums(Recorder):
         normalized: DeviceArray,
         dy: DeviceArray,
         sums: DeviceArray,
+        summed: Rows,
         rows: Rows,
         scale: DeviceArray,
         gain: DeviceArray,
         out: DeviceArray,
     ) -> None:
-        batch = (sums, rows.frames, self._rows_inside(rows))
+        batch = (sums, rows.frames, self._rows_inside(summed))
         self._each("batch_norm.batch_norm_gradient", normalized, out, dy, *batch, scale, gain)
 
     def clip_factor(self, gradients: Sequence[DeviceArray], limit: float, out: DeviceArray) -> None:

@@ -33,10 +33,11 @@ extern "C" __global__ void shift_scale(Matrix<const A> x, Matrix<B> out, Matrix<
 }
 
 extern "C" __global__ void dropout(Matrix<const A> x, Matrix<B> out, Matrix<const Index> key, Matrix<const Index> step,
-                                   Index salt, Index threshold, double gain) {
+                                   Index part, Index salt, Index threshold, double gain) {
   const unsigned own_key = step_key(key, step, salt);
   for_each(out.rows, out.columns, [&](Index row, Index column) {
-    out(row, column) = x(row, column) * (random_word(own_key, row, column) >= threshold ? float(gain) : 0.f);
+    const bool kept = random_word(own_key, part * out.rows + row, column) >= threshold;
+    out(row, column) = x(row, column) * (kept ? float(gain) : 0.f);
   });
 }
 
@@ -65,10 +66,12 @@ extern "C" __global__ void exceeds(Matrix<const A> x, Matrix<B> out, Matrix<cons
   });
 }
 
-extern "C" __global__ void draw_noise(Matrix<B> out, Matrix<const Index> key, Matrix<const Index> step, Index gaussian) {
+extern "C" __global__ void draw_noise(Matrix<B> out, Matrix<const Index> key, Matrix<const Index> step, Index part,
+                                      Index gaussian) {
   const unsigned first = step_key(key, step, -2), second = step_key(key, step, -3);
   for_each(out.rows, out.columns, [&](Index row, Index column) {
-    auto uniform = [&](unsigned own) { return ((random_word(own, row, column) >> 9) + 0.5f) / (1 << 23); };
+    const Index in_batch = part * out.rows + row;
+    auto uniform = [&](unsigned own) { return ((random_word(own, in_batch, column) >> 9) + 0.5f) / (1 << 23); };
     out(row, column) = gaussian ? sqrtf(-2.f * logf(uniform(first))) * cosf(6.2831853f * uniform(second)) : uniform(first);
   });
 }

@@ -14,7 +14,7 @@ extern "C" __global__ void gather(Matrix<const A> features, Matrix<B> out, Matri
   for_each(out.rows, out.columns, [&](unsigned row, unsigned column) {
     Index frame =
         listed ? starts[step[0] * out.rows + row] : starts[step[0] * frames.rows + row / length] + row % length;
-    const bool inside = frame >= 0 && frame < features.rows;
+    const bool inside = frame >= 0 && frame < features.rows && reach(frame, 0) >= 0;
     if (column == 0) frames(row / length, row % length) = inside ? frame : -1;
     if (!inside) frame = 0;
     const float value = features(frame + clamped(offsets[column / width], reach, frame), column % width);

@@ -1,0 +1,39 @@
+"""Sums and gathers between cards, through NCCL. They are captured into the step's graph."""
+
+import ctypes
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from tnet.backends.cuda.array import DeviceArray
+from tnet.backends.ranks import Ranks
+
+
+@dataclass(frozen=True)
+class Exchange:
+    """Work that every rank must enqueue in the same order."""
+
+    enqueue: Callable[[int], None]  # takes a stream
+
+
+class Nccl:
+    def __init__(self, library: Any, ranks: Ranks) -> None:
+        """`library` is `cupy.cuda.nccl`, and this rank's card is the current one."""
+        self._library = library
+        identifier = ranks.everyone(None if ranks.rank else library.get_unique_id())[0]
+        self._communicator = library.NcclCommunicator(ranks.size, identifier, ranks.rank)
+        # Destroying it waits for every graph that uses it, and for ranks that may be dead; so it never is.
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._communicator))
+
+    def _type(self, x: DeviceArray) -> int:
+        return int(getattr(self._library, f"NCCL_{x.dtype.name.upper()}"))
+
+    def all_sum(self, x: DeviceArray) -> Exchange:
+        """Of a contiguous vector, in place."""
+        rest = (x.shape[0], self._type(x), self._library.NCCL_SUM)
+        return Exchange(lambda stream: self._communicator.allReduce(x.address, x.address, *rest, stream))
+
+    def all_gather(self, x: DeviceArray, out: DeviceArray) -> Exchange:
+        """Of contiguous vectors."""
+        rest = (x.shape[0], self._type(x))
+        return Exchange(lambda stream: self._communicator.allGather(x.address, out.address, *rest, stream))
