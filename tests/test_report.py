@@ -1,0 +1,184 @@
+"""The report, read back as the elements that a browser would make of it."""
+
+import base64
+import struct
+import tracemalloc
+import zlib
+from dataclasses import replace
+from html.parser import HTMLParser
+
+import numpy as np
+import pytest
+
+from tests.helpers import forward, layer, make_network, utterances
+from tnet.backends.cpu.ops import CpuOps
+from tnet.engine.weights import Weights
+from tnet.training.report import render, take_sample
+
+RANDOM = np.random.default_rng(0)
+FEATURES, LABELS = RANDOM.normal(size=(60, 4)).astype(np.float32), RANDOM.integers(3, size=60)
+CLASSIFIER = [layer("linear", units=3), "softmax"]
+
+
+class Page(HTMLParser):
+    def __init__(self, source):
+        super().__init__()
+        self.source, self.elements, self.texts = source, [], []
+        self.feed(source)
+        self.text = " ".join(self.texts)
+
+    def handle_starttag(self, tag, attributes):
+        self.elements.append((tag, dict(attributes)))
+
+    def handle_data(self, data):
+        self.texts.append(data)
+
+    def all(self, tag, kind=None):
+        return [each for name, each in self.elements if name == tag and kind in (None, each.get("class"))]
+
+
+def epochs(count, **changes):
+    return [
+        {
+            "epoch": epoch,
+            "learning_rate": 0.5 / epoch,
+            "train_loss": 1 / epoch,
+            "train_accuracy": 0.5,
+            "valid_loss": 2 / epoch,
+            "valid_accuracy": 0.4,
+            "accepted": epoch != 2,
+            "frames": 1000,
+            "seconds": 2.0,
+        }
+        | changes
+        for epoch in range(1, count + 1)
+    ]
+
+
+def sample_of(network, data, ops=None):
+    return take_sample(network, Weights(ops or CpuOps(), network), data)
+
+
+def page_of(network, metrics=None, **columns):
+    data = utterances([25, 0, 35], **{"features": FEATURES} | columns)
+    return Page(render("run", network, epochs(3) if metrics is None else metrics, sample_of(network, data)))
+
+
+def pixels(image):
+    png = base64.b64decode(image["href"].removeprefix("data:image/png;base64,"))
+    width, height = struct.unpack(">II", png[16:24])
+    rows = zlib.decompressobj().decompress(png.partition(b"IDAT")[2])
+    return np.frombuffer(rows, np.uint8).reshape(height, width + 1)[:, 1:]
+
+
+def test_the_confusion_matrix_is_that_of_the_outputs(ops):
+    network = make_network(4, [layer("splice", context=1), layer("lstm", cells=3), *CLASSIFIER])
+    guesses = forward(CpuOps(), network, FEATURES, [25, 35]).argmax(axis=1)
+    counts = np.histogram2d(LABELS, guesses, [range(4)] * 2)[0]
+    sample = sample_of(network, utterances([25, 35], features=FEATURES, labels=LABELS), ops)
+    page = Page(render("run", network, epochs(3), sample))
+    shares = (pixels(page.all("image")[-1]) / 255) ** 2
+    np.testing.assert_allclose(shares, counts / counts.sum(axis=1, keepdims=True), atol=0.01)
+    assert f"{np.mean(guesses == LABELS):.1%} of the sample's 60" in page.text
+    assert "the first 60 frames of the validation data, in 2 utterances" in page.text
+
+
+def test_rejected_epochs_are_marked_and_leave_the_scale_alone():
+    metrics = epochs(4)
+    metrics[1] |= {"train_loss": 1e30, "valid_loss": float("nan"), "train_accuracy": None}
+    page = page_of(make_network(4, CLASSIFIER), metrics, labels=LABELS)
+    assert len(page.all("path", "rejected")) == 2 and "4 epochs, 1 rejected" in page.text
+    heights = [float(point.split(",")[1]) for point in page.all("polyline")[0]["points"].split()]
+    assert len(heights) == 3 and max(heights) - min(heights) > 20
+
+
+def test_names_stay_text_and_nothing_is_fetched():
+    name = "<b a='&\"\udcff"
+    network = make_network(4, [layer("linear", units=3, name="<script>"), "softmax"])
+    network.classes = [name + str(index) for index in range(3)]
+    data = replace(utterances([60], features=FEATURES, labels=LABELS), names=["</svg><iframe>"])
+    page = Page(render("</title><script>", network, epochs(3), sample_of(network, data)))
+    assert page.source.encode() and not page.all("script") + page.all("iframe")
+    assert not any("a" in attributes for _, attributes in page.elements)
+    assert all(each in page.text for each in ("<b a='&\"", "</svg><iframe>", "</title><script>"))
+    links = [each[key] for _, each in page.elements for key in ("href", "src") if key in each]
+    assert len(links) == 3 and all(link.startswith("data:image/png") for link in links)
+
+
+def test_before_the_first_epoch():
+    network = make_network(4, CLASSIFIER)
+    bare = Page(render("run", network, [], None))
+    assert "0 epochs" in bare.text and "linear1" in bare.texts and not bare.all("svg")
+    assert "frames of the data" in page_of(network, [], labels=LABELS).text
+
+
+def test_without_validation_data():
+    metrics = epochs(1, valid_loss=None, valid_accuracy=None, learning_rate=0, train_loss=0, seconds=0)
+    page = page_of(make_network(4, CLASSIFIER), metrics, labels=LABELS)
+    assert "of the training data" in page.text and "best validation" not in page.text
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"targets": 0.1 + np.eye(3)[LABELS]},
+        {"target_ids": np.stack([2 - LABELS, LABELS], 1), "target_weights": np.tile([0.3, 0.7], (60, 1))},
+        {"labels": LABELS.astype(np.uint8)[:, None]},
+    ],
+)
+def test_soft_targets_count_as_their_heaviest_class(columns):
+    weights = np.arange(60) % 2
+    data = utterances([60], features=FEATURES, weights=weights, **columns)
+    labels = sample_of(make_network(4, CLASSIFIER), data).tasks[0].labels
+    np.testing.assert_array_equal(labels, np.where(weights, LABELS, -1))
+
+
+def test_each_block_has_a_matrix_of_its_own():
+    network = make_network(4, [layer("linear", units=8), layer("block_softmax", sizes=[3, 2, 3])])
+    labels = np.stack([LABELS, np.full(60, -1), np.where(np.arange(60) < 20, LABELS, -1)], 1)
+    page = page_of(network, labels=labels)
+    right = forward(CpuOps(), network, FEATURES)[:20, 5:].argmax(axis=1) == LABELS[:20]
+    assert "block 1 of 3" in page.text and "block 2" not in page.text
+    assert f"block 3 of 3 {right.mean():.1%} of the sample's 20 " in page.text
+
+
+@pytest.mark.parametrize(
+    ("last", "columns", "tracks"),
+    [
+        ("linear", {"targets": FEATURES[:, :3]}, ["features", "targets", "outputs"]),
+        ("rbm", {"labels": LABELS}, ["features", "outputs"]),
+        ("linear", {"labels": np.full(60, -1)}, ["features", "outputs"]),
+    ],
+)
+def test_outputs_that_are_no_classes(last, columns, tracks):
+    page = page_of(make_network(4, [layer(last, units=3)]), **columns)
+    assert [each for each in page.texts if each in ("features", "targets", "outputs")][:-1] == tracks
+    assert "Confusions" not in page.text
+
+
+def test_ids_are_shown_as_words():
+    network = make_network(
+        1, [layer("embedding", vocabulary=4, units=2), layer("linear", units=4), "softmax"]
+    )
+    network.classes = ["in", "the", "beginning", "void"]
+    page = page_of(network, features=np.tile([3, -1], 30)[:, None], labels=np.zeros(60, int))
+    assert page.texts[page.texts.index("input") + 1] == "void" and "features" not in page.texts
+
+
+@pytest.mark.parametrize("classes", [3370, 600_000])
+def test_many_classes_take_bounded_memory_and_a_small_page(classes):
+    network = make_network(4, [layer("linear", units=classes), "softmax"])
+    labels = RANDOM.integers(classes, size=20_000)
+    data = utterances([20_000], features=np.resize(FEATURES, (20_000, 4)), labels=labels)
+    tracemalloc.start()
+    sample = sample_of(network, data)
+    kept, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert 10 < sample.frames < 20_000 and peak < 300e6
+    assert kept < 30e6
+    assert len(render("run", network, epochs(3), sample)) < 200_000
+
+
+def test_hundreds_of_layers_and_epochs():
+    page = page_of(make_network(4, ["tanh"] * 300 + CLASSIFIER), epochs(900), labels=LABELS)
+    assert "tanh300" in page.texts and "900 epochs" in page.text and len(page.source) < 200_000

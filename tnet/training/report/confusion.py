@@ -1,0 +1,48 @@
+"""Which classes are taken for which."""
+
+from collections import Counter
+from collections.abc import Callable
+
+import numpy as np
+
+from tnet.training.report.drawing import SHARES, label, picture, svg, table
+from tnet.training.report.sample import Task
+
+_MOST_CLASSES, _MOST_MISTAKES = 48, 15
+_SIDE, _LONGEST_NAME = 540, 12
+
+
+def confusion(title: str, task: Task, name: Callable[[int], str]) -> str:
+    labels, guesses = (each[task.labels >= 0] for each in (task.labels, task.guesses))
+    present, counts = np.unique(labels, return_counts=True)
+    shown = np.sort(present[np.argsort(-counts, kind="stable")[:_MOST_CLASSES]])
+    # A last row and column take all other classes.
+    rows, columns = (
+        np.where(np.isin(each, shown), np.searchsorted(shown, each), len(shown)) for each in (labels, guesses)
+    )
+    matrix = np.zeros((len(shown) + 1,) * 2)
+    np.add.at(matrix, (rows, columns), 1)
+    names = [name(each) for each in shown] + ["(other)"] * bool(matrix[:-1, -1].any())
+    shares = matrix[:-1, : len(names)] / matrix[:-1].sum(axis=1, keepdims=True)
+
+    cell, margin = min(32, _SIDE / len(names)), 12 + 7 * min(_LONGEST_NAME, max(map(len, names)))
+    right, bottom = margin + cell * len(names), margin + cell * len(shown)
+    # The root makes rare mistakes visible.
+    parts = [picture((margin, margin, right - margin, bottom - margin), np.sqrt(shares), SHARES)]
+    for index, each in enumerate(names):
+        middle = margin + cell * (index + 0.5)
+        parts.append(label(middle, margin - 5, each, "upright", _LONGEST_NAME))
+        if index < len(shown):
+            parts.append(label(margin - 5, middle, each, "end", _LONGEST_NAME))
+            parts.append(label(right + 34, middle, f"{shares[index, index]:.0%}", "end"))
+
+    wrong = labels != guesses
+    mistakes = Counter(zip(labels[wrong].tolist(), guesses[wrong].tolist(), strict=True))
+    worst = [(name(a), name(b), f"{count:,}") for (a, b), count in mistakes.most_common(_MOST_MISTAKES)]
+    which = f", the commonest {len(shown)} of {len(present):,}" * (len(shown) < len(present))
+    return (
+        f"<section><h2>{title}</h2><p>{1 - wrong.mean():.1%} of the sample's {len(labels):,} labelled frames "
+        f"are right. Rows are labels{which}, each with its accuracy; columns are the network's choices.</p>"
+        f'<div class="beside">{svg(right + 40, bottom + 4, title, parts)}'
+        f"{table(('label', 'taken for', 'frames'), worst, 'mistakes') if worst else ''}</div></section>"
+    )

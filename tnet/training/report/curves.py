@@ -1,0 +1,80 @@
+"""Figures against the epoch."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from tnet.training.report.drawing import label, svg
+
+_WIDTH, _HEIGHT = 460, 220
+_LEFT, _RIGHT, _TOP, _BOTTOM = 56, 448, 10, 184
+_MOST_DOTS = 40
+
+
+class Point(NamedTuple):
+    epoch: int
+    value: float
+    accepted: bool
+
+
+def _ticks(low: float, high: float, least_step: float = 0) -> list[float]:
+    """Round numbers from `low` or below to `high` or above."""
+    rough = max((high - low) / 5, abs(high) * 1e-3, least_step, 1e-30)
+    power = 10.0 ** math.floor(math.log10(rough))
+    step = next(each * power for each in (1, 2, 5, 10) if each * power >= rough)
+    first = math.floor(low / step)
+    return [each * step for each in range(first, max(first + 1, math.ceil(high / step)) + 1)]
+
+
+def _range(points: Sequence[Point], from_zero: bool) -> tuple[float, float]:
+    """An epoch that blew up must not flatten the others, so it is drawn at the edge."""
+    every = [each.value for each in points]
+    kept = [each.value for each in points if each.accepted] or every
+    room = max(kept) - min(kept) or abs(kept[0])
+    low, high = max(min(every), min(kept) - room), min(max(every), max(kept) + room)
+    return 0 if from_zero else low, high or 1
+
+
+def chart(
+    title: str, series: Mapping[str, Sequence[Point]], show: Callable[[float], str], from_zero: bool = False
+) -> str:
+    """`series` are named by their class in the style sheet. Without any point there is no chart."""
+    if not (points := [point for each in series.values() for point in each]):
+        return ""
+    first, last = min(points).epoch, max(points).epoch
+    levels = _ticks(*_range(points, from_zero))
+
+    def place(epoch: float, value: float) -> tuple[float, float]:
+        x = np.interp(epoch, (first - 0.5, last + 0.5), (_LEFT, _RIGHT))
+        return float(x), float(np.interp(value, (levels[0], levels[-1]), (_BOTTOM, _TOP)))
+
+    parts = [label((_LEFT + _RIGHT) / 2, _HEIGHT - 7, "epoch")]
+    for level in levels:
+        y = place(first, level)[1]
+        parts += [
+            f'<path d="M{_LEFT} {y:.1f}H{_RIGHT}" class="grid"/>',
+            label(_LEFT - 6, y, show(level), "end"),
+        ]
+    for epoch in _ticks(first, last, 1):
+        if first <= epoch <= last:
+            parts.append(label(place(epoch, 0)[0], _BOTTOM + 12, round(epoch)))
+    for name, own in series.items():
+        line, marks = [], []
+        for point in own:
+            x, y = place(point.epoch, point.value)
+            tip = f"epoch {point.epoch}: {show(point.value)}"
+            if not point.accepted:
+                cross = f'd="M{x - 4:.1f} {y - 4:.1f}l8 8m0 -8l-8 8" class="rejected"'
+                marks.append(f"<path {cross}><title>{tip}, rejected</title></path>")
+                continue
+            line.append(f"{x:.1f},{y:.1f}")
+            if len(own) <= _MOST_DOTS:
+                marks.append(f'<circle cx="{x:.1f}" cy="{y:.1f}" r="3"><title>{tip}</title></circle>')
+        parts.append(f'<g class="{name}"><polyline points="{" ".join(line)}"/>{"".join(marks)}</g>')
+    keys = [
+        f'<span class="{name}">● {name}</span>' for name, own in series.items() if own and len(series) > 1
+    ]
+    keys += ['<span class="rejected">✕ rejected</span>'] * any(not each.accepted for each in points)
+    return f"<section><h2>{title}{''.join(keys)}</h2>{svg(_WIDTH, _HEIGHT, title, parts)}</section>"

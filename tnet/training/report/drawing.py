@@ -1,0 +1,70 @@
+"""Pieces of HTML and SVG. Every name from a user's file goes through `text`."""
+
+import base64
+import html
+import re
+import struct
+import zlib
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Box = tuple[float, float, float, float]  # left, top, width, height
+
+
+def _palette(*colours: str) -> bytes:
+    stops = np.array([list(bytes.fromhex(each)) for each in colours])
+    places = np.linspace(0, 255, len(stops))
+    return np.transpose([np.interp(range(256), places, each) for each in stops.T]).astype(np.uint8).tobytes()
+
+
+SHARES = _palette("f6f8fb", "a9c8ee", "4a89d8", "123a75")
+LEVELS = _palette("101a33", "1f4f8f", "2f9aa0", "b5d77a", "fff6c9")
+
+
+def text(value: object, longest: int = 200) -> str:
+    """Control characters have no place in HTML, nor the lone surrogates of a bad file name in UTF-8."""
+    plain = re.sub(r"[\x00-\x1f\x7f\ud800-\udfff]", "\N{REPLACEMENT CHARACTER}", str(value)[: longest + 1])
+    return html.escape(plain if len(plain) <= longest else plain[: longest - 1] + "…")
+
+
+def table(heads: Sequence[str], rows: Iterable[Sequence[object]], kind: str) -> str:
+    body = "".join("<tr>" + "".join(f"<td>{text(cell, 70)}</td>" for cell in row) + "</tr>" for row in rows)
+    return f'<table class="{kind}"><tr>{"".join(f"<th>{each}</th>" for each in heads)}</tr>{body}</table>'
+
+
+def svg(width: float, height: float, title: str, parts: Iterable[str]) -> str:
+    size = f'viewBox="0 0 {width:.0f} {height:.0f}" style="max-width:{1.25 * width:.0f}px"'
+    return f'<svg {size} role="img" aria-label="{text(title)}">{"".join(parts)}</svg>'
+
+
+def label(x: float, y: float, value: object, kind: str = "middle", longest: int = 12) -> str:
+    turn = f' transform="rotate(-90 {x:.1f} {y:.1f})"' if kind == "upright" else ""
+    return f'<text x="{x:.1f}" y="{y:.1f}" class="{kind}"{turn}>{text(value, longest)}</text>'
+
+
+def _placed(box: Box) -> str:
+    return 'x="{:.1f}" y="{:.1f}" width="{:.1f}" height="{:.1f}"'.format(*box)
+
+
+def rectangle(box: Box, kind: str, tip: object = "") -> str:
+    return f'<rect {_placed(box)} class="{kind}">{f"<title>{text(tip)}</title>" if tip else ""}</rect>'
+
+
+def picture(box: Box, values: NDArray[Any], palette: bytes) -> str:
+    """A pixel for each value from 0 to 1."""
+    levels = (255 * np.nan_to_num(values).clip(0, 1)).round().astype(np.uint8)
+    chunks = {
+        b"IHDR": struct.pack(">IIBBBBB", *levels.shape[::-1], 8, 3, 0, 0, 0),  # 8 bits into a palette
+        b"PLTE": palette,
+        b"IDAT": zlib.compress(np.pad(levels, ((0, 0), (1, 0))).tobytes()),  # each row opens with "no filter"
+        b"IEND": b"",
+    }
+    png = b"\x89PNG\r\n\x1a\n" + b"".join(
+        struct.pack(">I", len(body)) + kind + body + struct.pack(">I", zlib.crc32(kind + body))
+        for kind, body in chunks.items()
+    )
+    address = "data:image/png;base64," + base64.b64encode(png).decode()
+    return f'<image {_placed(box)} preserveAspectRatio="none" href="{address}"/>'

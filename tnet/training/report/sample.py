@@ -1,0 +1,121 @@
+"""Running a network on a little data, and keeping only what the report shows of it."""
+
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tnet.corpus.batching import WINDOW
+from tnet.engine.weights import Weights
+from tnet.formats.utterances import Utterances
+from tnet.inference import Forwarder
+from tnet.network import Network
+
+_MOST_OUTPUTS, _MOST_ACTIVATIONS, _MOST_PRODUCTS = 1 << 23, 1 << 25, 1 << 35
+_SHOWN_FRAMES, _SHOWN_WORDS, _SHOWN_COLUMNS, _SHOWN_CLASSES, _SHOWN_TASKS = 300, 20, 96, 30, 6
+
+Ids = NDArray[np.int64]
+
+
+@dataclass(frozen=True)
+class Task:
+    """One softmax block. A class is a column of the whole output, and -1 is no label."""
+
+    labels: Ids
+    guesses: Ids
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    """The start of one utterance. Each array has a row for each frame."""
+
+    name: str
+    length: int  # of the utterance, as far as the sample holds it
+    features: NDArray[Any]
+    targets: NDArray[Any] | None  # if they are no classes
+    task: Task | None
+    outputs: NDArray[np.float32]
+    classes: Ids | None  # of each column of `outputs`, if they are classes
+
+
+@dataclass(frozen=True)
+class Sample:
+    frames: int
+    utterances: int
+    tasks: dict[int, Task]  # by the number of the block; only those with labels
+    excerpt: Excerpt | None
+
+
+def take_sample(network: Network, weights: Weights, data: Utterances) -> Sample:
+    """Run the network on as much of the start of `data` as takes little time and memory."""
+    offsets = data.offsets.clip(max=_affordable_frames(network))
+    frames, lengths = int(offsets[-1]), np.diff(offsets)
+    if not frames:
+        return Sample(0, 0, {}, None)
+    columns = {name: column[:frames] for name, column in data.columns.items()}
+    outputs = Forwarder(network, weights)(columns["features"], np.unique(offsets))
+    if network.layers[-1].kind == "log_softmax":
+        np.exp(outputs, out=outputs)
+    blocks = list(
+        pairwise(accumulate(network.softmax.blocks if network.softmax else [outputs.shape[1]], initial=0))
+    )
+    classifies = network.softmax or ("targets" not in columns and network.layers[-1].kind != "rbm")
+    tasks: dict[int, Task] = {}
+    for number, (first, end) in enumerate(blocks if classifies else []):
+        if len(tasks) < _SHOWN_TASKS and ((labels := _labels(columns, number, first, end)) >= 0).any():
+            tasks[number] = Task(labels, first + outputs[:, first:end].argmax(axis=1))
+
+    wanted = _SHOWN_WORDS if network.vocabulary else _SHOWN_FRAMES
+    chosen = int(np.where(lengths > 0, abs(lengths - wanted), np.inf).argmin())
+    rows = slice(offsets[chosen], offsets[chosen] + min(wanted, lengths[chosen]))
+    task, classes, shown = None, None, _thinned(outputs[rows])
+    if tasks:
+        number = max(tasks, key=lambda each: np.count_nonzero(tasks[each].labels[rows] >= 0))
+        task = Task(tasks[number].labels[rows], tasks[number].guesses[rows])
+        classes = _by_first_appearance(task)
+        shown = outputs[rows, classes]
+    targets = _thinned(columns["targets"][rows]) if "targets" in columns and not tasks else None
+    features = _thinned(columns["features"][rows])
+    excerpt = Excerpt(data.names[chosen], int(lengths[chosen]), features, targets, task, shown, classes)
+    return Sample(frames, int(np.count_nonzero(lengths)), tasks, excerpt)
+
+
+def _affordable_frames(network: Network) -> int:
+    products = sum(each.value.size for each in network.parameters() if each.in_products)
+    frames = min(_MOST_OUTPUTS // network.output_width, _MOST_PRODUCTS // (products or 1))
+    # The layers hold one window of frames at a time, so they are a limit only if that is too much.
+    held = _MOST_ACTIVATIONS // sum(layer.output_width for layer in network.layers)
+    return max(1, frames if held >= WINDOW else min(frames, held))
+
+
+def _labels(columns: dict[str, NDArray[Any]], number: int, first: int, end: int) -> Ids:
+    """Each frame's class among the columns of one block. Of soft targets, it is the heaviest."""
+    frames = len(columns["features"])
+    if "target_ids" in columns:
+        ids, mass = columns["target_ids"].astype(np.int64), columns["target_weights"]
+    elif "labels" in columns:
+        ids, mass = columns["labels"].astype(np.int64).reshape(frames, -1), np.ones(1)
+        if columns["labels"].ndim == 2:
+            ids = ids[:, number : number + 1] + first
+    elif "targets" in columns:
+        mass = columns["targets"][:, first:end]
+        ids = np.broadcast_to(np.arange(first, end), mass.shape)
+    else:
+        return np.full(frames, -1)
+    mass = np.where((first <= ids) & (ids < end), mass, 0)
+    counts = (mass.max(axis=1) > 0) & (columns.get("weights", 1) > 0)
+    return np.where(counts, ids[np.arange(frames), mass.argmax(axis=1)], -1)
+
+
+def _by_first_appearance(task: Task) -> Ids:
+    """The commonest classes, in an order that makes right answers a staircase."""
+    seen = np.concatenate([task.labels[task.labels >= 0], task.guesses])
+    _, firsts, counts = np.unique(seen, return_index=True, return_counts=True)
+    return seen[np.sort(firsts[np.argsort(-counts, kind="stable")[:_SHOWN_CLASSES]])]
+
+
+def _thinned(values: NDArray[Any]) -> NDArray[Any]:
+    """A copy, which does not keep the whole array alive, of evenly spaced columns."""
+    return values[:, :: -(-values.shape[1] // _SHOWN_COLUMNS)].copy()
