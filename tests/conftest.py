@@ -8,6 +8,7 @@ import pytest
 
 import tnet.backends
 from tests.host_card import host_card
+from tests.runs import toy_recipe
 from tnet.backends.cpu.ops import CpuOps
 from tnet.backends.cuda.ops import CudaOps
 
@@ -44,6 +45,11 @@ def folder(tmp_path, monkeypatch):
     """An empty working folder."""
     monkeypatch.chdir(tmp_path)
     return tmp_path
+
+
+@pytest.fixture
+def recipe(folder):
+    return toy_recipe()
 
 
 @pytest.fixture

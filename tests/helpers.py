@@ -69,9 +69,9 @@ def toy_archive(path, frames=200, width=4, outputs=3, seed=0, **changes):
     return write_archive(path, **datasets | {"names": [f"u{index}" for index in range(10)]} | changes)
 
 
-def train(ops, recipe, folder, *overrides):
+def train(ops, recipe, folder, *overrides, resume=False):
     """The best network of a run, and its metrics."""
-    network = run_recipe(load_recipe(recipe, overrides), folder, ops)
+    network = run_recipe(load_recipe(recipe, overrides), folder, ops, resume)
     return network, [json.loads(line) for line in (folder / "metrics.jsonl").read_text().splitlines()]
 
 

@@ -12,7 +12,8 @@ from tnet.components.linear import Affine, DiscreteLinear
 from tnet.engine.sgd import Rule
 from tnet.formats.networks import read_network, write_network
 from tnet.inference import forward_groups
-from tnet.training.schedules import Schedule, ScheduleOptions
+from tnet.training.progress import Schedule
+from tnet.training.schedules import ScheduleOptions
 
 GOLDEN = Path(__file__).parent / "golden" / "tnet"
 

@@ -15,7 +15,11 @@ FILES = sorted(path.stem for path in (ROOT / "tnet/backends/cuda/kernels").glob(
 FLOATS = ("float", "bfloat16")
 WINDOWS = window_constants(Pooling(Windows((5, 7, 3), (2, 3, 3), (3, 2, 1), (2, 1, 0)), rectified=True))
 TYPES = {
-    "copy": [*product(FLOATS, FLOATS), *((each, each) for each in ("double", "int", "long long"))],
+    "copy": [
+        *product(FLOATS, FLOATS),
+        *((each, each) for each in ("double", "int", "long long")),
+        ("int", "float"),
+    ],
     "sums": [*product(FLOATS, ("float", "double")), *product(["double"], ("float", "double"))],
 }
 

@@ -22,43 +22,17 @@ from tests.helpers import (
     values,
     write_archive,
 )
+from tests.runs import DEEP, VARIANTS, same_bits
 from tnet import TnetError
+from tnet.corpus.corpus import Corpus
+from tnet.corpus.source import Source
 from tnet.corpus.split import hold_out
 from tnet.engine.sgd import Rule
-from tnet.formats.archive import Archive
 from tnet.formats.networks import read_network, write_network
 from tnet.training.assembly import assemble
 from tnet.training.recipe import load_recipe
 from tnet.training.scoring import score_archive
 from tnet.training.trainer import Trainer
-
-DEEP = [
-    layer("splice", context=1),
-    "normalize",
-    layer("discrete_linear", blocks=3, units=9),
-    "tanh",
-    layer("splice", offsets=[-1, 1]),
-    layer("shared_linear", instances=2, units=10),
-    "relu",
-    layer("discrete_linear", inputs=[3, 7], outputs=[4, 5]),
-    "sigmoid",
-    "linear",
-    "softmax",
-]
-
-
-@pytest.fixture
-def recipe(folder):
-    return {
-        "data": {"train": toy_archive("train.h5"), "valid": toy_archive("valid.h5", seed=1)},
-        "network": [layer("linear", units=6), "sigmoid", "linear", "softmax"],
-        "sgd": {"learning_rate": 0.5, "momentum": 0.5, "weight_decay": 1e-3, "batch_size": 24},
-        "schedule": {"type": "constant", "epochs": 3},
-    }
-
-
-def same_bits(first, second):
-    return [each.tobytes() for each in values(first)] == [each.tobytes() for each in values(second)]
 
 
 def test_equal_seeds_give_equal_bits(ops, recipe, folder):
@@ -68,28 +42,6 @@ def test_equal_seeds_give_equal_bits(ops, recipe, folder):
     )
     assert same_bits(first, second) and not same_bits(first, other)
     assert (folder / "1a/final.nnet").read_bytes() == (folder / "1b/final.nnet").read_bytes()
-
-
-CONVOLUTIONAL = (
-    "network=[{type: splice, context: 2}, {type: reshape, shape: [5, 4]}, "
-    "{type: conv, filters: 6, size: [2, 2]}, "
-    "batch_norm, tanh, {type: avg_pool, size: [2, 1, 2]}, {type: dropout, rate: 0.1}, linear, softmax]"
-)
-
-
-RECURRENT = (
-    "network=[{type: lstm, cells: 7, projection: 3}, "
-    "{type: lstm, cells: 3, bidirectional: BOTH}, linear, softmax]"
-)
-STREAMS = ["sgd.batch_size=", "sgd.streams=3", "sgd.steps=7"]
-VARIANTS = {
-    "plain": [],
-    "clipped": ["sgd.clip_norm=0.3"],
-    "conv": [CONVOLUTIONAL],
-    "lstm": [RECURRENT.replace("BOTH", "no"), *STREAMS],
-    "bidirectional": [RECURRENT.replace("BOTH", "yes"), *STREAMS],
-    "sampled": ["objective=sampled_softmax", "sgd.samples=5", "sgd.clip_norm=0.5"],
-}
 
 
 @pytest.mark.parametrize("extra", VARIANTS.values(), ids=VARIANTS)
@@ -319,15 +271,17 @@ def test_several_archives_make_one_corpus_with_its_priors(recipe, folder):
 
 @pytest.mark.parametrize("seed", range(5))
 def test_a_fraction_holds_out_whole_speakers(folder, seed):
-    with Archive(folder / toy_archive("a.h5", speakers=list("abcdeabcde"))) as archive:
-        kept, held = hold_out(archive.read(), 0.2, np.random.default_rng(seed))
-    assert len(held.names) == 2 and not set(kept.speakers) & set(held.speakers)
-    assert len(kept.features) + len(held.features) == 200
+    corpus = Corpus.of([Source(folder / toy_archive("a.h5", speakers=list("abcdeabcde")), "xent")])
+    kept, held = hold_out(corpus, 0.2, np.random.default_rng(seed))
+    first, second = held.sample(200).names
+    assert int(second[1]) - int(first[1]) == 5
+    assert sorted([*kept.places, *held.places]) == list(range(0, 200, 20))
 
 
-def test_a_fraction_of_one_utterance_is_its_end():
-    kept, held = hold_out(utterances([0, 50], features=np.arange(50)[:, None]), 0.1, np.random.default_rng(0))
-    assert len(kept.features) == 45 and held.features.ravel().tolist() == [45, 46, 47, 48, 49]
+def test_a_fraction_of_one_utterance_is_its_end(folder):
+    path = write_archive(folder / "a.h5", features=np.arange(50)[:, None], offsets=[0, 0, 50])
+    kept, held = hold_out(Corpus.of([Source(path, "rbm")]), 0.1, np.random.default_rng(0))
+    assert kept.frames == 45 and held.sample(50).features.ravel().tolist() == [45, 46, 47, 48, 49]
 
 
 def test_overrides_of_a_resolved_recipe_do_what_they_would_to_the_original(recipe, folder):
@@ -364,6 +318,6 @@ def test_features_are_not_rounded_before_they_are_normalised(cuda_ops):
 def test_a_finished_pass_frees_its_corpus_at_once(recipe):
     loaded = load_recipe(recipe)
     trainer = Trainer(loaded, assemble(loaded), open_ops("cpu"))
-    sweep = weakref.ref(trainer.training)
+    sweep = weakref.ref(trainer.learner.training.steps)
     del trainer
     assert sweep() is None

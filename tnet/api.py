@@ -147,11 +147,12 @@ def train(
     output: str | PathLike[str] | None = None,
     device: str = "auto",
     precision: str = "tf32",
+    resume: bool = False,
 ) -> Model:
     """Do what `tnet-train` does, and return the best network.
 
     `recipe` is a YAML file, a bundled recipe's name, or a dictionary; `overrides` are `KEY=VALUE` strings.
     """
     folder = None if output is None else Path(output)
-    network = run_recipe(load_recipe(recipe, overrides), folder, open_device(device, precision))
+    network = run_recipe(load_recipe(recipe, overrides), folder, open_device(device, precision), resume)
     return Model(network, device, "fp32")

@@ -1,8 +1,10 @@
 """A chain of connected components, and what is known about its outputs."""
 
+import zlib
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +25,10 @@ def names_of(layers: list[Component]) -> list[str]:
         automatic = f"{layer.kind}{counts[layer.kind]}"
         names.append(layer.name or automatic + "_" * (automatic in given))
     return names
+
+
+def checksum(values: Iterable[NDArray[np.float32]]) -> int:
+    return reduce(lambda total, each: zlib.crc32(each.data, total), values, 0)
 
 
 @dataclass(eq=False)
@@ -74,6 +80,9 @@ class Network:
     def parameters(self) -> Iterator[Parameter]:
         for layer in self.layers:
             yield from layer.parameters.values()
+
+    def checksum(self) -> int:
+        return checksum(each.value for each in self.parameters())
 
     def up_to(self, name: str) -> "Network":
         if name not in self.names:

@@ -141,8 +141,29 @@ class RawModule:
         return kernel
 
 
+class Device(nullcontext):
+    mem_info = (8 << 30, 16 << 30)
+
+
+def get_default_memory_pool():
+    return SimpleNamespace(free_bytes=int)
+
+
+def _memcpy(target, source, size, kind):
+    assert kind == cuda.runtime.memcpyHostToDevice and not Stream.capturing
+    ctypes.memmove(target, source, size)
+
+
 cuda = SimpleNamespace(
-    Device=lambda index: nullcontext(),
+    Device=Device,
+    PinnedMemory=bytearray,
+    PinnedMemoryPointer=lambda memory, offset: memoryview(memory)[offset:],
+    get_current_stream=lambda: SimpleNamespace(synchronize=int),
     Stream=Stream,
-    runtime=SimpleNamespace(getDeviceProperties=lambda index: {"name": b"host stand-in", "major": 9}),
+    runtime=SimpleNamespace(
+        getDeviceProperties=lambda index: {"name": b"host stand-in", "major": 9},
+        memcpy=_memcpy,
+        memcpyHostToDevice=1,
+        deviceSynchronize=int,
+    ),
 )

@@ -8,6 +8,7 @@ into buffers that the caller owns.
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -76,6 +77,10 @@ class Ops(ABC):
     @abstractmethod
     def aside(self) -> AbstractContextManager[None]:
         """Ops in this block follow the main line so far, but may run beside all else that is recorded."""
+
+    def flat(self, buffer: Array) -> Array:
+        """A whole buffer as a vector, with any padding; buffers of one shape have the same."""
+        return buffer.reshape((prod(buffer.shape),), copy=False)
 
     def reshaped(self, x: Array, shape: tuple[int, ...]) -> Array:
         """`x` for reading in another shape: a view, or a copy where the layout allows none."""

@@ -1,5 +1,6 @@
 """The processes that train together. Every method must be called by all of them, in the same order."""
 
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 from numpy.typing import NDArray
@@ -23,6 +24,10 @@ class Ranks:
     def everyone(self, own: T) -> list[T]:
         """Each rank's object."""
         return [own]
+
+    def from_first(self, make: Callable[[], T]) -> T:
+        """What `make` gives on the first rank, the only one to call it."""
+        return make()
 
 
 ALONE = Ranks()

@@ -4,32 +4,37 @@ from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
 
-from tnet.backends import open_device
+from tnet.backends.ops import Ops
 from tnet.cli.common import execute, new_parser
 from tnet.cli.summaries import layer_table
 from tnet.training.assembly import assemble
-from tnet.training.recipe import load_recipe
+from tnet.training.mpi import together
+from tnet.training.recipe import Recipe, load_recipe
 from tnet.training.trainer import Trainer, run_recipe
 
 
-def run(arguments: Namespace) -> None:
-    ops = open_device(arguments.device, arguments.precision)
-    recipe = load_recipe(arguments.recipe, arguments.overrides)
-    if not arguments.check:
-        run_recipe(recipe, arguments.output, ops)
-        return
-    assembly = assemble(recipe)
-    print(layer_table(assembly.network))
-    for title, part in (("training", assembly.train), ("validation", assembly.valid)):
-        if part:
-            print(f"{title}: {len(part[0].names):,} utterances, {len(part[0].features):,} frames")
-    before = ops.allocated
+def _check(recipe: Recipe, ops: Ops) -> None:
+    assembly, before = assemble(recipe), ops.allocated
     plan = Trainer(recipe, assembly, ops).plans[0][0]
+    if ops.ranks.rank:
+        return
+    print(layer_table(assembly.network))
+    for title, corpus in zip(("training", "validation"), assembly.corpora, strict=False):
+        print(f"{title}: {len(corpus.places):,} utterances, {corpus.frames:,} frames")
     print("plan (+ joins what is fused):", *plan.describe(), sep="\n  ")
     print(
         f"memory on {ops.description}: {(ops.allocated - before) / 1e6:,.1f} MB for data, weights and buffers"
     )
     print("the recipe, the network and the data fit together")
+
+
+def run(arguments: Namespace) -> None:
+    with together(arguments.device, arguments.precision) as ops:
+        recipe = load_recipe(arguments.recipe, arguments.overrides)
+        if arguments.check:
+            _check(recipe, ops)
+        else:
+            run_recipe(recipe, arguments.output, ops, arguments.resume)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -42,6 +47,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     )
     parser.add_argument(
         "--output", metavar="DIR", type=Path, help="the run's folder (default: a new one in runs/)"
+    )
+    parser.add_argument(
+        "--resume", action="store_true", help="go on from the folder's checkpoint, or start if it has none"
     )
     parser.add_argument(
         "--check", action="store_true", help="validate recipe, network and data; train nothing"

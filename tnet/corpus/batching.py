@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tnet.components.base import Memory
+from tnet.engine.plan import FAR_OUTSIDE
 from tnet.network import Network
 
 Shape = tuple[int, int]  # chunks in a batch, and frames in a chunk
@@ -14,7 +15,6 @@ Random = np.random.Generator | None
 
 WINDOW = 2048  # the most rows in a batch that does not train
 _MOST_STREAMS = 32
-_FAR_OUTSIDE = 1 << 60  # so far that no context reaches back into the corpus
 _LONG_UTTERANCE = 10_000
 
 
@@ -44,7 +44,7 @@ class Order:
     @classmethod
     def of_frames(cls, table: NDArray[np.int64]) -> "Order":
         """A step for each row of single frames; a negative one is padding."""
-        return cls.of(Batches((table.shape[1], 1), np.where(table < 0, _FAR_OUTSIDE, table), len(table)))
+        return cls.of(Batches((table.shape[1], 1), np.where(table < 0, FAR_OUTSIDE, table), len(table)))
 
 
 def power_of_two(at_least: int) -> int:
@@ -65,7 +65,7 @@ def inference_shape(network: Network, offsets: NDArray[np.int64], slice_bytes: i
 def arrange(memory: Memory, offsets: NDArray[np.int64], shape: Shape, random: Random = None) -> Order:
     """With `random` the order is shuffled: by chunks, or by utterances for a network with a memory."""
     if memory is Memory.NONE:
-        return Order.of(_chunks(int(offsets[-1]), shape, random))
+        return arrange_chunks(np.arange(0, offsets[-1], shape[1]), shape, random)
     utterances = np.flatnonzero(np.diff(offsets))
     if random is not None:
         random.shuffle(utterances)
@@ -77,13 +77,12 @@ def arrange(memory: Memory, offsets: NDArray[np.int64], shape: Shape, random: Ra
     return Order(groups, turns if random is None else random.permutation(turns))
 
 
-def _chunks(frames: int, shape: Shape, random: Random) -> Batches:
-    chunks, length = shape
-    starts = np.arange(0, frames, length)
+def arrange_chunks(starts: NDArray[np.int64], shape: Shape, random: Random) -> Order:
+    chunks = shape[0]
     if random is not None:
         random.shuffle(starts)
-    table = np.pad(starts, (0, -len(starts) % chunks), constant_values=_FAR_OUTSIDE).reshape(-1, chunks)
-    return Batches(shape, table, len(table))
+    table = np.pad(starts, (0, -len(starts) % chunks), constant_values=FAR_OUTSIDE).reshape(-1, chunks)
+    return Order.of(Batches(shape, table, len(table)))
 
 
 def _streams(starts: NDArray[np.int64], lengths: NDArray[np.int64], shape: Shape) -> Batches:
@@ -100,10 +99,24 @@ def _streams(starts: NDArray[np.int64], lengths: NDArray[np.int64], shape: Shape
     return Batches(shape, table.reshape(streams, steps, length).swapaxes(0, 1), capacity)
 
 
+def _buckets(lengths: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Each length, rounded up to one of 1, 2, 3, 4, 6, 8, 12, ..."""
+    sizes = np.unique([size for power in range(48) for size in (1 << power, 3 << power)])
+    return sizes[np.searchsorted(sizes, lengths)]
+
+
+def outline(memory: Memory, offsets: NDArray[np.int64], shape: Shape) -> Order:
+    """No steps, but the shapes that `arrange` would use."""
+    shapes = [shape]
+    if memory is Memory.WHOLE:
+        sizes, counts = np.unique(_buckets(np.diff(offsets)), return_counts=True)
+        shapes = [(min(shape[0], int(count)), int(size)) for size, count in zip(sizes, counts, strict=True)]
+    return Order([Batches(each, np.zeros(0, np.int64), 1) for each in shapes], np.zeros(0, np.int64))
+
+
 def _whole_utterances(starts: NDArray[np.int64], lengths: NDArray[np.int64], streams: int) -> list[Batches]:
-    """A chunk for each utterance, in groups whose lengths rise 1, 2, 3, 4, 6, 8, 12, ..."""
-    sizes = np.unique([size for power in range(32) for size in (1 << power, 3 << power)])
-    buckets, groups = sizes[np.searchsorted(sizes, lengths)], []
+    """A chunk for each utterance, in groups of like length."""
+    buckets, groups = _buckets(lengths), []
     for size in np.unique(buckets).tolist():
         members, times = buckets == size, np.arange(size)
         table = np.where(times < lengths[members, None], starts[members, None] + times, -1)
@@ -117,8 +130,13 @@ def _whole_utterances(starts: NDArray[np.int64], lengths: NDArray[np.int64], str
 
 def cut_for_streams(offsets: NDArray[np.int64], streams: int) -> NDArray[np.int64]:
     """Cut utterances that are too long for one stream's share, such as a whole archive without offsets."""
-    share, lengths = -(-offsets[-1] // streams), np.diff(offsets)
-    long = np.flatnonzero(lengths > max(share, _LONG_UTTERANCE))
+    share = -(-offsets[-1] // streams)
+    return cut_long(offsets, max(share, _LONG_UTTERANCE), share)
+
+
+def cut_long(offsets: NDArray[np.int64], longest: int, share: int) -> NDArray[np.int64]:
+    """Utterances of more than `longest` frames become pieces of `share`."""
+    long = np.flatnonzero(np.diff(offsets) > longest)
     return np.sort(
         np.concatenate([offsets, *(np.arange(offsets[i] + share, offsets[i + 1], share) for i in long)])
     )

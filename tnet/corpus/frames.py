@@ -22,7 +22,7 @@ def reach_of(offsets: NDArray[np.int64]) -> NDArray[np.int32]:
     return reach.clip(max=np.iinfo(np.int32).max).astype(np.int32)
 
 
-def host_targets(data: Utterances, blocks: Sequence[int]) -> Targets:
+def as_targets(data: Utterances, blocks: Sequence[int]) -> Targets:
     """Labels that count within their task become columns of the whole output."""
     kind, columns = target_kind(data), data.columns
     values, weights = (
@@ -31,28 +31,40 @@ def host_targets(data: Utterances, blocks: Sequence[int]) -> Targets:
     )
     ids, tasks = None, kind == "labels" and columns[kind].ndim == 2
     if kind != "targets":
-        ids = columns[kind].astype(np.int32).reshape(len(data.features), -1)
+        ids = columns[kind].astype(np.int32)
+        ids = ids if ids.ndim == 2 else ids[:, None]
         if tasks:
             ids += np.where(ids >= 0, list(accumulate(blocks[:-1], initial=0)), 0).astype(np.int32)
-    counted = np.ones(len(data.features), bool) if ids is None else (ids >= 0).any(axis=1)
-    if not (counted if weights is None else counted & (weights > 0)).any():
-        raise TnetError(f"{data.source}: every frame is ignored (label -1 or weight 0); label some")
     return Targets(ids, values, weights, judge_blocks=tasks)
 
 
-def class_priors(targets: Targets, blocks: Sequence[int]) -> NDArray[np.float64]:
-    """Each class's share of the weighted targets in its softmax block."""
+def counted(targets: Targets, frames: int) -> NDArray[np.bool_]:
+    """Which frames are not ignored."""
+    labelled = np.ones(frames, bool) if targets.ids is None else (targets.ids >= 0).any(axis=1)
+    return labelled if targets.weights is None else labelled & (targets.weights > 0)
+
+
+def check_some_count(some: object, source: str) -> None:
+    if not some:
+        raise TnetError(f"{source}: every frame is ignored (label -1 or weight 0); label some")
+
+
+def host_targets(data: Utterances, blocks: Sequence[int]) -> Targets:
+    targets = as_targets(data, blocks)
+    check_some_count(counted(targets, len(data.features)).any(), data.source)
+    return targets
+
+
+def class_counts(targets: Targets, classes: int) -> NDArray[np.float64]:
+    """The weighted targets of each class, added up."""
     mass = (
         np.ones(targets.ids.shape) if targets.values is None and targets.ids is not None else targets.values
     )
     assert mass is not None
     mass = mass if targets.weights is None else mass * targets.weights[:, None]
     if targets.ids is None:
-        counts = mass.sum(axis=0, dtype=np.float64)
-    else:
-        counts = np.bincount(targets.ids[targets.ids >= 0], mass[targets.ids >= 0], sum(blocks))
-    parts = np.split(counts, list(accumulate(blocks[:-1])))
-    return np.concatenate([part / (part.sum() or 1) for part in parts])
+        return np.asarray(mass.sum(axis=0, dtype=np.float64))
+    return np.bincount(targets.ids[targets.ids >= 0], mass[targets.ids >= 0], classes).astype(np.float64)
 
 
 def place(ops: Ops, data: Utterances, targets: Targets | None) -> Frames:

@@ -1,50 +1,31 @@
-"""Labelled archives: reading them, and checking their targets against a network's outputs."""
+"""Labelled frames: checking them against each other and a network, and joining them."""
 
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tnet.corpus.source import TARGETS
 from tnet.errors import TnetError, located
-from tnet.formats.archive import Archive
 from tnet.formats.utterances import Utterances, offsets_of
 from tnet.network import Network
 
-# What each objective learns from, by preference. An RBM learns from the features alone.
-_TARGETS = {
-    "xent": ("target_ids", "labels", "targets"),
-    "mse": ("targets", "target_ids", "labels"),
-    "rbm": ("features",),
-}
 
-
-def read_labelled(path: Path, objective: str) -> Utterances:
-    """An archive with one kind of target. Of several, it keeps the one that says most."""
-    with Archive(path) as archive:
-        part = archive.read()
-    kind = next((name for name in _TARGETS[objective] if name in part.columns), None)
-    if kind is None:
-        raise TnetError(f"{path}: the archive has no labels or targets; add them with tnet-pack --labels")
-    if not len(part.features):
-        raise TnetError(f"{path}: the archive has no frames; check how it was made")
-    kept = {"features", "weights", kind} | ({"target_weights"} if kind == "target_ids" else set())
-    part = replace(part, columns={name: column for name, column in part.columns.items() if name in kept})
+def check_values(part: Utterances) -> None:
     part.check_finite()
     for name in ("weights", "target_weights"):
         if name in part.columns:
             part.refuse(part.columns[name] < 0, name, f"'{name}' holds {{}}; make it 0 or more")
-    if kind in ("labels", "target_ids"):
+    if (kind := target_kind(part)) in ("labels", "target_ids"):
         part.refuse(
             part.columns[kind] < -1, kind, "the label is {}; count classes from 0, and use -1 to ignore"
         )
-    return part
 
 
 def target_kind(part: Utterances) -> str:
-    return next((name for name in _TARGETS["xent"] if name in part.columns), "features")
+    return next((name for name in TARGETS["xent"] if name in part.columns), "features")
 
 
 def _layout(part: Utterances) -> str:
@@ -62,6 +43,13 @@ def check_alike(parts: Sequence[Utterances]) -> list[str] | None:
                 f"{part.source} has {_layout(part)}, but {parts[0].source} has {_layout(parts[0])}; "
                 "make all archives the same way"
             )
+    heard = [part for part in parts if part.audio]
+    for part in heard:
+        if part.audio != heard[0].audio:
+            raise TnetError(
+                f"{part.source} was made with the settings {part.audio}, but {heard[0].source} with "
+                f"{heard[0].audio}; pack all archives the same way"
+            )
     named = [part for part in parts if part.classes is not None]
     for part in named:
         check_classes(part, named[0].classes, named[0].source)
@@ -75,14 +63,6 @@ def check_classes(part: Utterances, classes: list[str] | None, owner: str) -> No
                 f"{part.source}: class {index} is {own!r}, but {other!r} in {owner}; "
                 "use one label map for both (for text, tnet-pack --vocabulary)"
             )
-
-
-def outputs_needed(parts: Sequence[Utterances]) -> int:
-    kind = target_kind(parts[0])
-    if kind in ("targets", "features"):
-        return int(parts[0].columns[kind].shape[1])
-    named = max(len(part.classes or []) for part in parts)
-    return named or max(1, *(int(part.columns[kind].max()) + 1 for part in parts))
 
 
 def check_targets(part: Utterances, blocks: Sequence[int], probabilities: bool) -> None:
@@ -129,6 +109,12 @@ def _column(part: Utterances, name: str, widest: int) -> NDArray[Any]:
             column, ((0, 0), (0, widest - column.shape[1])), constant_values=-(name == "target_ids")
         )
     return part.columns[name]
+
+
+def conformed(part: Utterances, joined: Utterances) -> Utterances:
+    """`part` with the columns that it has in `joined`."""
+    widest = joined.columns["target_ids"].shape[1] if "target_ids" in joined.columns else 0
+    return replace(part, columns={name: _column(part, name, widest) for name in joined.columns})
 
 
 def join(parts: Sequence[Utterances]) -> Utterances:

@@ -17,6 +17,10 @@ class Replayer:
         self._make_plan, self._describe = make_plan, describe
         self._plans: dict[Shape, tuple[Plan, Program]] = {}
 
+    @property
+    def plans(self) -> list[tuple[Plan, Program]]:
+        return list(self._plans.values())
+
     def prepare(self, order: Order) -> list[tuple[Plan, Program]]:
         """Plans that the order does not use are dropped, unless they are few."""
         if len(self._plans) > 2 * len(order.groups) + 8:
@@ -31,13 +35,21 @@ class Replayer:
         return [self._plans[group.shape] for group in order.groups]
 
     def run(
-        self, order: Order, rates: NDArray[np.float64] | None = None, key: int = 0
+        self, order: Order, rates: NDArray[np.float64] | None = None, key: int = 0, skip: int = 0
     ) -> Iterator[tuple[Plan, Batches, int]]:
-        """Start each step, without waiting for the device, and give its plan and its place in its group."""
-        plans, taken = self.prepare(order), [0] * len(order.groups)
+        """Start each step, without waiting for the device, and give its plan and its place in its group.
+
+        The first `skip` steps count as taken.
+        """
+        plans, taken = (
+            self.prepare(order),
+            np.bincount(order.turns[:skip], minlength=len(order.groups)).tolist(),
+        )
         for index, (group, (plan, _)) in enumerate(zip(order.groups, plans, strict=True)):
-            plan.rewind(group.table, None if rates is None else rates[order.turns == index], key + index)
-        for index in order.turns.tolist():
+            plan.rewind(
+                group.table, None if rates is None else rates[order.turns == index], key + index, taken[index]
+            )
+        for index in order.turns[skip:].tolist():
             plan, step = plans[index]
             step()
             yield plan, order.groups[index], taken[index]

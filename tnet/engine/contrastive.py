@@ -75,7 +75,11 @@ def _sparsity_penalty(rbm: Rbm, step: Step, hidden: Array, sgd: Sgd) -> Array | 
     if "excess activity" not in state:
         state["excess activity"] = ops.zeros((rbm.units,), np.float32)
     excess, penalty = state["excess activity"], ops.zeros((rbm.units,), np.float32)
-    ops.column_sums(hidden, excess, keep=_ACTIVITY_KEPT, scale=(1 - _ACTIVITY_KEPT) / hidden.shape[0])
+    ranks = ops.ranks.size
+    rows = hidden.shape[0] * ranks / max(1, step.share)
+    ops.column_sums(hidden, excess, keep=_ACTIVITY_KEPT / ranks, scale=(1 - _ACTIVITY_KEPT) / rows)
+    if ranks > 1:
+        ops.all_sum(excess)
     ops.add_scaled(ops.constant(np.full(rbm.units, _WANTED_ACTIVITY, np.float32)), _ACTIVITY_KEPT - 1, excess)
     ops.column_sums(excess.reshape((1, rbm.units)), penalty, scale=-rbm.sparsity_cost * rbm.sparsity_factor)
     return penalty

@@ -11,6 +11,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from tnet.backends.arguments import Array, Cursor, Rows, Targets
+from tnet.backends.ranks import ALONE
 from tnet.components.base import Component, Memory, Step, total_reach
 from tnet.components.columns import Gather
 from tnet.components.embedding import Embedding
@@ -27,6 +28,7 @@ from tnet.engine.weights import Weights
 from tnet.network import Network
 
 Objective = Literal["xent", "mse", "rbm"]
+FAR_OUTSIDE = 1 << 60  # a frame so far away that no context reaches back into the corpus
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,7 @@ class Plan:
 
     Each run is widened by the context that the splices need, and each splice uses its share up. With `sgd`
     the plan trains. Plans that are given the same `carried` continue each other's recurrent state.
+    A `split` plan works only this rank's part of the chunks.
     """
 
     def __init__(
@@ -68,6 +71,7 @@ class Plan:
         *,
         fused: bool = True,
         carried: dict[int, dict[str, Array]] | None = None,
+        split: bool = False,
     ) -> None:
         self.ops = ops = weights.ops
         self._network, self._frames, self._sgd = network, frames, sgd
@@ -83,7 +87,8 @@ class Plan:
         )
         self._context = total_reach(layers)
 
-        (chunks, length), listed = shape, network.memory > Memory.NONE
+        self._ranks = ranks = ops.ranks if split else ALONE
+        chunks, length, listed = -(-shape[0] // ranks.size), shape[1], network.memory > Memory.NONE
         rows = Rows(ops.zeros((chunks, length + sum(self._context)), np.int64), frames.reach)
         self.cursor = Cursor(
             step=ops.zeros((1,), np.int64),
@@ -92,10 +97,12 @@ class Plan:
             rate=ops.zeros((1,), ops.master_dtype),
             key=ops.zeros((1,), np.int64),
             listed=listed,
+            part=ranks.rank,
         )
         carried = defaultdict(dict) if carried is None else carried
         last_width = network.layers[-in_objective].input_width if in_objective else network.output_width
-        share = min(1, chunks * length / sgd.rule.frames) if sgd else 1
+        share = min(1, shape[0] * length / sgd.rule.frames) if sgd else 1
+        share *= chunks * ranks.size / shape[0]  # the rows that even out the ranks' parts count for nothing
         self.steps: list[Step] = []
         self.values: list[Array] = []
         for index, stage in enumerate([*self.stages, None]):
@@ -110,6 +117,7 @@ class Plan:
                     share,
                     length,
                     carried[index],
+                    parts=ranks.size if sgd and sgd.exchanges else 1,
                 )
             )
             width = stage.layer.input_width if stage else last_width
@@ -151,24 +159,35 @@ class Plan:
         return [" + ".join(line) for line in lines]
 
     def rewind(
-        self, table: NDArray[np.int64], rates: NDArray[np.float64] | None = None, key: int = 0
+        self, table: NDArray[np.int64], rates: NDArray[np.float64] | None = None, key: int = 0, taken: int = 0
     ) -> None:
         """Prepare a pass. `table` has each chunk's first output frame; for a network with a memory it has
-        every output frame, or -1, in the shape (steps, chunks, length).
+        every output frame, or -1, in the shape (steps, chunks, length). The first `taken` steps are left out.
         """
+        if self._ranks.size > 1:
+            table = self._own_part(table)
         self._begin(
-            self._with_context(table).ravel() if self.cursor.listed else table.ravel() - self._context[0], key
+            self._with_context(table).ravel() if self.cursor.listed else table.ravel() - self._context[0],
+            key,
+            taken,
         )
         if rates is not None:
             self.ops.write(rates, self.cursor.rates[: len(rates)])
+
+    def _own_part(self, table: NDArray[np.int64]) -> NDArray[np.int64]:
+        chunks = self.steps[0].rows.frames.shape[0]
+        own = table[:, self._ranks.rank * chunks :][:, :chunks]
+        part = np.full((len(table), chunks, *table.shape[2:]), -1 if self.cursor.listed else FAR_OUTSIDE)
+        part[:, : own.shape[1]] = own
+        return part
 
     def continue_from(self, frame: int) -> None:
         """Prepare one step of one chunk, whose context is the frames around it."""
         count = self.steps[0].rows.count if self.cursor.listed else 1
         self._begin(frame - self._context[0] + np.arange(count), 0)
 
-    def _begin(self, starts: NDArray[np.int64], key: int) -> None:
-        self.ops.write(np.array([-1]), self.cursor.step)
+    def _begin(self, starts: NDArray[np.int64], key: int, taken: int = 0) -> None:
+        self.ops.write(np.array([taken - 1]), self.cursor.step)
         self.ops.write(np.array([key]), self.cursor.key)
         self.ops.write(starts, self.cursor.starts[: len(starts)])
 

@@ -3,11 +3,13 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 
 from tnet.backends.arguments import Array, Penalty, Update
-from tnet.components.base import Component, Parameter
+from tnet.backends.ranks import ALONE
+from tnet.components.base import Buffers, Component, Parameter
 from tnet.engine.weights import Weights
 from tnet.network import Network
 
@@ -16,18 +18,22 @@ from tnet.network import Network
 class Rule:
     """V = momentum V + G; W -= rate (1 - momentum) / frames V; W *= 1 - rate weight_decay."""
 
-    frames: int  # the nominal batch size for a mean gradient, 1 for a summed one
+    frames: float  # the nominal batch size for a mean gradient, 1 for a summed one
     momentum: float = 0.0
     weight_decay: float = 0.0
     clip_norm: float | None = None  # on G / frames, over all parameters together
     samples: int = 0  # if above 0, cross-entropy is estimated from this many classes
     l1: float = 0.0  # on the weights of sparse layers, and on those that decay for each row
+    alone: bool = False  # this rank follows its own gradient, not the sum over all ranks
 
 
 class Sgd:
     def __init__(self, network: Network, weights: Weights, rule: Rule) -> None:
         self._ops, self._buffers, self.rule = weights.ops, weights.buffers, rule
         self._factors = {key: factor for layer in network.layers for key, factor in layer.learning().items()}
+        self.exchanges = self._ops.ranks is not ALONE and not rule.alone
+        # The velocity is summed over the ranks with the gradients that ride on it, so each keeps its share.
+        kept = rule.momentum / (self._ops.ranks.size if self.exchanges else 1)
         #: The rows of the current step, which the caller sets if some parameter decays for each row.
         self.rows = self._ops.zeros((1,), self._ops.master_dtype)
         if rule.samples:
@@ -40,7 +46,7 @@ class Sgd:
             velocity = self._ops.zeros(buffers.value.shape, buffers.value.dtype)
             self.state[parameter] = {"velocity": velocity}
             if parameter.accumulates and rule.clip_norm is None:
-                buffers.gradient, buffers.keep = velocity, rule.momentum * parameter.has_momentum
+                buffers.gradient, buffers.keep = velocity, kept * parameter.has_momentum
             else:
                 buffers.gradient, buffers.keep = self._ops.zeros(velocity.shape, velocity.dtype), 0.0
 
@@ -57,9 +63,27 @@ class Sgd:
             with self._ops.aside():
                 yield
                 for parameter in layer.learning():
+                    self._exchange(self._buffers[parameter])
                     self._update(parameter, rate, None)
         else:
             yield
+            for parameter in layer.learning():
+                self._exchange(self._buffers[parameter])
+
+    def _exchange(self, buffers: Buffers) -> None:
+        """Sum a gradient over the ranks. Of a table, only the rows in use travel."""
+        ops = self._ops
+        if self.exchanges and buffers.row_ids is None:
+            ops.all_sum(buffers.gradient)
+        elif self.exchanges:
+            own_ids, own_rows = buffers.row_ids, cast(Array, buffers.gradient)
+            entries, width = ops.ranks.size * own_rows.shape[0], own_rows.shape[1]
+            buffers.row_ids, ids = ops.zeros((entries,), np.int32), ops.zeros((entries, 1), np.float32)
+            buffers.gradient, rows = (ops.zeros((entries, width), ops.master_dtype) for _ in range(2))
+            ops.all_gather(own_ids, buffers.row_ids)
+            ops.all_gather(own_rows, rows)
+            ops.copy(buffers.row_ids, ids)
+            ops.sum_by_id(ids, rows, False, buffers.row_ids, buffers.gradient)
 
     def finish(self, rate: Array) -> None:
         """Clipping needs every gradient before any update."""

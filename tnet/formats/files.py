@@ -8,6 +8,8 @@ from pathlib import Path
 
 from tnet.errors import TnetError
 
+DRAFT_PREFIX = ".tnet-"  # of the folders that hold files while they are written
+
 
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
@@ -78,7 +80,7 @@ def _drafting(target: Path) -> Iterator[tuple[Path, Path]]:
     if real.exists() and not real.is_file():
         raise TnetError(f"{target}: this is not a regular file; give the name of a file to write")
     try:
-        with tempfile.TemporaryDirectory(prefix=".tnet-", dir=real.parent) as folder:
+        with tempfile.TemporaryDirectory(prefix=DRAFT_PREFIX, dir=real.parent) as folder:
             yield Path(folder, real.name), real
     except OSError as error:
         reason = os.strerror(error.errno) if error.errno else error

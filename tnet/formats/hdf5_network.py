@@ -32,28 +32,32 @@ def _stored(kind: str, options: dict[str, Any]) -> dict[str, Any]:
 
 def write(network: Network, path: Path) -> None:
     with hdf5.creating(path, hdf5.NETWORK) as file:
-        file.attrs["layers"] = len(network.layers)
-        for index, layer in enumerate(network.layers):
-            group = file.create_group(f"layers/{index}")
-            stored = _stored(layer.kind, as_plain(layer))
-            # Fixed-length text lies in the object's header, which has a checksum.
-            group.attrs.update(
-                type=np.bytes_(layer.kind),
-                options=np.bytes_(json.dumps(stored)),
-                input_width=layer.input_width,
-            )
-            if any(origins := [each.origin for each in walk([layer])]):
-                group.create_dataset("origins", data=[np.bytes_(json.dumps(origins))], fletcher32=True)
-            for name, parameter in layer.parameters.items():
-                group.create_dataset(name, data=parameter.value, fletcher32=True)
-        if network.classes is not None:
-            # As bytes: strings of variable length have no checksum, and fixed ones all grow to the longest.
-            names = np.frombuffer(json.dumps(network.classes).encode(), np.uint8)
-            file.create_dataset("classes", data=names, fletcher32=True)
-        if network.priors is not None:
-            file.create_dataset("priors", data=network.priors, fletcher32=True)
-        if network.audio:
-            file.attrs["audio"] = np.bytes_(network.audio)
+        fill(file, network)
+
+
+def fill(file: h5py.File, network: Network) -> None:
+    file.attrs["layers"] = len(network.layers)
+    for index, layer in enumerate(network.layers):
+        group = file.create_group(f"layers/{index}")
+        stored = _stored(layer.kind, as_plain(layer))
+        # Fixed-length text lies in the object's header, which has a checksum.
+        group.attrs.update(
+            type=np.bytes_(layer.kind),
+            options=np.bytes_(json.dumps(stored)),
+            input_width=layer.input_width,
+        )
+        if any(origins := [each.origin for each in walk([layer])]):
+            group.create_dataset("origins", data=[np.bytes_(json.dumps(origins))], fletcher32=True)
+        for name, parameter in layer.parameters.items():
+            group.create_dataset(name, data=parameter.value, fletcher32=True)
+    if network.classes is not None:
+        # As bytes: strings of variable length have no checksum, and fixed ones all grow to the longest.
+        names = np.frombuffer(json.dumps(network.classes).encode(), np.uint8)
+        file.create_dataset("classes", data=names, fletcher32=True)
+    if network.priors is not None:
+        file.create_dataset("priors", data=network.priors, fletcher32=True)
+    if network.audio:
+        file.attrs["audio"] = np.bytes_(network.audio)
 
 
 def read(path: Path) -> Network:

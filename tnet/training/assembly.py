@@ -1,17 +1,18 @@
 """Turning a recipe into a network and data that are known to fit each other."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from tnet.backends.arguments import Targets
 from tnet.components.base import Memory
 from tnet.corpus import labelled
 from tnet.corpus.batching import Shape, cut_for_streams
-from tnet.corpus.frames import class_priors, host_targets
+from tnet.corpus.corpus import Corpus
+from tnet.corpus.source import Source
 from tnet.corpus.split import hold_out
+from tnet.corpus.survey import outputs_needed, survey
 from tnet.engine import contrastive
 from tnet.engine.plan import Objective, carried_context
 from tnet.errors import TnetError
@@ -25,9 +26,15 @@ from tnet.training.recipe import MAX_BATCH, SPLIT, Recipe
 @dataclass(frozen=True)
 class Assembly:
     network: Network
-    train: tuple[Utterances, Targets | None]
-    valid: tuple[Utterances, Targets | None] | None
+    train: Corpus
+    valid: Corpus | None
     shape: Shape
+    blocks: list[int]  # the widths of the softmax blocks, or the one output width
+    checksums: dict[Path, int]  # of each archive
+
+    @property
+    def corpora(self) -> list[Corpus]:
+        return [self.train, self.valid] if self.valid else [self.train]
 
 
 def output_blocks(network: Network, objective: Objective) -> list[int]:
@@ -40,22 +47,32 @@ def output_blocks(network: Network, objective: Objective) -> list[int]:
     return network.softmax.blocks
 
 
+def check_head(
+    head: Utterances, network: Network, blocks: list[int], objective: Objective, owner: str
+) -> None:
+    """What can be known without reading a frame."""
+    labelled.check_features(head, network)
+    if objective != "rbm":
+        labelled.check_classes(head, network.classes, owner)
+        labelled.check_targets(head, blocks, objective == "xent")
+
+
 def assemble(recipe: Recipe) -> Assembly:
     settings, document = recipe.settings, recipe.document
     held = settings.data.valid
-    train, valid = _read(recipe, "train", settings.data.train), _read(recipe, "valid", held)
-    classes = labelled.check_alike(train + valid)
+    sources = {"train": _open(recipe, "train", settings.data.train), "valid": _open(recipe, "valid", held)}
+    everything = sources["train"] + sources["valid"]
+    heads = [each.head for each in everything]
+    classes = labelled.check_alike(heads)
 
-    network = build_network(recipe, train[0], labelled.outputs_needed(train + valid), classes)
+    network = build_network(recipe, heads[0], outputs_needed(everything), classes)
+    network.audio = next((each.audio for each in heads if each.audio), None)
     with document.at("network", len(recipe.entries) - 1):
         blocks = output_blocks(network, settings.loss)
         if settings.loss == "rbm":
             contrastive.prepare(network)
-    for part in train + valid:
-        labelled.check_features(part, network)
-        if settings.loss != "rbm":
-            labelled.check_classes(part, network.classes, "the network file")
-            labelled.check_targets(part, blocks, settings.loss == "xent")
+    for head in heads:
+        check_head(head, network, blocks, settings.loss, "the network file")
     with document.at("export"):
         for name in settings.export:
             try:
@@ -65,39 +82,39 @@ def assemble(recipe: Recipe) -> Assembly:
 
     if settings.objective == "sampled_softmax":
         with document.at("objective"):
-            _check_sampling(network, train[0])
+            _check_sampling(network, heads[0])
     settings.schedule.resolve(classifies=settings.objective == "xent" and not network.vocabulary)
     if (
         settings.schedule.score == "accuracy"
         and settings.loss != "xent"
-        and labelled.target_kind(train[0]) in ("targets", "features")
+        and labelled.target_kind(heads[0]) in ("targets", "features")
     ):
         with document.at("schedule", "score"):
             raise TnetError("squared error on dense targets has no accuracy; use 'score: loss'")
 
-    train_data, valid_data = labelled.join(train), labelled.join(valid) if valid else None
+    train, valid = Corpus.of(sources["train"]), Corpus.of(sources["valid"]) if sources["valid"] else None
     if isinstance(held, float) and held:
-        train_data, valid_data = hold_out(train_data, held, np.random.default_rng([settings.seed, SPLIT]))
-    shape = _batch_shape(recipe, network, train_data)
+        train, valid = hold_out(train, held, np.random.default_rng([settings.seed, SPLIT]))
+    shape = _batch_shape(recipe, network, train)
+    with document.at("data", "train"):
+        found = survey(
+            [train, valid] if valid and not sources["valid"] else [train], network, blocks, settings.loss
+        )
+    checksums, network.priors = found.checksums, found.priors
+    if valid and sources["valid"]:
+        with document.at("data", "valid"):
+            checksums += survey([valid], network, blocks, settings.loss).checksums
     if network.memory:
-        train_data = replace(train_data, offsets=cut_for_streams(train_data.offsets, shape[0]))
-    if settings.loss == "rbm":
-        return Assembly(network, (train_data, None), (valid_data, None) if valid_data else None, shape)
-    targets = host_targets(train_data, blocks)
-    if classes and len(classes) == network.output_width:
+        train = train.cut(cut_for_streams(train.offsets, shape[0]))
+    if settings.loss != "rbm" and classes and len(classes) == network.output_width:
         network.classes = classes
-    network.audio = train[0].audio
-    network.priors = class_priors(targets, blocks) if settings.loss == "xent" else None
-    validation = (valid_data, host_targets(valid_data, blocks)) if valid_data else None
-    return Assembly(network, (train_data, targets), validation, shape)
+    paths = [each.path for each in everything]
+    return Assembly(network, train, valid, shape, blocks, dict(zip(paths, checksums, strict=True)))
 
 
-def _read(recipe: Recipe, key: str, paths: Sequence[Path] | float) -> list[Utterances]:
-    parts = []
-    for path in paths if isinstance(paths, list) else []:
-        with recipe.document.at("data", key):
-            parts.append(labelled.read_labelled(path, recipe.settings.loss))
-    return parts
+def _open(recipe: Recipe, key: str, paths: Sequence[Path] | float) -> list[Source]:
+    with recipe.document.at("data", key):
+        return [Source(path, recipe.settings.loss) for path in (paths if isinstance(paths, list) else [])]
 
 
 def _check_sampling(network: Network, data: Utterances) -> None:
@@ -109,7 +126,7 @@ def _check_sampling(network: Network, data: Utterances) -> None:
         raise TnetError(f"sampled_softmax needs one label a frame, which {data.source} lacks; use xent")
 
 
-def _batch_shape(recipe: Recipe, network: Network, data: Utterances) -> Shape:
+def _batch_shape(recipe: Recipe, network: Network, data: Corpus) -> Shape:
     """Also fills in the recipe's sizes, whose defaults depend on the network."""
     sgd = recipe.settings.sgd
     for key in ("batch_size",) if network.memory else ("streams", "steps"):
@@ -125,7 +142,7 @@ def _batch_shape(recipe: Recipe, network: Network, data: Utterances) -> Shape:
         return sgd.batch_size // length, length
     lengths = np.diff(data.offsets)
     sgd.streams = sgd.streams or 16
-    sgd.steps = sgd.steps or (round(lengths[lengths > 0].mean()) if network.memory is Memory.WHOLE else 20)
+    sgd.steps = sgd.steps or (round(lengths.mean()) if network.memory is Memory.WHOLE else 20)
     if sgd.streams * sgd.steps > MAX_BATCH:
         with recipe.document.at("sgd"):
             raise TnetError(

@@ -1,7 +1,11 @@
-"""A run's folder."""
+"""A run's folder. Only one process at a time has it."""
 
+import fcntl
 import json
+import logging
+import shutil
 from collections.abc import Sequence
+from contextlib import ExitStack
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -9,45 +13,100 @@ from typing import Any
 import yaml
 
 from tnet.errors import TnetError
-from tnet.formats.files import replacing
+from tnet.formats.files import DRAFT_PREFIX, replacing
 from tnet.formats.networks import FORMATS, write_network
 from tnet.network import Network
 
-_FILES = ("recipe.yaml", "metrics.jsonl", *(f"final{each.suffix}" for each in FORMATS.values()))
+log = logging.getLogger(__name__)
+
+_CHECKPOINT, _METRICS = "checkpoint.h5", "metrics.jsonl"
+_FILES = (
+    "recipe.yaml",
+    _CHECKPOINT,
+    _METRICS,
+    "report.html",
+    *(f"final{each.suffix}" for each in FORMATS.values()),
+)
 
 
-class RunFolder:
-    def __init__(self, path: Path | None, recipe_name: str) -> None:
-        """Nothing is written yet. The default is the first free one of runs/NAME, runs/NAME-2, ..."""
-        names = (Path("runs", recipe_name + (f"-{number}" if number > 1 else "")) for number in count(1))
-        self.path = path or next(name for name in names if not name.exists())
-        self.model = self.path / "final.h5"
-        self._metrics: list[str] = []
-        for name in _FILES:
-            if (self.path / name).exists():
-                raise TnetError(
-                    f"{self.path}: a run would overwrite the {name} there; choose another --output"
-                )
+def default_folder(recipe_name: str, resume: bool) -> Path:
+    """Of runs/NAME, runs/NAME-2, ..., the first that is free, or the one before it to resume."""
+    last = None
+    for number in count(1):
+        path = Path("runs", recipe_name + (f"-{number}" if number > 1 else ""))
+        if not path.exists():
+            break
+        last = path
+    return last if resume and last else path
 
-    def begin(self, recipe: Any) -> None:
+
+class RunFolder(ExitStack):
+    def __init__(self, path: Path, resume: bool) -> None:
+        """Nothing of the run is written yet."""
+        super().__init__()
+        self.path, self._resume, self._locked = path, resume, False
+        self.model, self.checkpoint = path / "final.h5", path / _CHECKPOINT
+        with ExitStack() as on_failure:
+            on_failure.callback(self.close)
+            if (path / ".lock").exists() or (resume and self._resumable()):
+                self._lock()
+            self._check_free()
+            on_failure.pop_all()
+
+    def _resumable(self) -> bool:
+        # A run that ended no epoch and left no checkpoint holds nothing that starting again would lose.
+        metrics = self.path / _METRICS
+        return self.checkpoint.exists() or (metrics.is_file() and not metrics.stat().st_size)
+
+    def _check_free(self) -> None:
+        found, resumable = (
+            next((name for name in _FILES if (self.path / name).exists()), None),
+            self._resumable(),
+        )
+        if found and not (resumable and self._resume):
+            remedy = "add --resume to go on with that run, or " * resumable + "choose another --output"
+            lacking = f", and there is no {_CHECKPOINT} to resume from" * self._resume
+            raise TnetError(f"{self.path}: a run would overwrite the {found} there{lacking}; {remedy}")
+
+    def _lock(self) -> None:
+        """The system lets go of the lock when the process ends, however it ends."""
         try:
             self.path.mkdir(parents=True, exist_ok=True)
-            # Creating this file claims the folder, should two runs start at once.
-            (self.path / "metrics.jsonl").touch(exist_ok=False)
+            lock = self.enter_context((self.path / ".lock").open("a"))
         except OSError as error:
             raise TnetError(f"{error.filename}: {error.strerror}; choose another --output") from None
-        self._write(
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise TnetError(
+                f"{self.path}: the folder is in use by a run; stop that, or choose another --output"
+            ) from None
+        except OSError:
+            log.warning("%s cannot be locked, so take care that no other run uses it", self.path)
+        self._locked = True
+
+    def begin(self, recipe: Any) -> None:
+        if not self._locked:
+            self._lock()
+            self._resume = False  # whatever is there now came from a run that started meanwhile
+            self._check_free()
+        for drafts in self.path.glob(
+            f"{DRAFT_PREFIX}*"
+        ):  # of a killed run, unless they are another command's
+            if all(each.name in _FILES for each in drafts.iterdir()):
+                shutil.rmtree(drafts)
+        (self.path / _METRICS).touch()
+        self.write(
             "recipe.yaml",
             yaml.safe_dump(recipe, sort_keys=False, default_flow_style=None, allow_unicode=True),
         )
 
-    def _write(self, name: str, text: str) -> None:
+    def write(self, name: str, text: str) -> None:
         with replacing(self.path / name) as draft:
             draft.write_text(text, "utf-8")
 
-    def add_metrics(self, metrics: dict[str, Any]) -> None:
-        self._metrics.append(json.dumps(metrics) + "\n")
-        self._write("metrics.jsonl", "".join(self._metrics))
+    def write_metrics(self, metrics: Sequence[dict[str, Any]]) -> None:
+        self.write(_METRICS, "".join(json.dumps(each) + "\n" for each in metrics))
 
     def save(self, network: Network, formats: Sequence[str] = ("hdf5",)) -> None:
         for name in formats:

@@ -1,18 +1,23 @@
-"""Passes over a corpus: training, scoring, and the statistics for normalising."""
+"""Recorded steps that train or score, and the totals that they add up."""
 
 import logging
 import math
 import time
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Callable, Generator, Iterator, Mapping
+from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from tqdm import tqdm
 
 from tnet.backends.arguments import Array, Total
+from tnet.backends.ops import Ops
+from tnet.components.base import Memory
 from tnet.corpus.batching import Order, Shape, arrange, inference_shape
 from tnet.corpus.replay import Replayer
 from tnet.engine.plan import Frames, Objective, Plan
@@ -23,6 +28,7 @@ from tnet.network import Network
 log = logging.getLogger(__name__)
 
 _SECONDS_BETWEEN_READS = 0.25
+_BAR = "{l_bar}{bar}| {elapsed}<{remaining}{postfix}"
 Rates = NDArray[np.float64] | float  # for each step, or for all
 
 
@@ -43,14 +49,29 @@ class Score:
         return Score(self.loss, self.accuracy, self.frames, math.exp(min(self.loss, 700)))
 
 
+def _totals_of(ops: Ops, totals: dict[Shape, Array], shape: Shape) -> Array:
+    if shape not in totals:
+        totals[shape] = ops.zeros((shape[0] * shape[1], len(Total)), np.float64)
+    return totals[shape]
+
+
 def _score_into(totals: dict[Shape, Array], plan: Plan) -> None:
     """Not a method of `Pass`: that cycle would keep a finished pass's corpus in memory."""
-    rows = plan.steps[-1].rows
-    plan.score(totals.setdefault(rows.frames.shape, plan.ops.zeros((rows.count, len(Total)), np.float64)))
+    plan.score(_totals_of(plan.ops, totals, plan.steps[-1].rows.frames.shape))
+
+
+def _named(prefix: str, nested: Mapping[Any, Any]) -> Iterator[tuple[str, Array]]:
+    for key, value in nested.items():
+        yield from (
+            _named(f"{prefix}/{key}", value) if isinstance(value, dict) else [(f"{prefix}/{key}", value)]
+        )
 
 
 class Pass:
-    """Steps recorded once and replayed over a corpus. With `sgd` they train; without, they score."""
+    """Steps recorded once and replayed over a corpus. With `sgd` they train; without, they score.
+
+    Where there are several ranks, each works its part of every batch.
+    """
 
     def __init__(
         self,
@@ -71,62 +92,75 @@ class Pass:
         )
         self._classifies &= not (sgd and sgd.rule.samples)
         self._totals: dict[Shape, Array] = {}
-        make_plan = partial(Plan, network, weights, frames, objective=objective, sgd=sgd, fused=fused)
+        # Streams have one shape, so their state can outlive a plan. Whole utterances carry none.
+        self._carried: dict[int, dict[str, Array]] = defaultdict(dict)
+        carried = self._carried if network.memory is Memory.PAST else None
+        make_plan = partial(
+            Plan,
+            network,
+            weights,
+            frames,
+            objective=objective,
+            sgd=sgd,
+            fused=fused,
+            carried=carried,
+            split=True,
+        )
         self.replayer, self._burst = Replayer(make_plan, partial(_score_into, self._totals)), 1
+
+    def _state(self) -> dict[str, Array]:
+        totals = {f"totals/{chunks}x{length}": each for (chunks, length), each in self._totals.items()}
+        return totals | dict(_named("carried", self._carried))
+
+    def buffers(self) -> dict[str, NDArray[Any]]:
+        """All that goes from one step to the next, but for the weights and the optimiser."""
+        return {name: self._ops.read(each) for name, each in self._state().items()}
+
+    def reset(self, order: Order, buffers: Mapping[str, NDArray[Any]]) -> None:
+        """Get ready for `order`, with `buffers` and otherwise zeros."""
+        self.replayer.prepare(order)
+        for name in (name for name in buffers if name.startswith("totals/")):
+            chunks, length = name.removeprefix("totals/").split("x")
+            _totals_of(self._ops, self._totals, (int(chunks), int(length)))
+        for name, each in self._state().items():
+            self._ops.write(buffers.get(name, np.zeros(each.shape)), each)
 
     def start(self, order: Order, rates: Rates = 0.0, key: int = 0) -> Iterator[object]:
         """Clear the totals, and give the steps to be taken. `key` seeds dropout and sampling."""
-        self.replayer.prepare(order)
-        for totals in self._totals.values():
-            self._ops.write(np.zeros(totals.shape), totals)
+        self.reset(order, {})
         return self.replayer.run(order, np.broadcast_to(rates, order.turns.shape), key)
 
     def run(self, title: str, order: Order | None = None, rates: Rates = 0.0, key: int = 0) -> Score:
-        """By default in the corpus's own order. The pass ends early if the loss stops being finite."""
+        """By default in the corpus's own order."""
         order = order or self.arrange()
-        steps, score = self.start(order, rates, key), Score(0, None, 0)
+        steps = enumerate(self.start(order, rates, key), 1)
+        return self.follow(title, (taken / len(order.turns) for taken, _ in steps))
+
+    def follow(
+        self, title: str, steps: Generator[float, None, None], pause: Callable[[], object] = object
+    ) -> Score:
+        """Take steps that each give the share done. The pass ends early if the loss stops being finite."""
         hidden = None if log.isEnabledFor(logging.INFO) else True  # None: shown only on a terminal
-        with tqdm(desc=title, total=len(order.turns), unit=" steps", leave=False, disable=hidden) as bar:
-            while math.isfinite(score.loss):
-                start = time.perf_counter()
-                if not (count := sum(1 for _ in islice(steps, self._burst))):
-                    break
+        with closing(steps), tqdm(desc=title, total=1, bar_format=_BAR, leave=False, disable=hidden) as bar:
+            while True:
+                start, wanted = time.perf_counter(), self._burst
+                shares = list(islice(steps, wanted))
                 # Reading waits for the device, so the steps between two reads are counted, not timed.
                 score = self.score()
-                self._burst = max(1, int(count * _SECONDS_BETWEEN_READS / (time.perf_counter() - start)))
+                if len(shares) < wanted or not math.isfinite(score.loss):
+                    return score
+                fitting = int(wanted * _SECONDS_BETWEEN_READS / (time.perf_counter() - start))
+                self._burst = max(1, min(self._ops.ranks.everyone(fitting)))
                 bar.set_postfix_str(str(score), refresh=False)
-                bar.update(count)
-        return score
+                bar.update(shares[-1] - bar.n)
+                pause()
 
     def score(self) -> Score:
-        """Of the steps since the last start."""
-        sums = np.sum([self._ops.read(each).sum(axis=0) for each in self._totals.values()], axis=0).tolist()
+        """Of the steps since the last reset, on all ranks."""
+        totals = np.sum(
+            [self._ops.read(self._totals[shape]).sum(axis=0) for shape in sorted(self._totals)], axis=0
+        )
+        self._ops.ranks.all_sum(totals)
+        sums = totals.tolist()
         accuracy = sums[Total.CORRECT] / (sums[Total.JUDGED] or 1) if self._classifies else None
         return Score(sums[Total.LOSS] / (sums[Total.WEIGHT] or 1), accuracy, round(sums[Total.FRAMES]))
-
-
-def output_statistics(
-    network: Network, weights: Weights, frames: Frames
-) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """The mean and the population variance of each output over all frames."""
-    ops, count = weights.ops, frames.offsets[-1]
-    order = arrange(network.memory, frames.offsets, inference_shape(network, frames.offsets, ops.slice_bytes))
-    sums, squares = (ops.zeros((network.output_width,), np.float64) for _ in range(2))
-    # Measured from the first frame, a constant column has a variance of exactly 0, however large its value.
-    origin = ops.zeros((network.output_width,), ops.master_dtype)
-
-    def add(plan: Plan) -> None:
-        plan.forward()
-        ops.shift_scale(plan.output, origin, None, plan.output)
-        ops.mask(plan.output, plan.steps[-1].rows, plan.output)
-        ops.column_sums(plan.output, sums, keep=1)
-        ops.column_sums(plan.output, squares, keep=1, times=plan.output)
-
-    replayer = Replayer(partial(Plan, network, weights, frames), add)
-    first = ops.read(next(replayer.run(order))[0].output[:1])[0]
-    for values, buffer in ((-first, origin), (0 * first, sums), (0 * first, squares)):
-        ops.write(values, buffer)
-    for _ in replayer.run(order):
-        pass
-    mean = ops.read(sums) / count
-    return mean + first, ops.read(squares) / count - mean**2

@@ -2,27 +2,39 @@
 
 from pathlib import Path
 
+import numpy as np
+
 from tnet.backends.ops import Ops
-from tnet.corpus import labelled
-from tnet.corpus.frames import host_targets, place
+from tnet.corpus.corpus import Corpus
+from tnet.corpus.feed import Feed, frame_bytes
+from tnet.corpus.source import Source
+from tnet.corpus.survey import survey
+from tnet.corpus.windows import Windows, smallest_window
 from tnet.engine.plan import Objective
 from tnet.engine.weights import Weights
 from tnet.network import Network
-from tnet.training.assembly import output_blocks
+from tnet.training.assembly import check_head, output_blocks
 from tnet.training.passes import Pass, Score
+from tnet.training.sweep import Sweep
+
+_BUDGET = 128 << 20
 
 
 def score_archive(ops: Ops, network: Network, path: Path) -> Score:
     """Cross-entropy for a network that ends in a softmax; otherwise squared error."""
     objective: Objective = "xent" if network.softmax else "mse"
-    data, blocks = (
-        labelled.read_labelled(path, objective),
-        output_blocks(network, objective),
-    )
-    labelled.check_features(data, network)
-    labelled.check_classes(data, network.classes, "the network")
-    labelled.check_targets(data, blocks, objective == "xent")
-    frames = place(ops, data, host_targets(data, blocks))
+    source, blocks = Source(path, objective), output_blocks(network, objective)
+    check_head(source.head, network, blocks, objective, "the network")
+    corpus = Corpus.of([source])
+    survey([corpus], network, blocks, objective)
     network = network.for_inference()
-    score = Pass(network, Weights(ops, network), frames, objective).run("scoring")
+    # No utterance is cut for a recurrent network, since that would change its score.
+    longest = int(np.diff(corpus.offsets).max()) if network.memory else 1
+    capacity = max(
+        _BUDGET // frame_bytes(corpus, blocks, network.memory)[1], smallest_window(network, (1, longest))
+    )
+    feed = Feed(ops, corpus, blocks, Windows.for_scoring(network, corpus.offsets, capacity, ops.slice_bytes))
+    score = Sweep(feed, Pass(network, Weights(ops, network), feed.frames, objective, feed.windows.shape)).run(
+        "scoring"
+    )
     return score.with_perplexity() if network.softmax and network.vocabulary else score

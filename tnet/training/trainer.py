@@ -1,138 +1,231 @@
 """The epoch loop. The best network so far is the one on disk, so memory holds only the one in training."""
 
+import gc
 import logging
 import math
+import signal
 import time
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tnet.backends.ops import Ops
-from tnet.components.normalize import Normalize, Shift
-from tnet.corpus.frames import place
-from tnet.engine.plan import Frames
-from tnet.engine.sgd import Rule, Sgd
-from tnet.engine.weights import Weights
+from tnet.components.normalize import Normalize
 from tnet.errors import TnetError
-from tnet.formats.networks import read_network
+from tnet.formats.checkpoint import Checkpoint
 from tnet.network import Network
 from tnet.training.assembly import Assembly, assemble
-from tnet.training.folder import RunFolder
-from tnet.training.passes import Pass, Score, output_statistics
-from tnet.training.recipe import NOISE, SHUFFLE, Recipe
-from tnet.training.schedules import Schedule
+from tnet.training.budget import make_feeds
+from tnet.training.keeper import Keeper
+from tnet.training.learner import Learner
+from tnet.training.passes import Score
+from tnet.training.progress import Progress, Schedule
+from tnet.training.recipe import Recipe
+from tnet.training.signals import leaving, noting_signals
+from tnet.training.statistics import estimate_normalization
+from tnet.training.sweep import Epoch, Position
 
 log = logging.getLogger(__name__)
 
 
-def estimate_normalization(layer: Normalize, network: Network, weights: Weights, frames: Frames) -> None:
-    nothing = Shift()
-    nothing.connect(layer.input_width)
-    below = Network(network.layers[: network.layers.index(layer)] or [nothing])
-    layer.fit(*output_statistics(below, Weights(weights.ops, below), frames))
-    weights.push()
+class _Diverged(Exception):
+    pass
 
 
 class Trainer:
     def __init__(self, recipe: Recipe, assembly: Assembly, ops: Ops) -> None:
-        self.network = network = assembly.network
+        self.network, self._recipe, self._ops = assembly.network, recipe, ops
         self._settings = settings = recipe.settings
-        options = settings.sgd
-        self._weights = weights = Weights(ops, network)
-        self._frames = frames = place(ops, *assembly.train)
-        self._to_estimate = [layer for layer in recipe.entries if isinstance(layer, Normalize)]
-        divisor = math.prod(assembly.shape) if options.gradient == "mean" else 1
-        samples = options.samples if settings.objective == "sampled_softmax" else 0
-        rule = Rule(divisor, options.momentum, options.weight_decay, options.clip_norm, samples, options.l1)
-        self._sgd = Sgd(network, weights, rule)
-        self.training = Pass(network, weights, frames, settings.loss, assembly.shape, self._sgd)
-        self.plans = self.training.replayer.prepare(self.training.arrange())
-        self._words = settings.loss == "xent" and bool(samples or network.vocabulary)
-        self._schedule = Schedule(settings.schedule, options.learning_rate)
-        self._has_valid = assembly.valid is not None
-        judged = (
-            place(ops, *assembly.valid) if assembly.valid else frames if self._schedule.can_reject else None
+        self._feeds, self._has_valid = make_feeds(recipe, assembly, ops), assembly.valid is not None
+        self._words = settings.objective == "sampled_softmax" or bool(
+            settings.loss == "xent" and self.network.vocabulary
         )
-        self._judge = judged and Pass(network, weights, judged, settings.loss)
+        self._progress = Progress(Schedule(settings.schedule, settings.sgd.learning_rate))
+        self._since: float | None = None
+        self._equip()
+
+    def _equip(self) -> None:
+        self.learner = Learner(self._recipe, self.network, self._ops, *self._feeds)
+        for sweep in self.learner.sweeps:
+            sweep.prepare()
+        self.plans = self.learner.training.steps.replayer.plans
 
     def _figure(self, score: Score) -> float:
         return 100 * (score.accuracy or 0) if self._settings.schedule.score == "accuracy" else score.loss
 
-    def run(self, folder: RunFolder) -> None:
-        for layer in self._to_estimate:
-            estimate_normalization(layer, self.network, self._weights, self._frames)
-        schedule = self._schedule
-        if self._judge and schedule.can_reject:
-            if not self._has_valid:
-                log.warning("there is no validation data, so newbob goes by the training data")
-            schedule.best = self._figure(self._judge.run("validation"))
-        folder.save(self.network)
-        improved = []
-        while not schedule.finished:
-            improved.append(self._epoch(folder))
-        if improved and not improved[-1] and not schedule.can_reject:
-            self._restore(folder)
-        if improved and not any(improved):
+    def run(self, keeper: Keeper, saved: Checkpoint | None) -> None:
+        self._keeper, progress = keeper, self._progress
+        start = self._take_up(saved) if saved else None
+        if not saved:
+            self._begin()
+        with noting_signals() as self._signals:
+            self._saved_at, self._saved_in_validation = time.monotonic(), False
+            while not progress.schedule.finished:
+                try:
+                    self._epoch(start)
+                    diverged = False
+                except _Diverged:
+                    diverged = True
+                if diverged:  # outside the handler, whose traceback holds the old buffers
+                    self._retry()
+                start = None
+        if self.network.checksum() != progress.best:
+            self._adopt(keeper.read_best())
+        if progress.metrics and not progress.improved:
             log.warning(
                 "no epoch beat the initial network, so that is the result; try a lower sgd.learning_rate"
             )
-        folder.save(self.network, self._settings.export)
-        log.info("the best network is in %s", folder.model)
+        keeper.export(self.network, self._settings.export)
+        log.info("the best network is in %s", keeper.model)
 
-    def _restore(self, folder: RunFolder) -> None:
-        for own, best in zip(self.network.parameters(), read_network(folder.model).parameters(), strict=True):
-            own.value[...] = best.value
-        self._weights.push()
-        self._sgd.forget()
+    def _begin(self) -> None:
+        learner, schedule = self.learner, self._progress.schedule
+        for layer in self._recipe.entries:
+            if isinstance(layer, Normalize):
+                estimate_normalization(layer, self.network, learner.weights, learner.training.feed)
+        if learner.judge and schedule.can_reject:
+            if not self._has_valid:
+                log.warning("there is no validation data, so newbob goes by the training data")
+            schedule.best = self._figure(learner.judge.run("validation"))
+        self._progress.best = self.network.checksum()
+        self._keeper.publish(learner.weights, self._progress, best=True)
 
-    def _epoch(self, folder: RunFolder) -> bool:
-        schedule, settings = self._schedule, self._settings
-        epoch, rate, start = schedule.epoch, schedule.rate, time.perf_counter()
-        random = np.random.default_rng([settings.seed, SHUFFLE, epoch]) if settings.sgd.shuffle else None
-        key = int(np.random.default_rng([settings.seed, NOISE, epoch]).integers(1 << 32))
-        order = self.training.arrange(random)
-        train = self.training.run(f"epoch {epoch}", order, schedule.step_rates(len(order.turns)), key)
-        seconds = time.perf_counter() - start
-        judged = self._judge.run("validation") if self._judge and math.isfinite(train.loss) else None
+    def _take_up(self, saved: Checkpoint) -> Position | None:
+        self._adopt(saved.parameters)
+        self.learner.restore_optimizer(saved.under("optimizer/"))
+        start, schedule = (
+            self._keeper.restore(saved, self._progress, self._feeds[0].windows.capacity),
+            self._progress.schedule,
+        )
+        saved.arrays.clear()  # they are as large as the network
+        saved.parameters.clear()
+        log.info(
+            "the run is finished already" if schedule.finished else f"resuming in epoch {schedule.epoch}"
+        )
+        # A checkpoint is written first, so the files that follow it may be missing.
+        self._keeper.publish(
+            self.learner.weights, self._progress, self.network.checksum() == self._progress.best
+        )
+        return start
+
+    def _adopt(self, values: Sequence[NDArray[np.float32]]) -> None:
+        for parameter, value in zip(self.network.parameters(), values, strict=True):
+            parameter.value[...] = value
+        self.learner.weights.push()
+
+    def _pull(self) -> None:
+        self.learner.weights.pull()
+        try:
+            self.network.check_finite()
+        except TnetError:
+            raise _Diverged from None
+
+    def _save(self, position: Position | None = None) -> None:
+        self._keeper.save(self.learner, self._progress, position)
+        self._saved_at, self._saved_in_validation = time.monotonic(), bool(position) and self._since is None
+
+    def _pause(self) -> None:
+        """Between steps: save if it is time, and leave if a signal came to any rank."""
+        due = time.monotonic() - self._saved_at >= 60 * self._settings.checkpoint_minutes
+        reasons = self._ops.ranks.everyone((max(self._signals, default=0), due))
+        number, due = (max(each) for each in zip(*reasons, strict=True))
+        if (number or due) and not self._saved_in_validation:  # which changes nothing that is saved
+            self._count_time()
+            self._pull()
+            self._save(self.learner.training.position())
+        if number:
+            log.warning("stopped by %s and saved; go on with --resume", signal.Signals(number).name)
+            raise leaving(number)
+
+    def _count_time(self) -> None:
+        """Add to the seconds of the epoch's training pass, if that is still running."""
+        if self._since is not None:
+            before, self._since = self._since, time.perf_counter()
+            self._progress.seconds += self._since - before
+
+    def _epoch(self, start: Position | None) -> None:
+        progress, settings, learner = self._progress, self._settings, self.learner
+        schedule = progress.schedule
+        epoch = Epoch(settings.seed, schedule.epoch, settings.sgd.shuffle, schedule.step_rates)
+        rate, self._since = schedule.rate, time.perf_counter()
+        train = learner.training.run(f"epoch {epoch.number}", epoch, start, self._pause)
+        self._count_time()
+        self._since = None
+        judged = (
+            learner.judge.run("validation", pause=self._pause)
+            if learner.judge and math.isfinite(train.loss)
+            else None
+        )
         if not math.isfinite((judged or train).loss):
-            self._restore(folder)
-            folder.save(self.network, settings.export)
-            raise TnetError(
-                f"epoch {epoch}: the loss is no longer finite; "
-                "lower sgd.learning_rate, or add a normalize layer "
-                f"or sgd.clip_norm. The best network so far is in {folder.model}"
-            )
+            raise _Diverged
+        self._pull()
         improved = schedule.judge(self._figure(judged) if judged else None)
         accepted, valid = improved or not schedule.can_reject, judged if self._has_valid else None
         valid = valid.with_perplexity() if valid and self._words else valid
         if improved:
-            self._weights.pull()
-            folder.save(self.network)
+            progress.best, progress.improved = self.network.checksum(), True
         elif not accepted:
-            self._restore(folder)
-        folder.add_metrics(
-            {
-                "epoch": epoch,
-                "learning_rate": rate,
-                "train_loss": train.loss,
-                "train_accuracy": train.accuracy,
-                "valid_loss": valid and valid.loss,
-                "valid_accuracy": valid and valid.accuracy,
-                "accepted": accepted,
-                "frames": train.frames,
-                "seconds": seconds,
-            }
-            | ({"valid_perplexity": valid and valid.perplexity} if self._words else {})
+            self._adopt(self._keeper.read_best())
+            learner.sgd.forget()
+        seconds, progress.seconds = progress.seconds, 0
+        line: dict[str, Any] = {
+            "epoch": epoch.number,
+            "learning_rate": rate,
+            "train_loss": train.loss,
+            "train_accuracy": train.accuracy,
+            "valid_loss": valid and valid.loss,
+            "valid_accuracy": valid and valid.accuracy,
+            "accepted": accepted,
+            "frames": train.frames,
+            "seconds": seconds,
+        }
+        progress.metrics.append(
+            line | ({"valid_perplexity": valid and valid.perplexity} if self._words else {})
         )
-        parts = [f"epoch {epoch}", f"rate {rate:.4g}", f"train {train}", f"valid {valid}" if valid else ""]
+        self._save()
+        self._keeper.publish(learner.weights, progress, improved)
+        parts = [
+            f"epoch {epoch.number}",
+            f"rate {rate:.4g}",
+            f"train {train}",
+            f"valid {valid}" if valid else "",
+        ]
         parts += [f"{train.frames / seconds:,.0f} frames/s", "accepted" if accepted else "rejected"]
         log.info(" | ".join(filter(None, parts)))
-        return improved
+
+    def _retry(self) -> None:
+        schedule = self._progress.schedule
+        self._adopt(self._keeper.read_best())
+        if not schedule.retry():
+            self._keeper.export(self.network, self._settings.export)
+            raise TnetError(
+                f"epoch {schedule.epoch}: the loss is no longer finite; lower sgd.learning_rate, or add a "
+                f"normalize layer or sgd.clip_norm. The best network so far is in {self._keeper.model}"
+            )
+        log.warning(
+            "epoch %d: the loss is no longer finite; going back to the best network, "
+            "at rate %.4g (retry %d of %d)",
+            schedule.epoch,
+            schedule.rate,
+            schedule.retries,
+            schedule.options.retries,
+        )
+        # NaN gets into state and padding that no step overwrites, so every buffer is made anew.
+        del self.learner, self.plans
+        gc.collect()
+        self._equip()
+        self._progress.seconds = 0
+        self._save()
 
 
-def run_recipe(recipe: Recipe, output: Path | None, ops: Ops) -> Network:
-    folder = RunFolder(output, recipe.name)
-    trainer = Trainer(recipe, assemble(recipe), ops)
-    folder.begin(recipe.resolved())
-    trainer.run(folder)
+def run_recipe(recipe: Recipe, output: Path | None, ops: Ops, resume: bool = False) -> Network:
+    with Keeper(recipe, output, resume, ops) as keeper:
+        saved = keeper.read_checkpoint()
+        assembly = assemble(recipe)
+        trainer = Trainer(recipe, assembly, ops)
+        keeper.begin(assembly, saved)
+        trainer.run(keeper, saved)
     return trainer.network

@@ -7,6 +7,7 @@ from typing import Any
 
 from tnet.backends.cuda.array import DeviceArray
 from tnet.backends.ranks import Ranks
+from tnet.errors import TnetError
 
 
 @dataclass(frozen=True)
@@ -20,8 +21,14 @@ class Nccl:
     def __init__(self, library: Any, ranks: Ranks) -> None:
         """`library` is `cupy.cuda.nccl`, and this rank's card is the current one."""
         self._library = library
-        identifier = ranks.everyone(None if ranks.rank else library.get_unique_id())[0]
-        self._communicator = library.NcclCommunicator(ranks.size, identifier, ranks.rank)
+        identifier = ranks.from_first(library.get_unique_id)
+        try:
+            self._communicator = library.NcclCommunicator(ranks.size, identifier, ranks.rank)
+        except library.NcclError as error:
+            raise TnetError(
+                f"NCCL does not start ({error}); give each process a card of its own, "
+                "or set NCCL_DEBUG=WARN to see why"
+            ) from None
         # Destroying it waits for every graph that uses it, and for ranks that may be dead; so it never is.
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._communicator))
 

@@ -67,6 +67,9 @@ class Recorder(Ops):
         else:
             self._card.run(_copy(self._card.upload(values, _host_type(out)), out))
 
+    def flat(self, buffer: DeviceArray) -> DeviceArray:
+        return buffer.storage()
+
     def staging(self, shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
         return self._card.pinned(shape, dtype)
 

@@ -1,0 +1,30 @@
+"""What the tests run under mpiexec: many runs in one launch, since a launch takes seconds."""
+
+import json
+import signal
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.conftest import open_ops
+from tests.host_card import nccl
+from tests.test_resume import signal_at
+from tnet.training import passes
+from tnet.training.mpi import together
+from tnet.training.recipe import load_recipe
+from tnet.training.trainer import run_recipe
+
+with together("cpu", "fp32") as cpu:
+    for name, overrides in json.loads(sys.argv[1]).items():
+        ops = open_ops("host") if "card" in name else cpu
+        if "card" in name:
+            ops.join(cpu.ranks, nccl.Library(cpu.ranks))
+        for pauses in (3, 4) * ("stopped" in name):
+            with pytest.MonkeyPatch.context() as patch, pytest.raises(SystemExit):
+                patch.setattr(passes, "_SECONDS_BETWEEN_READS", 0)
+                if cpu.ranks.rank == 1:
+                    signal_at(patch, pauses, signal.SIGTERM)
+                run_recipe(load_recipe("r.yaml", overrides), Path(name), ops, resume=True)
+        network = run_recipe(load_recipe("r.yaml", overrides), Path(name), ops, resume=True)
+        assert len(set(cpu.ranks.everyone(network.checksum()))) == 1, f"the ranks drifted apart in {name}"

@@ -1,0 +1,96 @@
+"""One labelled archive, whose frames stay on disk until they are asked for."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+from numpy.typing import NDArray
+
+from tnet.errors import TnetError
+from tnet.formats import hdf5
+from tnet.formats.archive import Archive
+from tnet.formats.files import reading
+from tnet.formats.utterances import GROUP_VALUES, Utterances
+
+# What each objective learns from, by preference. An RBM learns from the features alone.
+TARGETS = {
+    "xent": ("target_ids", "labels", "targets"),
+    "mse": ("targets", "target_ids", "labels"),
+    "rbm": ("features",),
+}
+
+
+class Source:
+    """Of several kinds of target, it keeps the one that says most. It holds no file open."""
+
+    def __init__(self, path: Path, objective: str) -> None:
+        self.path = path
+        self._stamp = self._read_stamp()
+        with Archive(path) as archive:
+            self.frames, self.offsets, empty = archive.frames, archive.offsets, archive.read(0, 0)
+        kind = next((name for name in TARGETS[objective] if name in empty.columns), None)
+        if kind is None:
+            raise TnetError(f"{path}: the archive has no labels or targets; add them with tnet-pack --labels")
+        if not self.frames:
+            raise TnetError(f"{path}: the archive has no frames; check how it was made")
+        kept = {"features", "weights", kind} | ({"target_weights"} if kind == "target_ids" else set())
+        #: No frames, but the columns' types and shapes, the classes and the audio settings.
+        self.head = replace(empty, columns={key: each for key, each in empty.columns.items() if key in kept})
+        values = sum(int(np.prod(each.shape[1:])) for each in self.head.columns.values())
+        self.piece_frames = max(1, GROUP_VALUES // max(16, values))
+
+    def _read_stamp(self) -> tuple[int, int, int]:
+        with reading(self.path):
+            status = self.path.stat()
+        return status.st_ino, status.st_size, status.st_mtime_ns
+
+    @contextmanager
+    def opened(self) -> Iterator["OpenSource"]:
+        with hdf5.open_hdf5(self.path) as file:
+            yield OpenSource(self, file)
+        if self._read_stamp() != self._stamp:
+            raise TnetError(f"{self.path}: the archive changed while it was in use; put the old one back")
+
+    def speakers(self) -> list[str] | None:
+        with Archive(self.path) as archive:
+            return archive.speakers()
+
+    def pieces(self, *names: str) -> Iterator[Utterances]:
+        """All frames in order, a bounded number at a time; of the named columns, or of all."""
+        with self.opened() as file:
+            for start in range(0, self.frames, self.piece_frames):
+                yield file.piece(start, min(start + self.piece_frames, self.frames), *names)
+
+
+class OpenSource:
+    def __init__(self, source: Source, file: h5py.File) -> None:
+        self._source = source
+        with hdf5.damage_reported(source.path):
+            self._datasets = {name: hdf5.member(file, name) for name in (*source.head.columns, "names")}
+
+    def columns(self, start: int, end: int, *names: str) -> dict[str, NDArray[Any]]:
+        with hdf5.damage_reported(self._source.path):
+            return {name: self._datasets[name][start:end] for name in names or self._source.head.columns}
+
+    def piece(self, start: int, end: int, *names: str) -> Utterances:
+        """These frames with their utterances' names, which messages need."""
+        offsets, stored = self._source.offsets, self._datasets["names"]
+        first, last = np.searchsorted(offsets, [start, end - 1], "right") - 1
+        with hdf5.damage_reported(self._source.path):
+            listed = (
+                [f"utt{index:0{len(str(len(offsets) - 2))}}" for index in range(first, last + 1)]
+                if stored is None
+                else hdf5.read_strings(stored, slice(first, last + 1))
+            )
+        return replace(
+            self._source.head,
+            columns=self.columns(start, end, *names),
+            offsets=offsets[first : last + 2].clip(start, end) - start,
+            names=listed,
+            speakers=None,
+            skipped=int(start - offsets[first]),
+        )

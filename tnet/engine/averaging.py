@@ -1,0 +1,77 @@
+"""Block-wise model averaging with Nesterov momentum (BMUF; Chen and Huo, 2016), at a block rate of 1.
+
+Each rank trains alone for a block of steps. The mean of their weights is the new model, and the next block
+starts from it plus momentum times the model's last change.
+"""
+
+from dataclasses import replace
+
+from tnet.backends.arguments import Array
+from tnet.components.base import Buffers
+from tnet.engine.sgd import Rule, Sgd
+from tnet.engine.weights import Weights
+from tnet.errors import TnetError
+from tnet.network import Network
+
+
+def local_rule(rule: Rule, ranks: int, momentum: float) -> Rule:
+    """Averaging divides a rank's step by `ranks`, and block momentum multiplies all by 1 / (1 - momentum).
+    Both are undone here, so that a recipe's rate, decay and clipping keep their meaning.
+    """
+    rest = 1 - momentum
+    return replace(
+        rule,
+        frames=rule.frames / (ranks * rest),
+        weight_decay=rule.weight_decay * rest,
+        l1=rule.l1 * rest,
+        clip_norm=rule.clip_norm and rule.clip_norm * rest,
+        alone=True,
+    )
+
+
+class Averaging:
+    """Between `end_block` and `begin_block` all ranks hold the same, which is when a checkpoint is taken."""
+
+    def __init__(self, network: Network, weights: Weights, sgd: Sgd, steps: int, momentum: float) -> None:
+        self.steps, self._momentum, self._ops = steps, momentum, weights.ops
+        ops = weights.ops
+        self._velocities = [ops.flat(state["velocity"]) for state in sgd.state.values()]
+        #: Buffers, the model at the block's start, the ranks' summed change, and whether momentum applies.
+        self._parts: list[tuple[Buffers, Array, Array, bool]] = []
+        for parameter in (
+            each for layer in network.layers if layer.rate_factor for each in layer.parameters.values()
+        ):
+            if parameter.by_rows:
+                raise TnetError(
+                    "bmuf would exchange whole word tables; use 'type: sync', which exchanges rows"
+                )
+            start, change = (ops.zeros(parameter.value.shape, ops.master_dtype) for _ in range(2))
+            if learns := parameter in sgd.state:
+                sgd.state[parameter]["block change"] = change
+            own = weights.buffers[parameter]
+            value = ops.flat(own.value)
+            buffers = Buffers(value, value if own.operand is own.value else ops.flat(own.operand))
+            self._parts.append((buffers, ops.flat(start), ops.flat(change), learns))
+        self.begin_block, self.end_block = ops.record(self._begin), ops.record(self._end)
+
+    def _move(self, buffers: Buffers, change: Array, factor: float) -> None:
+        self._ops.add_scaled(change, factor / self._ops.ranks.size, buffers.value)
+        if buffers.operand is not buffers.value:
+            self._ops.copy(buffers.value, buffers.operand)
+
+    def _begin(self) -> None:
+        for buffers, start, change, learns in self._parts:
+            self._ops.copy(buffers.value, start)
+            if learns:
+                self._move(buffers, change, self._momentum)
+
+    def _end(self) -> None:
+        ops = self._ops
+        for buffers, start, change, _ in self._parts:
+            ops.copy(buffers.value, change)
+            ops.add_scaled(start, -1, change)
+            ops.all_sum(change)
+            ops.copy(start, buffers.value)
+            self._move(buffers, change, 1)
+        for velocity in self._velocities:
+            ops.clamp(velocity, 0, 0, velocity)  # it belongs to this rank's weights, which are gone

@@ -1,0 +1,64 @@
+"""What makes a run the same run: its recipe and the content of its inputs, wherever those now lie."""
+
+import logging
+import re
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from tnet.errors import TnetError
+from tnet.formats.files import reading
+from tnet.training.assembly import Assembly
+from tnet.training.recipe import Recipe, load_recipe
+
+log = logging.getLogger(__name__)
+
+_FILES = re.compile(r"data\.(train|valid)\.\d+|network\.\d+\.(path|vectors|words)")
+# These decide when a run ends and what it writes, but none of its steps.
+_FREE = re.compile(r"export(\.\d+)?|checkpoint_minutes|schedule\.(retries|epochs)|data\.memory")
+
+
+def _flat(value: Any, key: str = "") -> Iterator[tuple[str, Any]]:
+    if isinstance(value, dict | list):
+        for part, each in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _flat(each, f"{key}.{part}".lstrip("."))
+    else:
+        yield key, value
+
+
+def _checksum(path: Path) -> int:
+    total = 0
+    with reading(path), path.open("rb") as file:
+        while block := file.read(1 << 20):
+            total = zlib.crc32(block, total)
+    return total
+
+
+def identify(recipe: Recipe, assembly: Assembly) -> dict[str, Any]:
+    """Plain values, to be stored."""
+    resolved = recipe.resolved()
+    files = {key: Path(path) for key, path in _flat(resolved) if _FILES.fullmatch(key)}
+    inputs = {key: assembly.checksums.get(path) or _checksum(path) for key, path in files.items()}
+    return {"recipe": resolved, "inputs": inputs}
+
+
+def check_same(now: dict[str, Any], then: dict[str, Any], remedy: str) -> None:
+    # Resolved again, so that keys which are newer than the stored recipe have their defaults.
+    new, old = dict(_flat(now["recipe"])), dict(_flat(load_recipe(then["recipe"]).resolved()))
+    changes, allowed = list[str](), list[str]()
+    for key in old | new:
+        if key in now["inputs"] and key in then["inputs"]:
+            if now["inputs"][key] != then["inputs"][key]:
+                changes.append(f"{key} ({new[key]}) has other content than it had")
+        elif old.get(key) != new.get(key):
+            shapes_the_rates = key == "schedule.epochs" and new["schedule.type"] == "cosine"
+            free = _FREE.fullmatch(key) and not shapes_the_rates
+            (allowed if free else changes).append(
+                f"{key} was {old.get(key, 'unset')} and is {new.get(key, 'unset')}"
+            )
+    if changes:
+        more = f", and {len(changes) - 5} more" * (len(changes) > 5)
+        raise TnetError(f"{', '.join(changes[:5])}{more}; {remedy}")
+    if allowed:
+        log.warning("the recipe has changed: %s", ", ".join(allowed))

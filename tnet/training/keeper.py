@@ -1,0 +1,150 @@
+"""Saving a run and taking it up again. Every rank makes every call, but only the first touches the folder."""
+
+import logging
+from collections.abc import Sequence
+from contextlib import ExitStack
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import ByteSize
+
+from tnet.backends.ops import Ops
+from tnet.engine.weights import Weights
+from tnet.errors import TnetError, located
+from tnet.formats import checkpoint
+from tnet.formats.checkpoint import Checkpoint
+from tnet.formats.networks import read_network
+from tnet.network import Network, checksum
+from tnet.training.assembly import Assembly
+from tnet.training.folder import RunFolder, default_folder
+from tnet.training.identity import check_same, identify
+from tnet.training.learner import Learner
+from tnet.training.progress import Progress
+from tnet.training.recipe import Recipe
+from tnet.training.report import Sample, render, take_sample
+from tnet.training.sweep import Position
+
+log = logging.getLogger(__name__)
+
+_SAMPLE_FRAMES = 20_000
+
+
+class Keeper(ExitStack):
+    def __init__(self, recipe: Recipe, output: Path | None, resume: bool, ops: Ops) -> None:
+        super().__init__()
+        self._recipe, self._ops, self._ranks = recipe, ops, ops.ranks
+        self._folder: RunFolder | None = None
+        self._sample: Sample | None = None
+        if not self._ranks.rank:
+            own = Path(recipe.document.name)
+            if resume and own.name == "recipe.yaml" and own.with_name("checkpoint.h5").exists():
+                output = output or own.parent
+            self._folder = self.enter_context(
+                RunFolder(output or default_folder(recipe.name, resume), resume)
+            )
+        self.model = self._folder and self._folder.model
+
+    def read_checkpoint(self) -> Checkpoint | None:
+        """Also gives the recipe the run's memory budget, unless it names its own."""
+
+        def read() -> Checkpoint | None:
+            assert self._folder
+            return checkpoint.read(self._folder.checkpoint) if self._folder.checkpoint.exists() else None
+
+        saved, data = self._ranks.from_first(read), self._recipe.settings.data
+        if saved and (budget := saved.state["recipe"]["data"].get("memory")):
+            data.memory = data.memory or ByteSize(budget)
+        return saved
+
+    def begin(self, assembly: Assembly, saved: Checkpoint | None) -> None:
+        self._network, self._identity = assembly.network, identify(self._recipe, assembly)
+        if self._ranks.size > 1:
+            first = self._ranks.from_first(lambda: self._identity)
+            check_same(self._identity, first, "give every process the same recipe and files")
+        self._identity |= {"device": self._ops.description, "ranks": self._ranks.size}
+        if self._folder:
+            if saved:
+                with located(f"{self._folder.checkpoint} belongs to another recipe or other data"):
+                    check_same(self._identity, saved.state, "undo the change, or choose another --output")
+                self._check_best(saved)
+            self._shown = assembly.corpora[-1].sample(_SAMPLE_FRAMES)
+            self._folder.begin(self._identity["recipe"])
+
+    def _check_best(self, saved: Checkpoint) -> None:
+        assert self.model
+        best = saved.state["progress"]["best"]
+        if checksum(saved.parameters) != best and (
+            not self.model.exists() or read_network(self.model).checksum() != best
+        ):
+            raise TnetError(f"{self.model} is not the best network that the run left there; put that back")
+
+    def save(self, learner: Learner, progress: Progress, position: Position | None) -> None:
+        """The host must hold the weights. Without a position, the next epoch is about to begin."""
+        buffers = self._ranks.everyone(position.buffers if position else {})
+        if self._folder:
+            state = self._identity | {"progress": progress.state()}
+            state["position"] = position and [position.window, position.steps]
+            state["window"] = learner.training.feed.windows.capacity
+            arrays = chain(
+                (
+                    (f"optimizer/{name}", self._ops.read(each))
+                    for name, each in learner.optimizer_buffers().items()
+                ),
+                (
+                    (f"ranks/{rank}/{name}", each)
+                    for rank, own in enumerate(buffers)
+                    for name, each in own.items()
+                ),
+            )
+            checkpoint.write(self._folder.checkpoint, self._network, state, arrays)
+        self._ranks.everyone(None)  # no rank may leave before the file is whole
+
+    def restore(self, saved: Checkpoint, progress: Progress, window: int) -> Position | None:
+        """`window` is how many training frames are in memory at a time."""
+        state = saved.state
+        progress.restore(state["progress"])
+        then, now = (
+            f"{each['ranks']} x {each['device']} with {each['window']:,} frames in memory"
+            for each in (state, self._identity | {"window": window})
+        )
+        if then != now and not self._ranks.rank:
+            log.warning(
+                "the run was on %s and is now on %s, so its bits may differ from an unbroken run's", then, now
+            )
+        if not state["position"]:
+            return None
+        if (state["ranks"], state["window"]) != (self._ranks.size, window):
+            log.warning("so epoch %d goes through its data from the start", progress.schedule.epoch)
+            progress.seconds = 0
+            return None
+        index, steps = state["position"]
+        return Position(index, steps, saved.under(f"ranks/{self._ranks.rank}/"))
+
+    def publish(self, weights: Weights, progress: Progress, best: bool) -> None:
+        """Write what people read; and the network, which the host must hold, if it is the `best`."""
+        if self._folder:
+            if best:
+                self._folder.save(self._network)
+            if progress.metrics and best:
+                self._sample = take_sample(self._network, weights, self._shown)
+            elif progress.metrics and not self._sample:
+                kept = read_network(self._folder.model)
+                self._sample = take_sample(kept, Weights(self._ops, kept), self._shown)
+            self._folder.write_metrics(progress.metrics)
+            self._folder.write(
+                "report.html", render(self._recipe.name, self._network, progress.metrics, self._sample)
+            )
+
+    def read_best(self) -> list[NDArray[np.float32]]:
+        def read() -> list[NDArray[np.float32]]:
+            assert self.model
+            return [each.value for each in read_network(self.model).parameters()]
+
+        return self._ranks.from_first(read)
+
+    def export(self, network: Network, formats: Sequence[str]) -> None:
+        if self._folder:
+            self._folder.save(network, formats)
+        self._ranks.everyone(None)

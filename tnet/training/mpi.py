@@ -1,0 +1,100 @@
+"""Several processes started by mpiexec or srun: finding each other, and failing together."""
+
+import logging
+import os
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar, cast
+
+from numpy.typing import NDArray
+
+from tnet.backends import _driver, open_device
+from tnet.backends.ops import Ops
+from tnet.backends.ranks import Ranks
+from tnet.errors import TnetError
+
+T = TypeVar("T")
+log = logging.getLogger("tnet")
+
+# Set by MPICH and Intel MPI, by Open MPI, and by srun. SLURM_NTASKS would be set in a batch script too.
+_SIZE_VARIABLES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")
+_SECONDS_TO_FAIL_TOGETHER = 3
+
+
+class MpiRanks(Ranks):
+    def __init__(self) -> None:
+        try:
+            from mpi4py import MPI
+            from mpi4py.util import pkl5
+        except (ImportError, RuntimeError) as error:
+            reason = str(error).partition("\n")[0]
+            raise TnetError(
+                f"several processes need mpi4py and an MPI library ({reason}); run: pip install mpi4py mpich"
+            ) from None
+        self._world, self._in_place = MPI.COMM_WORLD, MPI.IN_PLACE
+        self._objects = pkl5.Intracomm(self._world)  # for objects of any size
+        self._failures = self._world.Dup()
+        local = self._world.Split_type(MPI.COMM_TYPE_SHARED)
+        self.rank, self.size = self._world.rank, self._world.size
+        self.local_rank, self.local_size = local.Get_rank(), local.Get_size()
+
+    def all_sum(self, values: NDArray[Any]) -> None:
+        self._world.Allreduce(self._in_place, values)
+
+    def all_gather(self, values: NDArray[Any], out: NDArray[Any]) -> None:
+        self._world.Allgather(values.ravel(), out)
+
+    def everyone(self, own: T) -> list[T]:
+        return self._objects.allgather(own)
+
+    def from_first(self, make: Callable[[], T]) -> T:
+        return cast(T, self._objects.bcast(None if self.rank else make()))
+
+    def fail(self, error: BaseException) -> None:
+        """Return if all ranks have failed, as a mistake in the recipe makes them; else end them all."""
+        everyone, end = self._failures.Ibarrier(), time.monotonic() + _SECONDS_TO_FAIL_TOGETHER
+        while not everyone.Test():
+            if time.monotonic() > end:
+                log.setLevel(logging.ERROR)
+                expected = isinstance(error, TnetError | OSError | MemoryError | KeyboardInterrupt)
+                log.error("rank %d: error: %s", self.rank, error, exc_info=None if expected else error)
+                self._world.Abort(1)
+            time.sleep(0.01)
+
+
+@contextmanager
+def together(device: str, precision: str) -> Iterator[Ops]:
+    """This process's device, joined to those of any others that were started with it."""
+    started = next((int(os.environ[name]) for name in _SIZE_VARIABLES if os.environ.get(name)), 1)
+    if started == 1:
+        yield open_device(device, precision)
+        return
+    ranks = MpiRanks()
+    if ranks.size != started:
+        raise TnetError(
+            f"{started} processes were started but MPI joined {ranks.size}; use the mpiexec of the MPI "
+            "library that mpi4py loads, or srun --mpi=pmi2 (or pmix)"
+        )
+    if ranks.rank:
+        log.setLevel(logging.CRITICAL)
+    try:
+        yield _open_own(ranks, device, precision)
+    except BaseException as error:
+        ranks.fail(error)
+        raise
+
+
+def _open_own(ranks: Ranks, device: str, precision: str) -> Ops:
+    cores = min(len(os.sched_getaffinity(0)), (os.cpu_count() or 1) // ranks.local_size)
+    os.environ.setdefault("OMP_NUM_THREADS", str(max(1, cores)))
+    if device in ("auto", "cuda") and (cards := _driver()[0]):
+        device = f"cuda:{ranks.local_rank % cards}"
+    ops = open_device(device, precision)
+    if len(set(ranks.everyone((ops.shares_host_memory, precision)))) > 1:
+        raise TnetError(
+            "the processes differ in device or precision; give all the same --device and --precision"
+        )
+    ops.join(ranks)
+    log.info("%d processes", ranks.size)
+    return ops

@@ -1,0 +1,96 @@
+"""How far a run has come: each epoch's rate, whether its result is kept, and when to stop."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tnet.training.schedules import ScheduleOptions
+
+_STATE = ("epoch", "rate", "best", "retries", "_first_rate", "_halving", "_converged")
+
+
+class Schedule:
+    """Scores are accuracies in percent or losses. `epoch` counts from 1."""
+
+    def __init__(self, options: ScheduleOptions, rate: float) -> None:
+        self.options, self._first_rate = options, rate
+        self.epoch, self.rate = 1, rate
+        self.retries = 0
+        self.best: float | None = None
+        self._halving = self._converged = False
+
+    @property
+    def finished(self) -> bool:
+        return self._converged or self.epoch > self.options.epochs
+
+    @property
+    def can_reject(self) -> bool:
+        return self.options.type == "newbob"
+
+    def step_rates(self, done: NDArray[np.float64]) -> NDArray[np.float64]:
+        """The rate when each share of this epoch is done: it rises evenly during the warm-up."""
+        warmup = self.options.warmup
+        return self.rate * (np.minimum(1, (self.epoch - 1 + done) / warmup) if warmup else np.ones_like(done))
+
+    def retry(self) -> bool:
+        """Halve all rates to come, for an epoch that diverged; or say that the retries are used up."""
+        if self.retries >= self.options.retries:
+            return False
+        self.retries, self.rate, self._first_rate = self.retries + 1, self.rate / 2, self._first_rate / 2
+        return True
+
+    def judge(self, score: float | None) -> bool:
+        """End an epoch, and say whether its network is the best so far. Without a score it always is."""
+        options, previous = self.options, self.best
+        held = self.can_reject and self.epoch <= max(options.hold_epochs, options.warmup)
+        if score is None or previous is None or held:
+            improved = True
+        else:
+            improved = score >= previous if options.score == "accuracy" else score < previous
+        if improved:
+            self.best = score
+        if options.type == "cosine":
+            self.rate = self._first_rate * (1 + math.cos(math.pi * self.epoch / options.epochs)) / 2
+        elif self.can_reject and not held and score is not None and previous is not None:
+            self._halve(self._gain(score, previous), improved)
+        self.epoch += 1
+        return improved
+
+    def _gain(self, score: float, previous: float) -> float:
+        if self.options.score == "accuracy":
+            return score - previous
+        return 1 - score / previous if previous else 0.0
+
+    def _halve(self, gain: float, improved: bool) -> None:
+        options = self.options
+        assert options.start_halving is not None and options.end_halving is not None
+        if (
+            self._halving
+            and (gain if improved else 0) < options.end_halving
+            and self.epoch > options.min_epochs
+        ):
+            self._converged = True
+        self._halving = self._halving or gain < options.start_halving
+        if self._halving:
+            self.rate *= options.factor
+
+
+@dataclass
+class Progress:
+    schedule: Schedule
+    metrics: list[dict[str, Any]] = field(default_factory=list)
+    best: int = 0  # the checksum of the best network
+    improved: bool = False  # whether that is a trained one
+    seconds: float = 0.0  # of the epoch under way
+
+    def state(self) -> dict[str, Any]:
+        """Plain values, to be stored."""
+        return vars(self) | {"schedule": {name.lstrip("_"): getattr(self.schedule, name) for name in _STATE}}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        vars(self).update({name: state[name] for name in vars(self) if name != "schedule"})
+        for name in _STATE:
+            setattr(self.schedule, name, state["schedule"][name.lstrip("_")])

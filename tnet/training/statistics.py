@@ -1,0 +1,44 @@
+"""The mean and variance that a `normalize` layer is fitted to."""
+
+from functools import partial
+
+import numpy as np
+
+from tnet.components.normalize import Normalize, Shift
+from tnet.corpus.feed import Feed
+from tnet.corpus.replay import Replayer
+from tnet.corpus.windows import Windows
+from tnet.engine.plan import Plan
+from tnet.engine.weights import Weights
+from tnet.network import Network
+
+
+def estimate_normalization(layer: Normalize, network: Network, weights: Weights, feed: Feed) -> None:
+    """From the layer's input over all training frames."""
+    ops, nothing = weights.ops, Shift()
+    nothing.connect(layer.input_width)
+    below = Network(network.layers[: network.layers.index(layer)] or [nothing])
+    windows = Windows.for_scoring(below, feed.windows.offsets, feed.windows.capacity, ops.slice_bytes)
+    sums, squares = (ops.zeros((layer.input_width,), np.float64) for _ in range(2))
+    # Measured from the first frame, a constant column has a variance of exactly 0, however large its value.
+    origin, first = ops.zeros((layer.input_width,), ops.master_dtype), None
+
+    def add(plan: Plan) -> None:
+        plan.forward()
+        ops.shift_scale(plan.output, origin, None, plan.output)
+        ops.mask(plan.output, plan.steps[-1].rows, plan.output)
+        ops.column_sums(plan.output, sums, keep=1)
+        ops.column_sums(plan.output, squares, keep=1, times=plan.output)
+
+    replayer = Replayer(partial(Plan, below, Weights(ops, below), feed.frames), add)
+    for window in feed.serve(windows.draw(None)):
+        order = windows.arrange(window)
+        if first is None:
+            first = ops.read(next(replayer.run(order))[0].output[:1])[0]
+            for values, buffer in ((-first, origin), (0 * first, sums), (0 * first, squares)):
+                ops.write(values, buffer)
+        for _ in replayer.run(order):
+            pass
+    mean = ops.read(sums) / windows.frames
+    layer.fit(mean + first, ops.read(squares) / windows.frames - mean**2)
+    weights.push()

@@ -1,0 +1,82 @@
+"""A pass over a whole corpus, window by window, that can be left between steps and taken up again."""
+
+from collections.abc import Callable, Generator, Mapping
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tnet.corpus.feed import Feed
+from tnet.engine.averaging import Averaging
+from tnet.training.passes import Pass, Score
+from tnet.training.recipe import NOISE, SHUFFLE
+
+
+@dataclass(frozen=True)
+class Epoch:
+    """All chance in an epoch follows from these, so a position is its whole random state."""
+
+    seed: int = 0
+    number: int = 0
+    shuffle: bool = False
+    #: The learning rate for each share of the epoch that is done.
+    rates: Callable[[NDArray[np.float64]], NDArray[np.float64]] = np.zeros_like
+
+    def shuffler(self, *purpose: int) -> np.random.Generator | None:
+        return np.random.default_rng([self.seed, SHUFFLE, self.number, *purpose]) if self.shuffle else None
+
+    def noise_key(self, window: int) -> int:
+        return int(np.random.default_rng([self.seed, NOISE, self.number, window]).integers(1 << 32))
+
+
+@dataclass(frozen=True)
+class Position:
+    window: int = 0
+    steps: int = 0  # taken in that window
+    buffers: Mapping[str, NDArray[Any]] = field(default_factory=dict)  # as `Pass.buffers` names them
+
+
+class Sweep:
+    def __init__(self, feed: Feed, steps: Pass, averaging: Averaging | None = None) -> None:
+        self.feed, self.steps, self._averaging = feed, steps, averaging
+        self._window = self._taken = 0
+
+    def prepare(self) -> None:
+        """Load and record what can be, ahead of the first pass."""
+        self.feed.load()
+        self.steps.replayer.prepare(self.feed.windows.arrange(self.feed.windows.draw(None)[0]))
+
+    def position(self) -> Position:
+        return Position(self._window, self._taken, self.steps.buffers())
+
+    def run(
+        self,
+        title: str,
+        epoch: Epoch | None = None,
+        start: Position | None = None,
+        pause: Callable[[], object] = object,
+    ) -> Score:
+        """`pause` is called a few times a second, where `position` may be asked."""
+        return self.steps.follow(title, self._walk(epoch or Epoch(), start or Position()), pause)
+
+    def _walk(self, epoch: Epoch, start: Position) -> Generator[float, None, None]:
+        windows, averaging = self.feed.windows, self._averaging
+        drawn = windows.draw(epoch.shuffler(0, 1))
+        done = np.cumsum([0, *(each.frames for each in drawn)]) / windows.frames
+        for index, window in enumerate(self.feed.serve(drawn[start.window :]), start.window):
+            order = windows.arrange(window, epoch.shuffler(index))
+            count, first = len(order.turns), index == start.window
+            progress = done[index] + (done[index + 1] - done[index]) * np.arange(1, count + 1) / count
+            self._window, self._taken = index, start.steps if first else 0
+            if first:
+                self.steps.reset(order, start.buffers)
+            steps = self.steps.replayer.run(order, epoch.rates(progress), epoch.noise_key(index), self._taken)
+            while self._taken < count:
+                if averaging:
+                    averaging.begin_block()
+                self._taken += sum(1 for _ in islice(steps, averaging.steps if averaging else 1))
+                if averaging:
+                    averaging.end_block()
+                yield progress[self._taken - 1]
