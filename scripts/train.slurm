@@ -1,0 +1,28 @@
+#!/usr/bin/env bash
+# Trains on 8 GPUs until the run is done, however many time limits that takes:
+#
+#     sbatch scripts/train.slurm recipe.yaml run [KEY=VALUE ...]
+#
+#SBATCH --job-name=tnet
+#SBATCH --nodes=2
+#SBATCH --ntasks-per-node=4
+#SBATCH --gpus-per-node=4
+#SBATCH --cpus-per-task=4
+#SBATCH --mem=64G
+#SBATCH --time=24:00:00
+#SBATCH --signal=TERM@300
+#SBATCH --requeue
+#SBATCH --open-mode=append
+set -u
+recipe=$1 output=$2
+shift 2
+
+# Use the --mpi that the cluster's MPI library needs; `srun --mpi=list` shows the choices.
+srun --mpi=pmi2 --kill-on-bad-exit tnet-train "$recipe" "$@" --output "$output" --resume --device cuda
+status=$?
+
+# 143 means that tnet saved on the warning, five minutes before the limit.
+if [ "$status" -eq 143 ]; then
+    scontrol requeue "$SLURM_JOB_ID"
+fi
+exit "$status"
