@@ -3,6 +3,7 @@
 import ctypes
 import logging
 import re
+from collections.abc import Iterator
 from typing import cast, get_args
 
 from tnet.backends.arguments import Precision
@@ -32,6 +33,20 @@ def open_device(device: str = "auto", precision: str = "fp32") -> Ops:
         return ops
     log.info("device: %s", ops.description)
     return ops
+
+
+def device_lines() -> Iterator[str]:
+    """Whether each device is usable, and if not, why. A card is tried by compiling and running a kernel."""
+    yield "cpu: usable"
+    try:
+        cards = _driver()[0]
+    except TnetError:
+        cards = 0  # opening the first card gives the reason again
+    for index in range(max(1, cards)):
+        try:
+            yield f"{_open_card(index, 'fp32').description.removesuffix(' (fp32)')}: usable"
+        except TnetError as error:
+            yield f"{f'cuda:{index}' if cards else 'cuda'}: not usable, because {error}"
 
 
 def _open_cpu() -> Ops:

@@ -5,8 +5,10 @@ from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
 
+from tnet.backends import device_lines
 from tnet.cli import summaries
 from tnet.cli.common import execute, new_parser
+from tnet.cli.errand import Errand
 from tnet.formats import hdf5
 from tnet.formats.networks import read_network
 
@@ -20,8 +22,19 @@ def run(arguments: Namespace) -> None:
     print(json.dumps(facts, indent=1) if arguments.json else summaries.as_lines(facts) + table)
 
 
+def _devices(arguments: Namespace) -> None:
+    print(*device_lines(), sep="\n")
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     parser = new_parser("tnet-info", __doc__, "tnet-info run/final.h5")
     parser.add_argument("file", metavar="FILE", type=Path)
     parser.add_argument("--json", action="store_true", help="print JSON")
+    parser.add_argument(
+        "--devices",
+        action=Errand,
+        const=_devices,
+        nargs=0,
+        help="say whether a GPU is usable, and if not, why",
+    )
     return execute(parser, argv, run)
