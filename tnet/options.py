@@ -15,7 +15,16 @@ MAX_WIDTH = 1 << 24
 Width = Annotated[int, Field(ge=1, le=MAX_WIDTH)]
 NonNegative = Annotated[float, Field(ge=0)]
 Positive = Annotated[float, Field(gt=0)]
+Fraction = Annotated[float, Field(ge=0, lt=1)]
 AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
+
+
+def one_or_more(item: Any) -> BeforeValidator:
+    """For a list whose only item may stand without brackets."""
+    return BeforeValidator(
+        lambda value: value if isinstance(value, list | tuple) else [value],
+        json_schema_input_type=item | list[item],
+    )
 
 
 class OptionError(TnetError):
@@ -28,7 +37,7 @@ class OptionError(TnetError):
 
 @dataclass_transform(kw_only_default=True, eq_default=False)
 def options(cls: type[T]) -> type[T]:
-    """Make the annotated fields of a class its options."""
+    """Make the annotated fields of a class its options. A string below a field describes it to users."""
     config = ConfigDict(extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
     cls.__pydantic_config__ = config  # type: ignore[attr-defined]
     return dataclass(kw_only=True, eq=False)(cls)

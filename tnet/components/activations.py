@@ -19,27 +19,35 @@ class Activation(Component):
 
 @component("sigmoid")
 class Sigmoid(Activation):
+    """1 / (1 + exp(-x))."""
+
     function = "sigmoid"
 
 
 @component("tanh")
 class Tanh(Activation):
+    """The hyperbolic tangent."""
+
     function = "tanh"
 
 
 @component("relu")
 class Relu(Activation):
+    """max(x, 0)."""
+
     function = "relu"
 
 
 @component("log")
 class Log(Activation):
+    """The natural logarithm."""
+
     function = "log"
 
 
 @component("parametric_relu")
 class ParametricRelu(Trainable):
-    """Each column has a slope `alpha` above 0 and a slope `beta` below."""
+    """Each column has a slope `alpha` above 0 and a slope `beta` below, learnt from 1 and 0."""
 
     keeps_shape = True
 

@@ -101,6 +101,7 @@ class Component:
 
     kind: ClassVar[str]
     name: str | None = None
+    """For `--layer` and messages. By default it is the type and a count, as in `linear2`."""
 
     #: Whether a row that was seen as x by y by z still is after this layer.
     keeps_shape: ClassVar[bool] = False
@@ -172,6 +173,7 @@ class Trainable(Component):
     """A layer with parameters that learn."""
 
     learning_rate_factor: NonNegative = 1.0
+    """Multiplies the layer's rate. 0 freezes it, decay included."""
 
     def add_parameter(self, name: str, shape: tuple[int, ...], *, decay: bool = True) -> Parameter:
         parameter = self.add_constant(name, shape)

@@ -25,7 +25,12 @@ def _of_whole_batch(step: Step, sums: Array) -> Array:
 
 @component("batch_norm")
 class BatchNorm(Biased):
+    """Batch normalisation. Frozen, it keeps its running statistics. At inference it is folded into the
+    weights below, or into a fixed scale and shift.
+    """
+
     channels: Width | None = None
+    """By default one for each z of a row that has a shape, otherwise for each column."""
 
     keeps_shape = True
 

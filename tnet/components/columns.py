@@ -29,7 +29,10 @@ class Gather(Component):
 
 @component("copy")
 class Copy(Gather):
+    """Chosen columns."""
+
     columns: Annotated[list[int], Field(min_length=1)]
+    """The input column of each output, counted from 0."""
 
     def build(self, input_width: int) -> int:
         for outside in (column for column in self.columns if not 0 <= column < input_width):
@@ -45,6 +48,7 @@ class Transpose(Gather):
     """Spliced frames of several channels become the channels' trajectories."""
 
     frames: Width
+    """How many frames a row holds."""
 
     def build(self, input_width: int) -> int:
         if input_width % self.frames:
@@ -57,10 +61,14 @@ class Transpose(Gather):
 
 @component("block_transform")
 class BlockTransform(Component):
-    """One fixed matrix, without a bias, for each of `blocks` slices of the row."""
+    """One fixed matrix, without a bias, for each slice of the row: the first rows of a DCT, unless it comes
+    from a file.
+    """
 
     blocks: Width
+    """How many slices there are."""
     units: Width
+    """The outputs of all slices together."""
 
     def build(self, input_width: int) -> int:
         if input_width % self.blocks or self.units % self.blocks:

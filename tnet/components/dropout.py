@@ -1,16 +1,16 @@
 """Dropout. The backward pass draws the forward pass's mask again, so none is stored."""
 
-from typing import Annotated
-
-from pydantic import Field
-
 from tnet.backends.arguments import Array
 from tnet.components.base import Component, Step, component
+from tnet.options import Fraction
 
 
 @component("dropout")
 class Dropout(Component):
-    rate: Annotated[float, Field(ge=0, lt=1)] = 0.5
+    """Sets random values to 0, in training only."""
+
+    rate: Fraction = 0.5
+    """The share that is dropped."""
 
     keeps_shape = True
 

@@ -15,13 +15,24 @@ from tnet.options import AnyCase, Width
 
 @component("embedding")
 class Embedding(Trainable):
+    """Looks a frame's ids up in a table; -1 is no id. Only a `splice` may come before it."""
+
     vocabulary: Width | None = None
+    """Rows of the table; by default the length of `words`, or of the archive's `classes`."""
     units: Width
+    """The width of a row."""
     combine: Annotated[Literal["sum", "mean"], AnyCase] = "sum"
+    """How a frame's rows become one. The mean is over the ids that are not -1."""
     init: Init = field(default_factory=Initial)
-    #: Pretrained vectors, and the list of words in the order of their ids; the trainer reads both.
+    """How the first weights are drawn: one of the kinds of `weights`, or the keys of `init`."""
+    # The trainer reads these two files.
     vectors: Path | None = None
+    """Pretrained vectors in word2vec's or GloVe's text format. Words that the file lacks keep their `init`.
+    """
     words: Path | None = None
+    """A file that lists the words in the order of their ids; by default the archive's `classes`, if they are
+    as many as the rows. Without any, line n of `vectors` is row n.
+    """
 
     def build(self, input_width: int) -> int:
         if self.vocabulary is None:

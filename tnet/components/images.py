@@ -7,21 +7,17 @@ from typing import Annotated, ClassVar
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
 from tnet.backends.arguments import Array
 from tnet.backends.windows import Pooling, Triple, Windows
 from tnet.components.base import Component, Step, component
 from tnet.components.linear import Affine
 from tnet.errors import TnetError
-from tnet.options import MAX_WIDTH, Width, options
+from tnet.options import MAX_WIDTH, Width, one_or_more, options
 
 Length = Annotated[int, Field(ge=-MAX_WIDTH, le=MAX_WIDTH)]  # what is too small is refused with the shapes
-Lengths = Annotated[
-    list[Length],
-    BeforeValidator(lambda v: v if isinstance(v, list | tuple) else [v]),
-    Field(min_length=1, max_length=3),
-]
+Lengths = Annotated[list[Length], one_or_more(Length), Field(min_length=1, max_length=3)]
 
 
 def _triple(values: list[int], rest: Triple) -> Triple:
@@ -52,7 +48,10 @@ def window_columns(windows: Windows) -> NDArray[np.int64]:
 
 @component("reshape")
 class Reshape(Component):
+    """Tells the next layers how to see a row. It costs nothing."""
+
     shape: Lengths
+    """[x, y, z], z fastest."""
 
     def build(self, input_width: int) -> int:
         self.output_shape = _checked_shape(self.shape, input_width)
@@ -65,9 +64,12 @@ class Reshape(Component):
 @options
 class Windowed(Component):
     size: Lengths
+    """Of a window: [x, y, z], or [x, y] for `conv`."""
     step: Lengths | None = None
-    #: Taken from the layers below, and saved, so that the layer means the same wherever it is put.
+    """From one window to the next; by default the size, or 1 for `conv`."""
+    # Taken from the layers below, and saved, so that the layer means the same wherever it is put.
     input_shape: Lengths | None = None
+    """Overrides the shape that the layers below give."""
 
     def shape(self) -> Triple:
         if not (given := self.input_shape or self.given_shape):
@@ -95,10 +97,12 @@ class Windowed(Component):
 
 @component("conv")
 class Conv(Windowed, Affine):
-    """Each filter spans all of z; its weights lie as the input does. The filters are the output's z."""
+    """Convolution. Each filter spans all of z, and its weights lie as the input does."""
 
     filters: Width
+    """How many there are. They are the output's z."""
     padding: Lengths | None = None
+    """Zeros on both sides: [x, y]."""
 
     def build(self, input_width: int) -> int:
         shape = self.shape()
@@ -193,9 +197,13 @@ class Pool(Windowed):
 
 @component("max_pool")
 class MaxPool(Pool):
+    """Each window's maximum. Every input that equals it gets the whole derivative."""
+
     average = False
 
 
 @component("avg_pool")
 class AveragePool(Pool):
+    """Each window's mean."""
+
     average = True

@@ -11,16 +11,29 @@ from tnet.options import AnyCase, NonNegative, options
 
 # Sigmoid has a slope of 1/4, and ReLU drops half the variance.
 _GAINS = {"sigmoid": 4.0, "relu": 2**0.5}
+Kind = Annotated[Literal["auto", "normal", "uniform", "zeros"], AnyCase]
 
 
 @options
 class Initial:
-    weights: Annotated[Literal["auto", "normal", "uniform", "zeros"], AnyCase] = "auto"
+    """How a layer's first weights are drawn."""
+
+    weights: Kind = "auto"
+    """With S the `scale`: `auto` is uniform in ±S * sqrt(6 / (inputs + outputs)), `normal` has the deviation
+    S, and `uniform` lies in ±S.
+    """
     scale: NonNegative | None = None
+    """By default 0.1. For `auto` it is 4 below a sigmoid, sqrt(2) below a ReLU, and otherwise 1."""
     per_input: bool = False
+    """Divides the scale, then 3 by default, by sqrt(inputs)."""
     bias: Annotated[
-        tuple[float, float], BeforeValidator(lambda v: v if isinstance(v, list | tuple) else (v, v))
+        tuple[float, float],
+        BeforeValidator(
+            lambda v: v if isinstance(v, list | tuple) else (v, v),
+            json_schema_input_type=float | tuple[float, float],
+        ),
     ] = (0.0, 0.0)
+    """A number, or a range `[low, high]` to draw from."""
 
     def draw_weights(
         self,
@@ -47,4 +60,9 @@ class Initial:
         out[:] = random.uniform(min(self.bias), max(self.bias), out.shape)
 
 
-Init = Annotated[Initial, BeforeValidator(lambda v: {"weights": v} if isinstance(v, str) else v)]
+Init = Annotated[
+    Initial,
+    BeforeValidator(
+        lambda v: {"weights": v} if isinstance(v, str) else v, json_schema_input_type=Kind | Initial
+    ),
+]

@@ -13,7 +13,10 @@ FLOOR = 1e-20
 
 @component("kl_hmm")
 class KlHmm(Component):
+    """Minus the divergence of a row from each state's counts, which can only come from a Kaldi network."""
+
     units: Width
+    """How many states there are."""
 
     def build(self, input_width: int) -> int:
         self.counts = self.add_constant("counts", (self.units, input_width))

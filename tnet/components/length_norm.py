@@ -6,6 +6,8 @@ from tnet.components.base import Component, Step, component
 
 @component("length_norm")
 class LengthNorm(Component):
+    """The row divided by its length; zeros stay zeros."""
+
     keeps_shape = True
 
     def forward(self, step: Step, x: Array, y: Array) -> None:

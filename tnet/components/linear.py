@@ -18,6 +18,7 @@ from tnet.options import Width, options
 @options
 class Affine(Biased):
     init: Init = field(default_factory=Initial)
+    """How the first weights are drawn: one of the kinds of `weights`, or the keys of `init`."""
 
     def add_weights(self, shape: tuple[int, ...], biases: int) -> None:
         self.weights = self.add_parameter("weights", shape)
@@ -57,7 +58,12 @@ def _share(width: int, what: str, count: int, parts: str) -> int:
 
 @component("linear")
 class Linear(Affine):
+    """A matrix and a bias."""
+
     units: Width | None = None
+    """The width of the whole output. The last layer with weights may leave it out, to take the number of
+    classes.
+    """
 
     def build(self, input_width: int) -> int:
         units = _required(self.units)
@@ -77,7 +83,10 @@ class Linear(Affine):
 
 @component("sparse_linear")
 class SparseLinear(Linear):
-    """A linear layer whose update keeps masked weights at 0. The forward pass does not read the mask."""
+    """TNet's masked linear layer, whose update keeps masked weights at 0.
+
+    The forward pass does not read the mask.
+    """
 
     def build(self, input_width: int) -> int:
         units = super().build(input_width)
@@ -92,9 +101,13 @@ class SparseLinear(Linear):
 
 @component("shared_linear")
 class SharedLinear(Linear):
-    """A linear layer that sees each instance as a row of its own."""
+    """One matrix and bias for each of several slices of the row.
+
+    It is a linear layer that sees each slice as a row of its own.
+    """
 
     instances: Width
+    """How many slices there are."""
 
     def build(self, input_width: int) -> int:
         units = _required(self.units)
@@ -123,12 +136,19 @@ Widths = Annotated[list[Width], Field(min_length=1)]
 
 @component("discrete_linear")
 class DiscreteLinear(Affine):
-    """A block-diagonal layer. Equal blocks are stored as a stack; unequal ones end to end in a vector."""
+    """A block-diagonal linear layer. It takes `blocks` and `units`, or `inputs` and `outputs`.
+
+    Equal blocks are stored as a stack; unequal ones end to end in a vector.
+    """
 
     blocks: Width | None = None
+    """How many equal blocks there are."""
     units: Width | None = None
+    """The outputs of all equal blocks together."""
     inputs: Widths | None = None
+    """The width that each block takes."""
     outputs: Widths | None = None
+    """The width that each block gives."""
 
     def build(self, input_width: int) -> int:
         if self.blocks and not (self.inputs or self.outputs):

@@ -13,15 +13,26 @@ from tnet.options import NonNegative, Width
 
 @component("lstm")
 class Lstm(Trainable):
+    """The LSTM of Kaldi's nnet1."""
+
     cells: Width
+    """In each direction."""
     projection: Width | None = None
+    """The width of the output, which is also what is fed back; by default there is no projection."""
     peepholes: bool = True
+    """Whether the gates see the cells."""
     bidirectional: bool = False
+    """The output is the forward half, then the backward half."""
     cell_clip: NonNegative = 0.0
+    """Kaldi's limit on the cells; 0 is none. It does not block the derivative."""
     diff_clip: NonNegative = 0.0
+    """The same on the gates' derivatives."""
     cell_diff_clip: NonNegative = 0.0
+    """The same on the cells' derivatives."""
     grad_clip: NonNegative = 0.0
+    """The same on the velocity."""
     init: Init = field(default_factory=Initial)
+    """How the first weights are drawn: one of the kinds of `weights`, or the keys of `init`."""
 
     def build(self, input_width: int) -> int:
         self.width = self.projection or self.cells

@@ -40,16 +40,24 @@ class ShiftScale(Component):
 
 @component("shift")
 class Shift(ShiftScale):
+    """A fixed shift of each column: the first half of `normalize`, as a network file may hold it alone."""
+
     parts = ("shift",)
 
 
 @component("scale")
 class Scale(ShiftScale):
+    """A fixed scale of each column: the second half of `normalize`, as a network file may hold it alone."""
+
     parts = ("scale",)
 
 
 @component("normalize")
 class Normalize(ShiftScale):
+    """Zero mean and unit variance, estimated once from the training frames. A constant column is only
+    shifted.
+    """
+
     parts = ("shift", "scale")
 
     def fit(self, mean: NDArray[np.float64], variance: NDArray[np.float64]) -> None:

@@ -42,8 +42,14 @@ def _spans(widths: Sequence[int]) -> list[slice]:
 
 @component("parallel")
 class Parallel(Trainable):
+    """Chains of layers side by side, each on its own consecutive columns."""
+
     inputs: Annotated[list[Width], Field(min_length=1)]
+    """The width that each branch takes."""
     branches: list[Annotated[list[Entry], Field(min_length=1)]]
+    """A list of layers for each branch. Branches may nest, but hold no `file`, `hamming_dct` or `embedding`,
+    and no `normalize` to be estimated.
+    """
 
     @classmethod
     def of(cls, chains: Sequence[Sequence[Component]]) -> "Parallel":

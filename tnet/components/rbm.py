@@ -20,11 +20,20 @@ def function_of(units: Units) -> Function:
 
 @component("rbm")
 class Rbm(Trainable):
+    """A restricted Boltzmann machine. In a network it is a linear layer, with a sigmoid if the hidden units
+    are `bern`.
+    """
+
     units: Width
+    """How many hidden units there are."""
     visible: Units = "bern"
+    """Bernoulli or Gaussian inputs."""
     hidden: Units = "bern"
+    """Bernoulli or Gaussian outputs."""
     sparsity_cost: NonNegative | None = None
+    """In pre-training, how hard the mean activity of `bern` hidden units is drawn to 0.0001."""
     init: Init = field(default_factory=Initial)
+    """How the first weights are drawn: one of the kinds of `weights`, or the keys of `init`."""
 
     #: TNet does not multiply the sparsity penalty by the learning rate, which this undoes.
     sparsity_factor = 1.0

@@ -14,9 +14,14 @@ from tnet.options import AnyCase, Width
 
 @component("recurrent")
 class Recurrent(Trainable):
+    """y[t] = function(W x[t] + U y[t - 1] + b)."""
+
     units: Width
+    """The width of y."""
     function: Annotated[Literal["sigmoid", "tanh"], AnyCase] = "sigmoid"
+    """Applied to each unit."""
     init: Init = field(default_factory=Initial)
+    """How the first weights are drawn: one of the kinds of `weights`, or the keys of `init`."""
 
     #: Kaldi's programs clip the derivative at all steps but the last, and start every chunk from zero.
     diff_clip, resumes = 0.0, True

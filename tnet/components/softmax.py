@@ -12,6 +12,8 @@ from tnet.options import Width
 
 @component("softmax")
 class Softmax(Component):
+    """Probabilities over the whole row."""
+
     #: TNet hands the error back untouched, so that squared error through a softmax trains as cross-entropy.
     passes_error_through = False
 
@@ -31,7 +33,10 @@ class Softmax(Component):
 
 @component("block_softmax")
 class BlockSoftmax(Softmax):
+    """A softmax for each block. Only blocks that hold a target get an error."""
+
     sizes: Annotated[list[Width], Field(min_length=1)]
+    """The width of each block."""
 
     def build(self, input_width: int) -> int:
         if sum(self.sizes) != input_width:
@@ -48,7 +53,9 @@ class BlockSoftmax(Softmax):
 
 @component("log_softmax")
 class LogProbabilities(Softmax):
-    """The last layer of nnet3's networks. It trains and is scored as a softmax, but gives the logarithms."""
+    """Log probabilities, as nnet3's networks give. As a last layer it trains and is scored as a softmax, and
+    `--log` changes nothing.
+    """
 
     def forward(self, step: Step, x: Array, y: Array) -> None:
         step.ops.softmax(x, self.blocks, y, log=True)

@@ -13,10 +13,14 @@ MAX_OFFSET = 10_000
 
 @component("splice")
 class Splice(Component):
+    """Joins frames, repeating an utterance's first and last. It may stand above trained layers."""
+
     context: Annotated[int, Field(ge=0, le=MAX_OFFSET)] | None = None
+    """Frames on each side."""
     offsets: (
         Annotated[list[Annotated[int, Field(ge=-MAX_OFFSET, le=MAX_OFFSET)]], Field(min_length=1)] | None
     ) = None
+    """Instead of `context`, the frames to join, such as `[-2, 0, 2]`."""
 
     def build(self, input_width: int) -> int:
         if (self.context is None) == (self.offsets is None):

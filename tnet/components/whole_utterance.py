@@ -19,10 +19,12 @@ class WholeUtterance(Component):
 
 @component("utterance_mean")
 class UtteranceMean(WholeUtterance):
-    """Every row becomes the sum of the rows, by default divided by their number plus `shrinkage`."""
+    """Every row becomes the mean of the utterance's rows."""
 
     shrinkage: NonNegative = 0.0
+    """Added to the number of rows that their sum is divided by."""
     divide: bool = True
+    """If false, the sum is not divided."""
 
     keeps_shape = True
     #: Kaldi's programs multiply the derivative by this.
@@ -39,9 +41,12 @@ class UtteranceMean(WholeUtterance):
 
 @component("mixture")
 class Mixture(WholeUtterance):
-    """A row is `bases` equal blocks and then a weight for each. The output is their weighted sum."""
+    """For a row of equal blocks and then a weight for each, the weighted sum. A block whose weights add up to
+    0.1 or less over the utterance is left out.
+    """
 
     bases: Width
+    """How many blocks there are."""
 
     def build(self, input_width: int) -> int:
         if input_width % self.bases or input_width == self.bases:

@@ -119,6 +119,8 @@ def _delayed(layers: list[Component], frames: int) -> list[Component]:
 
 def _load(entry: FileLayers, width: int, giver: str) -> Network:
     network = read_network(entry.path)
+    with located(entry.path):
+        network = network.up_to(entry.up_to) if entry.up_to else network
     if network.input_width != width:
         raise TnetError(
             f"{entry.path} takes {network.input_width} values but {giver} {width}; make the widths meet"

@@ -11,6 +11,7 @@ import yaml
 from tnet.errors import TnetError
 from tnet.formats.files import head, read_text
 from tnet.options import Key, OptionError
+from tnet.training.bundled import STAGES, earlier_output
 
 MAX_BYTES = 1 << 20
 MAX_VALUES = 100_000  # with aliases expanded
@@ -74,7 +75,11 @@ class Document:
 
     def resolve(self, key: Key, path: str | Path) -> Path:
         """A path is relative to the recipe's folder, or to the working folder if it is an override."""
-        return (self._origin(key)[1] / Path(path).expanduser()).resolve()
+        folder, path = self._origin(key)[1], Path(path).expanduser()
+        if folder == STAGES and path.is_relative_to("runs"):
+            with self.at(*key):
+                return earlier_output(Path(self.name), path)
+        return (folder / path).resolve()
 
     @contextmanager
     def at(self, *key: str | int) -> Iterator[None]:

@@ -1,4 +1,4 @@
-"""The keys of a recipe; docs/recipes.md explains them."""
+"""The keys of a recipe; their descriptions here are the source of docs/recipe-reference.md."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -6,31 +6,35 @@ from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import BeforeValidator, ByteSize, Field, PlainValidator
+from pydantic import BeforeValidator, ByteSize, Field, PlainValidator, WithJsonSchema
 
 from tnet.components.base import Component, create
 from tnet.components.embedding import Embedding
 from tnet.components.splice import MAX_OFFSET
 from tnet.engine.plan import Objective
 from tnet.errors import TnetError
-from tnet.options import AnyCase, NonNegative, Positive, Width, as_plain, options, validate
+from tnet.options import (
+    AnyCase,
+    Fraction,
+    NonNegative,
+    Positive,
+    Width,
+    as_plain,
+    one_or_more,
+    options,
+    validate,
+)
+from tnet.training.bundled import BUNDLED, STAGES, recipes_in
 from tnet.training.document import Document
 from tnet.training.schedules import ScheduleOptions
-
-# A wheel has the recipes inside the package; a checkout has them beside it.
-_PACKAGE = Path(__file__).parents[1]
-BUNDLED = _PACKAGE / "recipes" if (_PACKAGE / "recipes").is_dir() else _PACKAGE.parent / "recipes"
-
 
 # Each use of chance has a stream of its own, so that a change in one leaves the others alone.
 INITIAL, SPLIT, SHUFFLE, NOISE = range(4)
 _DERIVED = ("channels", "input_shape", "branches")
 MAX_BATCH = 1 << 20
 Batch = Annotated[int, Field(ge=1, le=MAX_BATCH)]
-
-
-def _listed(value: object) -> object:
-    return value if isinstance(value, list) else [value]
+Size = Annotated[ByteSize, Field(ge=1), WithJsonSchema({"anyOf": [{"type": "string"}, {"type": "integer"}]})]
+Export = Annotated[Literal["tnet", "kaldi", "onnx"], AnyCase]
 
 
 def _paths(value: Any) -> list[Path]:
@@ -60,55 +64,101 @@ def _layers(value: Any) -> Any:
     )
 
 
-def _section(value: object) -> object:
+def _section(cls: type) -> BeforeValidator:
     """A section whose keys are all commented out is empty."""
-    return {} if value is None else value
+    return BeforeValidator(lambda value: {} if value is None else value, json_schema_input_type=cls | None)
 
 
 @options
 class DataOptions:
-    train: Annotated[list[Path], BeforeValidator(_paths)]
-    valid: Annotated[Any, PlainValidator(_paths_or_fraction)] = 0.1
-    memory: Annotated[ByteSize, Field(ge=1)] | None = None
+    """The archives to learn from."""
+
+    train: Annotated[list[Path], BeforeValidator(_paths, json_schema_input_type=Path | list[Path])]
+    """An archive, or a list of them."""
+    valid: Annotated[
+        Any, PlainValidator(_paths_or_fraction, json_schema_input_type=Path | list[Path] | Fraction)
+    ] = 0.1
+    """Archives; or a fraction of the utterances, taken as whole speakers if there are several, and from the
+    end if there is one utterance; or 0 for none.
+    """
+    memory: Size | None = None
+    """The budget for frames in memory, such as `200MB`. Data that needs more is streamed from disk. By
+    default it follows from what is free.
+    """
 
 
 @options
 class SgdOptions:
+    """Batches and the update."""
+
     learning_rate: NonNegative = 0.5
-    momentum: Annotated[float, Field(ge=0, lt=1)] = 0.0
+    """The rate that the schedule starts from."""
+    momentum: Fraction = 0.0
+    """The share of the velocity that a step keeps."""
     weight_decay: NonNegative = 0.0
+    """Each step multiplies the weights, but not the biases, by 1 - rate * weight_decay."""
     batch_size: Batch | None = None
+    """Frames in a step; 256 by default. A recurrent network takes `streams` and `steps` instead."""
     streams: Batch | None = None
+    """Utterances side by side in a batch of a recurrent network; 16 by default."""
     steps: Batch | None = None
+    """Frames of each stream in a batch; 20 by default. The error goes back no further. For a bidirectional
+    network it only sets the update's N, and defaults to the utterances' mean length.
+    """
     gradient: Annotated[Literal["mean", "sum"], AnyCase] = "mean"
+    """`mean` divides a batch's summed gradient by the nominal size of a batch; `sum` does not."""
     shuffle: bool = True
+    """A new order of frames in each epoch."""
     clip_norm: Positive | None = None
+    """Scales the gradient down so that its norm over all parameters, after any division by the size of a
+    batch, is at most this.
+    """
     chunk_frames: Width = 8
+    """With a splice above other layers, runs of frames are shuffled, so that they share their context. Their
+    length is the largest divisor of `batch_size` up to this.
+    """
     l1: NonNegative = 0.0
+    """After the step, each weight of a `sparse_linear` moves rate * l1 towards 0."""
     target_delay: Annotated[int, Field(ge=0, le=MAX_OFFSET)] = 0
+    """How many frames ahead the network hears."""
     samples: Annotated[int, Field(ge=1, le=1 << 16)] = 1024
+    """How many classes a batch draws for `sampled_softmax`."""
 
 
 @options
 class ParallelOptions:
+    """How several ranks share a run."""
+
     type: Annotated[Literal["sync", "bmuf"], AnyCase] = "sync"
+    """`sync` sums the gradients over the ranks in every step; `bmuf` averages their models after each block
+    of steps.
+    """
     block_steps: Batch = 100
-    block_momentum: Annotated[float, Field(ge=0, lt=1)] | None = None
+    """Steps in a block of `bmuf`."""
+    block_momentum: Fraction | None = None
+    """The momentum of `bmuf` from block to block; by default 1 - 1/ranks."""
 
 
 @options
 class Settings:
+    """What tnet-train is to train, on what, and how."""
+
     data: DataOptions
     network: Annotated[list[dict[str, Any]], BeforeValidator(_layers), Field(min_length=1, max_length=10_000)]
+    """A list of layers, or the path of a network file."""
     objective: Annotated[Literal["xent", "mse", "sampled_softmax", "rbm"], AnyCase] = "xent"
-    sgd: Annotated[SgdOptions, BeforeValidator(_section)] = field(default_factory=SgdOptions)
-    schedule: Annotated[ScheduleOptions, BeforeValidator(_section)] = field(default_factory=ScheduleOptions)
-    parallel: Annotated[ParallelOptions, BeforeValidator(_section)] = field(default_factory=ParallelOptions)
+    """`xent` needs a last softmax. `mse` reports the sum of squared errors, and follows the gradient of half
+    of it. `sampled_softmax` estimates `xent` over very many classes. `rbm` pre-trains a last `rbm` layer.
+    """
+    sgd: Annotated[SgdOptions, _section(SgdOptions)] = field(default_factory=SgdOptions)
+    schedule: Annotated[ScheduleOptions, _section(ScheduleOptions)] = field(default_factory=ScheduleOptions)
+    parallel: Annotated[ParallelOptions, _section(ParallelOptions)] = field(default_factory=ParallelOptions)
     checkpoint_minutes: NonNegative = 5.0
+    """The time between checkpoints within an epoch."""
     seed: Annotated[int, Field(ge=0)] = 1
-    export: Annotated[
-        list[Annotated[Literal["tnet", "kaldi", "onnx"], AnyCase]], BeforeValidator(_listed)
-    ] = field(default_factory=lambda: ["tnet"])
+    """Decides the first weights, the validation split, the shuffling and dropout's masks."""
+    export: Annotated[list[Export], one_or_more(Export)] = field(default_factory=lambda: ["tnet"])
+    """Formats written beside `final.h5`; `[]` for none."""
 
     @property
     def loss(self) -> Objective:
@@ -118,12 +168,17 @@ class Settings:
 
 @options
 class HammingDct:
-    """TNet's front end: each channel's trajectory, windowed and reduced to cosine coefficients."""
+    """TNet's front end: each channel's trajectory, windowed and reduced to cosine coefficients. It stands for
+    `splice`, `transpose`, a Hamming window as `scale`, and `block_transform`.
+    """
 
     kind: ClassVar[str] = "hamming_dct"
     context: Annotated[int, Field(ge=1, le=MAX_OFFSET)]
+    """Frames on each side."""
     coefficients: Width
+    """How many are kept for each channel."""
     name: str | None = None
+    """The name of the last of these layers."""
 
 
 @options
@@ -132,12 +187,17 @@ class FileLayers:
 
     kind: ClassVar[str] = "file"
     path: Path
+    """A network in any format that tnet reads."""
+    up_to: str | None = None
+    """The last layer to take, by the name that `tnet-info` shows; those above it are left out."""
     name: str | None = None
+    """A new name for the last layer taken."""
     learning_rate_factor: NonNegative = 1.0
+    """Applies to all the layers; 0 freezes them."""
 
 
 Entry = Component | FileLayers | HammingDct
-_GROUPS: dict[str, type[FileLayers | HammingDct]] = {each.kind: each for each in (FileLayers, HammingDct)}
+GROUPS: dict[str, type[FileLayers | HammingDct]] = {each.kind: each for each in (FileLayers, HammingDct)}
 
 
 @dataclass(frozen=True)
@@ -190,13 +250,12 @@ def _forget_thresholds(schedule: dict[str, Any], score: str) -> None:
 
 
 def _find(path: Path) -> Path:
-    bundled = {each.stem: each for each in sorted(BUNDLED.glob("*.yaml"))}
+    bundled = recipes_in(BUNDLED, STAGES)
     if path.is_file():
         return path
     if str(path) not in bundled:
-        raise TnetError(
-            f"{path}: there is no such recipe file; check the path, or use one of: {', '.join(bundled)}"
-        )
+        names = ", ".join(recipes_in(BUNDLED))
+        raise TnetError(f"{path}: there is no such recipe file; check the path, or use one of: {names}")
     return bundled[str(path)]
 
 
@@ -206,7 +265,7 @@ def _entry(document: Document, index: int, values: dict[str, Any]) -> Entry:
         if "type" not in values:
             raise TnetError("'type' is missing; write a layer as {type: linear, units: 1024}")
         kind = str(values["type"]).lower()
-        entry = validate(_GROUPS[kind], rest) if kind in _GROUPS else create(kind, rest)
+        entry = validate(GROUPS[kind], rest) if kind in GROUPS else create(kind, rest)
     for key in ("path",) if kind == "file" else ("vectors", "words") if isinstance(entry, Embedding) else ():
         if path := getattr(entry, key):
             setattr(entry, key, document.resolve(("network", index, key), path))

@@ -14,18 +14,36 @@ Count = Annotated[int, Field(ge=0)]
 
 @options
 class ScheduleOptions:
+    """Each epoch's rate, and when to stop."""
+
     type: Annotated[Literal["newbob", "constant", "cosine"], AnyCase] = "newbob"
+    """`newbob` lowers the rate once the gains are small; `cosine` falls epoch by epoch along half a cosine.
+    """
     epochs: Count = 20
+    """The most epochs."""
     warmup: NonNegative = 0.0
+    """Epochs, whole or not, over which the rate rises step by step from 0."""
     score: Annotated[
         Literal["accuracy", "loss"] | None, BeforeValidator(lambda v: "loss" if v == "xent" else v), AnyCase
     ] = None
+    """What makes one network better than another: by default `accuracy` for `xent` without an embedding,
+    otherwise `loss`. An override that changes it resets both halving thresholds.
+    """
     start_halving: NonNegative | None = None
+    """The gain below which newbob starts to lower the rate: in points of accuracy (0.5 by default), or as a
+    fraction of the loss (0.01).
+    """
     end_halving: NonNegative | None = None
+    """The gain below which newbob then stops: by default 0.1 points, or 0.001 of the loss."""
     factor: Annotated[float, Field(gt=0, le=1)] = 0.5
+    """What newbob multiplies the rate by."""
     min_epochs: Count = 1
+    """Newbob does not stop until more epochs than this are done."""
     hold_epochs: Count = 0
+    """Newbob accepts this many first epochs, and those of the warm-up, at an unchanged rate."""
     retries: Count = 5
+    """How often in a run a loss that stops being finite sends it back to the best network, at half the rate.
+    """
 
     def resolve(self, classifies: bool) -> None:
         """Fill in the defaults that depend on the objective."""
