@@ -1,4 +1,4 @@
-# A convolutional phone classifier on the bundled speech, pooling over time, frequency and filters.
+# A convolutional phone classifier, pooling over time, frequency and filters.
 data:
   train: ../data/demo_train.h5
   valid: ../data/demo_valid.h5

@@ -1,4 +1,5 @@
-# A phone classifier on the bundled speech (see data/README.md). It takes seconds on a CPU.
+# A phone classifier that trains in seconds: the place to start.
+# data/README.md describes the bundled speech.
 data:
   train: ../data/demo_train.h5
   valid: ../data/demo_valid.h5

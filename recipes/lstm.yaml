@@ -1,4 +1,4 @@
-# A projected LSTM on the bundled speech, trained on parallel streams of utterances.
+# A projected LSTM, trained on parallel streams of utterances.
 data:
   train: ../data/demo_train.h5
   valid: ../data/demo_valid.h5

@@ -1,4 +1,5 @@
-# A word language model on the bundled text (see data/README.md). Its figure is the held-out perplexity.
+# A word language model: an embedding, an LSTM and a sampled softmax.
+# Its figure is the held-out perplexity. data/README.md describes the bundled text.
 data:
   train: ../data/words_train.h5
   valid: ../data/words_valid.h5

@@ -1,0 +1,41 @@
+"""The flags of tnet-train that are about recipes and train nothing."""
+
+import json
+from argparse import ArgumentParser, Namespace
+
+from tnet.cli.errand import Errand
+from tnet.training import bundled
+from tnet.training.schema import recipe_schema
+
+
+def _list(arguments: Namespace) -> None:
+    recipes = bundled.recipes_in(bundled.BUNDLED)
+    for name, path in recipes.items():
+        print(f"{name:{max(map(len, recipes))}}  {bundled.summary(path)}")
+
+
+def _copy(arguments: Namespace) -> None:
+    target = bundled.copy_recipe(arguments.copy.lower())
+    print(f"wrote {target}; edit it, then run: tnet-train {target}")
+
+
+def _schema(arguments: Namespace) -> None:
+    print(json.dumps(recipe_schema(), indent=1))
+
+
+def add_flags(parser: ArgumentParser) -> None:
+    parser.add_argument("--list", action=Errand, const=_list, nargs=0, help="show the bundled recipes")
+    parser.add_argument(
+        "--copy",
+        action=Errand,
+        const=_copy,
+        metavar="NAME",
+        help="write a bundled recipe to NAME.yaml, to edit",
+    )
+    parser.add_argument(
+        "--schema",
+        action=Errand,
+        const=_schema,
+        nargs=0,
+        help="print the JSON schema of recipes, for editors",
+    )
