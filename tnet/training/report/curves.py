@@ -4,8 +4,6 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from tnet.training.report.drawing import label, svg
 
 _WIDTH, _HEIGHT = 460, 220
@@ -47,8 +45,8 @@ def chart(
     levels = _ticks(*_range(points, from_zero))
 
     def place(epoch: float, value: float) -> tuple[float, float]:
-        x = np.interp(epoch, (first - 0.5, last + 0.5), (_LEFT, _RIGHT))
-        return float(x), float(np.interp(value, (levels[0], levels[-1]), (_BOTTOM, _TOP)))
+        along, up = (epoch - first + 0.5) / (last - first + 1), (value - levels[0]) / (levels[-1] - levels[0])
+        return _LEFT + along * (_RIGHT - _LEFT), _BOTTOM - min(max(up, 0), 1) * (_BOTTOM - _TOP)
 
     parts = [label((_LEFT + _RIGHT) / 2, _HEIGHT - 7, "epoch")]
     for level in levels:
