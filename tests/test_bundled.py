@@ -79,6 +79,7 @@ def test_adapt_keeps_the_old_hidden_layers(command, refusal):
         r"\(network.0\): .*nnet: there is no layer 'sigmoid'; did you mean 'sigmoid1'",
         refusal("train", "adapt", "network.0.up_to=sigmoid"),
     )
+    assert "did you mean 'file'" in refusal("train", "adapt", "network.0.type=files")
 
 
 def test_the_list_has_a_sentence_for_each(flags):

@@ -237,11 +237,12 @@ def registered() -> Mapping[str, type[Component]]:
     return _REGISTRY
 
 
-def create(kind: str, values: Mapping[str, Any]) -> Component:
+def create(kind: str, values: Mapping[str, Any], also_suggest: Iterable[str] = ()) -> Component:
     """A component that is not yet connected, from its type's name and its options."""
     if kind not in _REGISTRY:
         for plugin in entry_points(group="tnet.components", name=kind):
             plugin.load()
     if kind not in _REGISTRY:
-        raise OptionError(("type",), f"unknown layer type '{kind}'; {suggest(kind, sorted(_REGISTRY))}")
+        known = sorted([*_REGISTRY, *also_suggest])
+        raise OptionError(("type",), f"unknown layer type '{kind}'; {suggest(kind, known)}")
     return validate(_REGISTRY[kind], values)

@@ -265,7 +265,7 @@ def _entry(document: Document, index: int, values: dict[str, Any]) -> Entry:
         if "type" not in values:
             raise TnetError("'type' is missing; write a layer as {type: linear, units: 1024}")
         kind = str(values["type"]).lower()
-        entry = validate(GROUPS[kind], rest) if kind in GROUPS else create(kind, rest)
+        entry = validate(GROUPS[kind], rest) if kind in GROUPS else create(kind, rest, GROUPS)
     for key in ("path",) if kind == "file" else ("vectors", "words") if isinstance(entry, Embedding) else ():
         if path := getattr(entry, key):
             setattr(entry, key, document.resolve(("network", index, key), path))
