@@ -101,6 +101,7 @@ class Component:
 
     kind: ClassVar[str]
     name: str | None = None
+    """For `--layer` and messages. By default it is the type and a count, as in `linear2`."""
 
     #: Whether a row that was seen as x by y by z still is after this layer.
     keeps_shape: ClassVar[bool] = False
@@ -172,6 +173,7 @@ class Trainable(Component):
     """A layer with parameters that learn."""
 
     learning_rate_factor: NonNegative = 1.0
+    """Multiplies the layer's rate. 0 freezes it, decay included."""
 
     def add_parameter(self, name: str, shape: tuple[int, ...], *, decay: bool = True) -> Parameter:
         parameter = self.add_constant(name, shape)
@@ -235,11 +237,12 @@ def registered() -> Mapping[str, type[Component]]:
     return _REGISTRY
 
 
-def create(kind: str, values: Mapping[str, Any]) -> Component:
+def create(kind: str, values: Mapping[str, Any], also_suggest: Iterable[str] = ()) -> Component:
     """A component that is not yet connected, from its type's name and its options."""
     if kind not in _REGISTRY:
         for plugin in entry_points(group="tnet.components", name=kind):
             plugin.load()
     if kind not in _REGISTRY:
-        raise OptionError(("type",), f"unknown layer type '{kind}'; {suggest(kind, sorted(_REGISTRY))}")
+        known = sorted([*_REGISTRY, *also_suggest])
+        raise OptionError(("type",), f"unknown layer type '{kind}'; {suggest(kind, known)}")
     return validate(_REGISTRY[kind], values)
