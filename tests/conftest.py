@@ -22,7 +22,7 @@ def open_ops(name):
         if not shutil.which("g++"):
             pytest.fail("running the kernels on the host needs g++")
         return CudaOps(host_card(), precision or "fp32")
-    if not tnet.backends._driver()[0]:
+    if not tnet.backends.count_cards():
         pytest.skip("no CUDA card")
     return tnet.backends.open_device("cuda", precision or "fp32")
 

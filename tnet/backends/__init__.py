@@ -23,7 +23,7 @@ def open_device(device: str = "auto", precision: str = "fp32") -> Ops:
     if not choice:
         raise TnetError(f"unknown device '{device}'; use auto, cpu, cuda or cuda:N")
     try:
-        on_card = device.startswith("cuda") or (device == "auto" and _driver()[0])
+        on_card = device.startswith("cuda") or (device == "auto" and count_cards())
         ops = _open_card(int(choice[1] or 0), cast(Precision, precision)) if on_card else _open_cpu()
     except TnetError as error:
         if device != "auto":
@@ -39,7 +39,7 @@ def device_lines() -> Iterator[str]:
     """Whether each device is usable, and if not, why. A card is tried by compiling and running a kernel."""
     yield "cpu: usable"
     try:
-        cards = _driver()[0]
+        cards = count_cards()
     except TnetError:
         cards = 0  # opening the first card gives the reason again
     for index in range(max(1, cards)):
@@ -53,6 +53,10 @@ def _open_cpu() -> Ops:
     from tnet.backends.cpu.ops import CpuOps  # Numba and SciPy take a while to import
 
     return CpuOps()
+
+
+def count_cards() -> int:
+    return _driver()[0]
 
 
 def _driver() -> tuple[int, int]:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tnet.backends.ops import Ops
+from tnet.cli.bundled import add_flags
 from tnet.cli.common import execute, new_parser
 from tnet.cli.summaries import layer_table
 from tnet.training.assembly import assemble
@@ -40,7 +41,7 @@ def run(arguments: Namespace) -> None:
 def main(argv: Sequence[str] | None = None) -> int:
     parser = new_parser("tnet-train", __doc__, "tnet-train demo sgd.momentum=0.5 --output run", "tf32")
     parser.add_argument(
-        "recipe", metavar="RECIPE", help="a YAML file, or the name of a bundled recipe (demo)"
+        "recipe", metavar="RECIPE", help="a YAML file, or the name of a bundled recipe (see --list)"
     )
     parser.add_argument(
         "overrides", metavar="KEY=VALUE", nargs="*", default=[], help="replaces a value of the recipe"
@@ -54,4 +55,5 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument(
         "--check", action="store_true", help="validate recipe, network and data; train nothing"
     )
+    add_flags(parser)
     return execute(parser, argv, run)
