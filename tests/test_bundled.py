@@ -1,6 +1,5 @@
 """The bundled recipes: listing, copying, and running each briefly from an empty folder."""
 
-import argparse
 import json
 import re
 import shlex
@@ -11,7 +10,7 @@ import pytest
 import yaml
 
 import tnet
-from tnet.cli.bundled import add_flags
+from tnet.cli.train import main
 from tnet.formats import archive
 from tnet.formats.networks import read_network
 from tnet.training.bundled import BUNDLED, STAGES, recipes_in
@@ -23,11 +22,8 @@ pytestmark = pytest.mark.usefixtures("folder")
 @pytest.fixture
 def flags(capsys):
     def run(*arguments):
-        parser = argparse.ArgumentParser("tnet-train")
-        parser.add_argument("recipe")
-        add_flags(parser)
         with pytest.raises(SystemExit) as exit:
-            parser.parse_intermixed_args(arguments)
+            main(arguments)
         return exit.value.code, *capsys.readouterr()
 
     return run
