@@ -10,16 +10,17 @@ from pathlib import Path
 from typing import Any
 
 import G722
-import kaldi_native_fbank
 import numpy as np
 import pocketsphinx
 from num2words import num2words
 from numpy.typing import NDArray
 
-from tnet.formats import archive
+from tnet.formats import archive, filterbank
+from tnet.formats.audio_settings import AudioSettings
 from tnet.formats.utterances import Utterances, offsets_of
 
 RATE = 16_000
+SETTINGS = AudioSettings(sample_frequency=RATE)
 SOUNDS = "usr/share/asterisk/sounds/en_US_f_Allison"
 TRANSCRIPTS = "usr/share/doc/asterisk-core-sounds-en/core-sounds-en.txt.gz"
 
@@ -53,13 +54,8 @@ def align(decoder: Any, samples: NDArray[np.int16], words: list[str]) -> list[st
     return [phone.name for phone in decoder.get_alignment().phones() for _ in range(phone.duration)]
 
 
-def filterbank(samples: NDArray[np.int16]) -> NDArray[np.float16]:
-    options = kaldi_native_fbank.FbankOptions()
-    options.frame_opts.dither = 0
-    bank = kaldi_native_fbank.OnlineFbank(options)
-    bank.accept_waveform(RATE, samples.astype(np.float32).tolist())
-    bank.input_finished()
-    frames = np.array([bank.get_frame(index) for index in range(bank.num_frames_ready)])
+def rounded_features(samples: NDArray[np.int16]) -> NDArray[np.float16]:
+    frames = filterbank.compute([samples.astype(np.float32)], SETTINGS)
     # Steps of 1/8 cost no accuracy and compress much better.
     rounded: NDArray[np.float16] = (np.round(frames * 8) / 8).astype(np.float16)
     return rounded
@@ -79,7 +75,7 @@ def main() -> None:
             continue
         samples = np.array(G722.G722(RATE, 64_000).decode(audio.read_bytes()), np.int16)
         if labels := align(decoder, samples, words):
-            frames = filterbank(samples)[: len(labels)]
+            frames = rounded_features(samples)[: len(labels)]
             names.append(name)
             features.append(frames)
             phones += labels[: len(frames)]
@@ -92,7 +88,16 @@ def main() -> None:
         "labels": numbers.astype(np.int8),
     }
     offsets = offsets_of([len(frames) for frames in features])
-    everything = Utterances(str(arguments.root), columns, offsets, names, None, classes.tolist(), 0.01)
+    everything = Utterances(
+        str(arguments.root),
+        columns,
+        offsets,
+        names,
+        None,
+        classes.tolist(),
+        SETTINGS.seconds_a_frame,
+        SETTINGS.as_json(),
+    )
     for side, chosen in (("train", ~np.array(held_out)), ("valid", np.array(held_out))):
         part, path = everything.select(chosen), arguments.output / f"demo_{side}.h5"
         archive.write([part], path, shuffle=True, compression="gzip", compression_opts=9)

@@ -121,9 +121,8 @@ def test_score(command, refusal, network):
     with h5py.File(toy_archive("in.h5")) as file:
         y, labels = reference_forward(network, file["features"], [20] * 10), file["labels"][()]
     expected = {"loss": -np.log(y[np.arange(200), labels]).mean(), "accuracy": (y.argmax(1) == labels).mean()}
-    assert json.loads(command("score", "net.h5", "in.h5", "--json")[1]) == pytest.approx(
-        expected | {"frames": 200}
-    )
+    figures = json.loads(command("score", "net.h5", "in.h5", "--json")[1])
+    assert {key: figures[key] for key in (*expected, "frames")} == pytest.approx(expected | {"frames": 200})
     assert f"accuracy {expected['accuracy']:.2%}" in command("score", "net.h5", "in.h5")[1]
     assert "class 0 is 'c', but 'a' in the network" in refusal(
         "score", "net.h5", toy_archive("in.h5", classes=list("cba"))

@@ -7,8 +7,8 @@ import pytest
 from tests.helpers import ROOT
 
 TOP_TO_BOTTOM = (
-    "cli compat __init__ api training live inference corpus formats engine network components backends "
-    "options errors"
+    "cli compat __init__ api training breakdown decoding live inference corpus formats engine "
+    "network components backends options errors"
 )
 LEVEL = {name: index for index, name in enumerate(TOP_TO_BOTTOM.split())}
 

@@ -91,5 +91,5 @@ def test_a_layer_without_a_form_is_named(monkeypatch):
 
 def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "onnx", None)
-    with pytest.raises(TnetError, match=r"pip install 'tnet\[onnx\]'"):
+    with pytest.raises(TnetError, match=r"pip install onnx$"):
         write_network(make_network(2, ["tanh"]), Path("net.onnx"))

@@ -1,7 +1,7 @@
 """Running a network over utterances of any length, in batches of bounded size."""
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -17,8 +17,9 @@ from tnet.corpus.labelled import check_features
 from tnet.corpus.replay import Replayer
 from tnet.engine.plan import Frames, Plan
 from tnet.engine.weights import Weights
-from tnet.errors import TnetError
-from tnet.formats.utterances import Utterances
+from tnet.errors import TnetError, located
+from tnet.formats.audio_settings import check_same
+from tnet.formats.utterances import Utterances, bounded
 from tnet.network import Network
 
 log = logging.getLogger(__name__)
@@ -26,6 +27,11 @@ log = logging.getLogger(__name__)
 _FLOOR = 1e-20
 # As in Kaldi, a class with a prior below 1e-10 gets a score that no decoder will choose.
 _RAREST, _DISABLED = 1e-10, float(np.finfo(np.float32).max) ** 0.5
+#: The most output values in a group, unless that is so few frames that the products would be slow.
+OUTPUT_VALUES, FEWEST_FRAMES, _MOST_FRAMES = 1 << 24, 64, 1 << 16
+
+#: From groups to the same frames in new groups, each with the network's outputs.
+Runner = Callable[[Network, Weights, Iterable[Utterances]], Iterator[tuple[Utterances, Any]]]
 
 
 def frame_buffers(ops: Ops, rows: int, width: int) -> Frames:
@@ -67,6 +73,27 @@ class Forwarder:
         return result
 
 
+def output_frames(network: Network) -> int:
+    frames = power_of_two(OUTPUT_VALUES // network.output_width // 2 + 1)
+    return max(FEWEST_FRAMES, min(_MOST_FRAMES, frames))
+
+
+def run_whole(
+    network: Network, weights: Weights, groups: Iterable[Utterances]
+) -> Iterator[tuple[Utterances, Any]]:
+    forwarder = Forwarder(network, weights)
+    for group in bounded(groups, output_frames(network), cut=False):
+        yield group, forwarder(group.features, group.offsets)
+
+
+def _checked(groups: Iterable[Utterances], network: Network) -> Iterator[Utterances]:
+    for group in groups:
+        with located(group.source):
+            check_same(group.audio, network.audio, "the network")
+        check_features(group, network)
+        yield group
+
+
 def forward_groups(
     ops: Ops,
     network: Network,
@@ -75,6 +102,7 @@ def forward_groups(
     logarithm: bool = False,
     softmax: bool = True,
     priors: NDArray[np.float64] | None = None,
+    run: Runner = run_whole,
 ) -> Iterator[Utterances]:
     """The network's outputs as features. Priors are subtracted in the log domain, so they imply it."""
     if logarithm and not softmax:
@@ -83,6 +111,7 @@ def forward_groups(
         raise TnetError(
             f"there are {len(priors)} priors for {network.output_width} outputs; give one for each"
         )
+    groups = _checked(groups, network)
     logarithm = logarithm or (priors is not None and softmax)
     if network.softmax and (logarithm or not softmax):
         network = Network(network.layers[:-1] + ([LogSoftmax(network.softmax)] if softmax else []))
@@ -90,12 +119,9 @@ def forward_groups(
     elif not softmax:
         log.warning("the network does not end in a softmax, so --no-softmax changes nothing")
     network = network.for_inference()
-    forwarder = Forwarder(network, Weights(ops, network))
-    for group in groups:
-        check_features(group, network)
-        outputs = forwarder(group.features, group.offsets)
+    for group, outputs in run(network, Weights(ops, network), groups):
         # Targets travel along, so that bottleneck features are ready to be trained on.
-        result = replace(group, columns=group.columns | {"features": outputs})
+        result = replace(group, columns=group.columns | {"features": outputs}, audio=None)
         result.refuse(~np.isfinite(outputs), "features", "the network gives {}; check the features' scale")
         if logarithm:
             result.refuse(

@@ -1,30 +1,35 @@
 """Running one utterance piece by piece as it arrives, with the recurrent state carried."""
 
-from collections import defaultdict
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from tnet.backends.arguments import Array, Program
 from tnet.components.base import Memory, total_reach
+from tnet.corpus.batching import inference_shape
 from tnet.engine.plan import Plan
 from tnet.engine.weights import Weights
 from tnet.errors import TnetError
-from tnet.inference import frame_buffers, load_frames
+from tnet.formats.utterances import Utterances, bounded, offsets_of
+from tnet.inference import Forwarder, frame_buffers, load_frames, output_frames, run_whole
 from tnet.network import Network
 
 _LONGEST_STEP = 64
 
 
 class LiveUtterance:
-    def __init__(self, network: Network, weights: Weights) -> None:
+    def __init__(self, network: Network, weights: Weights, longest_step: int = _LONGEST_STEP) -> None:
         if network.memory is Memory.WHOLE:
             raise TnetError("a bidirectional network needs whole utterances; use forward")
         self._network, self._weights, self._ops = network, weights, weights.ops
+        self._longest_step = longest_step
         left, self._right = total_reach(network.layers)
         self._history = left + 1  # one more, or the oldest frame would look like the start of an utterance
         self._frames = frame_buffers(
-            self._ops, self._history + _LONGEST_STEP + self._right, network.input_width
+            self._ops, self._history + longest_step + self._right, network.input_width
         )
         self._carried: dict[int, dict[str, Array]] = defaultdict(dict)
         self._plans: dict[int, tuple[Plan, Program]] = {}
@@ -51,7 +56,7 @@ class LiveUtterance:
         )
         while self._done < end:
             # Steps of exactly the frames at hand, since padding would run the state on.
-            length = min(_LONGEST_STEP, 1 << (end - self._done).bit_length() - 1)
+            length = min(self._longest_step, 1 << (end - self._done).bit_length() - 1)
             if length not in self._plans:
                 plan = Plan(self._network, self._weights, self._frames, (1, length), 1, carried=self._carried)
                 self._plans[length] = plan, ops.record(plan.forward)
@@ -65,3 +70,43 @@ class LiveUtterance:
         dropped = max(0, self._done - self._history)
         self._held, self._done = self._held[dropped:], self._done - dropped
         return result
+
+
+def _rejoined(groups: Iterable[Utterances]) -> Iterator[Utterances]:
+    pieces = []
+    for group in groups:
+        pieces.append(group)
+        if not group.remaining:
+            if group.skipped:
+                columns = {
+                    name: np.concatenate([each.columns[name] for each in pieces]) for name in group.columns
+                }
+                group = replace(
+                    group, columns=columns, offsets=offsets_of([len(columns["features"])]), skipped=0
+                )
+            pieces = []
+            yield group
+
+
+def run_piecewise(
+    network: Network, weights: Weights, groups: Iterable[Utterances]
+) -> Iterator[tuple[Utterances, Any]]:
+    """Takes utterances in pieces, and cuts those whose outputs would be too many to hold."""
+    if network.memory is Memory.WHOLE:
+        yield from run_whole(network, weights, _rejoined(groups))
+        return
+    forwarder, frames = Forwarder(network, weights), output_frames(network)
+    step = inference_shape(network, offsets_of([frames]), weights.ops.slice_bytes)[1]
+    live, waiting, outputs = None, deque[Utterances](), list[Any]()
+    for group in bounded(groups, frames, cut=True):
+        if not (group.skipped or group.remaining):
+            yield group, forwarder(group.features, group.offsets)
+            continue
+        live = live or LiveUtterance(network, weights, step)
+        waiting.append(group)
+        outputs += [live.feed(group.features)] + ([] if group.remaining else [live.finish()])
+        # A piece's last outputs wait for their right context, which is in the pieces after it.
+        while waiting and sum(map(len, outputs)) >= (length := len(waiting[0].features)):
+            joined = np.concatenate(outputs)
+            outputs = [joined[length:]]
+            yield waiting.popleft(), joined[:length]

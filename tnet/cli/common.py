@@ -3,9 +3,11 @@
 import argparse
 import io
 import logging
+import math
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import get_args
@@ -13,6 +15,7 @@ from typing import get_args
 from tqdm import tqdm
 
 from tnet.backends.arguments import Precision
+from tnet.decoding import PENALTY
 from tnet.errors import TnetError
 from tnet.formats.utterances import Utterances
 
@@ -44,17 +47,41 @@ def add_input(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "input",
         metavar="INPUT",
-        help="an HDF5 archive, an .npz keyed by utterance, an HTK file, a list of HTK files (.scp), "
+        help="audio (a WAV or FLAC file, a folder, a list or a wav.scp), an HDF5 archive, "
+        "an .npz keyed by utterance, an HTK file, a list of HTK files (.scp), "
         "or a Kaldi table (ark:FILE, scp:FILE)",
     )
     parser.add_argument(
         "--allow-commands", action="store_true", help="run the shell commands inside Kaldi lists (scp:)"
     )
     parser.add_argument(
+        "--speakers",
+        metavar="FILE|folders",
+        help="for audio: who speaks each recording, by an utt2spk file or by the folder that it lies in",
+    )
+    parser.add_argument(
         "--htk-config",
         metavar="FILE",
         type=Path,
         help="HTK's processing of INPUT: TARGETKIND, CMEANMASK, ...",
+    )
+
+
+def _penalty(text: str) -> float:
+    with suppress(ValueError):
+        if 0 <= float(text) < math.inf:
+            return float(text)
+    raise argparse.ArgumentTypeError(f"{text!r} is no number of 0 or more")
+
+
+def add_penalty(parser: argparse.ArgumentParser, purpose: str) -> None:
+    parser.add_argument(
+        "--penalty",
+        metavar="COST",
+        type=_penalty,
+        default=PENALTY,
+        help=f"for {purpose}: the log probability that a change of class costs; 0 smooths nothing "
+        f"(default: {PENALTY:g})",
     )
 
 

@@ -1,27 +1,27 @@
-"""Run a network over utterances, giving one output row for each input frame."""
+"""Run a network over audio or features, giving one output row for each frame, or labelled segments."""
 
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from functools import partial
 from pathlib import Path
 
 from tnet.backends import open_device
-from tnet.cli.common import add_input, execute, new_parser, with_progress
+from tnet.cli.common import add_input, add_penalty, execute, new_parser, with_progress
+from tnet.decoding import ctm_lines
 from tnet.errors import TnetError, located
-from tnet.formats.features import Features, choose_writer
+from tnet.formats import audio_settings, ctm
+from tnet.formats.features import Features, Writer, choose_writer
 from tnet.formats.files import Inputs
+from tnet.formats.kaldi_tables import is_specifier
 from tnet.formats.lists import read_priors
 from tnet.formats.networks import read_network
-from tnet.inference import forward_groups
+from tnet.formats.utterances import Utterances
+from tnet.inference import forward_groups, run_whole
+from tnet.live import run_piecewise
+from tnet.network import Network
 
 
-def run(arguments: Namespace) -> None:
-    ops = open_device(arguments.device, arguments.precision)
-    counts = None if arguments.priors in (None, "model") else Path(arguments.priors)
-    features = Features(arguments.input, arguments.htk_config, "TFEACAT", arguments.allow_commands)
-    inputs = Inputs([arguments.network, arguments.transform, counts, *features.files])
-    write = choose_writer(
-        arguments.output, inputs, features.htk_options.natural_read_order, arguments.allow_commands
-    )
+def _read_network(arguments: Namespace) -> Network:
     network = read_network(arguments.network)
     with located(arguments.network):
         network = network.up_to(arguments.layer) if arguments.layer else network
@@ -33,22 +33,72 @@ def run(arguments: Namespace) -> None:
         transform = read_network(arguments.transform)
         with located(f"{arguments.transform} followed by {arguments.network}"):
             network = network.after(transform)
-    priors = read_priors(counts) if counts else network.priors if arguments.priors else None
-    groups = with_progress(features.padded_groups())
+    return network
+
+
+def _listen(features: Features, network: Network, arguments: Namespace) -> None:
+    with located(arguments.transform or arguments.network):
+        settings = audio_settings.from_json(network.audio) if network.audio else None
+        if features.recordings and not settings:
+            raise TnetError(
+                "this network does not say how its features are computed from sound. Use the final.h5 of a "
+                "run on packed audio; or, if you know the settings, make an archive with "
+                f"'tnet-pack {arguments.input} features.h5 --features ...' and give that"
+            )
+    if settings and features.recordings:
+        features.listen(settings, arguments.speakers)
+    elif arguments.speakers:
+        raise TnetError(f"{arguments.input}: this is not audio; leave out --speakers")
+
+
+def _write_segments(groups: Iterable[Utterances], network: Network, arguments: Namespace) -> None:
+    ctm.write(ctm_lines(network, groups, arguments.penalty), Path(arguments.output))
+
+
+def run(arguments: Namespace) -> None:
+    ops = open_device(arguments.device, arguments.precision)
+    counts = None if arguments.priors in (None, "model") else Path(arguments.priors)
+    features = Features(arguments.input, arguments.htk_config, "TFEACAT", arguments.allow_commands)
+    network = _read_network(arguments)
+    _listen(features, network, arguments)
+    inputs = Inputs([arguments.network, arguments.transform, counts, *features.files])
+    output: str = arguments.output
+    segments = output.lower().endswith(".ctm") and not (
+        is_specifier(output) or output.lower().startswith("htk:")
+    )
+    if segments:
+        inputs.check_spared(Path(output))
+        if not network.softmax or arguments.no_softmax:
+            raise TnetError(
+                f"{output}: segments need class probabilities; use a network that ends in a softmax, "
+                "without --layer and --no-softmax"
+            )
+        write: Writer = partial(_write_segments, network=network, arguments=arguments)
+    else:
+        write = choose_writer(
+            output, inputs, features.htk_options.natural_read_order, arguments.allow_commands
+        )
     outputs = forward_groups(
-        ops, network, groups, logarithm=arguments.log, softmax=not arguments.no_softmax, priors=priors
+        ops,
+        network,
+        with_progress(features.padded_groups(piecewise=True)),
+        logarithm=arguments.log or segments,
+        softmax=not arguments.no_softmax,
+        priors=read_priors(counts) if counts else network.priors if arguments.priors else None,
+        # HTK's padding is taken off whole utterances.
+        run=run_whole if any(features.htk_options.padding) else run_piecewise,
     )
     write(features.unpadded(outputs))
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = new_parser("tnet-forward", __doc__, "tnet-forward run/final.h5 test.h5 posteriors.npz", "fp32")
+    parser = new_parser("tnet-forward", __doc__, "tnet-forward run/final.h5 hello.wav hello.ctm", "fp32")
     parser.add_argument("network", metavar="NETWORK", type=Path)
     add_input(parser)
     parser.add_argument(
         "output",
         metavar="OUTPUT",
-        help="a name that ends in .h5 or .npz, htk:DIR, or a Kaldi table (ark:FILE)",
+        help="a name that ends in .h5, .npz or .ctm (segments), htk:DIR, or a Kaldi table (ark:FILE)",
     )
     parser.add_argument("--transform", metavar="NETWORK", type=Path, help="a front end to run first")
     parser.add_argument("--log", action="store_true", help="write the logarithm of the outputs")
@@ -59,4 +109,5 @@ def main(argv: Sequence[str] | None = None) -> int:
         help="subtract log priors from log outputs: class counts, or 'model' for stored ones",
     )
     parser.add_argument("--layer", metavar="NAME", help="stop after this layer; tnet-info lists the names")
+    add_penalty(parser, "a .ctm")
     return execute(parser, argv, run)

@@ -1,19 +1,36 @@
-"""Put features and labels, or a text that ends in .txt, into an HDF5 archive."""
+"""Put audio or features and labels, or a text that ends in .txt, into an HDF5 archive."""
 
+import logging
 from argparse import Namespace
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from tnet.cli.common import add_input, execute, new_parser, with_progress
-from tnet.corpus.packing import with_labels, with_weights
-from tnet.errors import TnetError
-from tnet.formats import archive, hdf5, text
+from tnet.corpus.labelled import check_classes
+from tnet.corpus.packing import Labels, with_labels, with_weights
+from tnet.errors import TnetError, located
+from tnet.formats import archive, audio_sets, audio_settings, hdf5, recordings, text
+from tnet.formats.audio_settings import AudioSettings
 from tnet.formats.features import Features
 from tnet.formats.files import check_distinct
 from tnet.formats.kaldi_tables import Table, is_specifier
 from tnet.formats.lists import read_label_map
 from tnet.formats.networks import read_network
+from tnet.formats.utterances import Utterances
+
+log = logging.getLogger(__name__)
+
+_SPEECH_RATE = 16_000  # above it, the mel bins would be spent where speech has little
+
+
+def _model_or_archive(path: Path) -> tuple[list[str] | None, str | None]:
+    """Its classes and its feature settings."""
+    if hdf5.holds_network(path):
+        network = read_network(path)
+        return network.classes, network.audio
+    with archive.Archive(path) as opened:
+        return opened.classes, opened.audio
 
 
 def _vocabulary(source: Path, choice: str | None) -> list[str]:
@@ -21,21 +38,25 @@ def _vocabulary(source: Path, choice: str | None) -> list[str]:
         return text.count_vocabulary(source, None if choice is None else max(2, int(choice)))
     if not hdf5.is_hdf5(Path(choice)):
         return read_label_map(Path(choice))
-    if hdf5.holds_network(Path(choice)):
-        words = read_network(Path(choice)).classes
-    else:
-        with archive.Archive(Path(choice)) as opened:
-            words = opened.classes
-    if not words:
+    if not (words := _model_or_archive(Path(choice))[0]):
         raise TnetError(f"{choice}: this file names no words; give a list of them, or a size")
     return words
 
 
+def _refuse_flags(arguments: Namespace, names: str, reason: str) -> None:
+    if given := [f"--{name}" for name in names.split() if getattr(arguments, name.replace("-", "_"))]:
+        raise TnetError(f"{reason}; leave out {' and '.join(given)}")
+
+
 def _pack_text(arguments: Namespace) -> None:
     source = Path(arguments.input)
-    if arguments.labels or arguments.weights or arguments.htk_config:
-        raise TnetError(f"{source}: a text is its own labels; leave out --labels, --weights and --htk-config")
-    choice = arguments.vocabulary or (arguments.label_map and str(arguments.label_map))
+    _refuse_flags(
+        arguments,
+        "labels weights htk-config features normalize speakers",
+        f"{source}: this is read as a text, which is its own labels",
+    )
+    listed = arguments.label_map or arguments.like
+    choice = arguments.vocabulary or (listed and str(listed))
     check_distinct(arguments.target, [source, Path(choice) if choice else None])
     groups = text.read_groups(source, _vocabulary(source, choice))
     archive.write(with_progress(groups), arguments.target)
@@ -45,43 +66,103 @@ def _source(name: str | None, commands: bool) -> Table | Path | None:
     return None if name is None else Table(name, commands) if is_specifier(name) else Path(name)
 
 
+def _settings(features: Features, arguments: Namespace, shared: str | None) -> AudioSettings:
+    rate = audio_sets.lowest_rate(features.recordings)  # a bad file shows now, not hours into the work
+    if shared:
+        _refuse_flags(arguments, "features normalize", f"{arguments.like} gives the feature settings")
+        with located(arguments.like):
+            return audio_settings.from_json(shared)
+    if arguments.like and not arguments.features:
+        raise TnetError(f"{arguments.like}: this file has no feature settings; give them with --features")
+    defaults = {"sample_frequency": min(rate, _SPEECH_RATE), "normalize": arguments.normalize or "none"}
+    return audio_settings.from_flag(arguments.features or "", defaults)
+
+
+def _is_text(name: str) -> bool:
+    return name.lower().endswith(".txt") and not is_specifier(name) and not recordings.is_audio(Path(name))
+
+
 def run(arguments: Namespace) -> None:
-    is_text = arguments.input.lower().endswith(".txt") and not is_specifier(arguments.input)
-    if arguments.vocabulary or is_text:
+    if not arguments.labels:
+        _refuse_flags(arguments, "tier gaps", "there are no --labels")
+    if arguments.vocabulary or _is_text(arguments.input):
         _pack_text(arguments)
         return
     features = Features(arguments.input, arguments.htk_config, commands=arguments.allow_commands)
-    labels, weights = (
+    classes, shared = _model_or_archive(arguments.like) if arguments.like else (None, None)
+    if features.recordings:
+        features.listen(_settings(features, arguments, shared), arguments.speakers)
+    else:
+        _refuse_flags(arguments, "features normalize speakers", f"{arguments.input}: this is not audio")
+    source, weights = (
         _source(each, arguments.allow_commands) for each in (arguments.labels, arguments.weights)
     )
-    read = [*features.files, arguments.label_map]
-    for each in (labels, weights):
+    read = [*features.files, arguments.label_map, arguments.like]
+    for each in (source, weights):
         read += each.files if isinstance(each, Table) else [each]
     check_distinct(arguments.target, read)
-    classes = read_label_map(arguments.label_map) if arguments.label_map else None
-    groups = with_progress(features.unpadded(features.padded_groups()))
+    classes = read_label_map(arguments.label_map) if arguments.label_map else classes
+    groups = with_progress(features.unpadded(features.padded_groups(piecewise=True)))
     if weights:
         groups = with_weights(groups, weights)
-    if labels:
-        groups = with_labels(groups, labels, classes)
+    if source:
+        labels = Labels(source, classes, arguments.tier, arguments.gaps, features.recordings)
+        check_distinct(arguments.target, labels.timed.files if labels.timed else [])
+        if arguments.like and labels.classes and not classes:
+            raise TnetError(f"{arguments.like}: this file names no classes; give them with --label-map")
+        groups = with_labels(groups, labels)
     elif classes:
-        groups = (replace(group, classes=classes) for group in groups)
+        groups = (_with_classes(group, classes, arguments) for group in groups)
     archive.write(groups, arguments.target)
+    with archive.Archive(arguments.target) as packed:
+        named = f", {len(packed.classes)} classes" if packed.classes else ""
+        log.info("%s: %d utterance(s), %d frames%s", packed.path, packed.utterances, packed.frames, named)
+
+
+def _with_classes(group: Utterances, classes: list[str], arguments: Namespace) -> Utterances:
+    """Labels that are numbers already keep them, so only a label map may give them other names."""
+    if not arguments.label_map:
+        check_classes(group, classes, str(arguments.like))
+    return replace(group, classes=classes)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = new_parser("tnet-pack", __doc__, "tnet-pack features.npz train.h5 --labels labels.npz")
+    parser = new_parser("tnet-pack", __doc__, "tnet-pack recordings/ train.h5 --labels phones.ctm")
     add_input(parser)
     parser.add_argument("target", metavar="TARGET.h5", type=Path)
     parser.add_argument(
         "--labels",
         metavar="SOURCE",
-        help="an MLF, a Kaldi table of alignments or posteriors, or an .npz of class numbers, class names "
-        "or dense targets",
+        help="a CTM, an MLF, a folder of TextGrid or segment files, a Kaldi table of alignments or "
+        "posteriors, or an .npz of class numbers, class names or dense targets",
+    )
+    parser.add_argument("--tier", metavar="NAME", help="the TextGrids' tier, or the segment files' suffix")
+    parser.add_argument(
+        "--gaps", metavar="NAME", help="the class of the frames between the labels (default: ignore them)"
+    )
+    parser.add_argument(
+        "--features",
+        metavar="SETTINGS",
+        help="for audio: fbank (the default) or mfcc, then Kaldi's options, as in fbank,num-mel-bins=40",
+    )
+    parser.add_argument(
+        "--normalize",
+        type=str.lower,
+        choices=("utterance", "speaker"),
+        help="for audio: give the features of each zero mean and unit variance",
+    )
+    parser.add_argument(
+        "--like",
+        metavar="FILE",
+        type=Path,
+        help="take the classes and feature settings of an archive or model",
     )
     parser.add_argument("--weights", metavar="SOURCE", help="frame weights: a Kaldi table, or an .npz")
     parser.add_argument(
-        "--label-map", metavar="FILE", type=Path, help="the class names, in the order of the outputs"
+        "--label-map",
+        metavar="FILE",
+        type=Path,
+        help="the class names, in the order of the outputs (default: those of the labels, sorted)",
     )
     parser.add_argument(
         "--vocabulary",

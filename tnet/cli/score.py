@@ -1,27 +1,69 @@
-"""Measure a network's loss and frame accuracy on labelled data."""
+"""Measure a network's loss, accuracy, confusions and phone error rate on labelled data."""
 
 import json
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
 from tnet.backends import open_device
-from tnet.cli.common import execute, new_parser
+from tnet.breakdown import Breakdown, break_down
+from tnet.cli.common import add_penalty, execute, new_parser
+from tnet.errors import located
+from tnet.formats.archive import Archive
+from tnet.formats.audio_settings import check_same
 from tnet.formats.networks import read_network
 from tnet.training.scoring import score_archive
 
+_CLASSES_SHOWN = 64
+_CONFUSED = "label -> answer"
+
+
+def _figures(breakdown: Breakdown) -> dict[str, object]:
+    figures: dict[str, object] = {
+        "classes": [vars(each) for each in breakdown.classes],
+        "confusions": [vars(each) for each in breakdown.confusions],
+    }
+    if breakdown.phones:
+        figures |= {"phone_error_rate": breakdown.phone_errors / breakdown.phones, "phones": breakdown.phones}
+    return figures
+
+
+def _lines(breakdown: Breakdown) -> Iterator[str]:
+    if phones := breakdown.phones:
+        yield f"phone error rate {breakdown.phone_errors / phones:.2%}, phones {phones}"
+    shown = breakdown.classes[:_CLASSES_SHOWN]
+    names = [each.name for each in shown] + [
+        f"{each.label} -> {each.answer}" for each in breakdown.confusions
+    ]
+    width = max(map(len, [_CONFUSED, *names]))
+    yield f"\n{'class':{width}} {'frames':>9} {'accuracy':>9}"
+    yield from (f"{each.name:{width}} {each.frames:9} {each.accuracy:9.2%}" for each in shown)
+    if rest := len(breakdown.classes) - len(shown):
+        yield f"and {rest} rarer classes, which --json lists"
+    if breakdown.confusions:
+        yield f"\n{_CONFUSED:{width}} {'frames':>9}"
+    for name, each in zip(names[len(shown) :], breakdown.confusions, strict=True):
+        yield f"{name:{width}} {each.frames:9}"
+
 
 def run(arguments: Namespace) -> None:
-    ops = open_device(arguments.device, arguments.precision)
-    score = score_archive(ops, read_network(arguments.network), arguments.archive)
-    figures = {key: value for key, value in asdict(score).items() if key != "perplexity" or value}
-    print(json.dumps(figures) if arguments.json else f"{score}, frames {score.frames}")
+    ops, network = open_device(arguments.device, arguments.precision), read_network(arguments.network)
+    with Archive(arguments.archive) as archive, located(f"{arguments.network} on {arguments.archive}"):
+        check_same(archive.audio, network.audio, "the network")
+    score = score_archive(ops, network, arguments.archive)
+    breakdown = break_down(ops, network, arguments.archive, arguments.penalty)
+    if arguments.json:
+        figures = {key: value for key, value in asdict(score).items() if key != "perplexity" or value}
+        print(json.dumps(figures | (_figures(breakdown) if breakdown else {})))
+    else:
+        print(f"{score}, frames {score.frames}", *(_lines(breakdown) if breakdown else ()), sep="\n")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = new_parser("tnet-score", __doc__, "tnet-score run/final.h5 test.h5", "fp32")
     parser.add_argument("network", metavar="NETWORK", type=Path)
     parser.add_argument("archive", metavar="ARCHIVE", type=Path)
-    parser.add_argument("--json", action="store_true", help="print JSON, with the accuracy as a fraction")
+    parser.add_argument("--json", action="store_true", help="print JSON, with rates as fractions")
+    add_penalty(parser, "the phone error rate")
     return execute(parser, argv, run)

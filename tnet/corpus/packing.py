@@ -1,7 +1,7 @@
 """Giving utterances their labels and weights."""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,21 +9,23 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tnet.corpus import timed_labels
+from tnet.corpus.timed_labels import TimedLabels
 from tnet.errors import TnetError, located
-from tnet.formats import htk, npz
+from tnet.formats import audio_settings, htk, npz
 from tnet.formats.kaldi_io import Reader
 from tnet.formats.kaldi_labels import Posterior, read_labels
 from tnet.formats.kaldi_tables import Table
 from tnet.formats.lists import unknown_label
 from tnet.formats.mlf import Mlf, per_frame
+from tnet.formats.recordings import Recording
+from tnet.formats.segments import one_word
 from tnet.formats.utterances import Utterances
 
 log = logging.getLogger(__name__)
 
 # Times that run to the end of the audio outlast the frames by the length of an analysis window.
 _OVERHANG = 3
-#: From an utterance's name, frames and frame period to its labels.
-Lookup = Callable[[str, int, int], NDArray[Any] | Posterior]
 
 
 def length_mismatch(frames: int, labels: int) -> TnetError:
@@ -45,35 +47,73 @@ def refuse_all(source: object, problems: list[str]) -> None:
         raise TnetError("\n  ".join([heading, *problems]))
 
 
-def _open_labels(path: Path | Table, classes: Mapping[str, int] | None) -> Lookup:
-    if isinstance(path, Table) or npz.is_npz(path):
-        arrays = read_labels(path) if isinstance(path, Table) else npz.Arrays(path)
+class Labels:
+    """A `--labels` source. Without `classes`, names are numbered in sorted order.
 
-        def stored(name: str, frames: int, period: int) -> NDArray[Any] | Posterior:
-            if (found := arrays.get(name)) is None:
+    `tier` and `gaps` are for labels with times, as are the `recordings` that the features are computed from.
+    """
+
+    def __init__(
+        self,
+        source: Path | Table,
+        classes: list[str] | None,
+        tier: str | None = None,
+        gaps: str | None = None,
+        recordings: Sequence[Recording] = (),
+    ) -> None:
+        self.source, self._gaps = source, gaps and one_word(gaps)
+        self._stored: Mapping[str, NDArray[Any] | Posterior] = {}
+        self.timed: TimedLabels | None = None
+        if isinstance(source, Path) and (source.is_dir() or not npz.is_npz(source)):
+            self.timed = TimedLabels(source, tier, recordings)
+        elif tier or gaps:
+            raise TnetError(f"{source}: these labels have no times; leave out --tier and --gaps")
+        else:
+            self._stored = read_labels(source) if isinstance(source, Table) else npz.Arrays(source)
+        self.classes = self._found_classes() if classes is None else classes
+        self.numbers = {name: index for index, name in enumerate(self.classes or [])}
+        if self._gaps and self._gaps not in self.numbers:
+            raise TnetError(f"--gaps: {unknown_label(self._gaps, self.classes or [])}")
+
+    def _found_classes(self) -> list[str] | None:
+        names = self.timed.labels() | ({self._gaps} if self._gaps else set()) if self.timed else set()
+        for each in self._stored.values():
+            if isinstance(each, Posterior) or (each.size and each.dtype.kind not in "US"):
+                break
+            names.update(_decoded(each).ravel().tolist())
+        return sorted(names) or None
+
+    def find(self, name: str, frames: int, group: Utterances) -> NDArray[Any] | Posterior:
+        if not self.timed:
+            if (found := self._stored.get(name)) is None:
                 raise TnetError("no labels under this name; add them, or remove the utterance")
             return found
-
-        return stored
-    mlf = Mlf(path)
-    if classes is None:
-        raise TnetError(f"{path}: the labels are names; give their order with --label-map")
-
-    def timed(name: str, frames: int, period: int) -> NDArray[Any]:
-        labels, ends = mlf.find_utterance(name).segments(period, classes)
-        covered = max(ends, default=0)
-        if not frames <= covered <= frames + _OVERHANG:
-            raise TnetError(f"{length_mismatch(frames, covered)} (counted at {period / 1e4:g} ms a frame)")
-        if covered > frames:
-            log.warning("%r: %d frames but %d labels; the last labels are dropped", name, frames, covered)
-        return per_frame(labels, ends, frames)
-
-    return timed
+        period, numbers = htk.period_of(group.frame_shift), self.numbers
+        if self.timed.mlf and not (group.audio or self._gaps):
+            return _counted_frames(self.timed.mlf, name, frames, period, numbers)
+        shift = group.frame_shift or period / htk.TICKS_A_SECOND
+        lead = audio_settings.from_json(group.audio).lead if group.audio else 0
+        return timed_labels.per_frame(*self.timed.find(name), frames, shift, lead, numbers, self._gaps)
 
 
-def _as_column(
-    labels: NDArray[Any], frames: int, classes: Mapping[str, int] | None
-) -> tuple[str, NDArray[Any]]:
+def _counted_frames(
+    mlf: Mlf, name: str, frames: int, period: int, classes: Mapping[str, int]
+) -> NDArray[Any]:
+    """An MLF for HTK's or Kaldi's features was aligned to those very frames, so it must fit them."""
+    labels, ends = mlf.find_utterance(name).segments(period, classes)
+    covered = max(ends, default=0)
+    if not frames <= covered <= frames + _OVERHANG:
+        raise TnetError(f"{length_mismatch(frames, covered)} (counted at {period / 1e4:g} ms a frame)")
+    if covered > frames:
+        log.warning("%r: %d frames but %d labels; the last labels are dropped", name, frames, covered)
+    return per_frame(labels, ends, frames)
+
+
+def _decoded(names: NDArray[Any]) -> NDArray[Any]:
+    return np.strings.decode(names, "utf-8", "replace") if names.dtype.kind == "S" else names
+
+
+def _as_column(labels: NDArray[Any], frames: int, classes: Mapping[str, int]) -> tuple[str, NDArray[Any]]:
     """One utterance's labels, and the dataset that they belong in."""
     if labels.ndim not in (1, 2) or labels.dtype.kind not in "iufUS":
         raise TnetError(f"the labels are {labels.dtype} of shape {labels.shape}; give one row for each frame")
@@ -82,9 +122,9 @@ def _as_column(
     if labels.dtype.kind == "f" and labels.ndim == 2:
         return "targets", labels.astype(np.float32)
     if labels.dtype.kind in "US":
-        if classes is None:
-            raise TnetError("the labels are names; give their order with --label-map")
-        names = np.strings.decode(labels, "utf-8", "replace") if labels.dtype.kind == "S" else labels
+        if labels.size and not classes:
+            raise TnetError("these labels are names, but those before are numbers; make all alike")
+        names = _decoded(labels)
         for name in sorted(set(names.ravel().tolist()) - classes.keys()):
             raise TnetError(unknown_label(name, classes))
         labels = np.vectorize(classes.get, [np.int32])(names)
@@ -100,7 +140,7 @@ def _as_column(
 
 
 def _as_columns(
-    labels: NDArray[Any] | Posterior, frames: int, classes: Mapping[str, int] | None
+    labels: NDArray[Any] | Posterior, frames: int, classes: Mapping[str, int]
 ) -> dict[str, NDArray[Any]]:
     if not isinstance(labels, Posterior):
         return dict([_as_column(labels, frames, classes)])
@@ -114,52 +154,65 @@ def _check_weights(weights: NDArray[Any]) -> None:
         raise TnetError(f"frame {np.argwhere(bad)[0][0]} has the weight {weights[bad][0]}; make it 0 or more")
 
 
-def with_labels(
-    groups: Iterable[Utterances], source: Path | Table, classes: list[str] | None
-) -> Iterator[Utterances]:
+def with_labels(groups: Iterable[Utterances], labels: Labels) -> Iterator[Utterances]:
     """The utterances with their targets replaced. Every mismatch is reported, in one error at the end."""
-    numbers = None if classes is None else {name: index for index, name in enumerate(classes)}
-    lookup = _open_labels(source, numbers)
     problems: list[str] = []
     layout: dict[str, tuple[int, ...]] = {}
+    frames = unlabelled = 0
     for group in groups:
-        parts = []
-        for name, features in group.each():
-            try:
-                found = lookup(name, len(features), htk.period_of(group.frame_shift))
-                part = _as_columns(found, len(features), numbers)
-                shapes = {kind: array.shape[1:] for kind, array in part.items()}
-                if len(found) and (layout := layout or shapes) != shapes:
-                    array = next(iter(part.values()))
-                    raise TnetError(
-                        f"{array.dtype} of shape {array.shape} is unlike the labels before; make all alike"
-                    )
-                parts += [part] if len(found) else []
-            except TnetError as error:
-                problems.append(f"{name!r}: {error}")
+        if not group.skipped:  # the later pieces of an utterance take their share of the same labels
+            parts = []
+            for name, features in group.each():
+                try:
+                    length = len(features) + group.remaining
+                    part = _as_columns(labels.find(name, length, group), length, labels.numbers)
+                    shapes = {kind: array.shape[1:] for kind, array in part.items()}
+                    if length and (layout := layout or shapes) != shapes:
+                        array = next(iter(part.values()))
+                        raise TnetError(
+                            f"{array.dtype} of shape {array.shape} is unlike the labels before; "
+                            "make all alike"
+                        )
+                    parts += [part] if length else []
+                except TnetError as error:
+                    problems.append(f"{name!r}: {error}")
+            targets = {kind: np.concatenate([part[kind] for part in parts]) for kind in layout if parts}
         if not problems:
-            columns = {
-                name: column for name, column in group.columns.items() if name in ("features", "weights")
-            }
-            if parts:
-                columns |= {kind: np.concatenate([part[kind] for part in parts]) for kind in layout}
-            yield replace(group, columns=columns, classes=classes)
-    refuse_all(source, problems)
+            columns = {name: each for name, each in group.columns.items() if name in ("features", "weights")}
+            columns |= {kind: each[group.skipped :][: len(group.features)] for kind, each in targets.items()}
+            frames += len(group.features)
+            unlabelled += int(np.count_nonzero(columns["labels"] < 0)) if labels.timed and targets else 0
+            yield replace(group, columns=columns, classes=labels.classes)
+    refuse_all(labels.source, problems)
+    if unlabelled:
+        log.warning(
+            "%d of %d frames lie between the labels and are ignored; --gaps NAME gives them a class",
+            unlabelled,
+            frames,
+        )
+
+
+def _weights_of(stored: Mapping[str, NDArray[Any]], name: str, frames: int) -> NDArray[np.float32]:
+    if (found := stored.get(name)) is None:
+        raise TnetError("no weights under this name; add them, or remove the utterance")
+    if found.shape != (frames,) or found.dtype.kind not in "fiub":
+        raise TnetError(
+            f"{frames} frames but {found.dtype} weights of shape {found.shape}; "
+            "give one number for each frame"
+        )
+    _check_weights(found)
+    return found.astype(np.float32)
 
 
 def with_weights(groups: Iterable[Utterances], source: Path | Table) -> Iterator[Utterances]:
     stored = source.by_key(Reader.vector) if isinstance(source, Table) else npz.Arrays(source)
     for group in groups:
-        parts = []
-        for name, features in group.each():
-            with located(f"{source}, utterance {name!r}"):
-                if (found := stored.get(name)) is None:
-                    raise TnetError("no weights under this name; add them, or remove the utterance")
-                if found.shape != (len(features),) or found.dtype.kind not in "fiub":
-                    raise TnetError(
-                        f"{len(features)} frames but {found.dtype} weights of shape {found.shape}; "
-                        "give one number for each frame"
-                    )
-                _check_weights(found)
-            parts.append(found.astype(np.float32))
-        yield replace(group, columns=group.columns | {"weights": np.concatenate(parts)})
+        if not group.skipped:
+            parts = []
+            for name, features in group.each():
+                with located(f"{source}, utterance {name!r}"):
+                    parts.append(_weights_of(stored, name, len(features) + group.remaining))
+            weights = np.concatenate(parts)
+        yield replace(
+            group, columns=group.columns | {"weights": weights[group.skipped :][: len(group.features)]}
+        )

@@ -1,5 +1,6 @@
 """The HDF5 archive of features and targets; docs/formats.md gives its layout."""
 
+import math
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -10,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tnet.errors import TnetError, located
-from tnet.formats import hdf5
-from tnet.formats.utterances import Utterances, group_frames
+from tnet.formats import audio_settings, hdf5
+from tnet.formats.utterances import Utterances, group_frames, runs
 
 # name: (numbers of axes, kinds of element, description)
 _COLUMNS = {
@@ -45,6 +46,8 @@ class Archive(AbstractContextManager["Archive"]):
             self.classes = None if classes is None else hdf5.read_strings(classes)
             self.frame_shift = None if shift is None else float(shift)
             self.audio = hdf5.text_attribute(self._file, "audio") or None
+            if self.audio:
+                audio_settings.from_json(self.audio)
 
     def __exit__(self, *exception: object) -> None:
         self._file.close()
@@ -90,32 +93,39 @@ class Archive(AbstractContextManager["Archive"]):
         with hdf5.damage_reported(self.path):
             return None if self._speakers is None else hdf5.read_strings(self._speakers, part)
 
-    def read(self, first: int = 0, end: int | None = None) -> Utterances:
-        """The utterances from `first` up to `end`; by default all."""
+    def read(self, first: int = 0, end: int | None = None, part: slice = slice(None)) -> Utterances:
+        """The utterances from `first` up to `end`; by default all. Of a single one, `part` of its frames."""
         end = self.utterances if end is None else end
-        frames, part = slice(self.offsets[first], self.offsets[end]), slice(first, end)
+        whole = range(self.offsets[first], self.offsets[end])
+        frames, chosen = whole[part], slice(first, end)
         with hdf5.damage_reported(self.path):
             numbered = [f"utt{index:0{len(str(self.utterances - 1))}}" for index in range(first, end)]
             return Utterances(
                 str(self.path),
-                {name: dataset[frames] for name, dataset in self.datasets.items()},
-                self.offsets[first : end + 1] - frames.start,
-                numbered if self._names is None else hdf5.read_strings(self._names, part),
-                self.speakers(part),
+                {name: dataset[frames.start : frames.stop] for name, dataset in self.datasets.items()},
+                (self.offsets[first : end + 1] - frames.start).clip(0, len(frames)),
+                numbered if self._names is None else hdf5.read_strings(self._names, chosen),
+                self.speakers(chosen),
                 self.classes,
                 self.frame_shift,
                 self.audio,
+                frames.start - whole.start,
+                whole.stop - frames.stop,
             )
 
 
-def read_groups(path: Path) -> Iterator[Utterances]:
+def read_groups(path: Path, piecewise: bool = False) -> Iterator[Utterances]:
+    """`piecewise` lets an utterance that is longer than a group come in pieces."""
     with Archive(path) as archive:
-        first = 0
-        while first < archive.utterances:
-            end = int(np.searchsorted(archive.offsets, archive.offsets[first] + group_frames(archive.width)))
-            end = min(end, archive.utterances)
-            yield archive.read(first, end)
-            first = end
+        frames = group_frames(max(math.prod(each.shape[1:]) for each in archive.datasets.values()))
+        for first, end in runs(archive.offsets, frames):
+            length = archive.offsets[end] - archive.offsets[first]
+            if piecewise and length > frames:
+                yield from (
+                    archive.read(first, end, slice(at, at + frames)) for at in range(0, length, frames)
+                )
+            else:
+                yield archive.read(first, end)
 
 
 def _append(file: h5py.File, name: str, values: NDArray[Any], filters: dict[str, Any]) -> None:
@@ -143,11 +153,12 @@ def write(groups: Iterable[Utterances], path: Path, **filters: Any) -> None:
     with hdf5.creating(path, hdf5.ARCHIVE) as file:
         _append(file, "offsets", np.zeros(1, np.int64), filters)
         for group in groups:
-            lists = {"names": group.names, "speakers": group.speakers}
+            lists = {} if group.remaining else {"names": group.names, "speakers": group.speakers}
             datasets = group.columns | {
                 name: hdf5.as_strings(values) for name, values in lists.items() if values
             }
-            datasets["offsets"] = group.offsets[1:] + file["offsets"][-1]
+            if not group.remaining:
+                datasets["offsets"] = group.offsets[1:] + group.skipped + file["offsets"][-1]
             with located(group.source):
                 for name, values in datasets.items():
                     _append(file, name, values, filters)

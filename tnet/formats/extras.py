@@ -6,9 +6,9 @@ from types import ModuleType
 from tnet.errors import TnetError
 
 
-def import_extra(name: str, purpose: str) -> ModuleType:
-    """The package `name`, which tnet's extra of the same name installs."""
+def import_extra(name: str, purpose: str, packages: str = "") -> ModuleType:
+    """The module `name`. `packages` is what pip installs for it, if that has another name."""
     try:
         return importlib.import_module(name)
     except ImportError as error:
-        raise TnetError(f"{purpose} needs {name} ({error}); run: pip install 'tnet[{name}]'") from None
+        raise TnetError(f"{purpose} needs {name} ({error}); run: pip install {packages or name}") from None

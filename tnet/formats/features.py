@@ -1,5 +1,6 @@
 """Choosing the reader or writer of utterances."""
 
+import logging
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 from tnet.errors import TnetError
 from tnet.formats import (
     archive,
+    audio_sets,
     hdf5,
     hdf5_layouts,
     htk,
@@ -15,10 +17,14 @@ from tnet.formats import (
     kaldi_io,
     kaldi_tables,
     npz,
+    recordings,
     scp,
 )
+from tnet.formats.audio_settings import AudioSettings
 from tnet.formats.files import Inputs
-from tnet.formats.utterances import Utterances, grouped
+from tnet.formats.utterances import Rows, Utterances, each_in_pieces, grouped
+
+log = logging.getLogger(__name__)
 
 Writer = Callable[[Iterable[Utterances]], None]
 _WRITERS: dict[str, Callable[..., None]] = {".h5": archive.write, ".hdf5": archive.write, ".npz": npz.write}
@@ -37,7 +43,17 @@ class Features:
         self._source, path = str(path), Path(path)
         self._path, self.htk_options = path, htk_processing.read_options(htk_config, tool)
         self._entries: list[scp.Entry] = []
-        if self._table or hdf5.is_hdf5(path) or npz.is_npz(path) or hdf5_layouts.is_netcdf(path):
+        #: Empty unless the input is audio, which needs `listen` before it is read.
+        self.recordings = recordings.find(self._table or path, commands)
+        self._audio: AudioSettings | None = None
+        self._speakers: list[str] = []
+        if (
+            self._table
+            or self.recordings
+            or hdf5.is_hdf5(path)
+            or npz.is_npz(path)
+            or hdf5_layouts.is_netcdf(path)
+        ):
             if htk_config:
                 raise TnetError(f"{self._source}: these are not HTK features; leave out --htk-config")
         elif path.suffix.lower() == ".scp":
@@ -46,15 +62,38 @@ class Features:
             self._entries = [scp.Entry(str(path), path)]
         else:
             raise TnetError(
-                f"{path}: this holds no features that tnet can read; give an HDF5 archive, an .npz, an "
-                f"intact HTK file, a list of those that ends in .scp, or a Kaldi table as ark:{path}"
+                f"{path}: this holds no features that tnet can read; give an HDF5 archive, an .npz, WAV or "
+                "FLAC (a file, a folder or a list), an intact HTK file, a list of those that ends in .scp, "
+                f"or a Kaldi table as ark:{path}"
             )
         #: Every file that is read.
         self.files = [*(self._table.files if self._table else [path]), htk_config]
         self.files += htk_sets.files_read(self._entries, self.htk_options)
+        self.files += [each.source for each in self.recordings if isinstance(each.source, Path)]
         htk_sets.check_names(self._entries, (entry.name for entry in self._entries))
 
-    def _groups(self) -> Iterator[Utterances]:
+    def listen(self, settings: AudioSettings, speakers: str | None) -> None:
+        """`speakers` is `folders` or an utt2spk file. If needed, one beside the input is the default."""
+        self._audio = settings
+        listing = (self._table.path if self._table else self._path) or Path()
+        beside = listing.parent / "utt2spk" if self.recordings[0].keyed else listing / "utt2spk"
+        if self.recordings[0].keyed and (listing.parent / "segments").is_file():
+            log.warning("%s is not used: each recording is one utterance", listing.parent / "segments")
+        if not speakers and settings.normalize == "speaker":
+            speakers = str(beside) if beside.is_file() else "folders"
+        if speakers == "folders":
+            self._speakers = recordings.speakers_by_folder(self.recordings)
+        elif speakers:
+            self._speakers = recordings.speakers_listed(self.recordings, Path(speakers))
+            self.files.append(Path(speakers))
+        if speakers:
+            log.info("speakers: %d, from %s", len(set(self._speakers)), speakers)
+
+    def _groups(self, piecewise: bool) -> Iterator[Utterances]:
+        if self.recordings:
+            if not self._audio:
+                raise TnetError(f"{self._source}: this is audio; make features of it with tnet-pack")
+            return audio_sets.read_groups(self.recordings, self._audio, self._speakers, self._source)
         if self._table:
             items = ((key, {"features": each}) for key, each in self._table.each(kaldi_io.Reader.matrix))
             return grouped(self._source, items, singly=self._table.is_stream)
@@ -62,15 +101,18 @@ class Features:
             return npz.read_groups(self._path)
         if hdf5_layouts.is_netcdf(self._path) or hdf5_layouts.is_foreign(self._path):
             return hdf5_layouts.read_groups(self._path)
-        return archive.read_groups(self._path)
+        return archive.read_groups(self._path, piecewise)
 
-    def padded_groups(self) -> Iterator[Utterances]:
-        """Groups of utterances with finite values, and with any frames that HTK's options add at the ends."""
+    def padded_groups(self, piecewise: bool = False) -> Iterator[Utterances]:
+        """Groups of utterances with finite values, and with any frames that HTK's options add at the ends.
+
+        `piecewise` lets an archive's long utterances come in pieces.
+        """
         if self._entries:
             yield from htk_sets.read_groups(self._entries, self.htk_options, str(self._path))
             return
         group = None
-        for group in self._groups():
+        for group in self._groups(piecewise):
             group.check_finite()
             yield group
         if group is None:
@@ -81,10 +123,12 @@ class Features:
 
 
 def _write_table(groups: Iterable[Utterances], target: str, inputs: Inputs, commands: bool) -> None:
-    with kaldi_tables.writing(target, kaldi_io.Writer.matrix, inputs, commands) as add:
-        for group in groups:
-            for name, features in group.each():
-                add(name, features)
+    def write(writer: kaldi_io.Writer, rows: Rows) -> None:
+        writer.array(rows.shape, rows.pieces)
+
+    with kaldi_tables.writing(target, write, inputs, commands) as add:
+        for rows in each_in_pieces(groups):
+            add(rows.name, rows)
 
 
 def choose_writer(target: str, inputs: Inputs, little_endian: bool = False, commands: bool = False) -> Writer:
@@ -97,6 +141,7 @@ def choose_writer(target: str, inputs: Inputs, little_endian: bool = False, comm
     inputs.check_spared(path)
     if path.suffix.lower() not in _WRITERS:
         raise TnetError(
-            f"{path}: the name does not tell the format; end it in .h5 or .npz, or give htk:DIR or ark:FILE"
+            f"{path}: the name does not tell the format; end it in .h5 or .npz (.ctm for segments), "
+            "or give htk:DIR or ark:FILE"
         )
     return partial(_WRITERS[path.suffix.lower()], path=path)

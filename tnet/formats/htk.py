@@ -3,6 +3,7 @@
 import gzip
 import struct
 import zlib
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -135,16 +136,23 @@ def period_of(frame_shift: float | None) -> int:
     return round(period) if 1 <= period < 2**31 - 1 else DEFAULT_PERIOD
 
 
-def write(values: NDArray[np.float32], period: int, path: Path, little_endian: bool = False) -> None:
+def write(
+    shape: tuple[int, ...],
+    pieces: Iterable[NDArray[np.float32]],
+    period: int,
+    path: Path,
+    little_endian: bool = False,
+) -> None:
     """A file of the kind USER."""
-    frames, width = values.shape
+    frames, width = shape
     order, text = "<" if little_endian else ">", path.suffix.lower() == ".gz"
     if width > _MAX_WIDTH and not text:
         raise TnetError(f"{path}: HTK holds {_MAX_WIDTH} values a frame, not {width}; write .h5 or .npz")
-    with replacing(path) as draft:
-        if text:
-            with gzip.open(draft, "wt") as file:
+    with replacing(path) as draft, gzip.open(draft, "wb") if text else draft.open("wb") as file:
+        if not text:
+            file.write(struct.pack(order + _HEADER, frames, period, 4 * width, BASES.split().index("USER")))
+        for values in pieces:
+            if text:
                 np.savetxt(file, values, "%.9g")
-        else:
-            header = struct.pack(order + _HEADER, frames, period, 4 * width, BASES.split().index("USER"))
-            draft.write_bytes(header + values.astype(order + "f4").tobytes())
+            else:
+                file.write(values.astype(order + "f4").tobytes())

@@ -11,7 +11,7 @@ from tnet.formats import htk
 from tnet.formats.files import Inputs, head
 from tnet.formats.htk_processing import HtkOptions, Matrix, Processor
 from tnet.formats.scp import Entry
-from tnet.formats.utterances import Utterances, group_frames, offsets_of
+from tnet.formats.utterances import Rows, Utterances, each_in_pieces, group_frames, offsets_of
 
 log = logging.getLogger(__name__)
 
@@ -78,20 +78,26 @@ def output_path(name: str, folder: str | None, inputs: Inputs) -> Path:
     return path
 
 
-def write_file(values: Matrix, group: Utterances, path: Path, little_endian: bool) -> None:
+def _write(rows: Rows, path: Path, little_endian: bool) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    htk.write(values, htk.period_of(group.frame_shift), path, little_endian)
+    htk.write(rows.shape, rows.pieces, htk.period_of(rows.group.frame_shift), path, little_endian)
+
+
+def write_file(values: Matrix, group: Utterances, path: Path, little_endian: bool) -> None:
+    _write(Rows(path.name, group, values.shape, [values]), path, little_endian)
 
 
 def write_folder(groups: Iterable[Utterances], folder: str, inputs: Inputs, little_endian: bool) -> None:
-    written = set()
-    for group in groups:
-        paths = [output_path(f"{folder}/{name}.fea", folder, inputs) for name in group.names]
-        for path, name in zip(paths, group.names, strict=True):
-            if path.resolve() in written:
-                raise TnetError(
-                    f"{group.source}: two utterances are named {name!r}; rename one, or write .h5"
-                )
-            written.add(path.resolve())
-        for path, (_, values) in zip(paths, group.each(), strict=True):
-            write_file(values, group, path, little_endian)
+    def checked() -> Iterator[Utterances]:
+        written = set()
+        for group in groups:
+            for name in () if group.skipped else group.names:
+                if (path := output_path(f"{folder}/{name}.fea", folder, inputs).resolve()) in written:
+                    raise TnetError(
+                        f"{group.source}: two utterances are named {name!r}; rename one, or write .h5"
+                    )
+                written.add(path)
+            yield group
+
+    for rows in each_in_pieces(checked()):
+        _write(rows, Path(f"{folder}/{rows.name}.fea"), little_endian)

@@ -3,7 +3,7 @@
 import codecs
 import re
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from io import BufferedIOBase
 from typing import IO, Any
 
@@ -287,23 +287,25 @@ class Writer:
         else:
             self.raw(b"[ %s]\n" % b"".join(b"%d " % value for value in values))
 
-    def _array(self, values: ArrayLike, letter: str, double: bool) -> None:
-        precision = "D" if double else "F"
-        array = np.asarray(values, _ELEMENTS[precision])
+    def array(self, shape: tuple[int, ...], pieces: Iterable[ArrayLike], double: bool = False) -> None:
+        """A vector, or a matrix whose rows may come in several pieces."""
+        precision, filled = "D" if double else "F", all(shape)
         if self.binary:
-            self.token(precision + letter)
-            for size in array.shape:
-                self.integer(size if array.size else 0)  # Kaldi knows no empty matrix but 0 x 0
-            self.raw(array.tobytes())
-            return
-        self.raw(b" [")
-        for row in np.atleast_2d(array) if array.size else ():
-            start = "\n  " if array.ndim == 2 else " "
-            self.raw((start + decimals.spaced(row, 17 if double else 9)).encode())
-        self.raw(b" ]\n")
+            self.token(precision + "VM"[len(shape) - 1])
+            for size in shape:
+                self.integer(size if filled else 0)  # Kaldi knows no empty matrix but 0 x 0
+        self.raw(b"" if self.binary else b" [")
+        for piece in pieces:
+            values = np.asarray(piece, _ELEMENTS[precision])
+            if self.binary:
+                self.raw(values.tobytes())
+            elif filled:
+                start = "\n  " if len(shape) == 2 else " "
+                for row in np.atleast_2d(values):
+                    self.raw((start + decimals.spaced(row, 17 if double else 9)).encode())
+        self.raw(b"" if self.binary else b" ]\n")
 
     def vector(self, values: ArrayLike, double: bool = False) -> None:
-        self._array(values, "V", double)
+        self.array(np.shape(values), [values], double)
 
-    def matrix(self, values: ArrayLike, double: bool = False) -> None:
-        self._array(values, "M", double)
+    matrix = vector

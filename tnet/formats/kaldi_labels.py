@@ -1,6 +1,6 @@
 """The targets in Kaldi's tables: alignments and posteriors."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -83,11 +83,13 @@ def read_posterior(reader: Reader) -> Posterior:
     return found
 
 
-def read_labels(table: Table) -> dict[str, Alignment | Posterior]:
+def read_labels(table: Table) -> Mapping[str, Alignment | Posterior]:
     """All alignments, or all posteriors in one width."""
     found = table.by_key(_labels)
     width = max((each.ids.shape[1] for each in found.values() if isinstance(each, Posterior)), default=0)
     for key, each in found.items() if width else ():
+        if isinstance(each, Posterior) and each.ids.shape[1] == width:
+            continue
         if not isinstance(each, Posterior):
             if each.any():
                 raise TnetError(f"{table}: {key!r} is an alignment among posteriors; use one kind")

@@ -14,6 +14,7 @@ from tnet.errors import TnetError, located, suggest
 from tnet.formats import kaldi_streams
 from tnet.formats.files import Inputs
 from tnet.formats.kaldi_io import BINARY, Reader, Writer
+from tnet.formats.spill import Spill
 
 log = logging.getLogger(__name__)
 
@@ -50,15 +51,22 @@ def _is_key(key: str) -> bool:
     return key.isprintable() and key.split() == [key]
 
 
-@dataclass(frozen=True)
-class _Entry:
+@dataclass(frozen=True, slots=True)
+class Entry:
     key: str
     location: str
     part: str  # such as [0:9,3:5], or nothing
     place: str
 
 
-def _read_list(location: str, commands: bool) -> list[_Entry]:
+def check_allowed(command: str, place: str, commands: bool) -> None:
+    if not commands:
+        raise TnetError(
+            f"{place}: {command!r:.200} is a command; if you trust this list, give --allow-commands"
+        )
+
+
+def _read_list(location: str, commands: bool) -> list[Entry]:
     entries = []
     with kaldi_streams.opened(location) as reader:
         for number, line in enumerate(iter(reader.line, b""), 1):
@@ -72,15 +80,13 @@ def _read_list(location: str, commands: bool) -> list[_Entry]:
                     "UTF-8 (an archive takes ark:, and an HTK list no prefix)"
                 )
             start = words[1].rfind("[") if words[1].endswith("]") else len(words[1])
-            entries.append(_Entry(words[0], words[1][:start].strip(), words[1][start:], place))
-            if kaldi_streams.is_command(entries[-1].location) and not commands:
-                raise TnetError(
-                    f"{place}: {words[1]!r:.200} is a command; if you trust this list, give --allow-commands"
-                )
+            entries.append(Entry(words[0], words[1][:start].strip(), words[1][start:], place))
+            if kaldi_streams.is_command(entries[-1].location):
+                check_allowed(words[1], place, commands)
     return entries
 
 
-def _cut(entry: _Entry, value: Any) -> Any:
+def _cut(entry: Entry, value: Any) -> Any:
     bounds = _RANGE.fullmatch(entry.part)
     if not bounds or not isinstance(value, np.ndarray) or value.ndim != 2:
         raise TnetError(f"{entry.part} is no range of a matrix; write [first:last], or [rows,first:last]")
@@ -107,12 +113,14 @@ class Table:
         if "ark" in flags and "scp" in flags:
             raise TnetError(f"{specifier}: a table is read from one of the two; write ark: or scp:")
         self._specifier, self._permissive = specifier, _is_on(flags, "p", "np")
-        self._entries = _read_list(self._location, commands) if "scp" in flags else None
-        locations = {self._location, *(entry.location for entry in self._entries or [])}
+        #: The lines of a list; None for an archive.
+        self.entries = _read_list(self._location, commands) if "scp" in flags else None
+        locations = {self._location, *(entry.location for entry in self.entries or [])}
+        self.path = kaldi_streams.file_read(self._location)
         #: Every file that is read.
         self.files = list(set(map(kaldi_streams.file_read, locations)))
         #: Whether the next object may be long in coming.
-        self.is_stream = self._entries is None and kaldi_streams.is_stream(self._location)
+        self.is_stream = self.entries is None and kaldi_streams.is_stream(self._location)
 
     def __str__(self) -> str:
         return self._specifier
@@ -128,7 +136,7 @@ class Table:
 
     def each(self, read: Callable[[Reader], T]) -> Iterator[tuple[str, T]]:
         """Keys and objects in the table's order. `read` reads one object, as `Reader.matrix` does."""
-        if self._entries is None:
+        if self.entries is None:
             with kaldi_streams.opened(self._location) as reader, self._permitting("the rest is skipped"):
                 while reader.peek():
                     if (key := reader.token("a key")).encode(errors="replace").startswith(BINARY):
@@ -140,13 +148,13 @@ class Table:
                     except TnetError as error:
                         raise TnetError(f"{error} (at the key {key!r})") from None
                     yield key, value
-        for entry in self._entries or []:
+        for entry in self.entries or []:
             with self._permitting("skipped"), located(entry.place):
                 value = kaldi_streams.read_object(entry.location, read)
                 yield entry.key, _cut(entry, value) if entry.part else value
 
-    def by_key(self, read: Callable[[Reader], T]) -> dict[str, T]:
-        found: dict[str, T] = {}
+    def by_key(self, read: Callable[[Reader], T]) -> Spill[str, T]:
+        found = Spill[str, T]()
         for key, value in self.each(read):
             if key in found:
                 raise TnetError(f"{self}: the key {key!r} occurs twice; keep one")

@@ -1,6 +1,7 @@
-"""Small text files: label maps and class counts."""
+"""Text files of lines and words: label maps and class counts."""
 
-from collections.abc import Iterable
+import codecs
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 
@@ -8,7 +9,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tnet.errors import TnetError, suggest
-from tnet.formats.files import numbered_lines
+from tnet.formats.files import head, numbered_lines
+
+
+def encoding_of(path: Path) -> str:
+    """Praat saves UTF-16, with a mark, as soon as a label is not ASCII."""
+    return "utf-16" if head(path, 2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8-sig"
+
+
+def streamed_lines(path: Path, blank: bool = False) -> Iterator[tuple[int, str]]:
+    """As `numbered_lines`, for a file of any size. `blank` keeps the lines that are."""
+    with path.open(encoding=encoding_of(path), errors="replace") as file:
+        for number, line in enumerate(map(str.strip, file), 1):
+            if "\0" in line or "\ufffd" in line:
+                raise TnetError(f"{path}, line {number}: this is not UTF-8 text; save it as UTF-8")
+            if line or blank:
+                yield number, line
 
 
 def _words(path: Path) -> list[tuple[int, str]]:

@@ -11,9 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tnet.errors import TnetError
-from tnet.formats.files import numbered_lines
-from tnet.formats.lists import unknown_label
+from tnet.formats.files import head
+from tnet.formats.lists import encoding_of, streamed_lines, unknown_label
 from tnet.formats.scp import mask_pattern
+from tnet.formats.spill import Spill
 
 _MAGIC = "#!MLF!#"
 _NAME = re.compile(r"""(["'])(.+)\1|([^\s"']+)""")
@@ -26,12 +27,18 @@ class Record:
     # Kept as one string until it is needed: a large file has tens of millions of segments.
     text: str
 
+    @property
+    def is_wild(self) -> bool:
+        return bool(re.search("[*?%]", self.pattern.removeprefix("*/")))
+
+    def lines(self) -> Iterator[tuple[int, str]]:
+        return (each for each in enumerate(self.text.split("\n"), self.line + 1) if each[1])
+
     def segments(self, period: int, classes: Mapping[str, int]) -> tuple[list[int], list[int]]:
         """The classes in turn, and the frame at which each ends. They cover every frame from 0, once."""
         labels, ends, covered = [], [], 0
-        for number, line in enumerate(self.text.split("\n"), self.line + 1):
-            if not (words := line.split()):
-                continue
+        for number, line in self.lines():
+            words = line.split()
             if len(words) < 3 or not all(word.isdecimal() and len(word) < 19 for word in words[:2]):
                 raise TnetError(
                     f"line {number}: {line!r:.40} has no times, so it labels no frames; "
@@ -61,8 +68,13 @@ def per_frame(labels: list[int], ends: list[int], frames: int) -> NDArray[np.int
     return np.repeat(np.array(labels, np.int32), np.diff(np.minimum([0, *ends], frames)))
 
 
+def is_mlf(path: Path) -> bool:
+    start = head(path).decode(encoding_of(path), "replace").lstrip()
+    return path.suffix.lower() == ".mlf" or start.upper().startswith(_MAGIC)
+
+
 def _records(path: Path) -> Iterator[Record]:
-    lines = numbered_lines(path)
+    lines = streamed_lines(path)
     if next(lines, (0, ""))[1].upper() != _MAGIC:
         raise TnetError(f"{path}: this is not a master label file; its first line must be {_MAGIC}")
     for start, line in lines:
@@ -89,32 +101,35 @@ def _records(path: Path) -> Iterator[Record]:
         yield Record((name[2] or name[3]).replace("\\", "/"), start, "\n".join(body))
 
 
-def _tails(name: str) -> list[str]:
+def tails(name: str) -> list[str]:
+    """A path, and what is left of it as each folder in turn is taken off."""
     parts = name.split("/")
     return ["/".join(parts[index:]) for index in range(len(parts))]
 
 
 class Mlf:
     def __init__(self, path: Path) -> None:
-        self.path = path
-        self._by_pattern: dict[str, Record] = {}
+        self.path, self.by_pattern = path, Spill[str, Record]()
+        self._wild: dict[str, re.Pattern[str]] = {}
+        self._by_tail: dict[str, list[str]] = defaultdict(list)
         for record in _records(path):
-            self._by_pattern.setdefault(record.pattern, record)
-        self._wild: list[tuple[re.Pattern[str], Record]] = []
-        self._by_tail: dict[str, list[Record]] = defaultdict(list)
-        for pattern, record in self._by_pattern.items():
-            if re.search("[*?%]", pattern.removeprefix("*/")):
-                self._wild.append((mask_pattern(pattern), record))
-            for tail in _tails(posixpath.splitext(pattern.removeprefix("*"))[0]):
-                self._by_tail[tail].append(record)
+            if (pattern := record.pattern) not in self.by_pattern:
+                self.by_pattern[pattern] = record
+                if record.is_wild:
+                    self._wild[pattern] = mask_pattern(pattern)
+                for tail in tails(posixpath.splitext(pattern.removeprefix("*"))[0]):
+                    self._by_tail[tail].append(pattern)
+
+    def _ending_in(self, name: str) -> list[Record]:
+        return [self.by_pattern[pattern] for pattern in self._by_tail.get(name, [])[:2]]
 
     def find(self, name: str) -> Record:
         """The earliest record whose pattern matches the name of a label file, as in TNet."""
-        keys = [name, *(f"*/{tail}" for tail in _tails(name))]
-        found = [self._by_pattern[key] for key in keys if key in self._by_pattern]
-        found += [record for pattern, record in self._wild if any(map(pattern.fullmatch, (name, f"/{name}")))]
+        keys = [name, *(f"*/{tail}" for tail in tails(name))]
+        keys += [key for key, mask in self._wild.items() if any(map(mask.fullmatch, (name, f"/{name}")))]
+        found = [self.by_pattern[key] for key in keys if key in self.by_pattern]
         if not found:
-            similar = self._by_tail.get(posixpath.splitext(posixpath.basename(name))[0])
+            similar = self._ending_in(posixpath.splitext(posixpath.basename(name))[0])
             hint = (
                 f"line {similar[0].line} has {similar[0].pattern!r}, so check folder and extension"
                 if similar
@@ -125,7 +140,7 @@ class Mlf:
 
     def find_utterance(self, name: str) -> Record:
         """The record that is named after an utterance, in whatever folder and with whatever extension."""
-        found = self._by_tail.get(name, [])
+        found = self._ending_in(name)
         if len(found) > 1:
             raise TnetError(
                 f"lines {found[0].line} and {found[1].line} both have labels for this name; "

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from tnet.errors import TnetError
 from tnet.formats.files import head, replacing
-from tnet.formats.utterances import Utterances, grouped
+from tnet.formats.utterances import Utterances, each_in_pieces, grouped
 
 _DAMAGE = (
     OSError,
@@ -67,12 +67,14 @@ def read_groups(path: Path) -> Iterator[Utterances]:
 def write(groups: Iterable[Utterances], path: Path) -> None:
     with replacing(path) as draft, zipfile.ZipFile(draft, "w") as file:
         seen = set()
-        for group in groups:
-            for name, features in group.each():
-                if name in seen:
-                    raise TnetError(
-                        f"{group.source}: two utterances are named {name!r}; rename one, or write .h5"
-                    )
-                seen.add(name)
-                with file.open(f"{name}.npy", "w", force_zip64=True) as member:
-                    np.lib.format.write_array(member, features)
+        for rows in each_in_pieces(groups):
+            if rows.name in seen:
+                raise TnetError(
+                    f"{rows.group.source}: two utterances are named {rows.name!r}; rename one, or write .h5"
+                )
+            seen.add(rows.name)
+            header = {"descr": rows.group.features.dtype.str, "fortran_order": False, "shape": rows.shape}
+            with file.open(f"{rows.name}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array_header_1_0(member, header)
+                for piece in rows.pieces:
+                    member.write(piece.tobytes())

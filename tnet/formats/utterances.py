@@ -29,6 +29,7 @@ class Utterances:
     frame_shift: float | None = None
     audio: str | None = None  # JSON: the settings by which the features were computed from sound
     skipped: int = 0  # frames of the first utterance that lie before these
+    remaining: int = 0  # frames of the last that follow. An utterance in pieces shares no group with others.
 
     @property
     def features(self) -> NDArray[Any]:
@@ -37,6 +38,20 @@ class Utterances:
     def each(self, column: str = "features") -> Iterator[tuple[str, NDArray[Any]]]:
         for name, (start, end) in zip(self.names, pairwise(self.offsets), strict=True):
             yield name, self.columns[column][start:end]
+
+    def piece(self, index: int, start: int, end: int) -> "Utterances":
+        """The frames from `start` up to `end` of one utterance."""
+        first, last = self.offsets[index : index + 2].tolist()
+        end = min(end, last - first)
+        return replace(
+            self,
+            columns={name: column[first + start : first + end] for name, column in self.columns.items()},
+            offsets=offsets_of([end - start]),
+            names=self.names[index : index + 1],
+            speakers=self.speakers and self.speakers[index : index + 1],
+            skipped=self.skipped + start,
+            remaining=self.remaining + last - first - end,
+        )
 
     def select(self, chosen: NDArray[np.bool_]) -> "Utterances":
         lengths, indices = np.diff(self.offsets), np.flatnonzero(chosen)
@@ -94,6 +109,56 @@ def inner_rows(lengths: NDArray[np.int64], left: int, right: int) -> NDArray[np.
 
 def group_frames(width: int) -> int:
     return max(1, min(GROUP_FRAMES, GROUP_VALUES // width))
+
+
+def runs(offsets: NDArray[np.int64], frames: int) -> Iterator[tuple[int, int]]:
+    """The first and the end of each run of utterances that fit in `frames`. A longer one is a run alone."""
+    first = 0
+    while first < len(offsets) - 1:
+        end = max(first + 1, int(np.searchsorted(offsets, offsets[first] + frames, side="right")) - 1)
+        yield first, end
+        first = end
+
+
+def bounded(groups: Iterable[Utterances], frames: int, cut: bool) -> Iterator[Utterances]:
+    """Groups of at most `frames`. A longer utterance comes alone, or with `cut` in pieces."""
+    for group in groups:
+        for first, end in runs(group.offsets, frames):
+            length = int(group.offsets[end] - group.offsets[first])
+            if cut and length > frames:
+                yield from (group.piece(first, at, at + frames) for at in range(0, length, frames))
+            elif end - first == len(group.names):
+                yield group
+            else:
+                yield group.select(np.isin(np.arange(len(group.names)), range(first, end)))
+
+
+@dataclass(frozen=True)
+class Rows:
+    """One utterance's features, whose size is known before all of them have been computed."""
+
+    name: str
+    group: Utterances  # the one it starts in
+    shape: tuple[int, ...]
+    pieces: Iterable[NDArray[Any]]
+
+
+def each_in_pieces(groups: Iterable[Utterances]) -> Iterator[Rows]:
+    """Pieces that were not taken when the next utterance is asked for are skipped."""
+    groups = iter(groups)
+
+    def pieces(features: NDArray[Any], remaining: int) -> Iterator[NDArray[Any]]:
+        yield features
+        while remaining:
+            following = next(groups)
+            remaining = following.remaining
+            yield following.features
+
+    for group in groups:
+        for name, features in group.each():
+            shape = len(features) + group.remaining, features.shape[1]
+            if not group.skipped:
+                yield Rows(name, group, shape, pieces(features, group.remaining))
 
 
 def grouped(

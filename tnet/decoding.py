@@ -1,0 +1,106 @@
+"""Smoothing a network's frame-by-frame answers into segments, by a Viterbi pass."""
+
+import logging
+import math
+from collections.abc import Iterable, Iterator
+from itertools import accumulate, pairwise
+from typing import Any
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+from tnet.formats import audio_settings, ctm
+from tnet.formats.utterances import Utterances
+from tnet.network import Network
+
+log = logging.getLogger(__name__)
+
+#: The log probability that a change of class costs.
+PENALTY = 6.0
+_USUAL_SHIFT = 0.01
+
+
+@numba.njit(cache=True)  # type: ignore[untyped-decorator]
+def _advance(scores: Any, penalty: float, first: int, totals: Any, entered: Any, best: Any) -> None:
+    """`totals` are each class's best path, less the best of all; `entered` is where that took the class.
+
+    Any change costs the same, so a path that changes comes from the best class. Its last segment, kept in
+    `best` for each frame, is therefore all that the way back needs.
+    """
+    for frame in range(len(scores)):
+        top, winner = -np.inf, 0
+        for index in range(len(totals)):
+            if totals[index] < -penalty:
+                totals[index], entered[index] = -penalty, first + frame
+            totals[index] += scores[frame, index]
+            if totals[index] > top:
+                top, winner = totals[index], index
+        totals -= top
+        best[frame, 0], best[frame, 1] = winner, entered[winner]
+
+
+class Viterbi:
+    """Takes one utterance's log probabilities, in any number of pieces."""
+
+    def __init__(self, classes: int, penalty: float) -> None:
+        self._penalty, self._frames = float(penalty), 0
+        self._totals, self._entered = np.zeros(classes), np.zeros(classes, np.int64)
+        self._best = [np.zeros((0, 2), np.int64)]
+
+    def feed(self, scores: NDArray[np.float32]) -> None:
+        self._best.append(np.empty((len(scores), 2), np.int64))
+        scores = np.ascontiguousarray(scores)
+        _advance(scores, self._penalty, self._frames, self._totals, self._entered, self._best[-1])
+        self._frames += len(scores)
+
+    def segments(self) -> list[tuple[int, int, int]]:
+        """The class, the first frame and the end of each."""
+        best, end, found = np.concatenate(self._best), self._frames, []
+        while end:
+            label, start = best[end - 1].tolist()
+            found.append((label, start, end))
+            end = start
+        return found[::-1]
+
+
+def block_ranges(network: Network) -> list[tuple[int, int]]:
+    sizes = network.softmax.blocks if network.softmax else [network.output_width]
+    return list(pairwise(accumulate(sizes, initial=0)))
+
+
+def class_name(network: Network, index: int) -> str:
+    return network.classes[index] if network.classes else str(index)
+
+
+def decoded(
+    groups: Iterable[Utterances], blocks: list[tuple[int, int]], penalty: float
+) -> Iterator[tuple[Utterances, list[list[list[tuple[int, int, int]]]]]]:
+    """Each group of log probabilities, and each block's segments for the utterances that end in it."""
+    for group in groups:
+        ended = []
+        for _, scores in group.each():
+            if not group.skipped:
+                passes = [Viterbi(end - first, penalty) for first, end in blocks]
+            for each, (first, end) in zip(passes, blocks, strict=True):
+                each.feed(scores[:, first:end])
+            if not group.remaining:
+                ended.append([each.segments() for each in passes])
+        yield group, ended
+
+
+def ctm_lines(network: Network, groups: Iterable[Utterances], penalty: float) -> Iterator[ctm.Line]:
+    """Each softmax block is a channel."""
+    settings = audio_settings.from_json(network.audio) if network.audio else None
+    # As in Kaldi and HTK, times count frames. Only a window of three shifts or more moves them.
+    lead, blocks = math.floor(settings.lead) if settings else 0, block_ranges(network)
+    assumed = settings.seconds_a_frame if settings else None
+    for group, ended in decoded(groups, blocks, penalty):
+        if not (shift := group.frame_shift or assumed):
+            shift = assumed = _USUAL_SHIFT
+            log.warning("%s: the frame shift is not recorded, so it is taken as 10 ms", group.source)
+        for name, channels in zip(group.names, ended, strict=False):
+            for channel, (segments, (first, _)) in enumerate(zip(channels, blocks, strict=True), 1):
+                for label, start, end in segments:
+                    times = (start and start + lead) * shift, (end + lead) * shift
+                    yield name, channel, *times, class_name(network, first + label)
