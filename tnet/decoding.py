@@ -16,8 +16,8 @@ from tnet.network import Network
 
 log = logging.getLogger(__name__)
 
-#: The log probability that a change of class costs.
-PENALTY = 6.0
+#: The log probability that a change of class costs; docs/audio.md has the measurements behind it.
+PENALTY = 10.0
 _USUAL_SHIFT = 0.01
 
 

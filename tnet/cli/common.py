@@ -3,11 +3,9 @@
 import argparse
 import io
 import logging
-import math
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import get_args
@@ -15,7 +13,6 @@ from typing import get_args
 from tqdm import tqdm
 
 from tnet.backends.arguments import Precision
-from tnet.decoding import PENALTY
 from tnet.errors import TnetError
 from tnet.formats.utterances import Utterances
 
@@ -64,24 +61,6 @@ def add_input(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         type=Path,
         help="HTK's processing of INPUT: TARGETKIND, CMEANMASK, ...",
-    )
-
-
-def _penalty(text: str) -> float:
-    with suppress(ValueError):
-        if 0 <= float(text) < math.inf:
-            return float(text)
-    raise argparse.ArgumentTypeError(f"{text!r} is no number of 0 or more")
-
-
-def add_penalty(parser: argparse.ArgumentParser, purpose: str) -> None:
-    parser.add_argument(
-        "--penalty",
-        metavar="COST",
-        type=_penalty,
-        default=PENALTY,
-        help=f"for {purpose}: the log probability that a change of class costs; 0 smooths nothing "
-        f"(default: {PENALTY:g})",
     )
 
 

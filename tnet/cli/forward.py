@@ -6,7 +6,8 @@ from functools import partial
 from pathlib import Path
 
 from tnet.backends import open_device
-from tnet.cli.common import add_input, add_penalty, execute, new_parser, with_progress
+from tnet.cli.common import add_input, execute, new_parser, with_progress
+from tnet.cli.penalty import add_penalty
 from tnet.decoding import ctm_lines
 from tnet.errors import TnetError, located
 from tnet.formats import audio_settings, ctm

@@ -157,7 +157,8 @@ def per_frame(
         if previous and start < covered - _ROUNDING:
             raise TnetError(
                 f"{place}line {each.line}: {each.label!r} starts at {each.start:g} s, before "
-                f"{previous.label!r} of line {previous.line} ends at {previous.end:g} s; give each moment one label"
+                f"{previous.label!r} of line {previous.line} ends at {previous.end:g} s; "
+                "give each moment one label"
             )
         start = covered if covered < start < covered + 1 - 1e-3 else start
         first, last = (max(0, math.ceil(time - lead - 0.5 - 1e-6)) for time in (start, end))
