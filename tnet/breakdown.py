@@ -132,8 +132,15 @@ def break_down(ops: Ops, network: Network, path: Path, penalty: float) -> Breakd
         if not network.classes and len(archive.classes or []) == network.output_width:
             network = Network(network.layers, archive.classes, audio=network.audio)
     blocks, tally, phones, errors = block_ranges(network), _Tally(network), 0, 0
+    # Within one block, logits rank classes and paths as their softmax does, and cost less.
+    logits = bool(network.softmax) and len(blocks) == 1 and len(network.layers) > 1
     outputs = forward_groups(
-        ops, network, read_groups(path, piecewise=True), logarithm=bool(network.softmax), run=run_piecewise
+        ops,
+        network,
+        read_groups(path, piecewise=True),
+        logarithm=bool(network.softmax) and not logits,
+        softmax=not logits,
+        run=run_piecewise,
     )
     # A language model's labels are a word a frame, and without a softmax there is nothing to smooth.
     spoken = blocks if network.softmax and not network.vocabulary else []
@@ -148,7 +155,7 @@ def break_down(ops: Ops, network: Network, path: Path, penalty: float) -> Breakd
         if ended:
             for own, channels in zip([*earlier, np.concatenate(pieces)], ended, strict=True):
                 for segments, (first, end) in zip(channels, spoken, strict=True):
-                    label, start, stop = np.array(segments, np.int64).reshape(-1, 3).T
+                    label, start, stop = segments.T
                     inside = np.where((own >= first) & (own < end), own - first, -1).max(axis=1)
                     counts = phone_errors(inside, np.repeat(label, stop - start))
                     phones, errors = phones + counts[0], errors + counts[1]

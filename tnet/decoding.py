@@ -2,6 +2,7 @@
 
 import logging
 import math
+from array import array
 from collections.abc import Iterable, Iterator
 from itertools import accumulate, pairwise
 from typing import Any
@@ -46,7 +47,7 @@ class Viterbi:
     def __init__(self, classes: int, penalty: float) -> None:
         self._penalty, self._frames = float(penalty), 0
         self._totals, self._entered = np.zeros(classes), np.zeros(classes, np.int64)
-        self._best = [np.zeros((0, 2), np.int64)]
+        self._best: list[NDArray[np.int64]] = []
 
     def feed(self, scores: NDArray[np.float32]) -> None:
         self._best.append(np.empty((len(scores), 2), np.int64))
@@ -54,14 +55,16 @@ class Viterbi:
         _advance(scores, self._penalty, self._frames, self._totals, self._entered, self._best[-1])
         self._frames += len(scores)
 
-    def segments(self) -> list[tuple[int, int, int]]:
-        """The class, the first frame and the end of each."""
-        best, end, found = np.concatenate(self._best), self._frames, []
-        while end:
-            label, start = best[end - 1].tolist()
-            found.append((label, start, end))
-            end = start
-        return found[::-1]
+    def segments(self) -> NDArray[np.int64]:
+        """A row for each: its class, its first frame and its end."""
+        end, first, found = self._frames, self._frames, array("q")
+        for best in reversed(self._best):
+            first -= len(best)
+            while end > first:
+                label, start = best[end - 1 - first].tolist()
+                found.extend((label, start, end))
+                end = start
+        return np.array(found, np.int64).reshape(-1, 3)[::-1]
 
 
 def block_ranges(network: Network) -> list[tuple[int, int]]:
@@ -75,7 +78,7 @@ def class_name(network: Network, index: int) -> str:
 
 def decoded(
     groups: Iterable[Utterances], blocks: list[tuple[int, int]], penalty: float
-) -> Iterator[tuple[Utterances, list[list[list[tuple[int, int, int]]]]]]:
+) -> Iterator[tuple[Utterances, list[list[NDArray[np.int64]]]]]:
     """Each group of log probabilities, and each block's segments for the utterances that end in it."""
     for group in groups:
         ended = []
@@ -101,6 +104,6 @@ def ctm_lines(network: Network, groups: Iterable[Utterances], penalty: float) ->
             log.warning("%s: the frame shift is not recorded, so it is taken as 10 ms", group.source)
         for name, channels in zip(group.names, ended, strict=False):
             for channel, (segments, (first, _)) in enumerate(zip(channels, blocks, strict=True), 1):
-                for label, start, end in segments:
+                for label, start, end in map(np.ndarray.tolist, segments):
                     times = (start and start + lead) * shift, (end + lead) * shift
                     yield name, channel, *times, class_name(network, first + label)

@@ -28,7 +28,7 @@ _FLOOR = 1e-20
 # As in Kaldi, a class with a prior below 1e-10 gets a score that no decoder will choose.
 _RAREST, _DISABLED = 1e-10, float(np.finfo(np.float32).max) ** 0.5
 #: The most output values in a group, unless that is so few frames that the products would be slow.
-OUTPUT_VALUES, FEWEST_FRAMES, _MOST_FRAMES = 1 << 24, 64, 1 << 16
+OUTPUT_VALUES, FEWEST_FRAMES, _MOST_FRAMES = 1 << 24, 32, 1 << 16
 
 #: From groups to the same frames in new groups, each with the network's outputs.
 Runner = Callable[[Network, Weights, Iterable[Utterances]], Iterator[tuple[Utterances, Any]]]

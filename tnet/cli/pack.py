@@ -2,7 +2,7 @@
 
 import logging
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -103,6 +103,9 @@ def run(arguments: Namespace) -> None:
     check_distinct(arguments.target, read)
     classes = read_label_map(arguments.label_map) if arguments.label_map else classes
     groups = with_progress(features.unpadded(features.padded_groups(piecewise=True)))
+    if arguments.like:
+        kept = None if source or arguments.label_map else classes
+        groups = _checked_alike(groups, kept, shared, arguments.like)
     if weights:
         groups = with_weights(groups, weights)
     if source:
@@ -112,18 +115,22 @@ def run(arguments: Namespace) -> None:
             raise TnetError(f"{arguments.like}: this file names no classes; give them with --label-map")
         groups = with_labels(groups, labels)
     elif classes:
-        groups = (_with_classes(group, classes, arguments) for group in groups)
+        groups = (replace(group, classes=classes) for group in groups)
     archive.write(groups, arguments.target)
     with archive.Archive(arguments.target) as packed:
-        named = f", {len(packed.classes)} classes" if packed.classes else ""
+        named = f", {len(packed.classes)} class(es)" if packed.classes else ""
         log.info("%s: %d utterance(s), %d frames%s", packed.path, packed.utterances, packed.frames, named)
 
 
-def _with_classes(group: Utterances, classes: list[str], arguments: Namespace) -> Utterances:
-    """Labels that are numbers already keep them, so only a label map may give them other names."""
-    if not arguments.label_map:
-        check_classes(group, classes, str(arguments.like))
-    return replace(group, classes=classes)
+def _checked_alike(
+    groups: Iterable[Utterances], classes: list[str] | None, audio: str | None, like: Path
+) -> Iterator[Utterances]:
+    """What an archive has stored cannot be changed to agree with `--like`, only refused."""
+    for group in groups:
+        check_classes(group, classes, str(like))
+        with located(group.source):
+            audio_settings.check_same(group.audio, audio, str(like))
+        yield group
 
 
 def main(argv: Sequence[str] | None = None) -> int:

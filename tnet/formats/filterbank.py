@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tnet.errors import TnetError
 from tnet.formats.audio_settings import AudioSettings
 from tnet.formats.sound import Samples, import_audio_extra
 
@@ -23,7 +24,10 @@ def _extractor(settings: AudioSettings) -> Any:
     options.use_energy = settings.use_energy
     if mfcc:
         options.num_ceps = settings.num_ceps
-    return kaldi.OnlineMfcc(options) if mfcc else kaldi.OnlineFbank(options)
+    try:
+        return kaldi.OnlineMfcc(options) if mfcc else kaldi.OnlineFbank(options)
+    except ValueError as error:
+        raise TnetError(f"{settings} cannot be computed ({error}); change --features") from None
 
 
 def compute(blocks: Iterable[Samples], settings: AudioSettings) -> NDArray[np.float32]:

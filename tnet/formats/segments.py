@@ -1,6 +1,5 @@
 """Labels with times, and the files that have `start end label` on each line: TIMIT's, HTK's, Audacity's."""
 
-import math
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
@@ -10,6 +9,7 @@ from tnet.formats.htk import TICKS_A_SECOND
 from tnet.formats.lists import streamed_lines
 
 _IN_TICKS = (".lab", ".rec")
+_LATEST = 1e19
 
 
 class Segment(NamedTuple):
@@ -30,7 +30,7 @@ def times(words: list[str]) -> tuple[float, float] | None:
         first, second = (float(word.replace(",", ".")) for word in words)
     except ValueError:
         return None
-    return (first, second) if 0 <= first < math.inf and 0 <= second < math.inf else None
+    return (first, second) if 0 <= first < _LATEST and 0 <= second < _LATEST else None
 
 
 def parse(lines: Iterable[tuple[int, str]], unit: float) -> list[Segment]:

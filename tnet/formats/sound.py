@@ -6,6 +6,7 @@ import subprocess
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 from types import ModuleType
 from typing import IO, Any
@@ -87,14 +88,20 @@ def _mono(sound: Any) -> Iterator[Samples]:
         raise TnetError(f"the sound ends after {count} of its {sound.frames} samples; use an intact copy")
 
 
+@lru_cache(16)
+def _low_pass(factor: int) -> Any:
+    """SciPy's own filter is so short that it dulls the highest mel bin."""
+    from scipy.signal import firwin  # slow to import, and rarely needed
+
+    return firwin(64 * factor + 1, 1 / factor, window=("kaiser", 7.0)).astype(np.float32)
+
+
 def _resampled(blocks: Iterator[Samples], up: int, down: int) -> Iterator[Samples]:
     """Each stretch is filtered with enough of its neighbours to give what the whole recording would."""
-    from scipy.signal import firwin, resample_poly  # slow to import, and rarely needed
+    from scipy.signal import resample_poly
 
-    # SciPy's own filter is so short that it dulls the highest mel bin.
-    half = 32 * max(up, down)
-    taps = firwin(2 * half + 1, 1 / max(up, down), window=("kaiser", 7.0)).astype(np.float32)
-    margin = down * (half // (up * down) + 1)
+    taps = _low_pass(max(up, down))
+    margin = down * (len(taps) // (2 * up * down) + 1)
     held = np.zeros(margin, np.float32)
     for block in blocks:
         held = np.concatenate([held, block])
