@@ -44,11 +44,17 @@ def add_input(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "input",
         metavar="INPUT",
-        help="an HDF5 archive, an .npz keyed by utterance, an HTK file, a list of HTK files (.scp), "
+        help="audio (a WAV or FLAC file, a folder, a list or a wav.scp), an HDF5 archive, "
+        "an .npz keyed by utterance, an HTK file, a list of HTK files (.scp), "
         "or a Kaldi table (ark:FILE, scp:FILE)",
     )
     parser.add_argument(
         "--allow-commands", action="store_true", help="run the shell commands inside Kaldi lists (scp:)"
+    )
+    parser.add_argument(
+        "--speakers",
+        metavar="FILE|folders",
+        help="for audio: who speaks each recording, by an utt2spk file or by the folder that it lies in",
     )
     parser.add_argument(
         "--htk-config",
