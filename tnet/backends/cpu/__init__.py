@@ -1,1 +1,1 @@
-"""The CPU back end: NumPy, and BLAS for the products."""
+"""The CPU back end: kernels compiled by Numba and shared among threads, and NumPy for the rarer ops."""

@@ -1,47 +1,110 @@
-"""Numba, for the passes where NumPy's one operator at a time is the larger part of a step.
+"""Kernels: loops that Numba compiles on first use, and that run without Python.
 
-The loops run on one thread, so that no second pool fights BLAS's, and are written so that they vectorise.
+A kernel takes the first and the end of a range of items, usually rows, and then arrays and numbers. It
+neither allocates nor raises. No item's result may depend on which range it falls in.
 """
 
+import struct
+import zlib
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from types import FunctionType
+from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
 import numba
 import numpy as np
+from numba import types
+from numba.extending import register_jitable
+from numpy.typing import NDArray
 
 F = TypeVar("F", bound=Callable[..., Any])
+P = ParamSpec("P")
+Matrix = NDArray[Any]
 
-ZERO, ONE = np.float32(0), np.float32(1)
-_ROUNDER = np.float32(3 << 22)  # adding this leaves the nearest whole number in the lowest bits
-_LOG2_E, _LN2_HIGH = np.float32(1 / np.log(2)), np.float32(355 / 512)
-_LN2_LOW = np.float32(np.log(2) - 355 / 512)
-_TAYLOR = tuple(np.float32(1 / factorial) for factorial in (5040, 720, 120, 24, 6, 2, 1, 1))
+#: Stands for an optional vector that is not given, so that one compilation serves both cases.
+ABSENT: Matrix = np.zeros(0, np.float32)
+
+_OPTIONS = {"error_model": "numpy", "_nrt": False}
+# Numba notices only a change to the file of the function that it caches, not to those that it calls.
+_SOURCES = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
 
 
 def compiled(function: F) -> F:
-    return cast(F, numba.njit(cache=True, error_model="numpy", fastmath={"contract"})(function))
+    """A function that kernels may call."""
+    return cast(F, register_jitable(fastmath={"contract"}, **_OPTIONS)(function))
 
 
-@compiled
-def clipped(value: Any, limit: Any) -> Any:
-    """A limit of 0 is off. Comparisons keep a NaN."""
-    return value if limit == 0 else limit if value > limit else -limit if value < -limit else value
+def reduction(function: F) -> F:
+    """As `compiled`, but its terms may be added in the order that vectorises."""
+    return cast(F, register_jitable(fastmath={"contract", "reassoc"}, **_OPTIONS)(function))
 
 
-@compiled
-def sigmoid(value: Any) -> Any:
-    """With an exponential of its own, because a call to the C library's stops a loop from vectorising."""
-    x = clipped(-value, np.float32(80))
-    rounded = np.float32(x * _LOG2_E + _ROUNDER)
-    twos = rounded - _ROUNDER
-    rest, series = x - twos * _LN2_HIGH - twos * _LN2_LOW, ZERO
-    for coefficient in _TAYLOR:
-        series = series * rest + coefficient
-    power = np.int32((rounded.view(np.int32) + 127) << 23).view(np.float32)
-    return ONE / (ONE + series * power)
+def or_absent(vector: Matrix | None) -> Matrix:
+    return ABSENT if vector is None else vector
 
 
-@compiled
-def tanh(value: Any) -> Any:
-    half = sigmoid(value + value)
-    return half + half - ONE
+@dataclass(frozen=True)
+class Task:
+    """A kernel with its arguments bound."""
+
+    entry: int  # the address of void entry(first, end, words)
+    words: Matrix
+    arguments: tuple[object, ...]  # the words hold only their addresses
+    count: int
+    cost: int  # of one item, roughly in elements read
+    beside: bool = False  # it need not wait for the task before it
+
+
+_body: Any = None
+
+
+def _enter(first: int, end: int, words: Any) -> None:
+    """Each kernel has a copy of this function, in whose globals `_body` is that kernel."""
+    _body(first, end, *words[0])
+
+
+@cache
+def _entry(function: Callable[..., None], kinds: tuple[Any, ...]) -> Any:
+    members = [
+        types.Array(numba.from_dtype(kind[0]), kind[1], "C" if kind[1] == 1 else "A")
+        if isinstance(kind, tuple)
+        else numba.typeof(kind())
+        for kind in kinds
+    ]
+    signature = types.void(types.int64, types.int64, types.CPointer(types.Tuple(members)))
+    enter = FunctionType(_enter.__code__, {"__name__": __name__, "_body": function})
+    # A cache file for each signature: processes that add to one file at once can mix its entries up.
+    enter.__qualname__ = (
+        f"{function.__name__}_{zlib.crc32(f'{function.__module__}{kinds}'.encode(), _SOURCES):x}"
+    )
+    try:
+        return numba.cfunc(signature, cache=True, **_OPTIONS)(enter)
+    except (RuntimeError, OSError):  # there is no folder that can be written, or its disk is full
+        return numba.cfunc(signature, **_OPTIONS)(enter)
+
+
+def _packed(argument: Any) -> tuple[Any, bytes]:
+    """An argument's kind, and its bytes as Numba lays them out."""
+    if isinstance(argument, np.ndarray):
+        if argument.ndim == 1 and not argument.flags.c_contiguous:
+            raise ValueError("a kernel's vectors must be contiguous")
+        owners, address = (0, 0), argument.ctypes.data
+        words = (*owners, argument.size, argument.itemsize, address, *argument.shape, *argument.strides)
+        return (argument.dtype, argument.ndim), struct.pack(f"{len(words)}q", *words)
+    if isinstance(argument, float | np.floating):
+        return float, struct.pack("d", argument)
+    return int, struct.pack("q", argument)
+
+
+def kernel(function: Callable[Concatenate[int, int, P], None]) -> Callable[Concatenate[int, int, P], Task]:
+    """Calling the result with a count of items and the cost of one, in place of a range, gives a task."""
+    compiled(function)
+
+    def bind(count: int, cost: int, /, *arguments: P.args, **_: P.kwargs) -> Task:
+        kinds, parts = zip(*map(_packed, arguments), strict=True)
+        words = np.frombuffer(b"".join(parts), np.int64)
+        return Task(_entry(function, kinds).address, words, arguments, count, cost)
+
+    return bind

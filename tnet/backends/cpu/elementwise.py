@@ -1,16 +1,32 @@
-"""Passes over matrices that work in place and allocate nothing the size of a batch."""
+"""Passes over the elements or the rows of matrices."""
 
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, pairwise
-from typing import Any
+from typing import get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tnet.backends.arguments import Function
-from tnet.backends.cpu.compiled import ONE, compiled, sigmoid
+from tnet.backends.arguments import Function, Program
+from tnet.backends.cpu.compiled import ABSENT, Matrix, Task, kernel, or_absent
+from tnet.backends.cpu.intrinsics import line, part
+from tnet.backends.cpu.vectors import (
+    ONE,
+    ZERO,
+    assign,
+    exponentiate,
+    maximum,
+    multiply,
+    partition,
+    shift_and_scale,
+    sigmoid,
+    tanh,
+)
 
-Matrix = NDArray[Any]
+_FUNCTIONS = get_args(Function)
+_IDENTITY, _SIGMOID, _TANH, _RELU, _LOG = map(
+    _FUNCTIONS.index, ("identity", "sigmoid", "tanh", "relu", "log")
+)
 
 # NumPy makes one pass for each operator. Slices of this many elements stay in the cache between passes.
 _SLICE = 1 << 16
@@ -27,78 +43,92 @@ def blocks(sizes: Sequence[int]) -> list[slice]:
     return [slice(*bounds) for bounds in pairwise(accumulate(sizes, initial=0))]
 
 
-def copy(x: Matrix, out: Matrix) -> None:
-    np.copyto(out, x.reshape(out.shape))
+@kernel
+def _copy(first: int, end: int, x: Matrix, out: Matrix) -> None:
+    for item in range(first, end):
+        matrix, row = divmod(item, x.shape[1])
+        assign(line(out[matrix], row), line(x[matrix], row))
 
 
-def _with_vector(operator: np.ufunc, x: Matrix, vector: Matrix, out: Matrix) -> None:
-    shape = (len(x), -1, len(vector))
-    operator(x.reshape(shape), vector, out=out.reshape(shape))
+def copy(x: Matrix, out: Matrix) -> Task | Program:
+    if (x.shape, x.dtype) == (out.shape, out.dtype) and x.strides[-1] == out.strides[-1] == x.itemsize:
+        x, out = (each[(None,) * (3 - each.ndim)] for each in (x, out))
+        return _copy(len(x) * x.shape[1], x.shape[2], x, out)
+    return lambda: np.copyto(out, x.reshape(out.shape))
 
 
-def shift_scale(x: Matrix, shift: Matrix | None, scale: Matrix | None, out: Matrix) -> None:
-    for operator, vector in ((np.add, shift), (np.multiply, scale)):
-        if vector is not None:
-            _with_vector(operator, x, vector, out)
-            x = out
-    if x is not out:
-        out[...] = x
+@kernel
+def _activate(
+    first: int, end: int, function: int, x: Matrix, shift: Matrix, scale: Matrix, out: Matrix
+) -> None:
+    for row in range(first, end):
+        y = line(out, row)
+        assign(y, line(x, row))
+        shift_and_scale(y, shift, scale)
+        if function == _SIGMOID:
+            for at in range(len(y)):
+                y[at] = sigmoid(y[at])
+        elif function == _TANH:
+            for at in range(len(y)):
+                y[at] = tanh(y[at])
+        elif function == _RELU:
+            for at in range(len(y)):
+                y[at] = ZERO if y[at] < 0 else y[at]
+        elif function == _LOG:
+            for at in range(len(y)):
+                y[at] = np.log(y[at])
 
 
-@compiled
-def _sigmoid(x: Matrix) -> None:
-    for row in range(len(x)):
-        for column in range(x.shape[1]):
-            x[row, column] = sigmoid(x[row, column])
+def activate(function: Function, x: Matrix, bias: Matrix | None, out: Matrix) -> Task:
+    return _activate(len(x), 2 * x.shape[1], _FUNCTIONS.index(function), x, or_absent(bias), ABSENT, out)
 
 
-@compiled
-def _sigmoid_gradient(y: Matrix, dx: Matrix) -> None:
-    for row in range(len(y)):
-        for column in range(y.shape[1]):
-            dx[row, column] *= y[row, column] * (ONE - y[row, column])
+def shift_scale(x: Matrix, shift: Matrix | None, scale: Matrix | None, out: Matrix) -> Task:
+    return _activate(len(x), x.shape[1], _IDENTITY, x, or_absent(shift), or_absent(scale), out)
 
 
-def clip(x: Matrix, limit: float) -> None:
-    if limit:
-        np.clip(x, -limit, limit, out=x)
+@kernel
+def _activation_gradient(
+    first: int, end: int, function: int, outputs: Matrix, dy: Matrix, out: Matrix
+) -> None:
+    for row in range(first, end):
+        y, dx = line(outputs, row), line(out, row)
+        assign(dx, line(dy, row))
+        if function == _SIGMOID:
+            for at in range(len(y)):
+                dx[at] *= y[at] * (ONE - y[at])
+        elif function == _TANH:
+            for at in range(len(y)):
+                dx[at] *= ONE - y[at] * y[at]
+        elif function == _RELU:
+            for at in range(len(y)):
+                dx[at] *= ONE if y[at] > 0 else ZERO
+        elif function == _LOG:
+            for at in range(len(y)):
+                dx[at] *= np.exp(-y[at])
 
 
-def activate(function: Function, x: Matrix, bias: Matrix | None, out: Matrix) -> None:
-    for source, y in slices(x, out):
-        shift_scale(source, bias, None, y)
-        if function == "sigmoid":
-            _sigmoid(y)
-        elif function == "tanh":
-            np.tanh(y, out=y)
-        elif function == "relu":
-            np.maximum(y, 0, out=y)
-        elif function == "log":
-            np.log(y, out=y)
+def activation_gradient(function: Function, y: Matrix, dy: Matrix, out: Matrix) -> Task:
+    return _activation_gradient(len(y), y.shape[1], _FUNCTIONS.index(function), y, dy, out)
 
 
-def activation_gradient(function: Function, y: Matrix, dy: Matrix, out: Matrix) -> None:
-    for output, error, dx in slices(y, dy, out):
-        if function == "sigmoid":
-            np.copyto(dx, error)
-            _sigmoid_gradient(output, dx)
-        elif function == "tanh":
-            np.multiply(error, 1 - output * output, out=dx)
-        elif function == "log":
-            np.multiply(error, np.exp(-output), out=dx)
-        else:
-            np.multiply(error, output > 0 if function == "relu" else 1, out=dx)
-
-
-def softmax(x: Matrix, sizes: Sequence[int], out: Matrix, log: bool = False) -> None:
-    for block in blocks(sizes):
-        for z, y in slices(x[:, block], out[:, block]):
-            np.subtract(z, z.max(axis=1, keepdims=True), out=y)
+@kernel
+def _softmax(first: int, end: int, x: Matrix, bounds: Matrix, out: Matrix, log: bool) -> None:
+    for row in range(first, end):
+        assign(line(out, row), line(x, row))
+        for block in range(len(bounds) - 1):
+            y = part(line(out, row), bounds[block], bounds[block + 1] - bounds[block])
+            peak = maximum(y)
             if log:
-                y -= np.log(np.exp(y).sum(axis=1, keepdims=True))
+                rest = np.log(partition(y, peak))
+                for at in range(len(y)):
+                    y[at] = y[at] - peak - rest
             else:
-                np.exp(y, out=y)
-                y /= y.sum(axis=1, keepdims=True)
+                multiply(y, ONE / exponentiate(y, peak))
+
+
+def softmax(x: Matrix, sizes: Sequence[int], out: Matrix, log: bool = False) -> Task:
+    return _softmax(len(x), 3 * x.shape[1], x, np.cumsum([0, *sizes]), out, log)
 
 
 def softmax_gradient(y: Matrix, dy: Matrix, sizes: Sequence[int], out: Matrix) -> None:

@@ -7,18 +7,51 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tnet.backends.arguments import Cursor, Rows, context_of
-from tnet.backends.cpu.elementwise import Matrix, shift_scale
+from tnet.backends.cpu.compiled import Matrix, Task, kernel, or_absent
+from tnet.backends.cpu.intrinsics import line, part
+from tnet.backends.cpu.vectors import assign, fill, shift_and_scale
 
 
-def advance(cursor: Cursor) -> None:
-    cursor.step[0] += 1
-    cursor.rate[0] = cursor.rates[cursor.step[0]]
+@kernel
+def _advance(first: int, end: int, step: Matrix, rates: Matrix, rate: Matrix) -> None:
+    step[0] += 1
+    rate[0] = rates[step[0]]
 
 
-def _clamped(frames: Matrix, reach: Matrix, offsets: Sequence[int]) -> NDArray[Any]:
-    """For each frame, the offsets cut short at the ends of its utterance."""
-    room = reach[frames]
-    return np.asarray(np.minimum(np.maximum(offsets, -room[..., :1]), room[..., 1:]))
+def advance(cursor: Cursor) -> Task:
+    return _advance(1, 1, cursor.step, cursor.rates, cursor.rate)
+
+
+@kernel
+def _gather(
+    first: int,
+    end: int,
+    features: Matrix,
+    step: Matrix,
+    starts: Matrix,
+    listed: bool,
+    frames: Matrix,
+    reach: Matrix,
+    offsets: Matrix,
+    shift: Matrix,
+    scale: Matrix,
+    out: Matrix,
+) -> None:
+    width = features.shape[1]
+    for row in range(first, end):
+        chunk, time = divmod(row, frames.shape[1])
+        frame = (
+            starts[step[0] * frames.size + row] if listed else starts[step[0] * len(frames) + chunk] + time
+        )
+        inside = 0 <= frame < len(features) and reach[frame, 0] >= 0
+        frames[chunk, time], frame = (frame, frame) if inside else (-1, 0)
+        before, after = max(reach[frame, 0], 0), max(reach[frame, 1], 0)
+        for index in range(len(offsets)):
+            source = line(features, frame + min(max(offsets[index], -before), after))
+            target = part(line(out, row), index * width, width)
+            for at in range(width):
+                target[at] = source[at]
+        shift_and_scale(line(out, row), shift, scale)
 
 
 def gather(
@@ -29,22 +62,9 @@ def gather(
     shift: Matrix | None,
     scale: Matrix | None,
     out: Matrix,
-) -> None:
-    chunks, length = rows.frames.shape
-    if cursor.listed:
-        frames = cursor.starts.reshape(-1, chunks, length)[cursor.step[0]]
-    else:
-        frames = cursor.starts[cursor.step[0] * chunks :][:chunks, None] + np.arange(length)
-    inside = (frames >= 0) & (frames < len(features)) & (rows.reach[frames % len(features), 0] >= 0)
-    rows.frames[...] = np.where(inside, frames, -1)
-    frames = np.maximum(rows.frames, 0).ravel()
-    sources = frames[:, None] + _clamped(frames, rows.reach, offsets)
-    parts = out.reshape(*sources.shape, -1)
-    if features.dtype == out.dtype:
-        np.take(features, sources, axis=0, out=parts, mode="clip")  # the default mode copies its output
-    else:
-        parts[...] = features[sources]
-    shift_scale(out, shift, scale, out)
+) -> Task:
+    batch = (cursor.step, cursor.starts, cursor.listed, rows.frames, rows.reach, np.array(offsets, np.int64))
+    return _gather(len(out), 2 * out.shape[1], features, *batch, or_absent(shift), or_absent(scale), out)
 
 
 def _spliced_rows(rows: Rows, offsets: Sequence[int]) -> NDArray[Any]:
@@ -52,7 +72,8 @@ def _spliced_rows(rows: Rows, offsets: Sequence[int]) -> NDArray[Any]:
     left, right = context_of(offsets)
     frames = rows.without_context(left, right).frames
     own = np.arange(rows.count).reshape(rows.frames.shape)[:, left : left + frames.shape[1], None]
-    steps = np.where(frames[..., None] >= 0, _clamped(frames, rows.reach, offsets), 0)
+    room = rows.reach[frames]
+    steps = np.where(frames[..., None] >= 0, np.clip(offsets, -room[..., :1], room[..., 1:]), 0)
     return (own + steps).reshape(-1, len(offsets))
 
 
@@ -72,9 +93,17 @@ def splice_gradient(dy: Matrix, rows: Rows, offsets: Sequence[int], out: Matrix)
         np.add.at(out, targets[repeated], parts[repeated, index])
 
 
-def mask(x: Matrix, rows: Rows, out: Matrix, fill: float = 0.0) -> None:
-    out[...] = x
-    out[rows.frames.ravel() < 0] = fill
+@kernel
+def _mask(first: int, end: int, x: Matrix, frames: Matrix, out: Matrix, value: float) -> None:
+    for row in range(first, end):
+        if frames[divmod(row, frames.shape[1])] < 0:
+            fill(line(out, row), np.float32(value))
+        else:
+            assign(line(out, row), line(x, row))
+
+
+def mask(x: Matrix, rows: Rows, out: Matrix, fill: float = 0.0) -> Task:
+    return _mask(len(x), x.shape[1], x, rows.frames, out, float(fill))
 
 
 def chunk_sums(x: Matrix, rows: Rows, shrinkage: float | None, out: Matrix) -> None:

@@ -1,7 +1,4 @@
-"""Patches for convolution, and pooling.
-
-Inner loops run along z, and are counted without a sign so that Numba need not allow for negative indices.
-"""
+"""Patches for convolution, and pooling. Inner loops run along z."""
 
 from functools import cache
 from math import prod
@@ -9,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from tnet.backends.cpu.compiled import ZERO, compiled
-from tnet.backends.cpu.elementwise import Matrix
-from tnet.backends.windows import Pooling, Triple, Windows
-
-_unsigned = np.uint64
+from tnet.backends.cpu.compiled import Matrix, Task, compiled, kernel
+from tnet.backends.cpu.elementwise import shift_scale
+from tnet.backends.cpu.intrinsics import line, part
+from tnet.backends.cpu.vectors import ONE, ZERO, add, assign, fill, multiply
+from tnet.backends.windows import Pooling, Windows
 
 
 @cache
@@ -24,144 +21,183 @@ def _runs(windows: Windows) -> Matrix:
     x, y = u * windows.step[0] + i - windows.padding[0], v * windows.step[1] - windows.padding[1]
     first, end = y.clip(0, height), (y + tall).clip(0, height)
     runs = depth * np.stack([x * height + first, np.arange(len(x)) * tall + first - y, end - first], axis=1)
-    return np.asarray(runs[(x >= 0) & (x < width) & (end > first)], _unsigned)
+    return np.asarray(runs[(x >= 0) & (x < width) & (end > first)], np.int64)
 
 
-def unfold(x: Matrix, windows: Windows, out: Matrix) -> None:
-    if any(windows.padding):
-        out[...] = 0
-    _unfold(x, _runs(windows), out.reshape(len(x), -1))
+def unfold(x: Matrix, windows: Windows, out: Matrix) -> Task:
+    patches = out.reshape((len(x), -1), copy=False)
+    return _unfold(len(x), patches.shape[1], x, _runs(windows), any(windows.padding), patches)
 
 
-@compiled
-def _unfold(x: Matrix, runs: Matrix, out: Matrix) -> None:
-    for row in range(len(x)):
-        frame, patches = x[row], out[row]
+@kernel
+def _unfold(first: int, end: int, x: Matrix, runs: Matrix, padded: bool, out: Matrix) -> None:
+    for row in range(first, end):
+        frame, patches = line(x, row), line(out, row)
+        if padded:
+            fill(patches, ZERO)
         for run in range(len(runs)):
-            source, target = runs[run, 0], runs[run, 1]
-            for at in range(runs[run, 2]):
-                patches[target + at] = frame[source + at]
+            assign(part(patches, runs[run, 1], runs[run, 2]), part(frame, runs[run, 0], runs[run, 2]))
 
 
-def fold(patches: Matrix, windows: Windows, out: Matrix) -> None:
-    out[...] = 0
-    _fold(patches.reshape(len(out), -1), _runs(windows), out)
+def fold(patches: Matrix, windows: Windows, out: Matrix) -> Task:
+    patches = patches.reshape((len(out), -1), copy=False)
+    return _fold(len(out), patches.shape[1], patches, _runs(windows), out)
 
 
-@compiled
-def _fold(x: Matrix, runs: Matrix, out: Matrix) -> None:
-    for row in range(len(x)):
-        patches, frame = x[row], out[row]
+@kernel
+def _fold(first: int, end: int, x: Matrix, runs: Matrix, out: Matrix) -> None:
+    for row in range(first, end):
+        patches, frame = line(x, row), line(out, row)
+        fill(frame, ZERO)
         for run in range(len(runs)):
-            target, source = runs[run, 0], runs[run, 1]
-            for at in range(runs[run, 2]):
-                frame[target + at] += patches[source + at]
+            add(part(frame, runs[run, 0], runs[run, 2]), part(patches, runs[run, 1], runs[run, 2]), ONE)
 
 
-def _layout(pooling: Pooling, bias: Matrix | None) -> tuple[Matrix, Matrix, Matrix, Any, Matrix]:
-    """A row is first reordered so that the elements at one place of the windows along z lie side by side.
+def _layout(pooling: Pooling, bias: Matrix | None) -> tuple[list[Task], tuple[Matrix, Matrix, Matrix]]:
+    """Windows are pooled over x and y first, a whole run along z at a time.
 
-    Returns that order (empty where z is not pooled), the start of each run of outputs' first input, the steps
-    from there to the window's other inputs, the length of a run, and the bias for a whole row.
+    Returns the start of each window's first run, the steps from there to its others, and the bias for one
+    run or else for a whole row, which the tasks spell out.
     """
-    windows = pooling.windows
-    (width, height, depth), (*_, count) = windows.shape, windows.counts
-    along_z = (np.arange(windows.size[2])[:, None] + np.arange(count) * windows.step[2]).ravel()
-    order = (np.arange(width * height)[:, None] * depth + along_z).ravel()[: None if count < depth else 0]
-
-    def places(counts: Triple, steps: Triple) -> Matrix:
-        u, v, k = np.indices(counts).reshape(3, -1) * np.array(steps)[:, None]
-        return np.asarray((u * height + v) * len(along_z) + k * count, _unsigned)
-
-    shift = np.resize(np.zeros(1, np.float32) if bias is None else bias, prod(windows.shape))
-    starts = places((*windows.counts[:2], 1), windows.step)
-    return order.astype(_unsigned), starts, places(windows.size, (1, 1, 1)), _unsigned(count), shift
-
-
-@compiled
-def _prepared(x: Matrix, shift: Matrix, order: Matrix, shifted: Matrix, reordered: Matrix) -> Matrix:
-    for at in range(len(x)):
-        shifted[at] = x[at] + shift[at]
-    for at in range(len(order)):
-        reordered[at] = shifted[order[at]]
-    return reordered if len(order) else shifted
+    windows, tasks = pooling.windows, []
+    _, height, depth = windows.shape
+    starts, members = (
+        (np.arange(counts[0])[:, None] * steps[0] * height + np.arange(counts[1]) * steps[1]).ravel() * depth
+        for counts, steps in ((windows.counts, windows.step), (windows.size, (1, 1)))
+    )
+    if bias is None:
+        bias = np.zeros(depth, np.float32)
+    elif len(bias) != depth:
+        nothing, whole = np.zeros((2, 1, prod(windows.shape)), np.float32)
+        tasks, bias = [shift_scale(nothing, bias, None, whole)], whole[0]
+    return tasks, (starts, members, bias)
 
 
-def pool(x: Matrix, pooling: Pooling, bias: Matrix | None, out: Matrix) -> None:
-    out[...] = 0 if pooling.average or pooling.rectified else -np.inf
-    _pool(x, *_layout(pooling, bias), pooling.average, out)
-    if pooling.average:
-        out /= prod(pooling.windows.size)
+def _share(pooling: Pooling) -> float:
+    """What each input counts for in a mean; 0 for a maximum."""
+    return 1 / prod(pooling.windows.size) if pooling.average else 0.0
+
+
+def pool(x: Matrix, pooling: Pooling, bias: Matrix | None, out: Matrix) -> list[Task]:
+    windows, (tasks, layout) = pooling.windows, _layout(pooling, bias)
+    least = 0.0 if pooling.average or pooling.rectified else -np.inf
+    along_z = (windows.size[2], windows.step[2], np.zeros((len(x), windows.shape[2]), np.float32))
+    return [*tasks, _pool(len(x), x.shape[1], x, *layout, *along_z, _share(pooling), least, out)]
 
 
 @compiled
+def _larger(value: Any, best: Any) -> Any:
+    return value if (value > best) | (value != value) else best
+
+
+@kernel
 def _pool(
+    first: int,
+    end: int,
     x: Matrix,
-    order: Matrix,
     starts: Matrix,
     members: Matrix,
-    run: Any,
-    shift: Matrix,
-    average: bool,
+    bias: Matrix,
+    size: int,
+    step: int,
+    scratch: Matrix,
+    share: float,
+    least: float,
     out: Matrix,
 ) -> None:
-    shifted, reordered = np.empty_like(shift), np.empty(len(order), np.float32)
-    for row in range(len(x)):
-        values, y = _prepared(x[row], shift, order, shifted, reordered), out[row]
+    depth, count = scratch.shape[1], out.shape[1] // len(starts)
+    for row in range(first, end):
         for window in range(len(starts)):
-            for member in members:
-                source, target = starts[window] + member, _unsigned(window) * run
-                for at in range(run):
-                    value, best = values[source + at], y[target + at]
-                    y[target + at] = (
-                        best + value if average else value if value > best or value != value else best
-                    )
+            y = part(line(out, row), window * count, count)
+            best = y if count == depth else line(scratch, first)
+            fill(best, np.float32(least))
+            for member in range(len(members)):
+                source = starts[window] + members[member]
+                values, shift = (
+                    part(line(x, row), source, depth),
+                    part(bias, source if len(bias) > depth else 0, depth),
+                )
+                if share:
+                    add(best, values, ONE)
+                else:
+                    for at in range(depth):
+                        best[at] = _larger(values[at] + shift[at], best[at])
+            if count < depth:
+                for place in range(size):
+                    run = part(best, place, depth - place)
+                    for at in range(count):
+                        value = run[np.uint64(at * step)]
+                        y[at] = value if place == 0 else y[at] + value if share else _larger(value, y[at])
+        if share:
+            multiply(line(out, row), np.float32(share))
+
+
+def _owners(windows: Windows) -> Matrix:
+    """For each z, the windows that cover it, a row for each, and then the count of windows for none."""
+    depth, size, step, count = (
+        each[2] for each in (windows.shape, windows.size, windows.step, windows.counts)
+    )
+    z = np.arange(depth)
+    owners = z // step - np.arange(-(-size // step))[:, None]
+    return np.where((owners >= 0) & (owners < count) & (z < owners * step + size), owners, count)
 
 
 def pool_gradient(
     x: Matrix, y: Matrix, dy: Matrix, pooling: Pooling, bias: Matrix | None, out: Matrix
-) -> None:
-    share = np.float32(1 / prod(pooling.windows.size) if pooling.average else 0)
-    _pool_gradient(
-        x, y, dy, *_layout(pooling, bias), share, ZERO if pooling.rectified else np.float32(-np.inf), out
-    )
+) -> list[Task]:
+    windows, (tasks, layout) = pooling.windows, _layout(pooling, bias)
+    floor = 0.0 if pooling.rectified else -np.inf
+    along_z = (_owners(windows), np.zeros((len(x), 2 * windows.shape[2]), np.float32))
+    return [
+        *tasks,
+        _pool_gradient(len(x), 2 * x.shape[1], x, y, dy, *layout, *along_z, _share(pooling), floor, out),
+    ]
 
 
-@compiled
+@kernel
 def _pool_gradient(
+    first: int,
+    end: int,
     x: Matrix,
     y: Matrix,
     dy: Matrix,
-    order: Matrix,
     starts: Matrix,
     members: Matrix,
-    run: Any,
-    shift: Matrix,
-    share: Any,
-    floor: Any,
+    bias: Matrix,
+    owners: Matrix,
+    scratch: Matrix,
+    share: float,
+    floor: float,
     out: Matrix,
 ) -> None:
     """With a `share`, every input gets that much; without, each maximum above `floor` gets all."""
-    shifted, reordered, spread = (
-        np.empty_like(shift),
-        np.empty(len(order), np.float32),
-        np.empty(len(order), np.float32),
-    )
-    for row in range(len(x)):
-        values, best, error, dx = (
-            _prepared(x[row], shift, order, shifted, reordered),
-            y[row],
-            dy[row],
-            out[row],
-        )
-        sums = spread if len(order) else dx
-        dx[:] = spread[:] = 0
+    depth, count, least = owners.shape[1], y.shape[1] // len(starts), np.float32(floor)
+    for row in range(first, end):
+        fill(line(out, row), ZERO)
         for window in range(len(starts)):
-            for member in members:
-                source, target = starts[window] + member, _unsigned(window) * run
-                for at in range(run):
-                    value, passed = values[source + at], error[target + at]
-                    wins = (value == best[target + at]) & (value > floor)
-                    sums[source + at] += passed * share if share else passed if wins else ZERO
-        for at in range(len(order)):
-            dx[order[at]] += spread[at]
+            outputs, errors = (
+                part(line(y, row), window * count, count),
+                part(line(dy, row), window * count, count),
+            )
+            for cover in range(len(owners)):
+                best, passed, owner = outputs, errors, line(owners, cover)
+                if count < depth:
+                    best, passed = (
+                        part(line(scratch, first), 0, depth),
+                        part(line(scratch, first), depth, depth),
+                    )
+                    for at in range(depth):
+                        own = np.uint64(owner[at])
+                        best[at], passed[at] = (
+                            (outputs[own], errors[own]) if owner[at] < count else (ZERO, ZERO)
+                        )
+                for member in range(len(members)):
+                    source = starts[window] + members[member]
+                    values, dx = part(line(x, row), source, depth), part(line(out, row), source, depth)
+                    shift = part(bias, source if len(bias) > depth else 0, depth)
+                    if share:
+                        add(dx, passed, np.float32(share))
+                    else:
+                        for at in range(depth):
+                            value, error = values[at] + shift[at], passed[at]
+                            dx[at] += error if (value == best[at]) & (value > least) else ZERO

@@ -1,111 +1,143 @@
 """The LSTM cell. Each loop touches few arrays, or the compiler gives up proving that they are apart."""
 
-from typing import Any
+from functools import cache
 
 import numpy as np
 
 from tnet.backends.arguments import Cell, CellErrors, Rows
-from tnet.backends.cpu.compiled import ONE, clipped, compiled, sigmoid, tanh
-from tnet.backends.cpu.elementwise import Matrix
-
-
-def _fresh(rows: Rows, reverse: bool) -> Matrix:
-    frames = rows.frames[:, 0]
-    return np.asarray((frames < 0) | (rows.reach[frames, int(reverse)] == 0))
-
-
-def forget(x: Matrix, rows: Rows, out: Matrix) -> None:
-    out[...] = x
-    out[_fresh(rows, reverse=False)] = 0
-
-
-def _state(cell: Cell) -> tuple[Matrix, Matrix, Matrix, Matrix, Matrix]:
-    streams, width = cell.cells.shape
-    peepholes = np.zeros(3 * width, np.float32) if cell.peepholes is None else cell.peepholes
-    gates = cell.gates.reshape(streams, 4, width)
-    return _fresh(cell.rows, cell.reverse), gates, cell.previous, cell.cells, peepholes.reshape(3, width)
-
-
-def lstm_cell(cell: Cell, recurrent: Matrix, bias: Matrix, cell_clip: float, out: Matrix) -> None:
-    _forward(*_state(cell), recurrent, bias, np.float32(cell_clip), out)
+from tnet.backends.cpu.compiled import Matrix, Task, compiled, kernel
+from tnet.backends.cpu.intrinsics import line, part
+from tnet.backends.cpu.vectors import ONE, ZERO, assign, clipped, fill, sigmoid, tanh
 
 
 @compiled
+def _is_fresh(frames: Matrix, edges: Matrix, stream: int) -> bool:
+    return frames[stream, 0] < 0 or edges[frames[stream, 0], 0] == 0  # type: ignore[no-any-return]
+
+
+@kernel
+def _forget(first: int, end: int, x: Matrix, frames: Matrix, edges: Matrix, out: Matrix) -> None:
+    for stream in range(first, end):
+        assign(line(out, stream), line(x, stream))
+        if _is_fresh(frames, edges, stream):
+            fill(line(out, stream), ZERO)
+
+
+def forget(x: Matrix, rows: Rows, out: Matrix) -> Task:
+    return _forget(len(x), x.shape[1], x, rows.frames, rows.reach, out)
+
+
+@cache
+def _nothing(width: int) -> Matrix:
+    return np.zeros(4 * width, np.float32)
+
+
+def _state(cell: Cell) -> tuple[Matrix, Matrix, Matrix, Matrix, Matrix, Matrix, Matrix]:
+    nothing, edges = _nothing(cell.cells.shape[1]), cell.rows.reach[:, int(cell.reverse) :]
+    peepholes = nothing if cell.peepholes is None else cell.peepholes
+    return cell.rows.frames, edges, cell.gates, cell.previous, cell.cells, peepholes, nothing
+
+
+@compiled
+def _quarters(row: Matrix, width: int) -> tuple[Matrix, Matrix, Matrix, Matrix]:
+    return (
+        part(row, 0, width),
+        part(row, width, width),
+        part(row, 2 * width, width),
+        part(row, 3 * width, width),
+    )
+
+
+def lstm_cell(cell: Cell, recurrent: Matrix, bias: Matrix, cell_clip: float, out: Matrix) -> Task:
+    return _forward(len(out), 16 * out.shape[1], *_state(cell), recurrent, bias, float(cell_clip), out)
+
+
+@kernel
 def _forward(
-    fresh: Matrix,
+    first: int,
+    end: int,
+    frames: Matrix,
+    edges: Matrix,
     gates: Matrix,
     previous: Matrix,
     cells: Matrix,
     peepholes: Matrix,
+    nothing: Matrix,
     recurrent: Matrix,
     bias: Matrix,
-    limit: Any,
+    clip: float,
     out: Matrix,
 ) -> None:
-    width = cells.shape[1]
-    nothing = np.zeros(4 * width, np.float32)
-    for stream in range(len(cells)):
-        before, fed = (nothing, nothing) if fresh[stream] else (previous[stream], recurrent[stream])
-        sums, c, y = gates[stream].ravel(), cells[stream], out[stream]
-        g, i, f, o = gates[stream, 0], gates[stream, 1], gates[stream, 2], gates[stream, 3]
+    width, limit = cells.shape[1], np.float32(clip)
+    to_i, to_f, to_o, _ = _quarters(peepholes, width)
+    for stream in range(first, end):
+        fresh = _is_fresh(frames, edges, stream)
+        before, fed = (nothing, nothing) if fresh else (line(previous, stream), line(recurrent, stream))
+        sums, c, y = line(gates, stream), line(cells, stream), line(out, stream)
+        g, i, f, o = _quarters(sums, width)
         for at in range(4 * width):
             sums[at] += fed[at] + bias[at]
         for at in range(width):
             g[at] = tanh(g[at])
         for at in range(width):
-            i[at] = sigmoid(i[at] + peepholes[0, at] * before[at])
+            i[at] = sigmoid(i[at] + to_i[at] * before[at])
         for at in range(width):
-            f[at] = sigmoid(f[at] + peepholes[1, at] * before[at])
+            f[at] = sigmoid(f[at] + to_f[at] * before[at])
         for at in range(width):
             c[at] = clipped(g[at] * i[at] + f[at] * before[at], limit)
         for at in range(width):
-            o[at] = sigmoid(o[at] + peepholes[2, at] * c[at])
+            o[at] = sigmoid(o[at] + to_o[at] * c[at])
         for at in range(width):
             y[at] = o[at] * tanh(c[at])
 
 
 def lstm_cell_gradient(
     cell: Cell, dy: Matrix, diff_clip: float, cell_diff_clip: float, out: CellErrors
-) -> None:
-    state, errors = _state(cell), out.gates.reshape(len(dy), 4, -1)
-    if out.last:
-        out.cells[...] = 0
-    _backward(*state, dy, np.float32(diff_clip), np.float32(cell_diff_clip), out.cells, errors)
-    fresh, out.passed[...] = state[0], out.gates
-    out.cells[fresh] = out.passed[fresh] = 0
-    if out.peepholes is not None:
-        terms = out.peepholes.reshape(len(dy), 3, -1)
-        np.multiply(errors[:, 1:3], cell.previous[:, None], out=terms[:, :2])
-        np.multiply(errors[:, 3], cell.cells, out=terms[:, 2])
-        terms[fresh, :2] = 0
+) -> Task:
+    errors = (out.cells, out.last, out.gates, out.passed, dy[:0] if out.peepholes is None else out.peepholes)
+    return _backward(
+        len(dy), 16 * dy.shape[1], *_state(cell), dy, float(diff_clip), float(cell_diff_clip), *errors
+    )
 
 
-@compiled
+@kernel
 def _backward(
-    fresh: Matrix,
+    first: int,
+    end: int,
+    frames: Matrix,
+    edges: Matrix,
     gates: Matrix,
     previous: Matrix,
     cells: Matrix,
     peepholes: Matrix,
+    nothing: Matrix,
     dy: Matrix,
-    limit: Any,
-    cell_limit: Any,
+    clip: float,
+    cell_clip: float,
     cell_errors: Matrix,
+    last: bool,
     errors: Matrix,
+    passed: Matrix,
+    terms: Matrix,
 ) -> None:
-    width = cells.shape[1]
-    nothing, squashed = np.zeros(width, np.float32), np.empty(width, np.float32)
-    for stream in range(len(cells)):
-        before, error, dc = nothing if fresh[stream] else previous[stream], dy[stream], cell_errors[stream]
-        g, i, f, o = gates[stream, 0], gates[stream, 1], gates[stream, 2], gates[stream, 3]
-        dg, di, df, do = errors[stream, 0], errors[stream, 1], errors[stream, 2], errors[stream, 3]
+    width, limit, cell_limit = cells.shape[1], np.float32(clip), np.float32(cell_clip)
+    to_i, to_f, to_o, _ = _quarters(peepholes, width)
+    for stream in range(first, end):
+        fresh = _is_fresh(frames, edges, stream)
+        before, c = nothing if fresh else line(previous, stream), line(cells, stream)
+        error, dc = line(dy, stream), line(cell_errors, stream)
+        g, i, f, o = _quarters(line(gates, stream), width)
+        dg, di, df, do = _quarters(line(errors, stream), width)
+        if last:
+            fill(dc, ZERO)
+        squashed = line(passed, stream)  # free until the end
         for at in range(width):
-            squashed[at] = tanh(cells[stream, at])
+            squashed[at] = tanh(c[at])
         for at in range(width):
             do[at] = error[at] * squashed[at] * o[at] * (ONE - o[at])
         for at in range(width):
             through = error[at] * o[at] * (ONE - squashed[at] * squashed[at])
-            dc[at] = clipped(through + dc[at] + do[at] * peepholes[2, at], cell_limit)
+            dc[at] = clipped(through + dc[at] + do[at] * to_o[at], cell_limit)
         for at in range(width):
             do[at] = clipped(do[at], limit)
         for at in range(width):
@@ -115,4 +147,11 @@ def _backward(
         for at in range(width):
             df[at] = clipped(dc[at] * before[at] * f[at] * (ONE - f[at]), limit)
         for at in range(width):
-            dc[at] = dc[at] * f[at] + di[at] * peepholes[0, at] + df[at] * peepholes[1, at]
+            dc[at] = ZERO if fresh else dc[at] * f[at] + di[at] * to_i[at] + df[at] * to_f[at]
+        assign(line(passed, stream), nothing if fresh else line(errors, stream))
+        if len(terms):
+            of_i, of_f, of_o, _ = _quarters(line(terms, stream), width)
+            for at in range(width):
+                of_i[at], of_f[at] = di[at] * before[at], df[at] * before[at]
+            for at in range(width):
+                of_o[at] = do[at] * c[at]

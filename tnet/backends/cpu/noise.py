@@ -1,41 +1,55 @@
 """Random numbers as a hash of where and when they are needed; kernels/common.cuh has the same hash."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
 from tnet.backends.arguments import Cursor
-from tnet.backends.cpu.elementwise import Matrix, slices
+from tnet.backends.cpu.compiled import Matrix, Task, compiled, kernel
+from tnet.backends.cpu.intrinsics import line
+from tnet.backends.cpu.vectors import ZERO, assign
 
 
-def _mix(words: NDArray[np.uint32]) -> NDArray[np.uint32]:
-    """MurmurHash3's finaliser, in place."""
-    for shift, factor in ((16, 0x85EBCA6B), (13, 0xC2B2AE35)):
-        words ^= words >> shift
-        words *= factor
-    words ^= words >> 16
-    return words
+@compiled
+def _mix(value: Any) -> Any:
+    """MurmurHash3's finaliser, of a number in a kernel or of an array outside. Casts keep it to 32 bits."""
+    word = np.uint32(value)
+    word = np.uint32(np.uint32(word ^ word >> 16) * 0x85EBCA6B)
+    word = np.uint32(np.uint32(word ^ word >> 13) * 0xC2B2AE35)
+    return np.uint32(word ^ word >> 16)
 
 
-def row_keys(cursor: Cursor, salt: int, rows: int, part: int = 0) -> NDArray[np.uint32]:
-    keys = np.zeros(1, np.uint32)
-    for word in (cursor.key, cursor.step, np.array([salt]), part * rows + np.arange(rows)):
-        keys = _mix(keys + word.astype(np.uint32) + 0x9E3779B9)
-    return keys
+@compiled
+def _row_key(key: Any, step: Any, salt: Any, row: Any) -> Any:
+    golden = 0x9E3779B9
+    return _mix(_mix(_mix(_mix(key + golden) + step + golden) + salt + golden) + row + golden)
 
 
-def random_words(keys: NDArray[np.uint32], columns: int) -> NDArray[np.uint32]:
-    return _mix(keys[:, None] ^ _mix(np.arange(columns, dtype=np.uint32)))
+def random_words(cursor: Cursor, salt: int, shape: tuple[int, ...], part: int = 0) -> NDArray[np.uint32]:
+    keys = _row_key(cursor.key, cursor.step, np.array([salt]), part * shape[0] + np.arange(shape[0]))
+    return np.asarray(_mix(keys[:, None] ^ _mix(np.arange(shape[1]))))
 
 
-def dropout(x: Matrix, cursor: Cursor, salt: int, rate: float, out: Matrix) -> None:
-    for source, keys, y in slices(x, row_keys(cursor, salt, len(x), cursor.part), out):
-        np.multiply(source, random_words(keys, x.shape[1]) >= int(rate * 2**32), out=y)
-        y *= 1 / (1 - rate)
+@kernel
+def _dropout(
+    first: int, end: int, x: Matrix, key: Matrix, step: Matrix, salt: int, part: int, rate: float, out: Matrix
+) -> None:
+    threshold, gain = np.uint32(rate * 2.0**32), np.float32(1 / (1 - rate))
+    for row in range(first, end):
+        y, own = line(out, row), _row_key(key[0], step[0], salt, part * len(x) + row)
+        assign(y, line(x, row))
+        for at in range(len(y)):
+            y[at] *= gain if _mix(own ^ _mix(at)) >= threshold else ZERO
+
+
+def dropout(x: Matrix, cursor: Cursor, salt: int, rate: float, out: Matrix) -> Task:
+    return _dropout(len(x), 2 * x.shape[1], x, cursor.key, cursor.step, salt, cursor.part, float(rate), out)
 
 
 def draw_noise(cursor: Cursor, gaussian: bool, out: Matrix) -> None:
     def uniform(salt: int) -> Matrix:
-        words = random_words(row_keys(cursor, salt, len(out), cursor.part), out.shape[1])
+        words = random_words(cursor, salt, out.shape, cursor.part)
         return ((words >> 9).astype(np.float32) + 0.5) / 2**23
 
     out[...] = (

@@ -5,7 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from tnet.backends.arguments import Rows, Targets, Total
-from tnet.backends.cpu.elementwise import Matrix, blocks, shift_scale, slices
+from tnet.backends.cpu.compiled import Matrix, Task, kernel, or_absent
+from tnet.backends.cpu.elementwise import blocks
+from tnet.backends.cpu.intrinsics import line
+from tnet.backends.cpu.vectors import ONE, ZERO, assign, exponentiate, maximum, multiply, shift_and_scale
+
+_LOSS, _WEIGHT, _CORRECT, _JUDGED, _FRAMES = map(int, Total)
 
 
 def row_weights(rows: Rows, targets: Targets) -> Matrix:
@@ -41,34 +46,53 @@ def add_totals(totals: Matrix, weights: Matrix, loss: Matrix, correct: Matrix, j
     totals[:, Total.FRAMES] += weights > 0
 
 
+@kernel
+def _label_cross_entropy(
+    first: int,
+    end: int,
+    logits: Matrix,
+    bias: Matrix,
+    frames: Matrix,
+    labels: Matrix,
+    weights: Matrix,
+    totals: Matrix,
+    gradient: Matrix,
+) -> None:
+    for row in range(first, end):
+        frame = frames[divmod(row, frames.shape[1])]
+        label = labels[frame, 0] if frame >= 0 else -1
+        weight = ZERO if label < 0 else weights[frame] if len(weights) else ONE
+        z, label = line(gradient if len(gradient) else logits, row), max(label, 0)
+        assign(z, line(logits, row))
+        shift_and_scale(z, bias, bias[:0])
+        peak, own = maximum(z), z[label]
+        correct = own == peak and (label == 0 or maximum(z[:label]) < peak)  # a tie goes to the first
+        partition = exponentiate(z, peak)
+        if len(gradient):
+            multiply(z, weight / partition)
+            z[label] -= weight
+        if weight > 0:
+            totals[row, _LOSS] += weight * (np.log(np.float64(partition)) + (peak - own))
+            totals[row, _WEIGHT] += weight
+            totals[row, _CORRECT] += weight * correct
+            totals[row, _JUDGED] += weight
+            totals[row, _FRAMES] += 1
+
+
 def label_cross_entropy(
     logits: Matrix, bias: Matrix | None, rows: Rows, targets: Targets, totals: Matrix, gradient: Matrix | None
-) -> None:
+) -> Task:
     """The usual case, one label and one softmax, without spelling the targets out."""
     assert targets.ids is not None
-    each, labels, weights = (
-        np.arange(len(logits)),
-        targets.ids[rows.frames.ravel(), 0],
-        row_weights(rows, targets),
+    wanted = (rows.frames, targets.ids, or_absent(targets.weights))
+    out = logits[:0] if gradient is None else gradient
+    return _label_cross_entropy(
+        len(logits), 4 * logits.shape[1], logits, or_absent(bias), *wanted, totals, out
     )
-    loss, correct = np.zeros((2, len(logits)))
-    for z, at in slices(logits, each):
-        shift_scale(z, bias, None, z)
-        guess, local = z.argmax(axis=1), each[: len(z)]
-        z -= z[local, guess][:, None]
-        loss[at], correct[at] = -z[local, labels[at]], guess == labels[at]
-        partition = np.exp(z, out=z).sum(axis=1)
-        loss[at] += np.log(partition)
-        if gradient is not None:
-            np.multiply(z, (weights[at] / partition)[:, None], out=gradient[at[0] : at[-1] + 1])
-    if gradient is not None:
-        gradient[each, labels] -= weights
-    add_totals(totals, weights, loss, correct, 1)
 
 
 def cross_entropy(
     logits: Matrix,
-    bias: Matrix | None,
     sizes: Sequence[int],
     rows: Rows,
     targets: Targets,
@@ -77,7 +101,6 @@ def cross_entropy(
     dense: Matrix,
 ) -> None:
     weights = _spell_out(rows, targets, dense)
-    shift_scale(logits, bias, None, logits)
     each, wanted = np.arange(len(logits)), dense.argmax(axis=1)
     loss, correct, judged, peak = np.zeros((4, len(logits)))
     overall_guess = np.zeros_like(wanted)

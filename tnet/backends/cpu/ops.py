@@ -1,28 +1,44 @@
-"""`Ops` on the CPU: a program is a list of calls with their arguments bound."""
+"""`Ops` on the CPU: a program is runs of compiled tasks, with any NumPy or MPI calls between them."""
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from functools import partial, wraps
+from itertools import groupby
 from typing import Any, Concatenate, ParamSpec
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from tnet.backends.arguments import Program, Rows, Targets
-from tnet.backends.cpu import blas, elementwise, frames, images, lstm, noise, objectives, sums, tables, update
-from tnet.backends.cpu.elementwise import Matrix
+from tnet.backends.cpu import elementwise, frames, images, lstm, noise, objectives, sums, tables, update
+from tnet.backends.cpu.compiled import Matrix, Task
+from tnet.backends.cpu.products import matmul, product
+from tnet.backends.cpu.threads import in_parallel, thread_count
 from tnet.backends.host import free_host_memory
-from tnet.backends.ops import Ops, check_product, check_sums
+from tnet.backends.ops import Ops, check_product
 
 P = ParamSpec("P")
+Work = Task | Program
 
 
-def _recorded(function: Callable[P, None]) -> Callable[Concatenate["CpuOps", P], None]:
-    """An op that needs no preparation."""
+def _compiled(prepare: Callable[P, Work | list[Task]]) -> Callable[Concatenate["CpuOps", P], None]:
+    """An op whose function gives the work to be replayed."""
+
+    @wraps(prepare)
+    def op(self: "CpuOps", /, *arguments: P.args, **named: P.kwargs) -> None:
+        work = prepare(*arguments, **named)
+        self._work += work if isinstance(work, list) else [work]
+
+    return op
+
+
+def _in_numpy(function: Callable[P, None]) -> Callable[Concatenate["CpuOps", P], None]:
+    """An op whose function is itself replayed."""
 
     @wraps(function)
     def op(self: "CpuOps", /, *arguments: P.args, **named: P.kwargs) -> None:
-        self._calls.append(partial(function, *arguments, **named))
+        self._add(partial(function, *arguments, **named))
 
     return op
 
@@ -32,6 +48,9 @@ class CpuOps(Ops):
     dtype = master_dtype = np.float32
     slice_bytes = 16 << 20
     shares_host_memory = True
+
+    def __init__(self, threads: int | None = None) -> None:
+        self.threads = threads or thread_count()
 
     def zeros(self, shape: tuple[int, ...], dtype: DTypeLike | None = None) -> Matrix:
         return self.constant(np.zeros(shape, self.dtype if dtype is None else dtype))
@@ -47,21 +66,23 @@ class CpuOps(Ops):
         return x.copy()
 
     def record(self, describe: Callable[[], object]) -> Program:
-        calls: list[Callable[[], object]] = []
-        self._calls = calls
+        self._work: list[Work] = []
         describe()
-        del self._calls
+        calls: list[Any] = []
+        for are_tasks, run in groupby(self._work, lambda work: isinstance(work, Task)):
+            works: list[Any] = list(run)
+            calls += [in_parallel(works, self.threads)] if are_tasks else works
+        del self._work
 
         def program() -> None:
-            # A saturated sigmoid overflows by design, and divergence is reported from the loss.
-            with np.errstate(all="ignore"):
-                for call in calls:
-                    call()
+            for call in calls:
+                call()
 
         return program
 
-    def _add(self, function: Callable[..., object], *arguments: object) -> None:
-        self._calls.append(partial(function, *arguments))
+    def _add(self, function: Callable[..., None], *arguments: object) -> None:
+        # Divergence is reported from the loss.
+        self._work.append(partial(np.errstate(all="ignore")(function), *arguments))
 
     def aside(self) -> AbstractContextManager[None]:
         return nullcontext()
@@ -75,67 +96,56 @@ class CpuOps(Ops):
     def all_gather(self, x: Matrix, out: Matrix) -> None:
         self._add(self.ranks.all_gather, x, out)
 
-    copy = _recorded(elementwise.copy)
-    activate = _recorded(elementwise.activate)
-    activation_gradient = _recorded(elementwise.activation_gradient)
-    shift_scale = _recorded(elementwise.shift_scale)
-    softmax = _recorded(elementwise.softmax)
-    softmax_gradient = _recorded(elementwise.softmax_gradient)
-    advance = _recorded(frames.advance)
-    gather = _recorded(frames.gather)
-    splice = _recorded(frames.splice)
-    splice_gradient = _recorded(frames.splice_gradient)
-    mask = _recorded(frames.mask)
-    unfold = _recorded(images.unfold)
-    fold = _recorded(images.fold)
-    pool = _recorded(images.pool)
-    pool_gradient = _recorded(images.pool_gradient)
-    batch_moments = _recorded(sums.batch_moments)
-    batch_norm_gradient = _recorded(sums.batch_norm_gradient)
-    dropout = _recorded(noise.dropout)
-    scale_rows = _recorded(elementwise.scale_rows)
-    lstm_cell = _recorded(lstm.lstm_cell)
-    lstm_cell_gradient = _recorded(lstm.lstm_cell_gradient)
-    embed = _recorded(tables.embed)
-    sum_by_id = _recorded(tables.sum_by_id)
-    draw_candidates = _recorded(tables.draw_candidates)
-    sampled_cross_entropy = _recorded(tables.sampled_cross_entropy)
-    update_rows = _recorded(update.update_rows)
-    add_scaled = _recorded(elementwise.add_scaled)
-    exceeds = _recorded(elementwise.exceeds)
-    take_columns = _recorded(elementwise.take_columns)
-    forget = _recorded(lstm.forget)
-    draw_noise = _recorded(noise.draw_noise)
-    sparsify = _recorded(update.sparsify)
-    clamp = _recorded(elementwise.clamp)
-    inverse_root = _recorded(elementwise.inverse_root)
-    chunk_sums = _recorded(frames.chunk_sums)
-    penalize = _recorded(update.penalize)
-    clip_factor = _recorded(update.clip_factor)
-    update = _recorded(update.update)
+    add_scaled = _in_numpy(elementwise.add_scaled)
+    clamp = _in_numpy(elementwise.clamp)
+    exceeds = _in_numpy(elementwise.exceeds)
+    inverse_root = _in_numpy(elementwise.inverse_root)
+    scale_rows = _in_numpy(elementwise.scale_rows)
+    softmax_gradient = _in_numpy(elementwise.softmax_gradient)
+    take_columns = _in_numpy(elementwise.take_columns)
+    chunk_sums = _in_numpy(frames.chunk_sums)
+    splice = _in_numpy(frames.splice)
+    splice_gradient = _in_numpy(frames.splice_gradient)
+    draw_noise = _in_numpy(noise.draw_noise)
+    batch_moments = _in_numpy(sums.batch_moments)
+    batch_norm_gradient = _in_numpy(sums.batch_norm_gradient)
+    draw_candidates = _in_numpy(tables.draw_candidates)
+    sampled_cross_entropy = _in_numpy(tables.sampled_cross_entropy)
+    penalize = _in_numpy(update.penalize)
+    sparsify = _in_numpy(update.sparsify)
+
+    activate = _compiled(elementwise.activate)
+    activation_gradient = _compiled(elementwise.activation_gradient)
+    copy = _compiled(elementwise.copy)
+    shift_scale = _compiled(elementwise.shift_scale)
+    softmax = _compiled(elementwise.softmax)
+    advance = _compiled(frames.advance)
+    gather = _compiled(frames.gather)
+    mask = _compiled(frames.mask)
+    fold = _compiled(images.fold)
+    pool = _compiled(images.pool)
+    pool_gradient = _compiled(images.pool_gradient)
+    unfold = _compiled(images.unfold)
+    forget = _compiled(lstm.forget)
+    lstm_cell = _compiled(lstm.lstm_cell)
+    lstm_cell_gradient = _compiled(lstm.lstm_cell_gradient)
+    dropout = _compiled(noise.dropout)
+    column_sums = _compiled(sums.column_sums)
+    row_sums = _compiled(sums.row_sums)
+    embed = _compiled(tables.embed)
+    sum_by_id = _compiled(tables.sum_by_id)
+    clip_factor = _compiled(update.clip_factor)
+    update_rows = _compiled(update.update_rows)
+    update = _compiled(update.update)
 
     def matmul(self, a: Matrix, b: Matrix, out: Matrix, keep: float = 0.0) -> None:
         check_product(a, b, out)
-        if out.ndim == 3:
-            self.grouped_matmul(list(zip(a, b, out, strict=True)), keep)
-        else:
-            self._calls.append(blas.product(a, b, out, keep))
+        self._work += matmul(a, b, out, keep, self.threads)
 
     def grouped_matmul(self, products: Sequence[tuple[Matrix, Matrix, Matrix]], keep: float = 0.0) -> None:
-        for a, b, out in products:
-            self.matmul(a, b, out, keep)
-
-    def column_sums(
-        self, x: Matrix, out: Matrix, keep: float = 0.0, times: Matrix | None = None, scale: float = 1.0
-    ) -> None:
-        check_sums(x, out, times, kept_axis=1)
-        self._add(sums.column_sums, x, out, keep, times, scale)
-
-    def row_sums(
-        self, x: Matrix, out: Matrix, keep: float = 0.0, times: Matrix | None = None, scale: float = 1.0
-    ) -> None:
-        check_sums(x, out, times, kept_axis=0)
-        self._add(sums.column_sums, x.T, out, keep, None if times is None else times.T, scale)
+        for index, (a, b, out) in enumerate(products):
+            check_product(a, b, out)
+            self._work.append(replace(product(a, b, out, keep, self.threads), beside=index > 0))
 
     def cross_entropy(
         self,
@@ -148,10 +158,11 @@ class CpuOps(Ops):
         gradient: Matrix | None,
     ) -> None:
         if targets.values is None and targets.ids is not None and targets.ids.shape[1] == len(sizes) == 1:
-            self._add(objectives.label_cross_entropy, logits, bias, rows, targets, totals, gradient)
+            self._work.append(objectives.label_cross_entropy(logits, bias, rows, targets, totals, gradient))
         else:
             dense = self.zeros(logits.shape)
-            self._add(objectives.cross_entropy, logits, bias, sizes, rows, targets, totals, gradient, dense)
+            self._work.append(elementwise.shift_scale(logits, bias, None, logits))
+            self._add(objectives.cross_entropy, logits, sizes, rows, targets, totals, gradient, dense)
 
     def squared_error(
         self, y: Matrix, rows: Rows, targets: Targets, totals: Matrix, gradient: Matrix | None

@@ -1,39 +1,92 @@
 """Rows of large tables: embeddings, and the classes of a sampled softmax."""
 
+from typing import Any
+
 import numpy as np
-from scipy.sparse import csr_array
 
 from tnet.backends.arguments import Candidates, Cursor, Rows, Targets
-from tnet.backends.cpu.elementwise import Matrix
-from tnet.backends.cpu.noise import random_words, row_keys
+from tnet.backends.cpu.compiled import Matrix, Task, compiled, kernel
+from tnet.backends.cpu.intrinsics import line
+from tnet.backends.cpu.noise import random_words
 from tnet.backends.cpu.objectives import add_totals, row_weights
+from tnet.backends.cpu.vectors import ONE, ZERO, add, fill
 
 
-def _entries(ids: Matrix, named: Matrix, mean: bool) -> tuple[Matrix, Matrix, Matrix]:
-    """For each id that is `named`: its row of the batch, the id, and its share of that row."""
-    rows = np.nonzero(named)[0]
-    shares = 1 / named.sum(axis=1)[rows] if mean else np.ones(len(rows))
-    return rows, ids[named].astype(np.int64), shares.astype(np.float32)
+@compiled
+def _share(ids: Matrix, row: int, beyond: float) -> Any:
+    """What each id of a row counts for in their mean."""
+    named = 0
+    for index in range(ids.shape[1]):
+        named += 0 <= ids[row, index] < beyond
+    return ONE / np.float32(named)
 
 
-def embed(ids: Matrix, table: Matrix, mean: bool, out: Matrix) -> None:
-    rows, chosen, shares = _entries(ids, (ids >= 0) & (ids < len(table)), mean)
-    out[...] = csr_array((shares, (rows, chosen)), (len(ids), len(table))) @ table
+@kernel
+def _embed(first: int, end: int, ids: Matrix, table: Matrix, mean: bool, out: Matrix) -> None:
+    for row in range(first, end):
+        fill(line(out, row), ZERO)
+        share = _share(ids, row, float(len(table))) if mean else ONE
+        for index in range(ids.shape[1]):
+            if 0 <= ids[row, index] < len(table):
+                add(line(out, row), line(table, np.int64(ids[row, index])), share)
 
 
-def sum_by_id(ids: Matrix, dy: Matrix, mean: bool, distinct: Matrix, out: Matrix) -> None:
-    rows, chosen, shares = _entries(ids, ids >= 0, mean)
-    unique, first, inverse = np.unique(chosen, return_index=True, return_inverse=True)
-    places = np.flatnonzero(ids >= 0)[first]
-    distinct[...] = -1
-    distinct[places] = unique
-    out[...] = csr_array((shares, (places[inverse], rows)), (len(out), len(ids))) @ dy
+def embed(ids: Matrix, table: Matrix, mean: bool, out: Matrix) -> Task:
+    return _embed(len(ids), 2 * ids.shape[1] * out.shape[1], ids, table, mean, out)
+
+
+@kernel
+def _chain(first: int, end: int, ids: Matrix, latest: Matrix, following: Matrix, distinct: Matrix) -> None:
+    """Link each entry to the next with the same id. `latest` hashes ids to their last entries."""
+    for slot in range(len(latest)):
+        latest[slot, 0] = -1
+    for entry in range(ids.size):
+        value = ids[divmod(entry, ids.shape[1])]
+        following[entry] = distinct[entry] = -1
+        if value >= 0:
+            word = np.int64(value)
+            slot = int(word * 0x9E3779B1 >> 16) & (len(latest) - 1)
+            while latest[slot, 0] >= 0 and latest[slot, 0] != word:
+                slot = (slot + 1) & (len(latest) - 1)
+            if latest[slot, 0] < 0:
+                distinct[entry] = word
+            else:
+                following[latest[slot, 1]] = entry
+            latest[slot, 0], latest[slot, 1] = word, entry
+
+
+@kernel
+def _sum_chains(
+    first: int,
+    end: int,
+    ids: Matrix,
+    dy: Matrix,
+    mean: bool,
+    following: Matrix,
+    distinct: Matrix,
+    out: Matrix,
+) -> None:
+    for head in range(first, end):
+        fill(line(out, head), ZERO)
+        entry = head if distinct[head] >= 0 else -1
+        while entry >= 0:
+            row = entry // ids.shape[1]
+            add(line(out, head), line(dy, row), _share(ids, row, np.inf) if mean else ONE)
+            entry = following[entry]
+
+
+def sum_by_id(ids: Matrix, dy: Matrix, mean: bool, distinct: Matrix, out: Matrix) -> list[Task]:
+    latest, following = np.zeros((2 << ids.size.bit_length(), 2), np.int64), np.zeros(ids.size, np.int64)
+    return [
+        _chain(1, ids.size, ids, latest, following, distinct),
+        _sum_chains(ids.size, 2 * dy.shape[1], ids, dy, mean, following, distinct, out),
+    ]
 
 
 def draw_candidates(cursor: Cursor, rows: Rows, targets: Targets, candidates: Candidates) -> None:
     assert targets.ids is not None
     samples = len(candidates.ids) - rows.count
-    words = random_words(row_keys(cursor, -1, 1), samples)[0]
+    words = random_words(cursor, -1, (1, samples))[0]
     candidates.ids[:samples, 0] = np.searchsorted(candidates.bounds, words.astype(np.int64), "right")
     candidates.ids[samples:, 0] = np.where(
         row_weights(rows, targets) > 0, targets.ids[rows.frames.ravel(), 0], -1

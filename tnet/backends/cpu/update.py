@@ -1,41 +1,111 @@
 """The optimiser's passes."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from tnet.backends.arguments import Penalty, Update
-from tnet.backends.cpu.elementwise import Matrix, clip, slices
+from tnet.backends.cpu.compiled import Matrix, Task, compiled, kernel, or_absent
+from tnet.backends.cpu.elementwise import slices
+from tnet.backends.cpu.intrinsics import line, part
+from tnet.backends.cpu.sums import row_sums
+from tnet.backends.cpu.vectors import ONE, clipped
+
+_RUN = 2048  # elements that stay in the first cache between the loops of an update
 
 
-def clip_factor(gradients: Sequence[Matrix], limit: float, out: Matrix) -> None:
-    norm = np.sqrt(sum(np.einsum("i,i", g.ravel(), g.ravel(), dtype=np.float64) for g in gradients))
-    out[0] = limit / max(norm, limit)
+@kernel
+def _clip_factor(first: int, end: int, squares: Matrix, limit: float, out: Matrix) -> None:
+    norm = np.sqrt(squares[0])
+    out[0] = 1 if norm <= limit else limit / norm
 
 
-def update(value: Matrix, operand: Matrix, velocity: Matrix, gradient: Matrix | None, rule: Update) -> None:
-    if gradient is not None:
-        for v, g in slices(velocity, gradient):
-            v *= rule.momentum
-            v += g if rule.clip is None else g * rule.clip[0]
-    rate = float(rule.rate[0])
-    decay = rate * rule.decay
-    for w, v in slices(value, velocity):
-        clip(v, rule.limit)
-        # The small terms are added first: 1 - decay is often exactly 1 in float32.
-        change = v * (rate * rule.step * (1 if rule.decays_first else 1 - decay))
-        if decay:
-            change += w * decay
-        w -= change
+def clip_factor(gradients: Sequence[Matrix], limit: float, out: Matrix) -> list[Task]:
+    squares, rows = np.zeros(1), [each.reshape((1, -1), copy=False) for each in gradients]
+    tasks = [task for index, row in enumerate(rows) for task in row_sums(row, squares, index > 0, row)]
+    return [*tasks, _clip_factor(1, 1, squares, float(limit), out)]
 
 
-def update_rows(value: Matrix, operand: Matrix, distinct: Matrix, gradient: Matrix, rule: Update) -> None:
-    for entries, listed in slices(gradient, distinct):
-        ids, sums = listed[listed >= 0], entries[listed >= 0]
-        if len(ids):
-            rows = value[ids]
-            update(rows, rows, sums if rule.clip is None else sums * rule.clip[0], None, rule)
-            value[ids] = rows
+def _numbers(rule: Update) -> tuple[Matrix, Matrix, float, float, bool, float]:
+    return (
+        rule.rate,
+        or_absent(rule.clip),
+        float(rule.step),
+        float(rule.decay),
+        rule.decays_first,
+        float(rule.limit),
+    )
+
+
+@compiled
+def _factors(
+    rate: Matrix, clip: Matrix, step: float, decay: float, decays_first: bool
+) -> tuple[Any, Any, Any]:
+    """On the gradient, the velocity and the weight. 1 - decay itself is often exactly 1 in float32."""
+    decay *= rate[0]
+    step *= rate[0] * (1 if decays_first else 1 - decay)
+    return clip[0] if len(clip) else ONE, np.float32(step), np.float32(decay)
+
+
+@kernel
+def _update(
+    first: int,
+    end: int,
+    value: Matrix,
+    velocity: Matrix,
+    gradient: Matrix,
+    momentum: float,
+    rate: Matrix,
+    clip: Matrix,
+    step: float,
+    decay: float,
+    decays_first: bool,
+    limit: float,
+) -> None:
+    on_g, on_v, on_w = _factors(rate, clip, step, decay, decays_first)
+    for start in range(first * _RUN, end * _RUN, _RUN):
+        count = min(_RUN, len(value) - start)
+        w, v, g = part(value, start, count), part(velocity, start, count), part(gradient, start, count)
+        if len(gradient):
+            for at in range(count):
+                v[at] = v[at] * np.float32(momentum) + g[at] * on_g
+        if limit:
+            for at in range(count):
+                v[at] = clipped(v[at], np.float32(limit))
+        for at in range(count):
+            w[at] -= v[at] * on_v + w[at] * on_w
+
+
+def update(value: Matrix, operand: Matrix, velocity: Matrix, gradient: Matrix | None, rule: Update) -> Task:
+    w, v, g = (each.reshape(-1, copy=False) for each in (value, velocity, or_absent(gradient)))
+    return _update(-(-len(w) // _RUN), _RUN, w, v, g, float(rule.momentum), *_numbers(rule))
+
+
+@kernel
+def _update_rows(
+    first: int,
+    end: int,
+    value: Matrix,
+    distinct: Matrix,
+    gradient: Matrix,
+    rate: Matrix,
+    clip: Matrix,
+    step: float,
+    decay: float,
+    decays_first: bool,
+    limit: float,
+) -> None:
+    on_g, on_v, on_w = _factors(rate, clip, step, decay, decays_first)
+    for entry in range(first, end):
+        if distinct[entry] >= 0:
+            w, g = line(value, distinct[entry]), line(gradient, entry)
+            for at in range(len(w)):
+                w[at] -= clipped(g[at] * on_g, np.float32(limit)) * on_v + w[at] * on_w
+
+
+def update_rows(value: Matrix, operand: Matrix, distinct: Matrix, gradient: Matrix, rule: Update) -> Task:
+    return _update_rows(len(distinct), 2 * value.shape[1], value, distinct, gradient, *_numbers(rule))
 
 
 def sparsify(value: Matrix, operand: Matrix, mask: Matrix, rate: Matrix, l1: float, decay: float) -> None:

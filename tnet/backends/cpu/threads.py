@@ -1,0 +1,124 @@
+"""Running tasks on all cores, with no Python between them.
+
+Tasks are cut into pieces, which threads claim in order. A piece waits for the pieces of earlier tasks and
+never for a thread, so the caller does everything itself if no helper gets a core.
+"""
+
+import ctypes
+import os
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from queue import SimpleQueue
+
+import numpy as np
+
+from tnet.backends.arguments import Program
+from tnet.backends.cpu.compiled import Matrix, Task, kernel
+from tnet.backends.cpu.intrinsics import atomic_increment, atomic_read, call_entry, claim, yield_core
+
+_LEAST_COST = 1 << 14  # of a piece: below this, handing it over takes longer than doing it
+_PIECES_A_THREAD = 16
+_SPINS = 1 << 15  # some tens of microseconds, after which a waiting thread offers its core to others
+_CACHE_LINE = 64
+_QUOTA = Path("/sys/fs/cgroup/cpu.max")
+# ctypes releases the interpreter's lock during a call of this type.
+_Entry = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64, ctypes.c_void_p)
+
+
+def thread_count() -> int:
+    """The cores that this process may use, or fewer if the usual variables or a container say so."""
+    limits = [len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1]
+    for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
+        with suppress(ValueError):
+            limits.append(int(os.environ.get(name, "").partition(",")[0]))
+    with suppress(OSError, ValueError):
+        quota, period = map(int, _QUOTA.read_text().split())
+        limits.append(-(-quota // period))
+    return min(limit for limit in limits if limit > 0)
+
+
+class _Helpers:
+    """The process's threads. They sleep between programs."""
+
+    def __init__(self) -> None:
+        self.forget()
+
+    def forget(self) -> None:
+        self._jobs: SimpleQueue[Program] = SimpleQueue()
+        self._started = 0
+
+    def _serve(self) -> None:
+        while True:
+            self._jobs.get()()
+
+    def invite(self, job: Program, count: int) -> None:
+        while self._started < count:
+            self._started += 1
+            with suppress(RuntimeError):  # the system allows no more threads
+                threading.Thread(target=self._serve, name="tnet-cpu", daemon=True).start()
+        # Invitations that nobody has taken up must not pile up, nor keep their buffers alive.
+        for _ in range(min(count, self._started - self._jobs.qsize())):
+            self._jobs.put(job)
+
+
+_helpers = _Helpers()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_helpers.forget)
+
+
+@kernel
+def _work(counters: int, stays: int, pieces: Matrix) -> None:
+    """Not a range: the address of this run's two counters, and whether to wait for the last piece."""
+    claimed, finished, spins = counters, counters + _CACHE_LINE, 0
+    while True:
+        piece = atomic_read(claimed)
+        if piece == len(pieces):
+            if not stays or atomic_read(finished) == piece:
+                return
+        elif atomic_read(finished) >= pieces[piece, 4] and claim(claimed, piece):
+            call_entry(pieces[piece, 0], pieces[piece, 1], pieces[piece, 2], pieces[piece, 3])
+            atomic_increment(finished)
+            spins = 0
+        spins += 1
+        if spins > _SPINS:
+            yield_core()
+
+
+def _pieces(tasks: Sequence[Task], threads: int) -> Matrix:
+    """For each piece: the kernel, its range, its arguments, and how many pieces must be finished first."""
+    pieces: list[tuple[int, ...]] = []
+    earlier = 0
+    for task in tasks:
+        earlier, words = earlier if task.beside else len(pieces), task.words.ctypes.data
+        most = min(task.count, _PIECES_A_THREAD * threads if threads > 1 else 1)
+        count = min(most, max(1, task.count * task.cost // _LEAST_COST))
+        pieces += [
+            (task.entry, task.count * each // count, task.count * (each + 1) // count, words, earlier)
+            for each in range(count)
+        ]
+    return np.array(pieces, np.int64).reshape(-1, 5)
+
+
+def in_parallel(tasks: Sequence[Task], threads: int) -> Program:
+    """A program that runs the tasks in order."""
+    pieces = _pieces(tasks, threads)
+    loop, widest = _work(0, 0, pieces), np.bincount(pieces[:, 4], minlength=1).max()
+    worth = sum(task.count * task.cost for task in tasks) // (8 * _LEAST_COST)  # waking a thread takes time
+    helpers, entry, words = min(threads, widest, worth) - 1, _Entry(loop.entry), loop.words.ctypes.data
+
+    def work(counters: ctypes.Array[ctypes.c_char], stays: bool, buffers: object = (tasks, loop)) -> None:
+        entry(ctypes.addressof(counters), stays, words)
+
+    def program() -> None:
+        # New for each run, so that a helper who comes late finds its own run finished.
+        counters = (ctypes.c_char * (2 * _CACHE_LINE))()
+        try:
+            if helpers > 0:
+                _helpers.invite(partial(work, counters, False), helpers)
+        finally:  # an interrupt must not leave the helpers writing behind the caller's back
+            work(counters, True)
+
+    return program

@@ -1,0 +1,125 @@
+"""Arithmetic that kernels share, written so that their loops vectorise.
+
+A loop that writes one array and reads another falls back to single elements if the two are the same. So a
+kernel whose output may be its input copies the row, and then works in place.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from tnet.backends.cpu.compiled import Matrix, compiled, reduction
+from tnet.backends.cpu.intrinsics import move_bytes, part
+
+ZERO, ONE = np.float32(0), np.float32(1)
+_ROUNDER = np.float32(3 << 22)  # adding this leaves the nearest whole number in the lowest bits
+_LOG2_E, _LN2_HIGH = np.float32(1 / np.log(2)), np.float32(355 / 512)
+_LN2_LOW = np.float32(np.log(2) - 355 / 512)
+_EXP_SERIES = tuple(np.float32(1 / factorial) for factorial in (5040, 720, 120, 24, 6, 2, 1, 1))
+_TANH_SERIES = tuple(np.float32(term) for term in (62 / 2835, -17 / 315, 2 / 15, -1 / 3, 1))
+_LARGEST_EXPONENT, _SMALL = np.float32(80), np.float32(0.25)
+
+
+@compiled
+def clipped(value: Any, limit: Any) -> Any:
+    """A limit of 0 is off. Comparisons keep a NaN."""
+    return value if limit == 0 else limit if value > limit else -limit if value < -limit else value
+
+
+@compiled
+def _exp(x: Any) -> Any:
+    """For moderate x. A call to the C library's would stop a loop from vectorising."""
+    rounded = np.float32(x * _LOG2_E + _ROUNDER)
+    twos = rounded - _ROUNDER
+    rest, series = x - twos * _LN2_HIGH - twos * _LN2_LOW, _EXP_SERIES[0]
+    for coefficient in _EXP_SERIES[1:]:
+        series = series * rest + coefficient
+    return series * np.int32((rounded.view(np.int32) + 127) << 23).view(np.float32)
+
+
+@compiled
+def sigmoid(value: Any) -> Any:
+    return ONE / (ONE + _exp(clipped(-value, _LARGEST_EXPONENT)))
+
+
+@compiled
+def tanh(value: Any) -> Any:
+    """Near 0, the difference would lose most of its digits."""
+    half, series = sigmoid(value + value), _TANH_SERIES[0]
+    for coefficient in _TANH_SERIES[1:]:
+        series = series * (value * value) + coefficient
+    return value * series if abs(value) < _SMALL else half + half - ONE
+
+
+@compiled
+def assign(target: Matrix, source: Matrix) -> None:
+    if target.ctypes.data != source.ctypes.data:
+        move_bytes(target.ctypes.data, source.ctypes.data, len(target) * target.itemsize)
+
+
+@compiled
+def fill(target: Matrix, value: Any) -> None:
+    for at in range(len(target)):
+        target[at] = value
+
+
+@compiled
+def add(target: Matrix, source: Matrix, factor: Any) -> None:
+    for at in range(len(target)):
+        target[at] += source[at] * factor
+
+
+@compiled
+def multiply(target: Matrix, factor: Any) -> None:
+    for at in range(len(target)):
+        target[at] *= factor
+
+
+@compiled
+def shift_and_scale(y: Matrix, shift: Matrix, scale: Matrix) -> None:
+    """Short vectors are repeated, and empty ones left out."""
+    for repeat in range(len(y) // len(shift) if len(shift) else 0):
+        add(part(y, repeat * len(shift), len(shift)), shift, ONE)
+    for repeat in range(len(y) // len(scale) if len(scale) else 0):
+        run = part(y, repeat * len(scale), len(scale))
+        for at in range(len(run)):
+            run[at] *= scale[at]
+
+
+@compiled
+def _ordered(bits: Any) -> Any:
+    """Turns the bits of floats into integers in the same order, and back."""
+    return np.int32(bits ^ ((bits >> 31) & 0x7FFFFFFF))
+
+
+@compiled
+def maximum(x: Matrix) -> Any:
+    """Through integers, whose maximum vectorises. A NaN may be missed."""
+    best = np.int32(-(1 << 31))
+    for at in range(len(x)):
+        best = max(best, _ordered(np.float32(x[at]).view(np.int32)))
+    return np.int32(_ordered(best)).view(np.float32)
+
+
+@compiled
+def _softmax_term(x: Any) -> Any:
+    return ZERO if x < -_LARGEST_EXPONENT else _exp(x)
+
+
+@reduction
+def exponentiate(z: Matrix, peak: Any) -> Any:
+    """Replace z with exp(z - peak), and give the sum."""
+    total = ZERO
+    for at in range(len(z)):
+        z[at] = _softmax_term(z[at] - peak)
+        total += z[at]
+    return total
+
+
+@reduction
+def partition(z: Matrix, peak: Any) -> Any:
+    """The sum that `exponentiate` would give."""
+    total = ZERO
+    for at in range(len(z)):
+        total += _softmax_term(z[at] - peak)
+    return total
