@@ -1,0 +1,63 @@
+"""Overlapping the making of items with their use."""
+
+import subprocess
+import sys
+import threading
+
+import pytest
+
+from tests.helpers import ROOT
+from tnet.corpus.ahead import ahead
+from tnet.errors import TnetError
+
+
+def test_the_next_item_is_made_during_the_use_of_the_last_and_no_more():
+    begun, closed = [threading.Event() for _ in range(4)], []
+
+    def source():
+        try:
+            for number, event in enumerate(begun):
+                event.set()
+                yield number
+        finally:
+            closed.append(True)
+
+    with ahead(source()) as items:
+        assert next(items) == 0
+        assert begun[1].wait(60)
+    assert closed and not begun[2].is_set()
+
+
+def test_items_keep_their_order_and_an_error_comes_in_its_turn():
+    def source():
+        yield from (0, None, [])
+        raise TnetError("damaged")
+
+    seen = []
+    with pytest.raises(TnetError, match="damaged"), ahead(source()) as first, ahead(first) as second:
+        seen.extend(second)
+    assert seen == [0, None, []]
+    with ahead(range(5)) as items:
+        assert list(items) == [0, 1, 2, 3, 4]
+
+
+ECHO = """
+import sys
+from tnet.corpus.ahead import ahead
+
+with ahead(sys.stdin.buffer) as lines, ahead(line.upper() for line in lines) as answers:
+    for answer in answers:
+        if answer == b"BAD\\n":
+            sys.exit(3)
+        print(answer.decode(), end="", flush=True)
+"""
+
+
+def test_a_pipe_is_answered_line_by_line_and_left_while_it_is_open():
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen([sys.executable, "-c", ECHO], cwd=ROOT, text=True, bufsize=1, **pipes) as process:
+        for word in ("one", "two"):
+            print(word, file=process.stdin)
+            assert process.stdout.readline() == f"{word.upper()}\n"
+        print("bad", file=process.stdin)
+        assert (process.wait(60), process.stderr.read()) == (3, "")

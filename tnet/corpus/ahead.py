@@ -1,0 +1,47 @@
+"""Making the next item while the last is in use, so that reading, computing and writing overlap."""
+
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from queue import SimpleQueue
+from threading import Thread
+from typing import TypeVar
+
+T = TypeVar("T")
+_PATIENCE = 1.0  # seconds: enough to close a file properly, whereas a pipe may stay silent for ever
+
+
+@contextmanager
+def ahead(items: Iterable[T]) -> Iterator[Iterator[T]]:
+    """`items`, made by a thread that stays one ahead. An error is raised in its turn."""
+    made: SimpleQueue[list[T] | BaseException] = SimpleQueue()
+    wanted: SimpleQueue[bool] = SimpleQueue()
+
+    # Python aborts if it closes standard input on exit while a thread waits on it; this keeps it open.
+    def make(stdin: object = sys.stdin) -> None:
+        source = iter(items)
+        try:
+            for item in source:
+                made.put([item])
+                del item
+                if not wanted.get():
+                    break
+            getattr(source, "close", lambda: None)()
+            made.put([])
+        except BaseException as error:
+            made.put(error)
+
+    def take() -> Iterator[T]:
+        while result := made.get():
+            if isinstance(result, BaseException):
+                raise result
+            wanted.put(True)
+            yield result.pop()
+
+    thread = Thread(target=make, name="tnet-ahead", daemon=True)
+    thread.start()
+    try:
+        yield take()
+    finally:
+        wanted.put(False)
+        thread.join(_PATIENCE)
