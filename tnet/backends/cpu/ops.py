@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import partial, wraps
 from itertools import groupby
+from math import prod
 from typing import Any, Concatenate, ParamSpec
 
 import numpy as np
@@ -14,7 +15,7 @@ from tnet.backends.arguments import Program, Rows, Targets
 from tnet.backends.cpu import elementwise, frames, images, lstm, noise, objectives, sums, tables, update
 from tnet.backends.cpu.compiled import Matrix, Task
 from tnet.backends.cpu.products import matmul, product
-from tnet.backends.cpu.threads import in_parallel, thread_count
+from tnet.backends.cpu.threads import CACHE_LINE, in_parallel, thread_count
 from tnet.backends.host import free_host_memory
 from tnet.backends.ops import Ops, check_product
 
@@ -53,7 +54,10 @@ class CpuOps(Ops):
         self.threads = threads or thread_count()
 
     def zeros(self, shape: tuple[int, ...], dtype: DTypeLike | None = None) -> Matrix:
-        return self.constant(np.zeros(shape, self.dtype if dtype is None else dtype))
+        """On a cache line, so that vectors do not straddle two."""
+        kind = np.dtype(self.dtype if dtype is None else dtype)
+        memory = np.zeros(prod(shape) * kind.itemsize + CACHE_LINE, np.uint8)
+        return self.constant(np.ndarray(shape, kind, memory, -memory.ctypes.data % CACHE_LINE))
 
     def constant(self, host: NDArray[Any]) -> Matrix:
         self.allocated += host.nbytes

@@ -61,6 +61,8 @@ def _pack_panels(source: int, down: int, across: int, terms: int, columns: int, 
 @compiled
 def _pack_strips(source: int, across: int, terms: int, rows: int, strips: int) -> None:
     for term in range(terms):
+        for row in range(0, BAND + 1, 16):
+            prefetch(source + (term + 2 * _AHEAD) * across + 4 * row)
         for strip in range((rows + HEIGHT - 1) // HEIGHT):
             at = source + term * across + 4 * HEIGHT * strip
             copy_column(at, rows - HEIGHT * strip, strips + strip * STRIP_BYTES + 4 * HEIGHT * term)

@@ -22,7 +22,7 @@ from tnet.backends.cpu.intrinsics import atomic_increment, atomic_read, call_ent
 _LEAST_COST = 1 << 14  # of a piece: below this, handing it over takes longer than doing it
 _PIECES_A_THREAD = 16
 _SPINS = 1 << 15  # some tens of microseconds, after which a waiting thread offers its core to others
-_CACHE_LINE = 64
+CACHE_LINE = 64
 _QUOTA = Path("/sys/fs/cgroup/cpu.max")
 # ctypes releases the interpreter's lock during a call of this type.
 _Entry = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64, ctypes.c_void_p)
@@ -72,7 +72,7 @@ if hasattr(os, "register_at_fork"):
 @kernel
 def _work(counters: int, stays: int, pieces: Matrix) -> None:
     """Not a range: the address of this run's two counters, and whether to wait for the last piece."""
-    claimed, finished, spins = counters, counters + _CACHE_LINE, 0
+    claimed, finished, spins = counters, counters + CACHE_LINE, 0
     while True:
         piece = atomic_read(claimed)
         if piece == len(pieces):
@@ -114,7 +114,7 @@ def in_parallel(tasks: Sequence[Task], threads: int) -> Program:
 
     def program() -> None:
         # New for each run, so that a helper who comes late finds its own run finished.
-        counters = (ctypes.c_char * (2 * _CACHE_LINE))()
+        counters = (ctypes.c_char * (2 * CACHE_LINE))()
         try:
             if helpers > 0:
                 _helpers.invite(partial(work, counters, False), helpers)
