@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from measuring.steps import waiter
 from measuring.timing import seconds_per_call
 from measuring.workloads import CALLS, POOLINGS, REDUCTIONS, ROWS, SQUARES, WORKLOADS
 from tnet.backends import open_device
@@ -16,48 +17,47 @@ from tnet.backends.arguments import Array
 from tnet.backends.ops import Ops
 from tnet.backends.windows import Pooling
 from tnet.components.base import Component, create
-from tnet.corpus.frames import place
-from tnet.engine.plan import Plan
+from tnet.corpus.frames import reach_of
+from tnet.engine.plan import Frames, Plan
 from tnet.engine.weights import Weights
-from tnet.formats.utterances import Utterances
 from tnet.network import Network
 
 
 def _seconds(ops: Ops, device: str, describe: Callable[[], object]) -> float:
-    return seconds_per_call(ops.record(describe), partial(ops.read, ops.zeros((1,))), CALLS[device])
+    return seconds_per_call(ops.record(describe), waiter(ops), CALLS[device])
 
 
 def _noise(ops: Ops, *shape: int) -> Array:
     return ops.constant(np.random.default_rng(0).standard_normal(shape, np.float32))
 
 
-def reductions(device: str, copy_rate: float) -> list[dict[str, Any]]:
+def reductions(device: str, copy_rate: float) -> dict[str, dict[str, Any]]:
     """Sums and sums of squares beside those of the array library: CuPy on a card, else NumPy."""
-    ops, library, rows = open_device(device), import_module("cupy" if device == "cuda" else "numpy"), []
-    wait = partial(ops.read, ops.zeros((1,)))
+    ops, library = open_device(device), import_module("cupy" if device == "cuda" else "numpy")
+    wait = waiter(ops)
+    kinds: dict[str, dict[str, Any]] = {}
     for dtype in ("float32", "float64"):
         host = np.random.default_rng(0).random(prod(SQUARES[-1])).astype(dtype)
         ours, theirs = ops.constant(host), library.asarray(host)
         for shape, axis, squared in product(REDUCTIONS + SQUARES, (0, 1), (False, True)):
             x, other = (each[: prod(shape)].reshape(shape) for each in (ours, theirs))
             out, op = ops.zeros((shape[1 - axis],), dtype), (ops.column_sums, ops.row_sums)[axis]
-            seconds = _seconds(ops, device, partial(op, x, out, times=x if squared else None))
+            calls = max(CALLS[device], min(500, (1 << 23) // prod(shape)))
+            seconds = seconds_per_call(
+                ops.record(partial(op, x, out, times=x if squared else None)), wait, calls
+            )
             peer = (
                 partial(library.einsum, f"ij,ij->{'ji'[axis]}", other, other)
                 if squared
                 else partial(other.sum, axis)
             )
-            rows.append(
-                {
-                    "kind": f"{('column', 'row')[axis]} sums, "
-                    f"{'16 shapes' if shape in REDUCTIONS else 'squares'}",
-                    "case": f"{shape[0]}x{shape[1]} {dtype}{' squared' * squared}",
-                    "share_of_copy_rate": round(prod(shape) * host.itemsize / seconds / copy_rate, 4),
-                    "library": library.__name__,
-                    "ratio_to_library": round(seconds_per_call(peer, wait, CALLS[device]) / seconds, 3),
-                }
-            )
-    return rows
+            kind = f"{('column', 'row')[axis]} sums, {'16 shapes' if shape in REDUCTIONS else 'squares'}"
+            cases = kinds.setdefault(kind, {})
+            cases[f"{shape[0]}x{shape[1]} {dtype}{' squared' * squared}"] = {
+                "share_of_copy_rate": round(prod(shape) * host.itemsize / seconds / copy_rate, 4),
+                "ratio": round(seconds_per_call(peer, wait, calls) / seconds, 3),
+            }
+    return kinds
 
 
 def pooling(name: str, device: str) -> tuple[float, int]:
@@ -88,7 +88,8 @@ def fusion(device: str) -> dict[str, float]:
     """How much faster the first layers of `cnn` are fused, forward and back to the convolution's output."""
     ops, workload, ratios = open_device(device, "tf32"), WORKLOADS["cnn"], {}
     features = np.random.default_rng(0).standard_normal((ROWS, workload.width), np.float32)
-    frames = place(ops, Utterances("noise", {"features": features}, np.array([0, ROWS]), ["noise"]), None)
+    offsets = np.array([0, ROWS])
+    frames = Frames(ops.constant(features), ops.constant(reach_of(offsets)), None, offsets)
     layers: list[Component] = []
     for entry in workload.hidden[:4]:
         options = {"type": entry} if isinstance(entry, str) else dict(entry)

@@ -2,8 +2,9 @@
 
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
 from importlib import import_module
 from multiprocessing import get_context
 from typing import Any
@@ -29,7 +30,20 @@ def _call(name: str, *arguments: object) -> Any:
     return getattr(import_module(f"measuring.{module}"), function)(*arguments)
 
 
-def isolated(name: str, *arguments: object) -> Any:
-    """Call `module.function` in a new process, so that no thread pool or memory pool of another competes."""
+@contextmanager
+def worker() -> Iterator[Callable[..., Any]]:
+    """Calls `module.function` in a process of its own, so that no other's threads or memory pool compete."""
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        return pool.submit(_call, name, *arguments).result()
+        yield lambda name, *arguments: pool.submit(_call, name, *arguments).result()
+
+
+def isolated(name: str, *arguments: object) -> Any:
+    """One call in a new process."""
+    with worker() as call:
+        return call(name, *arguments)
+
+
+def alternate(rounds: int, **sides: Callable[[], float]) -> dict[str, list[float]]:
+    """Each side's figure from each round. Taking turns spreads a change in the machine's speed over all."""
+    figures = [[float(f"{side():.5g}") for side in sides.values()] for _ in range(rounds)]
+    return dict(zip(sides, map(list, zip(*figures, strict=True)), strict=True))

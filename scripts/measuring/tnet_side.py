@@ -1,65 +1,87 @@
-"""tnet on the reference workloads: the real trainer, and the floors under its step."""
+"""tnet on the reference workloads, through the real trainer and the real commands."""
 
 import json
+import logging
 import resource
-import statistics
 import tempfile
-from functools import partial
+import time
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 import tnet
+from measuring import steps
 from measuring.timing import REPEATS, seconds_per_call
-from measuring.workloads import WORKLOADS, Workload
+from measuring.workloads import INFERENCE_BATCH, PRODUCT_SIDE, Workload
 from tnet.backends import open_device
-from tnet.backends.ops import Ops
-from tnet.training.assembly import assemble
+from tnet.cli import forward
 from tnet.training.recipe import load_recipe
-from tnet.training.trainer import Trainer
 
 
 def describe_device(device: str) -> str:
     return open_device(device).description.removesuffix(" (fp32)")
 
 
-def frames_per_second(workload: Workload, archive: Path, device: str, precision: str) -> float:
+def _epochs(recipe: Any, device: str, precision: str) -> list[dict[str, Any]]:
     with tempfile.TemporaryDirectory() as folder:
-        tnet.train(workload.recipe(archive, 1 + REPEATS), output=folder, device=device, precision=precision)
-        epochs = map(json.loads, Path(folder, "metrics.jsonl").read_text().splitlines()[1:])
-    return float(statistics.median(epoch["frames"] / epoch["seconds"] for epoch in epochs))
+        tnet.train(recipe, output=folder, device=device, precision=precision)
+        return list(map(json.loads, Path(folder, "metrics.jsonl").read_text().splitlines()))
 
 
-def speed_and_memory(workload: Workload, archive: Path, device: str, precision: str) -> tuple[float, int]:
-    """The memory is the peak of this process in bytes, saving included."""
-    speed = frames_per_second(workload, archive, device, precision)
-    return speed, 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+def frames_per_second(workload: Workload, archive: Path, device: str, precision: str) -> float:
+    epochs = _epochs(workload.recipe(archive, 1 + REPEATS), device, precision)
+    return float(median(epoch["frames"] / epoch["seconds"] for epoch in epochs[1:]))
 
 
-def floors(name: str, archive: Path, device: str, precision: str) -> tuple[float, int]:
-    """The seconds that a step's products take alone, and the fewest bytes that it can move."""
-    workload, ops = WORKLOADS[name], open_device(device, precision)
-    recipe, random, zeros = load_recipe(workload.recipe(archive, 1)), np.random.default_rng(0), ops.zeros
+def peak_memory() -> int:
+    """Of this process, in bytes."""
+    return 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
-    def noise(shape: tuple[int, ...], dtype: DTypeLike | None = None) -> Any:
-        """A card multiplies zeros faster than real data."""
-        buffer = zeros(shape, dtype)
-        if dtype is None:
-            ops.write(random.standard_normal(shape, np.float32) / 32, buffer)
-        return buffer
 
-    kept = {"constant", "write", "read", "record", "aside", "matmul", "grouped_matmul"}
-    vars(ops).update(dict.fromkeys(Ops.__abstractmethods__ - kept, lambda *_, **__: None), zeros=noise)
-    trainer = Trainer(recipe, assemble(recipe), ops)
-    plan, step = trainer.plans[0]
-    wait = partial(ops.read, ops.constant(np.zeros(1)))
-    seconds = seconds_per_call(step, wait, workload.steps(device))
+def demo_accuracy(device: str, precision: str) -> float:
+    """On the validation set, of the network that is kept."""
+    return float(
+        [each for each in _epochs("demo", device, precision) if each["accepted"]][-1]["valid_accuracy"]
+    )
 
-    # Weights are read by two products; they and their velocities are read and written by the update.
-    size = np.dtype(ops.dtype).itemsize
-    weights = sum(each.value.size for each in trainer.network.parameters() if not each.by_rows)
-    # Each stage's output and its derivative are written once and read once.
-    widths = workload.width + sum(stage.layers[-1].output_width for stage in plan.stages)
-    return seconds, weights * (2 * size + 16 + 2 * (size == 2)) + 4 * size * workload.batch * widths
+
+def rates(device: str, precision: str) -> tuple[float, float]:
+    measured = steps.rates(open_device(device, precision), PRODUCT_SIDE[device])
+    return measured.flops, measured.bytes
+
+
+def floors(workload: Workload, archive: Path, device: str, precision: str) -> tuple[float, int, int]:
+    """A step's share of time in products, their operations, and the bytes that its ops must move."""
+    step = steps.first_step(load_recipe(workload.recipe(archive, 1)), open_device(device, precision))
+    whole, products = steps.time_parts(step, [[each for each in step.calls if each.products]], 5)
+    return products / whole, sum(each.flops for each in step.calls), sum(each.traffic for each in step.calls)
+
+
+def first_step(recipe: Any, device: str, precision: str) -> tuple[float, float]:
+    """The time at which the first step ends, and the seconds before it that went on passes over the data."""
+    step = steps.first_step(load_recipe(recipe), open_device(device, precision))
+    return step.ended, step.earlier_seconds
+
+
+def save_untrained(workload: Workload, archive: Path, path: Path) -> None:
+    tnet.train(workload.recipe(archive, 0), output=path.parent / "run", device="cpu").save(path)
+
+
+def forward_speed(network: Path, archive: Path, frames: int, device: str) -> float:
+    """All of `tnet-forward` but Python's start: loading the network, reading, computing and writing."""
+    logging.disable(logging.INFO)
+    output, start = archive.with_name("posteriors.h5"), time.perf_counter()
+    if forward.main([str(network), str(archive), str(output), "--device", device]):
+        raise RuntimeError("tnet-forward failed")
+    seconds = time.perf_counter() - start
+    output.unlink()
+    return frames / seconds
+
+
+def model_speed(network: Path, device: str, batches: int) -> float:
+    """`Model.forward`, on the peers' terms."""
+    model = tnet.load(network, device=device)
+    x = np.random.default_rng(0).standard_normal((INFERENCE_BATCH, model.input_width), np.float32)
+    return INFERENCE_BATCH / seconds_per_call(lambda: model.forward(x), lambda: None, batches)

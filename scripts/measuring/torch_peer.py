@@ -4,15 +4,28 @@ A step gathers a shuffled batch from data on the device, and does the forward pa
 accuracy, the backward pass, and fused momentum SGD with weight decay.
 """
 
+import ctypes
+import platform
+import warnings
 from collections.abc import Callable
+from functools import lru_cache
 from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
 import torch
 from torch import nn
 
 from measuring.timing import seconds_per_call
-from measuring.workloads import CALLS, POOLINGS, ROWS, SGD, WORKLOADS
+from measuring.workloads import CALLS, INFERENCE_BATCH, POOLINGS, ROWS, SGD, WORKLOADS
+
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from malloc.h
+
+torch.set_flush_denormal(True)
+if platform.libc_ver()[0] == "glibc":
+    # Freed tensors stay with the process, or every step would fault their pages in again.
+    ctypes.CDLL(None).mallopt(_M_MMAP_MAX, 0)
+    ctypes.CDLL(None).mallopt(_M_TRIM_THRESHOLD, -1)
 
 
 def _sigmoid_layers(*widths: int) -> Any:
@@ -95,9 +108,21 @@ def graphed(step: Callable[[], object]) -> Callable[[], object]:
     return lambda: (graph.replay(), step)  # `step` owns the tensors that the graph points into
 
 
-def frames_per_second(name: str, mode: str, device: str, precision: str) -> float:
+def _prepare(mode: str, precision: str) -> None:
     torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = precision != "fp32"
     torch.backends.cudnn.benchmark = True
+    if mode == "compiled":
+        torch.compiler.reset()  # or it would take the earlier networks for changing shapes of one
+
+
+def frames_per_second(name: str, mode: str, device: str, precision: str) -> float:
+    workload, step = WORKLOADS[name], _training_step(name, mode, device, precision)
+    return workload.batch / seconds_per_call(step, waiter(device), workload.steps(device))
+
+
+@lru_cache(3)  # the modes of one workload, so that later rounds do not compile again
+def _training_step(name: str, mode: str, device: str, precision: str) -> Callable[[], object]:
+    _prepare(mode, precision)
     workload, model = WORKLOADS[name], MODELS[name]().to(device)
     frames = workload.batch * workload.steps(device)
     shape, table = (frames, workload.width), torch.randn(workload.vocabulary, 200, device=device) / 10
@@ -138,8 +163,32 @@ def frames_per_second(name: str, mode: str, device: str, precision: str) -> floa
             table.index_add_(0, batch.flatten(), x.grad.repeat_interleave(workload.width, 0), alpha=-rate)
         totals.add_(torch.stack([loss.detach(), correct]))
 
-    run = graphed(step) if device == "cuda" and mode != "eager" else step
-    return workload.batch / seconds_per_call(run, waiter(device), workload.steps(device))
+    return graphed(step) if device == "cuda" and mode != "eager" else step
+
+
+def _classifier(name: str) -> Any:
+    return nn.Sequential(MODELS[name](), nn.Softmax(1)).eval()
+
+
+@lru_cache(2)
+def _forward(name: str, mode: str, device: str) -> Any:
+    _prepare(mode, "fp32")
+    model = _classifier(name).to(device)
+    return torch.compile(model, options={"freezing": True}) if mode == "compiled" else model
+
+
+def inference_speed(name: str, mode: str, device: str, batches: int) -> float:
+    """From features in the host's memory to posteriors there."""
+    model, x = _forward(name, mode, device), torch.randn(INFERENCE_BATCH, WORKLOADS[name].width)
+    with torch.no_grad():
+        return INFERENCE_BATCH / seconds_per_call(lambda: model(x.to(device)).cpu(), waiter(device), batches)
+
+
+def export_onnx(name: str, path: Path) -> None:
+    """PyTorch's graph and not tnet's, so that ONNX Runtime gets what it is tuned for."""
+    with warnings.catch_warnings(action="ignore"):
+        x = torch.randn(INFERENCE_BATCH, WORKLOADS[name].width)
+        torch.onnx.export(_classifier(name), (x,), path, input_names=["x"], dynamo=False)
 
 
 def pooling_seconds(name: str, device: str) -> float:

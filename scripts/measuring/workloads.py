@@ -11,6 +11,8 @@ from tnet.backends.windows import Windows
 
 SGD = {"learning_rate": 0.1, "momentum": 0.9, "weight_decay": 1e-6}
 GPU_STEPS = 200
+INFERENCE_BATCH = 1024  # of the peers
+_UTTERANCE = 512
 
 
 @dataclass(frozen=True)
@@ -40,8 +42,8 @@ class Workload:
             "export": [],
         }
 
-    def write_archive(self, path: Path, device: str) -> None:
-        random, frames = np.random.default_rng(0), self.batch * self.steps(device)
+    def write_archive(self, path: Path, device: str, epochs: int = 1) -> None:
+        random, frames = np.random.default_rng(0), epochs * self.batch * self.steps(device)
         with h5py.File(path, "w") as file:
             shape = (frames, self.width)
             file["features"] = (
@@ -52,6 +54,8 @@ class Workload:
             if self.streams:
                 # Two utterances on each stream, so no row is padding, as none is for the peer.
                 file["offsets"] = np.linspace(0, frames, 2 * self.streams + 1).astype(int)
+            else:
+                file["offsets"] = [*range(0, frames, _UTTERANCE), frames]
             file["labels"] = random.integers(self.classes, size=frames)
 
 
@@ -88,6 +92,7 @@ WORKLOADS = {
 
 # For single operators.
 CALLS = {"cpu": 2, "cuda": 50}
+PRODUCT_SIDE = {"cpu": 2048, "cuda": 4096}
 ROWS = 256
 POOLINGS = {
     "1D": Windows((7, 36, 64), (1, 3, 1), (1, 3, 1)),

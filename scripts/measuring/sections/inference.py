@@ -1,0 +1,63 @@
+"""Inference beside PyTorch and ONNX Runtime."""
+
+from functools import partial
+from statistics import median
+from typing import Any
+
+from measuring.sections.base import Measured, Rows, Run, Section
+from measuring.tables import markdown
+from measuring.timing import alternate, worker
+from measuring.workloads import INFERENCE_BATCH, WORKLOADS
+
+_NETWORKS = ("mlp", "dnn", "cnn")
+_EPOCHS = {"cpu": 8, "cuda": 1}  # of training data in the archive, so that loading the network counts little
+_MODES = ("eager", "compiled")
+
+
+def measure(run: Run) -> Measured:
+    archive, network, graph = (run.folder / name for name in ("data.h5", "network.h5", "network.onnx"))
+    with worker() as ours, worker() as torch, worker() as onnx:
+        for name in (each for each in run.workloads if each in _NETWORKS):
+            workload, device = WORKLOADS[name], run.device
+            workload.write_archive(archive, device, _EPOCHS[device])
+            ours("tnet_side.save_untrained", workload, archive, network)
+            epoch = workload.batch * workload.steps(device)
+            batches = max(1, epoch // INFERENCE_BATCH)
+            # The model comes first, so that the command finds the kernels loaded.
+            sides: dict[str, Any] = {
+                "model": partial(ours, "tnet_side.model_speed", network, device, batches),
+                "command": partial(
+                    ours, "tnet_side.forward_speed", network, archive, _EPOCHS[device] * epoch, device
+                ),
+            }
+            for mode in _MODES:
+                sides[mode] = partial(torch, "torch_peer.inference_speed", name, mode, device, batches)
+            if onnx("onnx_peer.supports", device):
+                torch("torch_peer.export_onnx", name, graph)
+                sides["onnx"] = partial(onnx, "onnx_peer.inference_speed", graph, device, batches)
+            yield f"`{name}`", alternate(run.rounds, **sides)
+
+
+def table(rows: Rows) -> str:
+    lines = []
+    for name, row in rows.items():
+        speeds = {side: median(each) for side, each in row.items()}
+        ours, peers = (
+            (speeds["command"], speeds["model"]),
+            (max(map(speeds.__getitem__, _MODES)), speeds.get("onnx", 0)),
+        )
+        figures = (f"{each:,.0f}" if each else "" for each in (*ours, *peers))
+        lines.append([name, *figures, *(f"{each / max(peers):.2f}" for each in ours)])
+    header = [
+        "frames/s",
+        "`tnet-forward`",
+        "`Model.forward`",
+        "PyTorch's best",
+        "ONNX Runtime",
+        "command / best peer",
+        "model / best peer",
+    ]
+    return markdown(header, lines)
+
+
+INFERENCE = Section("Inference", dict.fromkeys(("cpu", "cuda"), ""), measure, table)

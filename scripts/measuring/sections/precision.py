@@ -1,0 +1,21 @@
+"""Whether the faster precisions still learn as well."""
+
+from measuring.sections.base import Measured, Rows, Run, Section
+from measuring.tables import markdown
+from measuring.timing import worker
+
+
+def measure(run: Run) -> Measured:
+    with worker() as ours:
+        for precision in dict.fromkeys(("fp32", *run.precisions)):
+            yield precision, ours("tnet_side.demo_accuracy", run.device, precision)
+
+
+def table(rows: Rows) -> str:
+    lines = [[name, f"{own:.2%}", f"{100 * (own - rows['fp32']):+.2f}"] for name, own in rows.items()]
+    return markdown(["precision", "the demo's accuracy", "points from fp32"], lines)
+
+
+PRECISION = Section(
+    "Precision", {"cuda": "the demo ends within one point of fp32's accuracy."}, measure, table
+)

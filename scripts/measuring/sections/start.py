@@ -1,0 +1,35 @@
+"""From starting Python to the end of the first training step."""
+
+import time
+from statistics import median
+from typing import Any
+
+from measuring.sections.base import Measured, Rows, Run, Section
+from measuring.tables import markdown
+from measuring.timing import isolated
+from measuring.workloads import WORKLOADS
+
+
+def _seconds(recipe: Any, run: Run) -> tuple[float, float]:
+    start = time.time()
+    ended, passes = isolated("tnet_side.first_step", recipe, run.device, run.precisions[0])
+    return ended - start - passes, passes
+
+
+def measure(run: Run) -> Measured:
+    workload, archive = WORKLOADS["mlp"], run.folder / "data.h5"
+    workload.write_archive(archive, "cpu")  # the smaller one on any device: reading it is not the point
+    for name, recipe in (("demo", "demo"), ("mlp", workload.recipe(archive, 1))):
+        _, *cached = (_seconds(recipe, run) for _ in range(1 + run.rounds))
+        seconds, passes = map(median, zip(*cached, strict=True))
+        yield f"`{name}`", {"seconds": seconds, "seconds_in_passes": passes}
+
+
+def table(rows: Rows) -> str:
+    lines = [[name, f"{row['seconds']:.2f}", f"{row['seconds_in_passes']:.2f}"] for name, row in rows.items()]
+    return markdown(["recipe", "to the first step, s", "besides, in passes over the data"], lines)
+
+
+START = Section(
+    "Start", dict.fromkeys(("cpu", "cuda"), "2 s with cached kernels (aim: 1 s)."), measure, table
+)

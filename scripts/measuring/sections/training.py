@@ -1,0 +1,108 @@
+"""Training on the reference workloads, beside PyTorch, Kaldi and the floors."""
+
+from functools import partial
+from statistics import geometric_mean, median
+from typing import Any
+
+from measuring import kaldi_peer
+from measuring.sections.base import Measured, Rows, Run, Section
+from measuring.tables import markdown
+from measuring.timing import alternate, worker
+from measuring.workloads import WORKLOADS
+
+# On a card, the compiled mode is graphed too.
+_MODES = {"cpu": ("eager", "compiled"), "cuda": ("eager", "graphed", "compiled")}
+
+
+def measure(run: Run) -> Measured:
+    archive = run.folder / "data.h5"
+    with worker() as ours, worker() as theirs:
+        for name in run.workloads:
+            workload = WORKLOADS[name]
+            workload.write_archive(archive, run.device)
+            for precision in run.precisions:
+                on = (run.device, precision)
+                sides: dict[str, Any] = {
+                    "tnet": partial(ours, "tnet_side.frames_per_second", workload, archive, *on)
+                }
+                for mode in _MODES[run.device]:
+                    sides[mode] = partial(theirs, "torch_peer.frames_per_second", name, mode, *on)
+                if run.device == "cpu" and name in kaldi_peer.NETWORKS and kaldi_peer.installed():
+                    sides["kaldi"] = kaldi_peer.prepare(workload, run.folder)
+                speeds = alternate(run.rounds, **sides)
+                share, flops, traffic = ours("tnet_side.floors", workload, archive, *on)
+                flop_rate, copy_rate = ours("tnet_side.rates", *on)
+                figures = {
+                    "precision": precision,
+                    "frames_per_second": speeds,
+                    "step_seconds": workload.batch / median(speeds["tnet"]),
+                    "share_in_products": share,
+                    "step_flops": flops,
+                    "step_bytes": traffic,
+                    "flops_per_second": flop_rate,
+                    "copy_bytes_per_second": max(copy_rate, theirs("torch_peer.copy_rate", run.device)),
+                }
+                yield f"`{name}`" + f", {precision}" * (run.device != "cpu"), figures
+
+
+def _beside_peers(rows: Rows) -> str:
+    lines: list[list[str]] = []
+    ratios: dict[str, list[tuple[float, float]]] = {}
+    for name, row in rows.items():
+        speeds = {side: median(each) for side, each in row["frames_per_second"].items()}
+        ours, kaldi = speeds.pop("tnet"), speeds.pop("kaldi", None)
+        mode = max(speeds, key=speeds.__getitem__)
+        best, eager = ours / speeds[mode], ours / speeds["eager"]
+        ratios.setdefault(row["precision"], []).append((best, eager))
+        to_kaldi = f"{ours / kaldi:.2f}" if kaldi else ""
+        lines.append(
+            [name, f"{ours:,.0f}", f"{speeds[mode]:,.0f} ({mode})", f"{best:.2f}", f"{eager:.2f}", to_kaldi]
+        )
+    for precision, pairs in ratios.items():
+        means = (f"{geometric_mean(each):.2f}" for each in zip(*pairs, strict=True))
+        lines.append([f"geometric mean, {precision}", "", "", *means, ""])
+    header = ["workload", "tnet, frames/s", "PyTorch's best", "ratio to best", "to eager", "to Kaldi"]
+    return markdown(header, lines)
+
+
+def _beside_floors(rows: Rows) -> str:
+    lines = []
+    for name, row in rows.items():
+        step, floor = row["step_seconds"], row["step_flops"] / row["flops_per_second"]
+        times = (
+            step,
+            step * row["share_in_products"],
+            floor,
+            row["step_bytes"] / row["copy_bytes_per_second"],
+        )
+        lines.append(
+            [
+                name,
+                *(f"{1e3 * each:.3g}" for each in times),
+                f"{row['share_in_products']:.0%}",
+                f"{floor / step:.0%}",
+            ]
+        )
+    header = [
+        "workload",
+        "step, ms",
+        "products alone",
+        "products at peak",
+        "traffic",
+        "alone / step",
+        "peak / step",
+    ]
+    return markdown(header, lines)
+
+
+TRAINING = Section(
+    "Training",
+    {
+        "cpu": "a geometric mean of 1.0 times PyTorch's best mode (aim: 1.2), no workload under 0.8, and "
+        "ahead of Kaldi. Aim: the products alone take 90% of the step.",
+        "cuda": "at tf32 and at bf16, a geometric mean of 1.5 times PyTorch's best mode and no workload "
+        "under 1.1 (aim: 2 on each); 4 times eager PyTorch on `mlp` and `blocks` (aim: 8).",
+    },
+    measure,
+    lambda rows: f"{_beside_peers(rows)}\n\n{_beside_floors(rows)}",
+)

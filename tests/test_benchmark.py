@@ -1,0 +1,52 @@
+"""The measuring scripts: what they count and show, never how long it takes."""
+
+import importlib
+import json
+
+import pytest
+
+from tests.helpers import ROOT, layer, toy_archive
+from tnet.training.recipe import load_recipe
+
+
+@pytest.fixture
+def script(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "scripts")
+    return importlib.import_module
+
+
+def test_the_page_shows_the_stored_figures(script):
+    benchmark = script("benchmark")
+    page, results = benchmark.PAGE.read_text(), json.loads(benchmark.RESULTS.read_text())
+    assert page == benchmark.filled(page, results)
+    assert all(benchmark.tables(results, device) in page for device in ("cpu", "cuda"))
+
+
+def test_a_section_without_figures_says_so_beside_its_target(script):
+    results = {"cuda": {"machine": "a card", "precision": {"fp32": 0.6, "bf16": 0.595}}}
+    text = script("benchmark").tables(results, "cuda", ["precision", "start"])
+    measured, missing = text.split("### Start")
+    assert "59.50%" in measured and "-0.50" in measured and "Not measured" not in measured
+    assert "Target: 2 s" in missing and "Not measured" in missing
+
+
+def test_the_profile_lists_the_real_step_beside_its_floor(ops, script, folder):
+    steps = script("measuring.steps")
+    recipe = {
+        "data": {"train": toy_archive(folder / "data.h5"), "valid": 0.2},
+        "network": ["normalize", layer("linear", units=5), "sigmoid", "linear", "softmax"],
+        "sgd": {"batch_size": 16},
+    }
+    step = steps.first_step(load_recipe(recipe), ops)
+    # The lower layer has no product for the derivative of its input.
+    assert sum(each.flops for each in step.calls) == 2 * 16 * (2 * 4 * 5 + 3 * 5 * 3)
+    assert "record" not in vars(ops)
+
+    report = script("profile_step").report(step, steps.Rates(flops=1e3, bytes=1e4), rounds=1)
+    cells = [[cell.strip() for cell in line.split("|")[1:]] for line in report.splitlines()[4:]]
+    floors = {name: (int(calls), float(floor)) for name, calls, _, floor, *_ in cells}
+    assert floors["matmul 16x4 @ 4x5"] == (1, 2 * 16 * 4 * 5)
+    assert floors["activate 16x5"] == (1, 4 * (2 * 16 * 5 + 5) / 10)
+    assert floors["the step"][0] == len(step.calls) - 1
+    measured = steps.rates(ops, 8)
+    assert measured.flops > 0 and measured.bytes > 0

@@ -1,0 +1,174 @@
+"""The CPU back end's own products, its threads, and its cache of compiled kernels."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+from itertools import product
+
+import numpy as np
+import pytest
+
+from tests.helpers import ROOT, layer, toy_archive, train, values
+from tnet.backends.cpu import threads
+from tnet.backends.cpu.ops import CpuOps
+
+
+def in_frame(values):
+    """A view with NaN all around, which would show if it were read and vanish if it were written."""
+    frame = np.full(np.add(values.shape, 2), np.nan, np.float32)
+    frame[1:-1, 1:-1] = values
+    return frame[1:-1, 1:-1]
+
+
+def check_products(rows, inner, columns):
+    random = np.random.default_rng(0)
+    a, b, old = (
+        random.integers(-3, 4, shape) for shape in ((rows, inner), (inner, columns), (rows, columns))
+    )
+    for flip_a, flip_b, keep, count in product((False, True), (False, True), (0, 0.5), (1, 3)):
+        left, right = (
+            in_frame(each.T).T if flip else in_frame(each) for each, flip in ((a, flip_a), (b, flip_b))
+        )
+        ops, out = CpuOps(count), in_frame(old if keep else old * np.nan)
+        ops.record(lambda: ops.matmul(left, right, out, keep))()  # noqa: B023
+        np.testing.assert_array_equal(out.base, in_frame(a @ b + keep * old).base)
+
+
+@pytest.mark.parametrize(
+    "shape", [(1, 1, 1), (1, 515, 1), (5, 1, 33), (97, 259, 7), (55, 30, 531), (2, 9001, 17)], ids=str
+)
+def test_products_are_exact_on_whole_numbers_and_stay_within_their_views(shape):
+    check_products(*shape)
+
+
+def test_a_long_sum_is_shared_out_and_joined():
+    a, b = np.random.default_rng(0).integers(-3, 4, (2, 9001, 19)).astype(np.float32)
+    ops, out = CpuOps(3), np.full((19, 19), 4, np.float32)
+    ops.record(lambda: ops.matmul(a.T, b, out, 0.5))()
+    np.testing.assert_array_equal(out, a.T @ b + 2)
+
+
+def test_tanh_keeps_its_digits_near_zero():
+    x = (np.geomspace(1e-30, 50, 999) * [[1], [-1]]).astype(np.float32)
+    ops, y = CpuOps(), np.empty_like(x)
+    ops.record(lambda: ops.activate("tanh", x, None, y))()
+    np.testing.assert_allclose(y, np.tanh(x.astype(float)), rtol=1e-6)
+
+
+@pytest.mark.parametrize("nan", [np.nan, -np.nan])
+@pytest.mark.parametrize("function", ["identity", "sigmoid", "tanh", "relu"])
+def test_nan_passes_through_an_activation_and_fills_its_softmax(function, nan):
+    ops, x = CpuOps(), np.ones((2, 40), np.float32)
+    x[1, 7] = nan
+    ops.record(lambda: (ops.activate(function, x, None, x), ops.softmax(x, [40], x)))()
+    assert np.isnan(x[1]).all() and np.allclose(x[0], 1 / 40)
+
+
+NETWORKS = {
+    "images": [
+        *(layer("reshape", shape=[4, 8, 2]), layer("conv", filters=12, size=[2, 3]), "relu"),
+        *(layer("max_pool", size=[2, 2, 2], step=[1, 2, 2]), layer("dropout", rate=0.2)),
+        *(layer("discrete_linear", inputs=[30, 6], outputs=[50, 9]), "tanh"),
+    ],
+    "words": [layer("embedding", vocabulary=30, units=20), layer("lstm", cells=24, projection=10)],
+}
+
+
+@pytest.mark.parametrize("name", NETWORKS)
+def test_any_number_of_threads_gives_the_same_bits(folder, monkeypatch, name):
+    monkeypatch.setattr(threads, "_LEAST_COST", 1)  # so that every kernel is shared out
+    ids = {"features": np.random.default_rng(0).integers(30, size=(900, 3))} if name == "words" else {}
+    sizes = {"streams": 7, "steps": 9} if ids else {"batch_size": 300}
+    recipe = {
+        "data": {"train": toy_archive(folder / "data.h5", 900, 64, **ids), "valid": 0},
+        "network": [*NETWORKS[name], "linear", "softmax"],
+        "sgd": {"learning_rate": 0.1, "momentum": 0.5, "clip_norm": 1, **sizes},
+        "schedule": {"type": "constant", "epochs": 2},
+    }
+    first, *others = (values(train(CpuOps(count), recipe, folder / str(count))[0]) for count in (1, 2, 7))
+    for other in others:
+        np.testing.assert_equal(other, first)
+
+
+def counting(count=3):
+    """A program of 50 dependent steps, each shared among threads, and the buffer in which it adds 50."""
+    ops = CpuOps(count)
+    x, y, one = ops.zeros((256, 256)), ops.zeros((256, 256)), np.ones(256, np.float32)
+    flip = np.eye(256, dtype=np.float32)
+    return ops.record(
+        lambda: [(ops.shift_scale(x, one, None, y), ops.matmul(flip, y.T, x)) for _ in range(50)]
+    ), x
+
+
+def test_python_threads_each_run_their_own_programs():
+    def count(times):
+        program, x = counting()
+        for _ in range(times):
+            program()
+        return np.unique(x).tolist()
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(count, (1, 2, 3, 4))) == [[50], [100], [150], [200]]
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_child_starts_helpers_of_its_own():
+    program, x = counting()
+    program()
+    if not (child := os.fork()):
+        try:
+            signal.alarm(60)
+            program()
+            os._exit(int((x != 100).any() or threads.threading.active_count() != 3))
+        finally:
+            os._exit(2)
+    assert os.waitpid(child, 0)[1] == 0
+
+
+def test_a_program_keeps_its_buffers_until_it_is_dropped():
+    program, x = counting(1)
+    buffer = weakref.ref(x.base)
+    del x
+    assert buffer() is not None
+    del program
+    assert buffer() is None
+
+
+@pytest.mark.parametrize(
+    ("omp", "openblas", "quota", "expected"),
+    [
+        ("", "", "max 100", 6),
+        ("2,1", "", "", 2),
+        ("4", "3", "", 3),
+        ("99", "0", "", 6),
+        ("many", "", "450 100", 5),
+    ],
+)
+def test_the_number_of_threads_obeys_every_limit(folder, monkeypatch, omp, openblas, quota, expected):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(6)), raising=False)
+    monkeypatch.setenv("OMP_NUM_THREADS", omp)
+    monkeypatch.setenv("OPENBLAS_NUM_THREADS", openblas)
+    monkeypatch.setattr(threads, "_QUOTA", folder / "cpu.max")
+    threads._QUOTA.write_text(quota)
+    assert CpuOps().threads == expected
+
+
+def test_the_widest_tiles_run_where_no_cache_can_be_written(folder):
+    """Files stand where the folders would be, which stops even root. LLVM splits the wide vectors up."""
+    shutil.copytree(ROOT / "tnet", folder / "tnet", ignore=shutil.ignore_patterns("__pycache__"))
+    for blocked in ("home", "tnet/backends/cpu/__pycache__"):
+        (folder / blocked).touch()
+    tiles = folder / "tnet/backends/cpu/tiles.py"
+    tiles.write_text(tiles.read_text().replace(" if _WIDE else ", " if True else "))
+    check = (
+        "from tnet.backends.cpu import tiles; from tests.test_cpu_kernels import check_products;"
+        "check_products(55, 261, 45); print(tiles.WIDTH)"
+    )
+    environment = {"HOME": str(folder / "home"), "PYTHONPATH": f"{folder}:{ROOT}"}
+    result = subprocess.run([sys.executable, "-c", check], env=environment, capture_output=True, text=True)
+    assert (result.stdout, result.stderr) == ("32\n", "")
+    assert not list(folder.rglob("*.nbi"))
