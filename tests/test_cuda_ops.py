@@ -525,7 +525,9 @@ def update(ops, bench, rows, width):
 
 
 def test_every_op_has_a_case():
-    assert set(CASES) == Ops.__abstractmethods__ - {"zeros", "constant", "write", "read", "record", "aside"}
+    housekeeping = {"zeros", "constant", "write", "read", "record", "aside", "free_memory"}
+    between_processes = {"all_sum", "all_gather"}  # test_ranks.py runs these on the card's path
+    assert set(CASES) == Ops.__abstractmethods__ - housekeeping - between_processes
 
 
 @pytest.mark.parametrize("backend", [CpuOps, CudaOps])

@@ -88,6 +88,15 @@ def _rejoined(groups: Iterable[Utterances]) -> Iterator[Utterances]:
             yield group
 
 
+def _take_rows(arrays: deque[Any], count: int) -> Any:
+    taken = [arrays.popleft()]
+    while (surplus := sum(map(len, taken)) - count) < 0:
+        taken.append(arrays.popleft())
+    taken[-1], rest = np.split(taken[-1], [len(taken[-1]) - surplus])
+    arrays.appendleft(rest)
+    return np.concatenate(taken)
+
+
 def run_piecewise(
     network: Network, weights: Weights, groups: Iterable[Utterances]
 ) -> Iterator[tuple[Utterances, Any]]:
@@ -97,7 +106,7 @@ def run_piecewise(
         return
     forwarder, frames = Forwarder(network, weights), output_frames(network)
     step = inference_shape(network, offsets_of([frames]), weights.ops.slice_bytes)[1]
-    live, waiting, outputs = None, deque[Utterances](), list[Any]()
+    live, waiting, outputs = None, deque[Utterances](), deque[Any]()
     for group in bounded(groups, frames, cut=True):
         if not (group.skipped or group.remaining):
             yield group, forwarder(group.features, group.offsets)
@@ -107,6 +116,4 @@ def run_piecewise(
         outputs += [live.feed(group.features)] + ([] if group.remaining else [live.finish()])
         # A piece's last outputs wait for their right context, which is in the pieces after it.
         while waiting and sum(map(len, outputs)) >= (length := len(waiting[0].features)):
-            joined = np.concatenate(outputs)
-            outputs = [joined[length:]]
-            yield waiting.popleft(), joined[:length]
+            yield waiting.popleft(), _take_rows(outputs, length)

@@ -8,6 +8,7 @@ from pathlib import Path
 from tnet.backends import open_device
 from tnet.cli.common import add_input, execute, new_parser, with_progress
 from tnet.cli.penalty import add_penalty
+from tnet.corpus.ahead import ahead
 from tnet.decoding import ctm_lines
 from tnet.errors import TnetError, located
 from tnet.formats import audio_settings, ctm
@@ -79,17 +80,19 @@ def run(arguments: Namespace) -> None:
         write = choose_writer(
             output, inputs, features.htk_options.natural_read_order, arguments.allow_commands
         )
-    outputs = forward_groups(
+    forward = partial(
+        forward_groups,
         ops,
         network,
-        with_progress(features.padded_groups(piecewise=True)),
         logarithm=arguments.log or segments,
         softmax=not arguments.no_softmax,
         priors=read_priors(counts) if counts else network.priors if arguments.priors else None,
         # HTK's padding is taken off whole utterances.
         run=run_whole if any(features.htk_options.padding) else run_piecewise,
     )
-    write(features.unpadded(outputs))
+    # Reading, computing and writing each have a thread.
+    with ahead(features.padded_groups(piecewise=True)) as groups, ahead(forward(groups)) as outputs:
+        write(with_progress(features.unpadded(outputs)))
 
 
 def main(argv: Sequence[str] | None = None) -> int:

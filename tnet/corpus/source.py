@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from tnet.errors import TnetError
 from tnet.formats import hdf5
-from tnet.formats.archive import Archive
+from tnet.formats.archive import Archive, read_names
 from tnet.formats.files import reading
 from tnet.formats.utterances import GROUP_VALUES, Utterances
 
@@ -81,11 +81,7 @@ class OpenSource:
         offsets, stored = self._source.offsets, self._datasets["names"]
         first, last = np.searchsorted(offsets, [start, end - 1], "right") - 1
         with hdf5.damage_reported(self._source.path):
-            listed = (
-                [f"utt{index:0{len(str(len(offsets) - 2))}}" for index in range(first, last + 1)]
-                if stored is None
-                else hdf5.read_strings(stored, slice(first, last + 1))
-            )
+            listed = read_names(stored, range(first, last + 1), len(offsets) - 1)
         return replace(
             self._source.head,
             columns=self.columns(start, end, *names),

@@ -26,6 +26,13 @@ _COLUMNS = {
 _CHUNK_BYTES = 1 << 18
 
 
+def read_names(stored: h5py.Dataset | None, chosen: range, utterances: int) -> list[str]:
+    """Utterances without stored names are numbered."""
+    if stored is None:
+        return [f"utt{index:0{len(str(utterances - 1))}}" for index in chosen]
+    return hdf5.read_strings(stored, slice(chosen.start, chosen.stop))
+
+
 class Archive(AbstractContextManager["Archive"]):
     """An open archive whose layout has been checked. Frames are read only on request."""
 
@@ -99,12 +106,11 @@ class Archive(AbstractContextManager["Archive"]):
         whole = range(self.offsets[first], self.offsets[end])
         frames, chosen = whole[part], slice(first, end)
         with hdf5.damage_reported(self.path):
-            numbered = [f"utt{index:0{len(str(self.utterances - 1))}}" for index in range(first, end)]
             return Utterances(
                 str(self.path),
                 {name: dataset[frames.start : frames.stop] for name, dataset in self.datasets.items()},
                 (self.offsets[first : end + 1] - frames.start).clip(0, len(frames)),
-                numbered if self._names is None else hdf5.read_strings(self._names, chosen),
+                read_names(self._names, range(first, end), self.utterances),
                 self.speakers(chosen),
                 self.classes,
                 self.frame_shift,
