@@ -15,7 +15,7 @@ from importlib.metadata import distributions
 from pathlib import Path
 from typing import Any
 
-from measuring.sections import inference, precision, single_ops, start, training, vocabulary
+from measuring.sections import inference, precision, single_ops, start, streaming, training, vocabulary
 from measuring.sections.base import Run
 from measuring.timing import isolated
 from measuring.workloads import WORKLOADS
@@ -25,6 +25,7 @@ SECTIONS = {
     "precision": precision.PRECISION,
     "operators": single_ops.OPERATORS,
     "vocabulary": vocabulary.VOCABULARY,
+    "streaming": streaming.STREAMING,
     "start": start.START,
     "inference": inference.INFERENCE,
 }

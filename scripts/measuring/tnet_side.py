@@ -2,7 +2,6 @@
 
 import json
 import logging
-import resource
 import tempfile
 import time
 from pathlib import Path
@@ -36,8 +35,19 @@ def frames_per_second(workload: Workload, archive: Path, device: str, precision:
 
 
 def peak_memory() -> int:
-    """Of this process, in bytes."""
-    return 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    """Of this process, in bytes. `getrusage` would count the process that started it too."""
+    status = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())
+    return 1024 * int(status["VmHWM"].split()[0])
+
+
+def second_epoch(
+    workload: Workload, archive: Path, memory: str, device: str, precision: str
+) -> tuple[int, float, int]:
+    """Its frames and seconds under a budget for the data, and the peak of memory."""
+    recipe = workload.recipe(archive, 2)
+    recipe["data"]["memory"] = memory
+    epoch = _epochs(recipe, device, precision)[1]
+    return epoch["frames"], epoch["seconds"], peak_memory()
 
 
 def demo_accuracy(device: str, precision: str) -> float:

@@ -13,6 +13,7 @@ SGD = {"learning_rate": 0.1, "momentum": 0.9, "weight_decay": 1e-6}
 GPU_STEPS = 200
 INFERENCE_BATCH = 1024  # of the peers
 _UTTERANCE = 512
+_PIECE_VALUES = 1 << 24
 
 
 @dataclass(frozen=True)
@@ -43,14 +44,21 @@ class Workload:
         }
 
     def write_archive(self, path: Path, device: str, epochs: int = 1) -> None:
-        random, frames = np.random.default_rng(0), epochs * self.batch * self.steps(device)
+        self.write_frames(path, epochs * self.batch * self.steps(device))
+
+    def write_frames(self, path: Path, frames: int) -> None:
+        random, piece = np.random.default_rng(0), _PIECE_VALUES // self.width
         with h5py.File(path, "w") as file:
-            shape = (frames, self.width)
-            file["features"] = (
-                random.integers(self.vocabulary, size=shape)
-                if self.vocabulary
-                else random.standard_normal(shape, np.float32)
+            features = file.create_dataset(
+                "features", (frames, self.width), "i8" if self.vocabulary else "f4"
             )
+            for start in range(0, frames, piece):
+                shape = (min(piece, frames - start), self.width)
+                features[start : start + piece] = (
+                    random.integers(self.vocabulary, size=shape)
+                    if self.vocabulary
+                    else random.standard_normal(shape, np.float32)
+                )
             if self.streams:
                 # Two utterances on each stream, so no row is padding, as none is for the peer.
                 file["offsets"] = np.linspace(0, frames, 2 * self.streams + 1).astype(int)
@@ -73,6 +81,7 @@ def _words(rows: int) -> Workload:
 
 _LSTMP = {"type": "lstm", "cells": 800, "projection": 512, "peepholes": False}
 FEW_WORDS = _words(6_000)
+SMALL = Workload(40, _sigmoid(64), 10, batch=1024, cpu_steps=1000)  # so that reading is much of the work
 _BLOCKS = [layer for units in (128, 40) for layer in _sigmoid(23 * units, "discrete_linear", blocks=23)]
 _CNN = [
     {"type": "reshape", "shape": [11, 40, 3]},
