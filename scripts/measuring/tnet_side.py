@@ -76,7 +76,8 @@ def first_step(recipe: Any, device: str, precision: str) -> tuple[float, float]:
 
 
 def save_untrained(workload: Workload, archive: Path, path: Path) -> None:
-    tnet.train(workload.recipe(archive, 0), output=path.parent / "run", device="cpu").save(path)
+    with tempfile.TemporaryDirectory() as folder:
+        tnet.train(workload.recipe(archive, 0), output=folder, device="cpu").save(path)
 
 
 def forward_speed(network: Path, archive: Path, frames: int, device: str) -> float:

@@ -1,0 +1,152 @@
+"""The manual's examples run, in their order on each page, among the files that they speak of."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import h5py
+import numpy as np
+import onnxruntime
+import pytest
+import yaml
+
+import tnet
+from tests.helpers import ROOT, layer, make_network, toy_archive
+from tests.htk_files import mlf_text, write_htk
+from tests.sounds import record, voice
+from tnet.formats.networks import write_network
+from tnet.training.recipe import load_recipe
+
+PAGES = {page.stem: page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+_BLOCK = re.compile(r"^```(sh|python|yaml)\n(.*?)^```", re.S | re.M)
+# Installing, testing and measuring are left out: they are slow, and reach beyond the folder.
+_LEFT_OUT = re.compile(r"^(pip install|scripts/).*\n", re.M)
+FEATURES = np.random.default_rng(0).normal(size=(6, 4)).astype(np.float32)
+RECIPE = {"data": {"train": "train.h5"}, "network": ["linear", "softmax"], "schedule": {"epochs": 2}}
+
+
+def write(files):
+    for name, text in files.items():
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_text(text)
+        Path(name).chmod(0o755)
+
+
+def recordings():
+    sound = np.concatenate([voice(0.5), voice(0.5, seed=1) / 8])
+    for name in ["speech/anna/a01", "speech/ben/b01", "train/a01", "test/c01"]:
+        record(f"{name}.wav", sound)
+        write({f"{name}.phn": "0 8000 a\n8000 16000 b\n"})
+    record("hello.wav", sound)
+    write({"test.ctm": "c01 1 0 0.5 a\nc01 1 0.5 0.5 b\n"})
+
+
+def features_and_networks():
+    """Other people's programs are stood in for by scripts."""
+    network, shell = make_network(4, [layer("linear", units=3), "softmax"]), "#!/bin/sh\n"
+    for name in ["run/final.h5", "final.h5", "exp/dnn/final.nnet"]:
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        write_network(network, Path(name), "kaldi" if name.startswith("exp") else "hdf5")
+    write_htk("u1.fea", FEATURES)
+    write(
+        dict.fromkeys(["train.scp", "test.scp"], "u1.fea\n")
+        | {
+            "train.mlf": mlf_text({"u1": "abcabc"}),
+            "states": "a b c",
+            "features.conf": "TARGETKIND = USER_Z\n",
+            "u1.mat": "[\n" + "\n".join(" ".join(map(str, row)) for row in FEATURES) + " ]\n",
+            "feats.scp": "u1 u1.mat\n",
+            "ali.counts": "[ 2 2 2 ]\n",
+            "global.cmvn": "[\n0 0 0 0 6\n6 6 6 6 0 ]\n",
+            "others/ali-to-pdf": shell + "echo u1 0 1 2 0 1 2\n",
+            "others/copy-feats": shell + "printf 'u1 ' && cat u1.mat\n",
+            "others/latgen-faster-mapped": shell + "cat > lat.ark\n",
+            "train.sh": shell + "TFeaCat -H final.h5 -S test.scp -l outputs\n",
+            "steps/nnet/train_scheduler.sh": shell + "nnet-copy final.h5 copy.nnet\n",
+        }
+    )
+
+
+def recipe():
+    toy_archive("train.h5")
+    write({"recipe.yaml": yaml.safe_dump(RECIPE)})
+
+
+#: What a page's reader has, and some files that its examples must leave.
+SCENES = {
+    "README": (recordings, ["hello.ctm", "model.onnx", "run/report.html"]),
+    "tutorial": (recordings, ["slower/final.h5", "hello.ctm", "hidden.h5", "hello.h5"]),
+    "audio": (recordings, ["hello.ctm"]),
+    "bundled-recipes": (None, ["runs/tdnn/final.h5", "tdnn.yaml"]),
+    "compatibility": (features_and_networks, ["outputs/u1.fea"]),
+    "formats": (None, ["train.h5"]),
+    "htk": (features_and_networks, ["train.h5", "posteriors/u1.fea"]),
+    "kaldi": (features_and_networks, ["final.nnet", "final.onnx", "copy.nnet"]),
+    "kaldi-tables": (features_and_networks, ["train.h5", "lat.ark", "out.ark"]),
+    "long-runs": (recipe, ["run/checkpoint.h5"]),
+    "other-formats": (features_and_networks, ["model.onnx"]),
+    "parallel": (recipe, ["run/final.h5"]),
+    "python": (None, ["phones.nnet"]),
+    "recipes": (None, []),
+    "sequences": (features_and_networks, []),
+}
+
+
+def examples(page):
+    found = [(kind, _LEFT_OUT.sub("", text)) for kind, text in _BLOCK.findall(PAGES[page].read_text())]
+    # test_api.py trains with the new component, whose name can be registered only once.
+    return [(kind, text) for kind, text in found if text and "@tnet.component" not in text]
+
+
+def run_shell(text):
+    path = os.pathsep.join([str(Path(sys.executable).parent), "others", os.environ["PATH"]])
+    done = subprocess.run(
+        ["bash", "-eo", "pipefail", "-c", text],
+        env=os.environ | {"PATH": path},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, text + done.stderr
+
+
+def run_python(text):
+    given = {"features": FEATURES, "utterances": [FEATURES], "labels": [np.zeros(6, int)], "use": len}
+    modules = {"np": np, "tnet": tnet, "onnxruntime": onnxruntime, "h5py": h5py}
+    exec(text, given | modules | {"pieces": np.split(FEATURES, 2)})
+
+
+def run_yaml(text):
+    """A file that names itself is saved for the commands below it; a part is put into a whole recipe."""
+    if named := re.match(r"# (\S+\.yaml)\n", text):
+        write({named[1]: text})
+    part = yaml.safe_load(text) or {}
+    load_recipe(RECIPE | ({"network": part} if isinstance(part, list) else part))
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)])
+def test_the_examples_run(folder, page):
+    prepare, results = SCENES[page]
+    if prepare:
+        prepare()
+    for kind, text in examples(page):
+        {"sh": run_shell, "python": run_python, "yaml": run_yaml}[kind](text)
+    assert [name for name in results if not Path(name).stat().st_size] == []
+
+
+@pytest.mark.parametrize("page", PAGES.values(), ids=PAGES)
+def test_links_and_scripts_exist(page):
+    text = page.read_text()
+    for script in re.findall(r"\bscripts/[\w.]*\w", text):
+        assert (ROOT / script).exists()
+    for name, heading in re.findall(r'(?:\]\(|src=")([^)#":]*)(?:#([^)]*))?[)"]', text):
+        target = page.parent / name if name else page
+        assert target.exists()
+        if heading:
+            titles = re.findall(r"^#+ (.*)", target.read_text().lower(), re.M)
+            assert heading in [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in titles]
+
+
+def test_the_readme_leads_to_every_page():
+    assert [name for name in PAGES if f"(docs/{name}.md)" not in PAGES["README"].read_text()] == ["README"]
