@@ -50,3 +50,19 @@ def test_the_profile_lists_the_real_step_beside_its_floor(ops, script, folder):
     assert floors["the step"][0] == len(step.calls) - 1
     measured = steps.rates(ops, 8)
     assert measured.flops > 0 and measured.bytes > 0
+
+
+def test_the_peer_computes_the_same_with_onednn(script, monkeypatch):
+    torch = pytest.importorskip("torch")
+    # Importing the peer would tune the whole process.
+    monkeypatch.setattr("platform.libc_ver", lambda: ("", ""))
+    monkeypatch.setattr(torch, "set_flush_denormal", lambda flush: None)
+    peer, calls, gradients = script("measuring.torch_peer"), [], []
+    monkeypatch.setattr(peer, "_multiply", lambda *a, real=peer._multiply: calls.append(mode) or real(*a))
+    torch.manual_seed(0)
+    model, x = peer.MODELS["mlp"](), torch.randn(8, 598)
+    for mode in ("oneDNN", "eager"):
+        with peer.products_of(mode):
+            gradients.append(torch.autograd.grad(model(x).square().sum(), list(model.parameters())))
+    assert calls == ["oneDNN"] * 5
+    torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-4)

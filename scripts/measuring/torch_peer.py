@@ -7,7 +7,8 @@ accuracy, the backward pass, and fused momentum SGD with weight decay.
 import ctypes
 import platform
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import lru_cache
 from itertools import pairwise
 from pathlib import Path
@@ -115,9 +116,25 @@ def _prepare(mode: str, precision: str) -> None:
         torch.compiler.reset()  # or it would take the earlier networks for changing shapes of one
 
 
+def _multiply(a: Any, b: Any, bias: Any = None) -> Any:
+    return torch.ops.mkldnn._linear_pointwise(a, b.T, bias, "none", [], "")
+
+
+@contextmanager
+def products_of(mode: str) -> Iterator[None]:
+    """The mode `oneDNN` is eager with oneDNN's products, since PyTorch's default, MKL, is slow on AMD."""
+    library = torch.library.Library("aten", "IMPL")  # its kernels go when it does
+    if mode == "oneDNN":
+        with warnings.catch_warnings(action="ignore"):
+            library.impl("mm", _multiply, "CPU")
+            library.impl("addmm", lambda bias, a, b: _multiply(a, b, bias), "CPU")
+    yield
+
+
 def frames_per_second(name: str, mode: str, device: str, precision: str) -> float:
     workload, step = WORKLOADS[name], _training_step(name, mode, device, precision)
-    return workload.batch / seconds_per_call(step, waiter(device), workload.steps(device))
+    with products_of(mode):
+        return workload.batch / seconds_per_call(step, waiter(device), workload.steps(device))
 
 
 @lru_cache(3)  # the modes of one workload, so that later rounds do not compile again
@@ -170,7 +187,7 @@ def _classifier(name: str) -> Any:
     return nn.Sequential(MODELS[name](), nn.Softmax(1)).eval()
 
 
-@lru_cache(2)
+@lru_cache(3)
 def _forward(name: str, mode: str, device: str) -> Any:
     _prepare(mode, "fp32")
     model = _classifier(name).to(device)
@@ -180,7 +197,7 @@ def _forward(name: str, mode: str, device: str) -> Any:
 def inference_speed(name: str, mode: str, device: str, batches: int) -> float:
     """From features in the host's memory to posteriors there."""
     model, x = _forward(name, mode, device), torch.randn(INFERENCE_BATCH, WORKLOADS[name].width)
-    with torch.no_grad():
+    with torch.no_grad(), products_of(mode):
         return INFERENCE_BATCH / seconds_per_call(lambda: model(x.to(device)).cpu(), waiter(device), batches)
 
 

@@ -11,7 +11,7 @@ from measuring.workloads import INFERENCE_BATCH, WORKLOADS
 
 _NETWORKS = ("mlp", "dnn", "cnn")
 _EPOCHS = {"cpu": 8, "cuda": 1}  # of training data in the archive, so that loading the network counts little
-_MODES = ("eager", "compiled")
+_MODES = {"cpu": ("eager", "compiled", "oneDNN"), "cuda": ("eager", "compiled")}
 
 
 def measure(run: Run) -> Measured:
@@ -30,7 +30,7 @@ def measure(run: Run) -> Measured:
                     ours, "tnet_side.forward_speed", network, archive, _EPOCHS[device] * epoch, device
                 ),
             }
-            for mode in _MODES:
+            for mode in _MODES[device]:
                 sides[mode] = partial(torch, "torch_peer.inference_speed", name, mode, device, batches)
             if onnx("onnx_peer.supports", device):
                 torch("torch_peer.export_onnx", name, graph)
@@ -42,10 +42,8 @@ def table(rows: Rows) -> str:
     lines = []
     for name, row in rows.items():
         speeds = {side: median(each) for side, each in row.items()}
-        ours, peers = (
-            (speeds["command"], speeds["model"]),
-            (max(map(speeds.__getitem__, _MODES)), speeds.get("onnx", 0)),
-        )
+        ours, onnx = (speeds.pop("command"), speeds.pop("model")), speeds.pop("onnx", 0)
+        peers = max(speeds.values()), onnx
         figures = (f"{each:,.0f}" if each else "" for each in (*ours, *peers))
         lines.append([name, *figures, *(f"{each / max(peers):.2f}" for each in ours)])
     header = [

@@ -11,7 +11,7 @@ from measuring.timing import alternate, worker
 from measuring.workloads import WORKLOADS
 
 # On a card, the compiled mode is graphed too.
-_MODES = {"cpu": ("eager", "compiled"), "cuda": ("eager", "graphed", "compiled")}
+_MODES = {"cpu": ("eager", "compiled", "oneDNN"), "cuda": ("eager", "graphed", "compiled")}
 
 
 def measure(run: Run) -> Measured:
