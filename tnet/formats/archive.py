@@ -154,23 +154,26 @@ def _append(file: h5py.File, name: str, values: NDArray[Any], filters: dict[str,
     dataset[len(dataset) - len(values) :] = values
 
 
+def _add(file: h5py.File, group: Utterances, filters: dict[str, Any]) -> None:
+    lists = {} if group.remaining else {"names": group.names, "speakers": group.speakers}
+    datasets = group.columns | {name: hdf5.as_strings(values) for name, values in lists.items() if values}
+    if not group.remaining:
+        datasets["offsets"] = group.offsets[1:] + group.skipped + file["offsets"][-1]
+    for name, values in datasets.items():
+        _append(file, name, values, filters)
+    if group.classes is not None and "classes" not in file:
+        file["classes"] = hdf5.as_strings(group.classes)
+    if group.frame_shift is not None:
+        file.attrs["frame_shift"] = group.frame_shift
+    if group.audio and "audio" not in file.attrs:
+        file.attrs["audio"] = np.bytes_(group.audio)
+
+
 def write(groups: Iterable[Utterances], path: Path, **filters: Any) -> None:
     """`filters` are h5py's options for compression."""
-    with hdf5.creating(path, hdf5.ARCHIVE) as file:
-        _append(file, "offsets", np.zeros(1, np.int64), filters)
+    with hdf5.creating_in_steps(path, hdf5.ARCHIVE) as step:
+        with step() as file:
+            _append(file, "offsets", np.zeros(1, np.int64), filters)
         for group in groups:
-            lists = {} if group.remaining else {"names": group.names, "speakers": group.speakers}
-            datasets = group.columns | {
-                name: hdf5.as_strings(values) for name, values in lists.items() if values
-            }
-            if not group.remaining:
-                datasets["offsets"] = group.offsets[1:] + group.skipped + file["offsets"][-1]
-            with located(group.source):
-                for name, values in datasets.items():
-                    _append(file, name, values, filters)
-            if group.classes is not None and "classes" not in file:
-                file["classes"] = hdf5.as_strings(group.classes)
-            if group.frame_shift is not None:
-                file.attrs["frame_shift"] = group.frame_shift
-            if group.audio and "audio" not in file.attrs:
-                file.attrs["audio"] = np.bytes_(group.audio)
+            with step() as file, located(group.source):
+                _add(file, group, filters)

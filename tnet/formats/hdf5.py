@@ -1,7 +1,8 @@
 """What tnet's HDF5 formats share."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import io
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 
 from tnet.errors import TnetError
 from tnet.formats.files import head, replacing
+from tnet.formats.signals import uninterrupted
 
 ARCHIVE, NETWORK = "tnet-archive", "tnet-network"
 _VERSIONS = {ARCHIVE: 1, NETWORK: 1}
@@ -77,14 +79,61 @@ def as_strings(values: Sequence[str]) -> Any:
     return np.array(values, h5py.string_dtype())
 
 
+class _Patient(io.FileIO):
+    """A file that keeps its first error for later."""
+
+    error: OSError | None = None
+
+    def _attempt(self, change: Callable[[Any], int], argument: Any, pretended: int) -> int:
+        try:
+            return change(argument)
+        except OSError as error:
+            self.error = self.error or error.with_traceback(None)
+            return pretended
+
+    def write(self, data: Any) -> int:
+        return self._attempt(super().write, data, len(data))
+
+    def truncate(self, size: int | None = None) -> int:
+        return self._attempt(super().truncate, size, size or 0)
+
+
+@contextmanager
+def creating_in_steps(path: Path, kind: str) -> Iterator[Callable[[], AbstractContextManager[h5py.File]]]:
+    """Each change goes into a step, and whatever may take long between them.
+
+    HDF5 writes in destructors, where an exception is lost with its data, and then crashes the program.
+    So neither a failed write nor a signal is raised before the step ends.
+    """
+    with replacing(path) as draft, _Patient(draft, "w+") as raw, ExitStack() as stack:
+
+        @contextmanager
+        def guarded() -> Iterator[None]:
+            with uninterrupted():
+                try:
+                    yield
+                finally:
+                    if raw.error:
+                        raise raw.error
+
+        @contextmanager
+        def step() -> Iterator[h5py.File]:
+            with guarded():
+                yield file
+
+        try:
+            with guarded():
+                buffered = stack.enter_context(io.BufferedRandom(raw))
+                # The 1.10 layout checksums the file's own structure.
+                file = stack.enter_context(h5py.File(buffered, "w", libver=("v110", "v110")))
+                file.attrs.update(format=kind, version=_VERSIONS[kind])
+            yield step
+        finally:
+            with guarded():
+                stack.close()
+
+
 @contextmanager
 def creating(path: Path, kind: str) -> Iterator[h5py.File]:
-    # The 1.10 layout checksums the file's own structure. Writing through a Python file makes a full disk
-    # an ordinary OSError, where HDF5's own driver fails again in each object's destructor.
-    with (
-        replacing(path) as draft,
-        draft.open("w+b") as raw,
-        h5py.File(raw, "w", libver=("v110", "v110")) as file,
-    ):
-        file.attrs.update(format=kind, version=_VERSIONS[kind])
+    with creating_in_steps(path, kind) as step, step() as file:
         yield file

@@ -16,6 +16,7 @@ from tnet.backends.ops import Ops
 from tnet.components.normalize import Normalize
 from tnet.errors import TnetError
 from tnet.formats.checkpoint import Checkpoint
+from tnet.formats.signals import leaving, noting_signals
 from tnet.network import Network
 from tnet.training.assembly import Assembly, assemble
 from tnet.training.budget import make_feeds
@@ -24,7 +25,6 @@ from tnet.training.learner import Learner
 from tnet.training.passes import Score
 from tnet.training.progress import Progress, Schedule
 from tnet.training.recipe import Recipe
-from tnet.training.signals import leaving, noting_signals
 from tnet.training.statistics import estimate_normalization
 from tnet.training.sweep import Epoch, Position
 

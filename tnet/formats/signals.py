@@ -1,4 +1,4 @@
-"""SIGINT and SIGTERM, put off until the run has been saved."""
+"""SIGINT and SIGTERM, put off until the files are safe."""
 
 import signal
 import threading
@@ -17,6 +17,18 @@ def noting_signals() -> Iterator[list[int]]:
     finally:
         for number, handler in before.items():
             signal.signal(number, signal.SIG_DFL if handler is None else handler)
+
+
+@contextmanager
+def uninterrupted() -> Iterator[None]:
+    """Signals take their course after the block."""
+    noted: list[int] = []
+    try:
+        with noting_signals() as noted:
+            yield
+    finally:
+        for number in noted:
+            signal.raise_signal(number)
 
 
 def leaving(number: int) -> BaseException:

@@ -1,0 +1,87 @@
+"""Writes that fail or are interrupted: one message, the old file, and no litter."""
+
+import errno
+import itertools
+import os
+import resource
+import signal
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.helpers import layer, make_network, toy_archive
+from tests.test_resume import contents, in_child
+from tnet.formats import hdf5
+from tnet.formats.networks import write_network
+
+WRITERS = [
+    *(f"convert net.h5 old.{suffix}" for suffix in ("h5", "nnet", "kaldi", "onnx")),
+    *(f"forward net.h5 in.h5 {each}" for each in ("old.h5", "old.npz", "old.ctm", "ark:old.ark", "htk:.")),
+    "pack in.h5 old.h5",
+]
+TO_HDF5 = [each for each in WRITERS if each.endswith("old.h5")]
+
+
+@pytest.fixture
+def old(folder):
+    """The files of a folder in which every output exists already."""
+    toy_archive("in.h5", frames=2000)
+    layers = [layer("linear", units=300), layer("linear", units=20), "softmax"]
+    write_network(make_network(4, layers), Path("net.h5"))
+    for suffix in ("h5", "nnet", "kaldi", "onnx", "npz", "ctm", "ark", "scp"):
+        Path(f"old.{suffix}").write_text("precious")
+    Path("u0.fea").write_text("precious")
+    return contents(folder)
+
+
+def ends_with(command, words, status, message, prepare):
+    """In a child, since HDF5 answers some failures with a crash."""
+
+    def work():
+        prepare()
+        sys.unraisablehook = lambda _: os._exit(9)
+        found, _, log = command(*words.split())
+        os._exit(0 if found == status and message in log.splitlines()[-1] else 8)
+
+    return in_child(work) == 0
+
+
+@pytest.mark.parametrize("words", WRITERS)
+def test_a_full_disk(command, folder, old, words):
+    if words.startswith("forward"):  # so that no kernel is left to be compiled and stored
+        assert command("forward", "net.h5", "in.h5", "ark:/dev/null", *["--log"] * ("ctm" in words))[0] == 0
+    for size in (100, 5000, 20_000) if words in TO_HDF5 else (100,):
+
+        def starve(size=size):
+            resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
+
+        assert ends_with(command, words, 1, "cannot write (File too large)", starve)
+        assert contents(folder) == old
+
+
+def during_write(monkeypatch, number, act):
+    """`act` is called from inside HDF5."""
+    left, attempt = itertools.count(number, -1), hdf5._Patient._attempt
+
+    def disturbed(self, change, *rest):
+        return attempt(self, change if next(left) else lambda argument: act() or change(argument), *rest)
+
+    monkeypatch.setattr(hdf5._Patient, "_attempt", disturbed)
+
+
+def full():
+    raise OSError(errno.ENOSPC, "")
+
+
+@pytest.mark.parametrize("words", TO_HDF5)
+@pytest.mark.parametrize(
+    ("act", "status", "message"),
+    [(full, 1, "No space left"), (lambda: signal.raise_signal(signal.SIGINT), 130, "interrupted")],
+)
+def test_one_disturbed_write_among_good_ones(command, folder, old, monkeypatch, words, act, status, message):
+    for number in (0, 2, 9):
+        assert ends_with(
+            command, words, status, message, lambda at=number: during_write(monkeypatch, at, act)
+        )
+        assert contents(folder) == old
