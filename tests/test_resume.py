@@ -113,6 +113,22 @@ def test_a_stopped_run_ends_with_the_same_bits(recipe, folder, monkeypatch, devi
     assert outcome(folder / "run") == outcome(folder / "unbroken")
 
 
+def after_each_epoch(monkeypatch, act):
+    epoch = Trainer._epoch
+    monkeypatch.setattr(Trainer, "_epoch", lambda *arguments: (epoch(*arguments), act()))
+
+
+def test_epochs_too_short_for_a_pause_are_stopped_too(recipe, folder, monkeypatch):
+    monkeypatch.setattr(passes, "_SECONDS_BETWEEN_READS", 1000)
+    train(open_ops("cpu"), recipe, folder / "unbroken")
+    with monkeypatch.context() as patch, pytest.raises(SystemExit, match="143"):
+        after_each_epoch(patch, lambda: signal.raise_signal(signal.SIGTERM))
+        train(open_ops("cpu"), recipe, folder / "run", resume=True)
+    assert len(outcome(folder / "run")[0]) == 1
+    train(open_ops("cpu"), recipe, folder / "run", resume=True)
+    assert outcome(folder / "run") == outcome(folder / "unbroken")
+
+
 @pytest.fixture
 def stopped(recipe, folder, monkeypatch, command):
     """r.yaml, stopped by Ctrl-C in its second epoch, in runs/r."""

@@ -72,6 +72,8 @@ class Trainer:
                 if diverged:  # outside the handler, whose traceback holds the old buffers
                     self._retry()
                 start = None
+                if not progress.schedule.finished:  # a short epoch has no pause
+                    self._leave(max(self._ops.ranks.everyone(max(self._signals, default=0))))
         if self.network.checksum() != progress.best:
             self._adopt(keeper.read_best())
         if progress.metrics and not progress.improved:
@@ -136,6 +138,10 @@ class Trainer:
             self._count_time()
             self._pull()
             self._save(self.learner.training.position())
+        self._leave(number)
+
+    def _leave(self, number: int) -> None:
+        """If there is a signal. The run must have been saved."""
         if number:
             log.warning("stopped by %s and saved; go on with --resume", signal.Signals(number).name)
             raise leaving(number)
