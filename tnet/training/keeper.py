@@ -68,17 +68,20 @@ class Keeper(ExitStack):
             if saved:
                 with located(f"{self._folder.checkpoint} belongs to another recipe or other data"):
                     check_same(self._identity, saved.state, "undo the change, or choose another --output")
-                self._check_best(saved)
+                if checksum(saved.parameters) != (best := saved.state["progress"]["best"]):
+                    self._best(best)
             self._shown = assembly.corpora[-1].sample(_SAMPLE_FRAMES)
             self._folder.begin(self._identity["recipe"])
 
-    def _check_best(self, saved: Checkpoint) -> None:
+    def _best(self, expected: int) -> list[NDArray[np.float32]]:
         assert self.model
-        best = saved.state["progress"]["best"]
-        if checksum(saved.parameters) != best and (
-            not self.model.exists() or read_network(self.model).checksum() != best
-        ):
-            raise TnetError(f"{self.model} is not the best network that the run left there; put that back")
+        found = [each.value for each in read_network(self.model).parameters()] if self.model.exists() else []
+        if checksum(found) != expected:
+            raise TnetError(
+                f"{self.model} is not the best network that the run left there; put that back and "
+                f"--resume, or start a new run with 'network: {self.model.with_name('checkpoint.h5')}'"
+            )
+        return found
 
     def save(self, learner: Learner, progress: Progress, position: Position | None) -> None:
         """The host must hold the weights. Without a position, the next epoch is about to begin."""
@@ -137,12 +140,9 @@ class Keeper(ExitStack):
                 "report.html", render(self._recipe.name, self._network, progress.metrics, self._sample)
             )
 
-    def read_best(self) -> list[NDArray[np.float32]]:
-        def read() -> list[NDArray[np.float32]]:
-            assert self.model
-            return [each.value for each in read_network(self.model).parameters()]
-
-        return self._ranks.from_first(read)
+    def read_best(self, expected: int) -> list[NDArray[np.float32]]:
+        """The parameters of the best network, whose checksum is `expected`."""
+        return self._ranks.from_first(lambda: self._best(expected))
 
     def export(self, network: Network, formats: Sequence[str]) -> None:
         if self._folder:

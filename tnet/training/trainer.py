@@ -75,7 +75,7 @@ class Trainer:
                 if not progress.schedule.finished:  # a short epoch has no pause
                     self._leave(max(self._ops.ranks.everyone(max(self._signals, default=0))))
         if self.network.checksum() != progress.best:
-            self._adopt(keeper.read_best())
+            self._adopt(keeper.read_best(progress.best))
         if progress.metrics and not progress.improved:
             log.warning(
                 "no epoch beat the initial network, so that is the result; try a lower sgd.learning_rate"
@@ -174,7 +174,7 @@ class Trainer:
         if improved:
             progress.best, progress.improved = self.network.checksum(), True
         elif not accepted:
-            self._adopt(self._keeper.read_best())
+            self._adopt(self._keeper.read_best(progress.best))
             learner.sgd.forget()
         seconds, progress.seconds = progress.seconds, 0
         line: dict[str, Any] = {
@@ -204,7 +204,7 @@ class Trainer:
 
     def _retry(self) -> None:
         schedule = self._progress.schedule
-        self._adopt(self._keeper.read_best())
+        self._adopt(self._keeper.read_best(self._progress.best))
         if not schedule.retry():
             self._keeper.export(self.network, self._settings.export)
             raise TnetError(
