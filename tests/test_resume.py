@@ -188,6 +188,19 @@ def test_a_change_is_named_and_nothing_is_touched(stopped, refusal, message):
     assert contents(stopped) == before
 
 
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [({"speakers": list("abcdeabcde")}, "speakers held out"), ({"classes": list("zyx")}, "class names")],
+)
+def test_a_change_beside_the_frames_is_named(recipe, folder, change, message):
+    lists = {"speakers": list("aabbccddee"), "classes": list("xyz")}
+    toy_archive("train.h5", **lists)
+    train(open_ops("cpu"), recipe, folder / "run", "data.valid=0.2", "schedule.epochs=1")
+    toy_archive("train.h5", **lists | change)
+    with pytest.raises(TnetError, match=f"the {message} have changed"):
+        train(open_ops("cpu"), recipe, folder / "run", "data.valid=0.2", resume=True)
+
+
 def test_a_project_may_move_and_its_archives_be_compressed(stopped, folder, command):
     assert command("train", "r.yaml", "--output", "unbroken")[0] == 0
     with h5py.File("train.h5") as plain, h5py.File("packed.h5", "w") as packed:

@@ -1,5 +1,6 @@
 """What makes a run the same run: its recipe and the content of its inputs, wherever those now lie."""
 
+import json
 import logging
 import re
 import zlib
@@ -40,7 +41,13 @@ def identify(recipe: Recipe, assembly: Assembly) -> dict[str, Any]:
     resolved = recipe.resolved()
     files = {key: Path(path) for key, path in _flat(resolved) if _FILES.fullmatch(key)}
     inputs = {key: assembly.checksums.get(path) or _checksum(path) for key, path in files.items()}
-    return {"recipe": resolved, "inputs": inputs}
+    # An archive's checksum covers its frames; these follow from the rest of it.
+    derived = {
+        "the speakers held out": zlib.crc32(assembly.valid.places.tobytes() if assembly.valid else b""),
+        "the class names": zlib.crc32(json.dumps(assembly.network.classes).encode()),
+        "the audio settings": assembly.network.audio,
+    }
+    return {"recipe": resolved, "inputs": inputs, "derived": derived}
 
 
 def check_same(now: dict[str, Any], then: dict[str, Any], remedy: str) -> None:
@@ -57,6 +64,9 @@ def check_same(now: dict[str, Any], then: dict[str, Any], remedy: str) -> None:
             (allowed if free else changes).append(
                 f"{key} was {old.get(key, 'unset')} and is {new.get(key, 'unset')}"
             )
+    changes = changes or [
+        f"{what} have changed" for what, was in then.get("derived", {}).items() if now["derived"][what] != was
+    ]
     if changes:
         more = f", and {len(changes) - 5} more" * (len(changes) > 5)
         raise TnetError(f"{', '.join(changes[:5])}{more}; {remedy}")
