@@ -175,11 +175,12 @@ def test_a_fault_deep_in_an_utterance_is_placed(recipe, folder, small_reads, ref
     )
 
 
-def test_an_archive_replaced_during_the_run_is_named(recipe, folder, monkeypatch):
+@pytest.mark.parametrize("change", [{"seed": 5}, {"width": 5}, {"frames": 20}, {"labels": None}])
+def test_an_archive_replaced_during_the_run_is_named(recipe, folder, monkeypatch, change):
     epoch = Trainer._epoch
 
     def replacing(self, start):
-        os.replace(toy_archive("other.h5", seed=5), "train.h5")  # noqa: PTH105
+        os.replace(toy_archive("other.h5", **change), "train.h5")  # noqa: PTH105
         epoch(self, start)
 
     monkeypatch.setattr(Trainer, "_epoch", replacing)

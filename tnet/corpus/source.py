@@ -50,8 +50,16 @@ class Source:
 
     @contextmanager
     def opened(self) -> Iterator["OpenSource"]:
-        with hdf5.open_hdf5(self.path) as file:
-            yield OpenSource(self, file)
+        self._check_unchanged()
+        try:
+            with hdf5.open_hdf5(self.path) as file:
+                yield OpenSource(self, file)
+        except Exception:
+            self._check_unchanged()  # a change explains any other error
+            raise
+        self._check_unchanged()
+
+    def _check_unchanged(self) -> None:
         if self._read_stamp() != self._stamp:
             raise TnetError(f"{self.path}: the archive changed while it was in use; put the old one back")
 
