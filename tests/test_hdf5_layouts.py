@@ -146,3 +146,22 @@ def test_lilcom(command):
 def test_refusals(refusal, datasets, message):
     write_archive("in", **datasets)
     assert message in refusal("pack", "in", "out.h5")
+
+
+@pytest.mark.parametrize("name", ["data", "label", "features", "inputs"])
+@pytest.mark.parametrize("kind", ["link", "virtual", "raw"])
+def test_nothing_leads_to_another_file(refusal, monkeypatch, name, kind):
+    write_archive("other.h5", x=FEATURES)
+    with h5py.File("in", "w") as file:
+        if kind == "link":
+            file[name] = h5py.ExternalLink("other.h5", "x")
+        elif kind == "raw":
+            file.create_dataset(name, (5, 4), "f4", external="other.h5")
+        else:
+            layout = h5py.VirtualLayout((5, 4), "f4")
+            layout[:] = h5py.VirtualSource("other.h5", "x", (5, 4))
+            file.create_virtual_dataset(name, layout)
+    opened, take = [], h5py.Group.__getitem__
+    monkeypatch.setattr(h5py.Group, "__getitem__", lambda group, key: opened.append(key) or take(group, key))
+    assert f"in: '{name}' is a link" in refusal("pack", "in", "out.h5")
+    assert kind != "link" or name not in opened

@@ -190,13 +190,13 @@ def _layout(file: h5py.File) -> Callable[[h5py.File], Contents] | None:
         file
     ):
         return None
-    lengths = [getattr(file.get(name), "shape", ())[:1] for name in ("data", "label")]
+    lengths = [getattr(hdf5.member(file, name, h5py.HLObject), "shape", ())[:1] for name in ("data", "label")]
     return _rows if lengths[0] and lengths[0] == lengths[1] else _one_each
 
 
 def is_foreign(path: Path) -> bool:
     """Whether an HDF5 file is in another layout than tnet's own."""
-    with hdf5.open_hdf5(path) as file, hdf5.damage_reported(path):
+    with hdf5.open_hdf5(path) as file, hdf5.damage_reported(path), located(path):
         return _layout(file) is not None
 
 
