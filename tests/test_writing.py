@@ -5,12 +5,13 @@ import itertools
 import os
 import resource
 import signal
+import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
-from tests.helpers import layer, make_network, toy_archive
+from tests.helpers import ROOT, layer, make_network, toy_archive
 from tests.test_resume import contents, in_child
 from tnet.formats import hdf5
 from tnet.formats.networks import write_network
@@ -85,3 +86,25 @@ def test_one_disturbed_write_among_good_ones(command, folder, old, monkeypatch, 
             command, words, status, message, lambda at=number: during_write(monkeypatch, at, act)
         )
         assert contents(folder) == old
+
+
+def test_an_archive_is_kept_if_its_list_cannot_be_written(refusal, folder, old):
+    assert "No space left" in refusal("forward", "net.h5", "in.h5", "ark,scp:old.ark,/dev/full")
+    assert contents(folder) == old
+
+
+def test_a_full_standard_output_is_one_error(old):
+    with Path("/dev/full").open("w") as full:
+        done = subprocess.run(
+            [sys.executable, "-m", "tnet", "info", "net.h5"],
+            env=os.environ | {"PYTHONPATH": str(ROOT), "PYTHONUNBUFFERED": ""},
+            stdout=full,
+            stderr=subprocess.PIPE,
+            text=True,
+        )
+    assert (done.returncode, done.stderr) == (1, "tnet-info: error: [Errno 28] No space left on device\n")
+
+
+def test_a_closed_standard_output_is_no_error(command, old, monkeypatch):
+    monkeypatch.setattr(sys, "stdout", None)
+    assert command("convert", "net.h5", "new.h5")[0] == 0

@@ -81,9 +81,8 @@ def run_reporting(
         sys.stdout.reconfigure(errors="backslashreplace")  # for names that the locale cannot show
     try:
         run(arguments)
-        sys.stdout.flush()
+        print(end="", flush=True)  # which allows for a closed standard output
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python fails again on leaving
         return 141
     except (TnetError, OSError) as error:
         log.error("%s: error: %s", parser.prog, error)
@@ -100,6 +99,10 @@ def run_reporting(
         return 130
     finally:
         log.removeHandler(handler)
+        try:
+            print(end="", flush=True)
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python fails again on leaving
     return 0
 
 

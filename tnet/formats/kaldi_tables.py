@@ -195,6 +195,7 @@ def writing(
             stream.flush()
             if index:
                 index.write(f"{key} {location}:{offset}\n".encode())
+                index.flush()  # it must not fail once the archive has replaced the old one
 
         def place(key: str, value: T) -> None:
             if key in places:
