@@ -14,6 +14,7 @@ import pytest
 from tests.helpers import ROOT, layer, make_network, toy_archive
 from tests.test_resume import contents, in_child
 from tnet.formats import hdf5
+from tnet.formats.files import replacing
 from tnet.formats.networks import write_network
 
 WRITERS = [
@@ -108,3 +109,21 @@ def test_a_full_standard_output_is_one_error(old):
 def test_a_closed_standard_output_is_no_error(command, old, monkeypatch):
     monkeypatch.setattr(sys, "stdout", None)
     assert command("convert", "net.h5", "new.h5")[0] == 0
+
+
+def test_termination_leaves_no_drafts(folder, old):
+    def work():
+        with replacing(Path("old.scp")) as draft, hdf5.creating(Path("old.h5"), hdf5.ARCHIVE):
+            draft.touch()
+            signal.raise_signal(signal.SIGTERM)
+
+    assert in_child(work) == -signal.SIGTERM
+    assert contents(folder) == old
+
+
+def test_permissions_are_kept_and_heeded(command, refusal, folder, old):
+    Path("old.h5").chmod(0o444)
+    assert "write-protected" in refusal("convert", "net.h5", "old.h5") and contents(folder) == old
+    Path("old.h5").chmod(0o600)
+    assert command("convert", "net.h5", "old.h5")[0] == 0
+    assert Path("old.h5").stat().st_mode & 0o777 == 0o600

@@ -1,12 +1,14 @@
 """Opening users' files, and replacing them without ever leaving half of one."""
 
 import os
+import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from tnet.errors import TnetError
+from tnet.formats.signals import before_termination
 
 DRAFT_PREFIX = ".tnet-"  # of the folders that hold files while they are written
 
@@ -79,8 +81,12 @@ def _drafting(target: Path) -> Iterator[tuple[Path, Path]]:
     real = target.resolve()
     if real.exists() and not real.is_file():
         raise TnetError(f"{target}: this is not a regular file; give the name of a file to write")
+    # Renaming needs no right to write the file itself.
+    if real.exists() and not real.stat().st_mode & 0o222:
+        raise TnetError(f"{target}: this file is write-protected; remove it, or choose another name")
     try:
-        with tempfile.TemporaryDirectory(prefix=DRAFT_PREFIX, dir=real.parent) as folder:
+        drafts = tempfile.TemporaryDirectory(prefix=DRAFT_PREFIX, dir=real.parent)
+        with drafts as folder, before_termination(drafts.cleanup):
             yield Path(folder, real.name), real
     except OSError as error:
         reason = os.strerror(error.errno) if error.errno else error
@@ -99,5 +105,8 @@ def replacing(target: Path) -> Iterator[Path]:
     with _drafting(target) as (draft, real):
         yield draft
         _flush(draft)
+        with suppress(OSError):  # there is no old file, or the file system has no modes
+            shutil.copymode(real, draft)
         draft.replace(real)
-        _flush(real.parent)
+        with suppress(OSError):  # some file systems cannot flush a folder
+            _flush(real.parent)

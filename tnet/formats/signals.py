@@ -2,7 +2,7 @@
 
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 
@@ -29,6 +29,28 @@ def uninterrupted() -> Iterator[None]:
     finally:
         for number in noted:
             signal.raise_signal(number)
+
+
+@contextmanager
+def before_termination(tidy: Callable[[], object]) -> Iterator[None]:
+    """SIGTERM ends the program without running any `finally`, so `tidy` is called first."""
+    before = signal.getsignal(signal.SIGTERM)
+
+    def terminate(number: int, _: object) -> None:
+        tidy()
+        signal.signal(number, before)
+        signal.raise_signal(number)
+
+    # Any other handler means that the program goes on.
+    fatal = before == signal.SIG_DFL or getattr(before, "__code__", None) is terminate.__code__
+    if not fatal or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    signal.signal(signal.SIGTERM, terminate)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
 
 
 def leaving(number: int) -> BaseException:
