@@ -3,12 +3,16 @@
 import subprocess
 import sys
 import threading
+import time
+from pathlib import Path
 
 import pytest
 
-from tests.helpers import ROOT
+from tests.helpers import ROOT, make_network, toy_archive
 from tnet.corpus.ahead import ahead
 from tnet.errors import TnetError
+from tnet.formats.archive import Archive
+from tnet.formats.networks import write_network
 
 
 def test_the_next_item_is_made_during_the_use_of_the_last_and_no_more():
@@ -61,3 +65,18 @@ def test_a_pipe_is_answered_line_by_line_and_left_while_it_is_open():
             assert process.stdout.readline() == f"{word.upper()}\n"
         print("bad", file=process.stdin)
         assert (process.wait(60), process.stderr.read()) == (3, "")
+
+
+def test_a_failing_command_leaves_no_thread_inside_hdf5(folder, refusal, monkeypatch):
+    write_network(make_network(4, ["relu"]), Path("net.h5"))
+    read, finished = Archive.read, []
+
+    def slowly(*arguments):
+        time.sleep(0.2)
+        finished.append(True)
+        return read(*arguments)
+
+    monkeypatch.setattr("tnet.corpus.ahead._PATIENCE", 0)
+    monkeypatch.setattr(Archive, "read", slowly)
+    assert "cannot write" in refusal("forward", "net.h5", toy_archive("in.h5"), "missing/out.h5")
+    assert finished

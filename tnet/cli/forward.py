@@ -90,8 +90,9 @@ def run(arguments: Namespace) -> None:
         # HTK's padding is taken off whole utterances.
         run=run_whole if any(features.htk_options.padding) else run_piecewise,
     )
-    # Reading, computing and writing each have a thread.
-    with ahead(features.padded_groups(piecewise=True)) as groups, ahead(forward(groups)) as outputs:
+    # Reading, computing and writing each have a thread. One left inside h5py would block the exit for ever.
+    reading = ahead(features.padded_groups(piecewise=True), wait=features.is_hdf5)
+    with reading as groups, ahead(forward(groups)) as outputs:
         write(with_progress(features.unpadded(outputs)))
 
 

@@ -12,8 +12,11 @@ _PATIENCE = 1.0  # seconds: enough to close a file properly, whereas a pipe may 
 
 
 @contextmanager
-def ahead(items: Iterable[T]) -> Iterator[Iterator[T]]:
-    """`items`, made by a thread that stays one ahead. An error is raised in its turn."""
+def ahead(items: Iterable[T], wait: bool = False) -> Iterator[Iterator[T]]:
+    """`items`, made by a thread that stays one ahead. An error is raised in its turn.
+
+    With `wait`, leaving early waits for the item under way, however long that takes.
+    """
     made: SimpleQueue[list[T] | BaseException] = SimpleQueue()
     wanted: SimpleQueue[bool] = SimpleQueue()
 
@@ -44,4 +47,4 @@ def ahead(items: Iterable[T]) -> Iterator[Iterator[T]]:
         yield take()
     finally:
         wanted.put(False)
-        thread.join(_PATIENCE)
+        thread.join(None if wait else _PATIENCE)

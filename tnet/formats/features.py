@@ -47,13 +47,8 @@ class Features:
         self.recordings = recordings.find(self._table or path, commands)
         self._audio: AudioSettings | None = None
         self._speakers: list[str] = []
-        if (
-            self._table
-            or self.recordings
-            or hdf5.is_hdf5(path)
-            or npz.is_npz(path)
-            or hdf5_layouts.is_netcdf(path)
-        ):
+        self.is_hdf5 = not (self._table or self.recordings) and hdf5.is_hdf5(path)
+        if self._table or self.recordings or self.is_hdf5 or npz.is_npz(path) or hdf5_layouts.is_netcdf(path):
             if htk_config:
                 raise TnetError(f"{self._source}: these are not HTK features; leave out --htk-config")
         elif path.suffix.lower() == ".scp":
