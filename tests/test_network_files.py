@@ -190,3 +190,32 @@ def test_one_long_class_name_does_not_widen_the_others(folder):
     network.classes = ["x" * 5000, *map(str, range(999))]
     write_network(network, Path("net.h5"))
     assert Path("net.h5").stat().st_size < 50_000 and read_network(Path("net.h5")).classes == network.classes
+
+
+@pytest.mark.parametrize(
+    ("start", "line", "end"),
+    [
+        ("", "<sigmoid> 4 4", "never read"),
+        ("<blockarray> 4 4 1 <block> 1", "<sigmoid> 4 4", "<endblock>"),
+        ("<Nnet>", "<Sigmoid> 4 4", "never read"),
+        ("<NnetProto>", "<Sigmoid> <InputDim> 4 <OutputDim> 4", "never read"),
+        ("<Nnet3>\ninput-node name=input dim=4\noutput-node", "component-node", "never read"),
+    ],
+)
+def test_too_many_layers_are_refused_at_once(folder, monkeypatch, start, line, end):
+    monkeypatch.setattr("tnet.network.MAX_LAYERS", 5)
+    Path("net").write_text("\n".join([start, *[line] * (6 - ("block" in start)), end]))
+    with pytest.raises(TnetError, match="net: a network may have 5 layers"):
+        read_network(Path("net"))
+
+
+@pytest.mark.parametrize(
+    ("node", "name", "value", "limit"),
+    [("/", "layers", 10_001, "10000 layers"), ("layers/0", "input_width", 1 << 40, "limit is 16777216")],
+)
+def test_the_limits_hold_for_hdf5(folder, node, name, value, limit):
+    write_network(make_network(2, [layer("linear", units=2)]), Path("net.h5"))
+    with h5py.File("net.h5", "r+") as file:
+        file[node].attrs[name] = value
+    with pytest.raises(TnetError, match=limit):
+        read_network(Path("net.h5"))

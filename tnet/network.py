@@ -9,11 +9,12 @@ from functools import reduce
 import numpy as np
 from numpy.typing import NDArray
 
-from tnet.components.base import Component, Memory, Parameter
+from tnet.components.base import Component, Memory, Parameter, walk
 from tnet.components.batch_norm import BatchNorm
 from tnet.components.embedding import Embedding
 from tnet.components.softmax import Softmax
 from tnet.errors import TnetError, suggest
+from tnet.options import MAX_LAYERS
 
 
 def names_of(layers: list[Component]) -> list[str]:
@@ -25,6 +26,12 @@ def names_of(layers: list[Component]) -> list[str]:
         automatic = f"{layer.kind}{counts[layer.kind]}"
         names.append(layer.name or automatic + "_" * (automatic in given))
     return names
+
+
+def check_layer_count(count: int) -> None:
+    """Readers call this as they go, so that a file is refused before all of it has been read."""
+    if count > MAX_LAYERS:
+        raise TnetError(f"a network may have {MAX_LAYERS} layers, nested ones included; use fewer")
 
 
 def checksum(values: Iterable[NDArray[np.float32]]) -> int:
@@ -41,6 +48,7 @@ class Network:
     def __post_init__(self) -> None:
         if not self.layers:
             raise TnetError("the network has no layers; is the file empty or cut short?")
+        check_layer_count(sum(1 for _ in walk(self.layers)))
         for index, (below, above) in enumerate(zip(self.layers, self.layers[1:], strict=False)):
             if below.output_width != above.input_width:
                 raise TnetError(

@@ -11,6 +11,7 @@ from tnet.errors import TnetError, suggest
 T = TypeVar("T")
 Key = tuple[str | int, ...]
 
+MAX_LAYERS = 10_000
 MAX_WIDTH = 1 << 24
 Width = Annotated[int, Field(ge=1, le=MAX_WIDTH)]
 NonNegative = Annotated[float, Field(ge=0)]

@@ -115,6 +115,8 @@ class Component:
         return iter(())
 
     def connect(self, input_width: int, shape: Triple | None = None) -> None:
+        if not 1 <= input_width <= MAX_WIDTH:
+            raise TnetError(f"{self.kind} would take {input_width} values; the limit is {MAX_WIDTH}")
         self.parameters: dict[str, Parameter] = {}
         self.input_width, self.given_shape = input_width, shape
         self.output_shape = shape if self.keeps_shape else None

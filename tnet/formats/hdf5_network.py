@@ -10,7 +10,7 @@ import numpy as np
 from tnet.components.base import Component, create, walk
 from tnet.errors import TnetError, located
 from tnet.formats import hdf5
-from tnet.network import Network
+from tnet.network import Network, check_layer_count
 from tnet.options import as_plain
 
 # These say how to train, which is the recipe's business; a layer frozen once must not stay frozen unasked.
@@ -69,7 +69,8 @@ def read(path: Path) -> Network:
         hdf5.check_version(file, hdf5.NETWORK)
         groups = hdf5.member(file, "layers", h5py.Group) or {}
         layers: list[Component] = []
-        for index in range(int(file.attrs["layers"])):
+        check_layer_count(count := int(file.attrs["layers"]))
+        for index in range(count):
             with located(f"layers/{index}"):
                 if str(index) not in groups:
                     raise TnetError("the layer is missing; use an intact copy of the file")

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from tnet.errors import TnetError, suggest
+from tnet.errors import TnetError, located, suggest
 from tnet.formats.kaldi_io import Reader, Writer
+from tnet.network import check_layer_count
 
 # A nested component may become two levels of layers.
 MAX_DEPTH = 8
@@ -143,6 +144,8 @@ def read_records(reader: Reader, depth: int = 0) -> list[Record]:
         if not reader.peek():
             raise reader.cut_short("the network (</Nnet>)")
         records.append(_read_record(reader, depth))
+        with located(reader.name):
+            check_layer_count(len(records))
     return records
 
 

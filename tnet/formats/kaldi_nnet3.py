@@ -10,6 +10,7 @@ from tnet.components.parallel import Parallel
 from tnet.errors import TnetError, located
 from tnet.formats.kaldi_import import assemble, check_shapes, convolution, pooling
 from tnet.formats.kaldi_io import Reader
+from tnet.network import check_layer_count
 
 _FUNCTIONS = {
     "RectifiedLinear": "relu",
@@ -189,6 +190,7 @@ def read_layers(reader: Reader) -> list[Component]:
     reader.line()
     lines = [line.decode(errors="replace") for line in iter(lambda: reader.line().strip(), b"")]
     with located(reader.name):
+        check_layer_count(len(lines) - 2)  # but for the input and the output
         width, chain = _chain(lines)
     reader.expect("<NumComponents>")
     components = {}

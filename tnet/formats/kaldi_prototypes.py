@@ -12,6 +12,7 @@ from tnet.formats.files import reading
 from tnet.formats.kaldi_import import LARGEST_MATRIX, shapes
 from tnet.formats.kaldi_io import Reader
 from tnet.formats.kaldi_nnet1 import LAYOUTS, MAX_DEPTH, Record, read_marker, read_option, read_records, whole
+from tnet.network import check_layer_count
 from tnet.options import MAX_WIDTH
 
 _AFFINE = {"<ParamStddev>": 0.1, "<BiasMean>": -2.0, "<BiasRange>": 2.0}
@@ -46,6 +47,8 @@ def read_prototype(reader: Reader, random: np.random.Generator, depth: int = 0) 
             # A reader of this line alone, which still counts from the top of the file.
             own = Reader(io.BytesIO(b"\n" * (number - 1) + line.rstrip()), reader.name)
             records.append(_read_line(own, random, depth))
+            with located(reader.name):
+                check_layer_count(len(records))
     return records
 
 

@@ -12,7 +12,7 @@ from tnet.formats import tnet_new_layers
 from tnet.formats.files import replacing
 from tnet.formats.tnet_payloads import Payload, read_payload, write_payload
 from tnet.formats.tnet_tokens import Tokens, write_vector
-from tnet.network import Network
+from tnet.network import Network, check_layer_count
 
 _KINDS = {
     "<biasedlinearity>": "linear",
@@ -61,6 +61,8 @@ def _read_chain(tokens: Tokens, depth: int) -> list[Component]:
             values = {name: each.value for name, each in (layers.pop().parameters | layer.parameters).items()}
             layer = _assemble("normalize", layer.input_width, ({}, values), layer)
         layers.append(layer)
+        with located(tokens.path):
+            check_layer_count(len(layers))
     return layers
 
 

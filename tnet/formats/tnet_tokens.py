@@ -20,13 +20,13 @@ class Tokens:
     """Any white space separates words; lines matter only for messages."""
 
     def __init__(self, path: Path) -> None:
-        self._path, self._text = path, path.read_bytes()
+        self.path, self._text = path, path.read_bytes()
         self._position = len(codecs.BOM_UTF8) if self._text.startswith(codecs.BOM_UTF8) else 0
         self.mark = 0  # where the word that was read last begins
 
     def error(self, message: str, position: int | None = None) -> TnetError:
         line = self._text.count(b"\n", 0, self.mark if position is None else position) + 1
-        return TnetError(f"{self._path}, line {line}: {message}")
+        return TnetError(f"{self.path}, line {line}: {message}")
 
     def _cut_short(self, where: str) -> TnetError:
         message = f"the file ends {where}; it was cut short, so use an intact copy"

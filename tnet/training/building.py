@@ -49,8 +49,10 @@ def build_network(recipe: Recipe, data: Utterances, outputs: int, names: list[st
             else:
                 if isinstance(entry, Embedding):
                     entry.vocabulary = entry.vocabulary or len(_words(entry, names) or []) or None
-                with located(f"layer '{names_of([*layers, entry])[-1]}'"):
+                try:
                     entry.connect(width, layers[-1].output_shape if layers else None)
+                except TnetError as error:
+                    raise TnetError(f"layer '{names_of([*layers, entry])[-1]}': {error}") from None
                 layers, classes = [*layers, entry], None
             given = [layer.name for layer in layers if layer.name]
             if len(set(given)) < len(given):

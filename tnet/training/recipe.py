@@ -14,6 +14,7 @@ from tnet.components.splice import MAX_OFFSET
 from tnet.engine.plan import Objective
 from tnet.errors import TnetError
 from tnet.options import (
+    MAX_LAYERS,
     AnyCase,
     Fraction,
     NonNegative,
@@ -144,7 +145,9 @@ class Settings:
     """What tnet-train is to train, on what, and how."""
 
     data: DataOptions
-    network: Annotated[list[dict[str, Any]], BeforeValidator(_layers), Field(min_length=1, max_length=10_000)]
+    network: Annotated[
+        list[dict[str, Any]], BeforeValidator(_layers), Field(min_length=1, max_length=MAX_LAYERS)
+    ]
     """A list of layers, or the path of a network file."""
     objective: Annotated[Literal["xent", "mse", "sampled_softmax", "rbm"], AnyCase] = "xent"
     """`xent` needs a last softmax. `mse` reports the sum of squared errors, and follows the gradient of half
