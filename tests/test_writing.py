@@ -13,7 +13,8 @@ import pytest
 
 from tests.helpers import ROOT, layer, make_network, toy_archive
 from tests.test_resume import contents, in_child
-from tnet.formats import hdf5
+from tnet import TnetError
+from tnet.formats import archive, hdf5
 from tnet.formats.files import replacing
 from tnet.formats.networks import write_network
 
@@ -127,3 +128,12 @@ def test_permissions_are_kept_and_heeded(command, refusal, folder, old):
     Path("old.h5").chmod(0o600)
     assert command("convert", "net.h5", "old.h5")[0] == 0
     assert Path("old.h5").stat().st_mode & 0o777 == 0o600
+
+
+def test_an_input_that_is_rewritten_meanwhile_is_not_copied(folder, old):
+    groups = archive.read_groups(toy_archive(Path("in.h5"), frames=20_000))
+    first = next(groups)
+    os.truncate("in.h5", 200_000)
+    with pytest.raises(TnetError, match=r"in\.h5: the archive changed"):
+        archive.write(itertools.chain([first], groups), Path("old.h5"))
+    assert Path("old.h5").read_text() == "precious"

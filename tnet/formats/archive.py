@@ -1,6 +1,7 @@
 """The HDF5 archive of features and targets; docs/formats.md gives its layout."""
 
 import math
+import os
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -58,6 +59,11 @@ class Archive(AbstractContextManager["Archive"]):
 
     def __exit__(self, *exception: object) -> None:
         self._file.close()
+
+    def stamp(self) -> tuple[int, int]:
+        """It changes if the open file is written to, but not if another takes its name."""
+        status = os.fstat(self._file.id.get_vfd_handle())
+        return status.st_size, status.st_mtime_ns
 
     def _open_columns(self) -> dict[str, h5py.Dataset]:
         found = {name: dataset for name in _COLUMNS if (dataset := hdf5.member(self._file, name)) is not None}
@@ -123,6 +129,7 @@ class Archive(AbstractContextManager["Archive"]):
 def read_groups(path: Path, piecewise: bool = False) -> Iterator[Utterances]:
     """`piecewise` lets an utterance that is longer than a group come in pieces."""
     with Archive(path) as archive:
+        stamp = archive.stamp()
         frames = group_frames(max(math.prod(each.shape[1:]) for each in archive.datasets.values()))
         for first, end in runs(archive.offsets, frames):
             length = archive.offsets[end] - archive.offsets[first]
@@ -132,6 +139,8 @@ def read_groups(path: Path, piecewise: bool = False) -> Iterator[Utterances]:
                 )
             else:
                 yield archive.read(first, end)
+        if archive.stamp() != stamp:  # HDF5 reads zeros where a file has been cut
+            raise TnetError(f"{path}: the archive changed while it was in use; run the command again")
 
 
 def _append(file: h5py.File, name: str, values: NDArray[Any], filters: dict[str, Any]) -> None:
