@@ -113,6 +113,22 @@ def test_a_stopped_run_ends_with_the_same_bits(recipe, folder, monkeypatch, devi
     assert outcome(folder / "run") == outcome(folder / "unbroken")
 
 
+def after_each_epoch(monkeypatch, act):
+    epoch = Trainer._epoch
+    monkeypatch.setattr(Trainer, "_epoch", lambda *arguments: (epoch(*arguments), act()))
+
+
+def test_epochs_too_short_for_a_pause_are_stopped_too(recipe, folder, monkeypatch):
+    monkeypatch.setattr(passes, "_SECONDS_BETWEEN_READS", 1000)
+    train(open_ops("cpu"), recipe, folder / "unbroken")
+    with monkeypatch.context() as patch, pytest.raises(SystemExit, match="143"):
+        after_each_epoch(patch, lambda: signal.raise_signal(signal.SIGTERM))
+        train(open_ops("cpu"), recipe, folder / "run", resume=True)
+    assert len(outcome(folder / "run")[0]) == 1
+    train(open_ops("cpu"), recipe, folder / "run", resume=True)
+    assert outcome(folder / "run") == outcome(folder / "unbroken")
+
+
 @pytest.fixture
 def stopped(recipe, folder, monkeypatch, command):
     """r.yaml, stopped by Ctrl-C in its second epoch, in runs/r."""
@@ -172,6 +188,19 @@ def test_a_change_is_named_and_nothing_is_touched(stopped, refusal, message):
     assert contents(stopped) == before
 
 
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [({"speakers": list("abcdeabcde")}, "speakers held out"), ({"classes": list("zyx")}, "class names")],
+)
+def test_a_change_beside_the_frames_is_named(recipe, folder, change, message):
+    lists = {"speakers": list("aabbccddee"), "classes": list("xyz")}
+    toy_archive("train.h5", **lists)
+    train(open_ops("cpu"), recipe, folder / "run", "data.valid=0.2", "schedule.epochs=1")
+    toy_archive("train.h5", **lists | change)
+    with pytest.raises(TnetError, match=f"the {message} have changed"):
+        train(open_ops("cpu"), recipe, folder / "run", "data.valid=0.2", resume=True)
+
+
 def test_a_project_may_move_and_its_archives_be_compressed(stopped, folder, command):
     assert command("train", "r.yaml", "--output", "unbroken")[0] == 0
     with h5py.File("train.h5") as plain, h5py.File("packed.h5", "w") as packed:
@@ -199,6 +228,13 @@ def test_another_budget_takes_the_epoch_from_its_start(stopped, command):
         "data.memory was unset and is 12000" in log and "epoch 2 goes through its data from the start" in log
     )
     assert [each["frames"] for each in outcome(stopped)[0]] == [200] * 3
+
+
+def test_a_best_network_replaced_during_the_run_is_not_taken(recipe, folder, monkeypatch):
+    ops, other = open_ops("cpu"), make_network(4, [layer("linear", units=6), layer("linear", units=3)])
+    after_each_epoch(monkeypatch, lambda: write_network(other, folder / "run/final.h5"))
+    with pytest.raises(TnetError, match=r"final\.h5 is not the best network"):
+        train(ops, recipe, folder / "run", *NEWBOB, "sgd.learning_rate=0")  # so every epoch is rejected
 
 
 def test_a_folder_in_use_or_with_a_run_is_refused(stopped, refusal):

@@ -1,6 +1,7 @@
 """The HDF5 archive of features and targets; docs/formats.md gives its layout."""
 
 import math
+import os
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -58,6 +59,11 @@ class Archive(AbstractContextManager["Archive"]):
 
     def __exit__(self, *exception: object) -> None:
         self._file.close()
+
+    def stamp(self) -> tuple[int, int]:
+        """It changes if the open file is written to, but not if another takes its name."""
+        status = os.fstat(self._file.id.get_vfd_handle())
+        return status.st_size, status.st_mtime_ns
 
     def _open_columns(self) -> dict[str, h5py.Dataset]:
         found = {name: dataset for name in _COLUMNS if (dataset := hdf5.member(self._file, name)) is not None}
@@ -123,6 +129,7 @@ class Archive(AbstractContextManager["Archive"]):
 def read_groups(path: Path, piecewise: bool = False) -> Iterator[Utterances]:
     """`piecewise` lets an utterance that is longer than a group come in pieces."""
     with Archive(path) as archive:
+        stamp = archive.stamp()
         frames = group_frames(max(math.prod(each.shape[1:]) for each in archive.datasets.values()))
         for first, end in runs(archive.offsets, frames):
             length = archive.offsets[end] - archive.offsets[first]
@@ -132,6 +139,8 @@ def read_groups(path: Path, piecewise: bool = False) -> Iterator[Utterances]:
                 )
             else:
                 yield archive.read(first, end)
+        if archive.stamp() != stamp:  # HDF5 reads zeros where a file has been cut
+            raise TnetError(f"{path}: the archive changed while it was in use; run the command again")
 
 
 def _append(file: h5py.File, name: str, values: NDArray[Any], filters: dict[str, Any]) -> None:
@@ -154,23 +163,26 @@ def _append(file: h5py.File, name: str, values: NDArray[Any], filters: dict[str,
     dataset[len(dataset) - len(values) :] = values
 
 
+def _add(file: h5py.File, group: Utterances, filters: dict[str, Any]) -> None:
+    lists = {} if group.remaining else {"names": group.names, "speakers": group.speakers}
+    datasets = group.columns | {name: hdf5.as_strings(values) for name, values in lists.items() if values}
+    if not group.remaining:
+        datasets["offsets"] = group.offsets[1:] + group.skipped + file["offsets"][-1]
+    for name, values in datasets.items():
+        _append(file, name, values, filters)
+    if group.classes is not None and "classes" not in file:
+        file["classes"] = hdf5.as_strings(group.classes)
+    if group.frame_shift is not None:
+        file.attrs["frame_shift"] = group.frame_shift
+    if group.audio and "audio" not in file.attrs:
+        file.attrs["audio"] = np.bytes_(group.audio)
+
+
 def write(groups: Iterable[Utterances], path: Path, **filters: Any) -> None:
     """`filters` are h5py's options for compression."""
-    with hdf5.creating(path, hdf5.ARCHIVE) as file:
-        _append(file, "offsets", np.zeros(1, np.int64), filters)
+    with hdf5.creating_in_steps(path, hdf5.ARCHIVE) as step:
+        with step() as file:
+            _append(file, "offsets", np.zeros(1, np.int64), filters)
         for group in groups:
-            lists = {} if group.remaining else {"names": group.names, "speakers": group.speakers}
-            datasets = group.columns | {
-                name: hdf5.as_strings(values) for name, values in lists.items() if values
-            }
-            if not group.remaining:
-                datasets["offsets"] = group.offsets[1:] + group.skipped + file["offsets"][-1]
-            with located(group.source):
-                for name, values in datasets.items():
-                    _append(file, name, values, filters)
-            if group.classes is not None and "classes" not in file:
-                file["classes"] = hdf5.as_strings(group.classes)
-            if group.frame_shift is not None:
-                file.attrs["frame_shift"] = group.frame_shift
-            if group.audio and "audio" not in file.attrs:
-                file.attrs["audio"] = np.bytes_(group.audio)
+            with step() as file, located(group.source):
+                _add(file, group, filters)

@@ -16,6 +16,7 @@ from tnet.backends.ops import Ops
 from tnet.components.normalize import Normalize
 from tnet.errors import TnetError
 from tnet.formats.checkpoint import Checkpoint
+from tnet.formats.signals import leaving, noting_signals
 from tnet.network import Network
 from tnet.training.assembly import Assembly, assemble
 from tnet.training.budget import make_feeds
@@ -24,7 +25,6 @@ from tnet.training.learner import Learner
 from tnet.training.passes import Score
 from tnet.training.progress import Progress, Schedule
 from tnet.training.recipe import Recipe
-from tnet.training.signals import leaving, noting_signals
 from tnet.training.statistics import estimate_normalization
 from tnet.training.sweep import Epoch, Position
 
@@ -72,8 +72,10 @@ class Trainer:
                 if diverged:  # outside the handler, whose traceback holds the old buffers
                     self._retry()
                 start = None
+                if not progress.schedule.finished:  # a short epoch has no pause
+                    self._leave(max(self._ops.ranks.everyone(max(self._signals, default=0))))
         if self.network.checksum() != progress.best:
-            self._adopt(keeper.read_best())
+            self._adopt(keeper.read_best(progress.best))
         if progress.metrics and not progress.improved:
             log.warning(
                 "no epoch beat the initial network, so that is the result; try a lower sgd.learning_rate"
@@ -136,6 +138,10 @@ class Trainer:
             self._count_time()
             self._pull()
             self._save(self.learner.training.position())
+        self._leave(number)
+
+    def _leave(self, number: int) -> None:
+        """If there is a signal. The run must have been saved."""
         if number:
             log.warning("stopped by %s and saved; go on with --resume", signal.Signals(number).name)
             raise leaving(number)
@@ -168,7 +174,7 @@ class Trainer:
         if improved:
             progress.best, progress.improved = self.network.checksum(), True
         elif not accepted:
-            self._adopt(self._keeper.read_best())
+            self._adopt(self._keeper.read_best(progress.best))
             learner.sgd.forget()
         seconds, progress.seconds = progress.seconds, 0
         line: dict[str, Any] = {
@@ -198,7 +204,7 @@ class Trainer:
 
     def _retry(self) -> None:
         schedule = self._progress.schedule
-        self._adopt(self._keeper.read_best())
+        self._adopt(self._keeper.read_best(self._progress.best))
         if not schedule.retry():
             self._keeper.export(self.network, self._settings.export)
             raise TnetError(

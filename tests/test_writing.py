@@ -1,0 +1,139 @@
+"""Writes that fail or are interrupted: one message, the old file, and no litter."""
+
+import errno
+import itertools
+import os
+import resource
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.helpers import ROOT, layer, make_network, toy_archive
+from tests.test_resume import contents, in_child
+from tnet import TnetError
+from tnet.formats import archive, hdf5
+from tnet.formats.files import replacing
+from tnet.formats.networks import write_network
+
+WRITERS = [
+    *(f"convert net.h5 old.{suffix}" for suffix in ("h5", "nnet", "kaldi", "onnx")),
+    *(f"forward net.h5 in.h5 {each}" for each in ("old.h5", "old.npz", "old.ctm", "ark:old.ark", "htk:.")),
+    "pack in.h5 old.h5",
+]
+TO_HDF5 = [each for each in WRITERS if each.endswith("old.h5")]
+
+
+@pytest.fixture
+def old(folder):
+    """The files of a folder in which every output exists already."""
+    toy_archive("in.h5", frames=2000)
+    layers = [layer("linear", units=300), layer("linear", units=20), "softmax"]
+    write_network(make_network(4, layers), Path("net.h5"))
+    for suffix in ("h5", "nnet", "kaldi", "onnx", "npz", "ctm", "ark", "scp"):
+        Path(f"old.{suffix}").write_text("precious")
+    Path("u0.fea").write_text("precious")
+    return contents(folder)
+
+
+def ends_with(command, words, status, message, prepare):
+    """In a child, since HDF5 answers some failures with a crash."""
+
+    def work():
+        prepare()
+        sys.unraisablehook = lambda _: os._exit(9)
+        found, _, log = command(*words.split())
+        os._exit(0 if found == status and message in log.splitlines()[-1] else 8)
+
+    return in_child(work) == 0
+
+
+@pytest.mark.parametrize("words", WRITERS)
+def test_a_full_disk(command, folder, old, words):
+    if words.startswith("forward"):  # so that no kernel is left to be compiled and stored
+        assert command("forward", "net.h5", "in.h5", "ark:/dev/null", *["--log"] * ("ctm" in words))[0] == 0
+    for size in (100, 5000, 20_000) if words in TO_HDF5 else (100,):
+
+        def starve(size=size):
+            resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
+
+        assert ends_with(command, words, 1, "cannot write (File too large)", starve)
+        assert contents(folder) == old
+
+
+def during_write(monkeypatch, number, act):
+    """`act` is called from inside HDF5."""
+    left, attempt = itertools.count(number, -1), hdf5._Patient._attempt
+
+    def disturbed(self, change, *rest):
+        return attempt(self, change if next(left) else lambda argument: act() or change(argument), *rest)
+
+    monkeypatch.setattr(hdf5._Patient, "_attempt", disturbed)
+
+
+def full():
+    raise OSError(errno.ENOSPC, "")
+
+
+@pytest.mark.parametrize("words", TO_HDF5)
+@pytest.mark.parametrize(
+    ("act", "status", "message"),
+    [(full, 1, "No space left"), (lambda: signal.raise_signal(signal.SIGINT), 130, "interrupted")],
+)
+def test_one_disturbed_write_among_good_ones(command, folder, old, monkeypatch, words, act, status, message):
+    for number in (0, 2, 9):
+        assert ends_with(
+            command, words, status, message, lambda at=number: during_write(monkeypatch, at, act)
+        )
+        assert contents(folder) == old
+
+
+def test_an_archive_is_kept_if_its_list_cannot_be_written(refusal, folder, old):
+    assert "No space left" in refusal("forward", "net.h5", "in.h5", "ark,scp:old.ark,/dev/full")
+    assert contents(folder) == old
+
+
+def test_a_full_standard_output_is_one_error(old):
+    with Path("/dev/full").open("w") as full:
+        done = subprocess.run(
+            [sys.executable, "-m", "tnet", "info", "net.h5"],
+            env=os.environ | {"PYTHONPATH": str(ROOT), "PYTHONUNBUFFERED": ""},
+            stdout=full,
+            stderr=subprocess.PIPE,
+            text=True,
+        )
+    assert (done.returncode, done.stderr) == (1, "tnet-info: error: [Errno 28] No space left on device\n")
+
+
+def test_a_closed_standard_output_is_no_error(command, old, monkeypatch):
+    monkeypatch.setattr(sys, "stdout", None)
+    assert command("convert", "net.h5", "new.h5")[0] == 0
+
+
+def test_termination_leaves_no_drafts(folder, old):
+    def work():
+        with replacing(Path("old.scp")) as draft, hdf5.creating(Path("old.h5"), hdf5.ARCHIVE):
+            draft.touch()
+            signal.raise_signal(signal.SIGTERM)
+
+    assert in_child(work) == -signal.SIGTERM
+    assert contents(folder) == old
+
+
+def test_permissions_are_kept_and_heeded(command, refusal, folder, old):
+    Path("old.h5").chmod(0o444)
+    assert "write-protected" in refusal("convert", "net.h5", "old.h5") and contents(folder) == old
+    Path("old.h5").chmod(0o600)
+    assert command("convert", "net.h5", "old.h5")[0] == 0
+    assert Path("old.h5").stat().st_mode & 0o777 == 0o600
+
+
+def test_an_input_that_is_rewritten_meanwhile_is_not_copied(folder, old):
+    groups = archive.read_groups(toy_archive(Path("in.h5"), frames=20_000))
+    first = next(groups)
+    os.truncate("in.h5", 200_000)
+    with pytest.raises(TnetError, match=r"in\.h5: the archive changed"):
+        archive.write(itertools.chain([first], groups), Path("old.h5"))
+    assert Path("old.h5").read_text() == "precious"
