@@ -13,6 +13,7 @@ import pytest
 from scipy.signal import resample_poly
 
 from tests.helpers import ROOT, layer, make_network, reference_forward
+from tests.htk_files import snapshot
 from tests.sounds import packed, read, record, voice
 from tnet.formats import sound
 from tnet.formats.kaldi_io import Reader
@@ -250,3 +251,27 @@ def test_stored_settings_are_validated(command, refusal, text):
         archive.attrs["audio"] = model.attrs["audio"] = text
     assert refusal("pack", "first.h5", "again.h5").startswith("first.h5: the feature settings")
     assert refusal("forward", "net.h5", "a.wav", "y.npz").startswith("net.h5: the feature settings")
+
+
+def test_a_forgotten_or_swapped_target_destroys_nothing(command, refusal):
+    record("a.wav")
+    record("b.wav")
+    packed(command, "a.wav")
+    write_network(make_network(23, [layer("linear", units=2)]), Path("net.h5"))
+    write_network(make_network(23, [layer("linear", units=2)]), Path("other.h5"))
+    before = snapshot(Path())
+    for line in [
+        "pack a.wav b.wav",
+        "pack a.wav net.h5",
+        "forward net.h5 out.h5 other.h5",
+        "convert net.h5 out.h5",
+    ]:
+        assert "would replace this" in refusal(*line.split())
+    assert snapshot(Path()) == before
+
+
+def test_info_shows_the_feature_settings(command):
+    record("a.wav")
+    packed(command, "a.wav", "--features", "mfcc,num-ceps=20")
+    assert "kind=mfcc, sample_frequency=16000" in command("info", "out.h5")[1]
+    assert json.loads(command("info", "out.h5", "--json")[1])["audio"]["num_ceps"] == 20

@@ -77,7 +77,7 @@ def recipe():
 #: What a page's reader has, and some files that its examples must leave.
 SCENES = {
     "README": (recordings, ["hello.ctm", "model.onnx", "run/report.html"]),
-    "tutorial": (recordings, ["slower/final.h5", "hello.ctm", "hidden.h5", "hello.h5"]),
+    "tutorial": (recordings, ["slower/final.h5", "hello.ctm", "hidden.h5"]),
     "audio": (recordings, ["hello.ctm"]),
     "bundled-recipes": (None, ["runs/tdnn/final.h5", "tdnn.yaml"]),
     "compatibility": (features_and_networks, ["outputs/u1.fea"]),
@@ -114,7 +114,9 @@ def run_shell(text):
 def run_python(text):
     given = {"features": FEATURES, "utterances": [FEATURES], "labels": [np.zeros(6, int)], "use": len}
     modules = {"np": np, "tnet": tnet, "onnxruntime": onnxruntime, "h5py": h5py}
-    exec(text, given | modules | {"pieces": np.split(FEATURES, 2)})
+    exec(text, names := given | modules | {"pieces": np.split(FEATURES, 2)})
+    if Path("posteriors.npz").exists():  # the tutorial's deployed model must answer as the command did
+        np.testing.assert_allclose(names["posteriors"], np.load("posteriors.npz")["hello"], atol=1e-4)
 
 
 def run_yaml(text):

@@ -101,6 +101,35 @@ def test_gaps_are_ignored_or_named_and_tiers_are_chosen(command):
     assert packed(command, "in", "--labels", "in", "--tier", "wrd").classes == ["word"]
 
 
+def test_gaps_that_swallow_the_labels_are_pointed_out(command):
+    record("in/u.wav")
+    Path("in/u.phn").write_text("0 500 a\n500 1000 SIL")  # milliseconds
+    log = command("pack", "in", "out.h5", "--labels", "in", "--gaps", "sil")[2]
+    assert "93 of 98 frames lie between" in log and "another unit?" in log and "two classes" in log
+    Path("in/u.phn").write_text("0 0.5 a\n0.5 0.9 sil")
+    log = command("pack", "in", "out.h5", "--labels", "in", "--gaps", "sil")[2]
+    assert "8 of 98 frames lie between" in log and "unit" not in log and "two classes" not in log
+
+
+def test_labels_that_training_never_saw_can_be_ignored(command, refusal):
+    record("in/u.wav", voice(0.2))
+    Path("in/u.lab").write_text(lines("{start} {end} {label}"), "utf-8")
+    flags = ["--labels", "in", "--gaps", "a"]
+    assert packed(command, "in", *flags, "--ignore", "b č", target="train.h5").classes == ["a"]
+    message = refusal("pack", "in", "out.h5", *flags, "--like", "train.h5")
+    assert "--ignore 'b č'" in message and "did you mean" not in message
+    test = packed(command, "in", *flags, "--like", "train.h5", "--ignore", "b č")
+    assert spelt(test) == {"u": "-" * 11 + "a" * 7}
+
+
+def test_accents_match_however_they_are_stored_and_other_sounds_are_named(command):
+    record("in/ve\u030cta.wav", voice(0.2))
+    Path("in/v\u011bta.lab").write_text("0 0.2 a")
+    Path("in/song.MP3").touch()
+    status, _, log = command("pack", "in", "out.h5", "--labels", "in")
+    assert status == 0 and "1 file(s) such as in/song.MP3 are skipped" in log
+
+
 def test_equal_base_names_keep_their_own_labels_and_archives_share_classes(command, refusal):
     for name, label in (("x/u", "b"), ("y/u", "a"), ("u", "c")):
         record(f"in/{name}.wav", voice(0.05))

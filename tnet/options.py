@@ -1,6 +1,6 @@
 """Declaring options as annotated fields, and explaining what is wrong with the values given for them."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, is_dataclass
 from functools import cache
 from typing import Annotated, Any, TypeVar, dataclass_transform, get_type_hints
 
@@ -64,12 +64,18 @@ def as_plain(instance: object) -> Any:
     return _adapter(type(instance)).dump_python(instance, mode="json", exclude_none=True)  # type: ignore[arg-type]
 
 
+def _keys(cls: Any) -> list[str]:
+    return [field.name for field in fields(cls)] if is_dataclass(cls) else []
+
+
 def _explain(cls: Any, problem: Any) -> str:
     key, kind = problem["loc"], problem["type"]
     if kind == "unexpected_keyword_argument":
         for part in key[:-1]:
             cls = get_type_hints(cls)[part]
-        return f"unknown key '{key[-1]}'; {suggest(key[-1], (field.name for field in fields(cls)))}"
+        homes = [name for name, inner in get_type_hints(cls).items() if key[-1] in _keys(inner)]
+        remedy = f"it belongs in {homes[0]}.{key[-1]}" if homes else suggest(key[-1], _keys(cls))
+        return f"unknown key '{key[-1]}'; {remedy}"
     if kind == "missing":
         return f"'{key[-1]}' is missing; add it"
     if kind == "value_error":

@@ -5,12 +5,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tnet.cli.common import execute, new_parser
+from tnet.formats import hdf5
 from tnet.formats.files import check_distinct
 from tnet.formats.networks import FORMATS, choose_format, read_network, write_network
 
 
 def run(arguments: Namespace) -> None:
     check_distinct(arguments.target, [arguments.source])
+    hdf5.check_replaceable(arguments.target, hdf5.NETWORK)
     choose_format(arguments.target, arguments.to)  # before the wait for a large source
     write_network(read_network(arguments.source), arguments.target, arguments.to)
 

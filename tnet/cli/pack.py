@@ -84,7 +84,7 @@ def _is_text(name: str) -> bool:
 
 def run(arguments: Namespace) -> None:
     if not arguments.labels:
-        _refuse_flags(arguments, "tier gaps", "there are no --labels")
+        _refuse_flags(arguments, "tier gaps ignore", "there are no --labels")
     if arguments.vocabulary or _is_text(arguments.input):
         _pack_text(arguments)
         return
@@ -109,7 +109,8 @@ def run(arguments: Namespace) -> None:
     if weights:
         groups = with_weights(groups, weights)
     if source:
-        labels = Labels(source, classes, arguments.tier, arguments.gaps, features.recordings)
+        ignored = (arguments.ignore or "").split()
+        labels = Labels(source, classes, arguments.tier, arguments.gaps, features.recordings, ignored)
         check_distinct(arguments.target, labels.timed.files if labels.timed else [])
         if arguments.like and labels.classes and not classes:
             raise TnetError(f"{arguments.like}: this file names no classes; give them with --label-map")
@@ -146,6 +147,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument("--tier", metavar="NAME", help="the TextGrids' tier, or the segment files' suffix")
     parser.add_argument(
         "--gaps", metavar="NAME", help="the class of the frames between the labels (default: ignore them)"
+    )
+    parser.add_argument(
+        "--ignore", metavar="NAMES", help="labels whose frames count for nothing, as in 'q spn'"
     )
     parser.add_argument(
         "--features",

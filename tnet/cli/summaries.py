@@ -7,7 +7,9 @@ import numpy as np
 
 from tnet.components.base import Parameter
 from tnet.formats.archive import Archive
+from tnet.formats.audio_settings import from_json
 from tnet.network import Network
+from tnet.options import as_plain
 
 _NAMES_SHOWN = 50
 
@@ -25,6 +27,10 @@ def _statistics(parameter: Parameter) -> dict[str, Any]:
     }
 
 
+def _settings(audio: str | None) -> Any:
+    return audio and as_plain(from_json(audio))
+
+
 def network_facts(network: Network) -> dict[str, Any]:
     return {
         "kind": "network",
@@ -32,6 +38,7 @@ def network_facts(network: Network) -> dict[str, Any]:
         "outputs": network.output_width,
         "parameters": sum(each.value.size for each in network.parameters() if each.learns),
         "classes": network.classes,
+        "audio": _settings(network.audio),
         "priors": None if network.priors is None else network.priors.tolist(),
         "layers": [
             {
@@ -57,6 +64,7 @@ def archive_facts(path: Path) -> dict[str, Any]:
             "frame_shift": archive.frame_shift,
             "speakers": speakers and len(set(speakers)),
             "classes": archive.classes,
+            "audio": _settings(archive.audio),
             "datasets": {name: f"{each.dtype} {each.shape}" for name, each in archive.datasets.items()},
         }
 
@@ -69,6 +77,8 @@ def as_lines(facts: dict[str, Any]) -> str:
         shown["classes"] = (
             f"{len(classes)} ({' '.join(classes[:_NAMES_SHOWN])}{' ...' * (len(classes) > _NAMES_SHOWN)})"
         )
+    if audio := facts["audio"]:
+        shown["audio"] = ", ".join(f"{key}={value}" for key, value in audio.items() if value is not None)
     if "priors" in shown:
         shown["priors"] = "stored"
     return "\n".join(f"{key}: {value}" for key, value in (shown | facts.get("datasets", {})).items())

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from tnet.corpus.source import TARGETS
 from tnet.errors import TnetError, located
+from tnet.formats.audio_settings import check_same
 from tnet.formats.utterances import Utterances, offsets_of
 from tnet.network import Network
 
@@ -45,11 +46,8 @@ def check_alike(parts: Sequence[Utterances]) -> list[str] | None:
             )
     heard = [part for part in parts if part.audio]
     for part in heard:
-        if part.audio != heard[0].audio:
-            raise TnetError(
-                f"{part.source} was made with the settings {part.audio}, but {heard[0].source} with "
-                f"{heard[0].audio}; pack all archives the same way"
-            )
+        with located(part.source):
+            check_same(part.audio, heard[0].audio, heard[0].source)
     named = [part for part in parts if part.classes is not None]
     for part in named:
         check_classes(part, named[0].classes, named[0].source)
@@ -61,7 +59,7 @@ def check_classes(part: Utterances, classes: list[str] | None, owner: str) -> No
         if own != other:
             raise TnetError(
                 f"{part.source}: class {index} is {own!r}, but {other!r} in {owner}; "
-                "use one label map for both (for text, tnet-pack --vocabulary)"
+                "use one label map for both, by tnet-pack --like or --label-map"
             )
 
 

@@ -1,7 +1,10 @@
 """Giving utterances their labels and weights."""
 
 import logging
+import shlex
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -41,14 +44,14 @@ def length_mismatch(frames: int, labels: int) -> TnetError:
     return TnetError(f"{frames} frames but {labels} labels; {cause}")
 
 
-def refuse_all(source: object, problems: list[str]) -> None:
+def refuse_all(source: object, problems: list[str], advice: str = "") -> None:
     if problems:
         heading = f"{source}: the labels of {len(problems)} utterance(s) cannot be used"
-        raise TnetError("\n  ".join([heading, *problems]))
+        raise TnetError("\n  ".join([heading, *problems]) + advice)
 
 
 class Labels:
-    """A `--labels` source. Without `classes`, names are numbered in sorted order.
+    """A `--labels` source. Without `classes`, names that are not `ignored` are numbered in sorted order.
 
     `tier` and `gaps` are for labels with times, as are the `recordings` that the features are computed from.
     """
@@ -60,6 +63,7 @@ class Labels:
         tier: str | None = None,
         gaps: str | None = None,
         recordings: Sequence[Recording] = (),
+        ignored: Sequence[str] = (),
     ) -> None:
         self.source, self._gaps = source, gaps and one_word(gaps)
         self._stored: Mapping[str, NDArray[Any] | Posterior] = {}
@@ -70,18 +74,50 @@ class Labels:
             raise TnetError(f"{source}: these labels have no times; leave out --tier and --gaps")
         else:
             self._stored = read_labels(source) if isinstance(source, Table) else npz.Arrays(source)
-        self.classes = self._found_classes() if classes is None else classes
+        self.classes = (sorted(self._names() - set(ignored)) or None) if classes is None else classes
+        if ignored and not self._names() - set(ignored):
+            raise TnetError(f"{source}: the labels have no names but those of --ignore; leave it out")
         self.numbers = {name: index for index, name in enumerate(self.classes or [])}
+        self.numbers |= dict.fromkeys(ignored, -1)
+        self._counts = Counter[str]()
         if self._gaps and self._gaps not in self.numbers:
             raise TnetError(f"--gaps: {unknown_label(self._gaps, self.classes or [])}")
+        for name in self.numbers if classes is None and self._gaps else ():
+            if name != self._gaps and name.lower() == str(self._gaps).lower():
+                log.warning("%r of --gaps and %r of the labels are two classes", self._gaps, name)
 
-    def _found_classes(self) -> list[str] | None:
+    def _names(self) -> set[str]:
         names = self.timed.labels() | ({self._gaps} if self._gaps else set()) if self.timed else set()
         for each in self._stored.values():
             if isinstance(each, Posterior) or (each.size and each.dtype.kind not in "US"):
                 break
             names.update(_decoded(each).ravel().tolist())
-        return sorted(names) or None
+        return names
+
+    def advice(self) -> str:
+        """What to do about names that are no class, if there are any."""
+        with suppress(TnetError):  # a source that cannot be read has its own message
+            if unknown := " ".join(sorted(self._names() - self.numbers.keys())[:50]):
+                return (
+                    f"\nTo leave their frames out, add --ignore {shlex.quote(unknown)}. To learn them, list "
+                    "every class in one --label-map for all archives."
+                )
+        return ""
+
+    def report_gaps(self) -> None:
+        counts = self._counts
+        share = f"{counts['gaps']} of {counts['frames']} frames lie between the labels"
+        if self._gaps:
+            log.info("%s, and are %r", share, self._gaps)
+        elif counts["gaps"]:
+            log.warning("%s and are ignored; --gaps NAME gives them a class", share)
+        if 2 * counts["early"] > counts["utterances"]:
+            log.warning(
+                "warning: in %d of %d utterances the labels end long before the sound. Are their times in "
+                "another unit? Whole numbers count samples, or 100 ns in HTK's files; others are seconds",
+                counts["early"],
+                counts["utterances"],
+            )
 
     def find(self, name: str, frames: int, group: Utterances) -> NDArray[Any] | Posterior:
         if not self.timed:
@@ -93,7 +129,12 @@ class Labels:
             return _counted_frames(self.timed.mlf, name, frames, period, numbers)
         shift = group.frame_shift or period / htk.TICKS_A_SECOND
         lead = audio_settings.from_json(group.audio).lead if group.audio else 0
-        return timed_labels.per_frame(*self.timed.find(name), frames, shift, lead, numbers, self._gaps)
+        place, segments = self.timed.find(name)
+        labels = timed_labels.per_frame(place, segments, frames, shift, lead, numbers, bool(self._gaps))
+        gaps, end = labels == timed_labels.GAP, max((each.end for each in segments), default=0)
+        early = timed_labels.end_early(end, frames * shift)
+        self._counts.update(utterances=1, early=early, frames=frames, gaps=int(gaps.sum()))
+        return np.where(gaps, numbers[self._gaps] if self._gaps else -1, labels)
 
 
 def _counted_frames(
@@ -128,7 +169,7 @@ def _as_column(labels: NDArray[Any], frames: int, classes: Mapping[str, int]) ->
         for name in sorted(set(names.ravel().tolist()) - classes.keys()):
             raise TnetError(unknown_label(name, classes))
         labels = np.vectorize(classes.get, [np.int32])(names)
-    most = len(classes) - 1 if classes else np.iinfo(np.int32).max
+    most = max(classes.values()) if classes else np.iinfo(np.int32).max
     bad = ~((labels >= -1) & (labels <= most) & (labels == np.round(labels)))
     if bad.any():
         raise TnetError(
@@ -158,7 +199,6 @@ def with_labels(groups: Iterable[Utterances], labels: Labels) -> Iterator[Uttera
     """The utterances with their targets replaced. Every mismatch is reported, in one error at the end."""
     problems: list[str] = []
     layout: dict[str, tuple[int, ...]] = {}
-    frames = unlabelled = 0
     for group in groups:
         if not group.skipped:  # the later pieces of an utterance take their share of the same labels
             parts = []
@@ -180,16 +220,9 @@ def with_labels(groups: Iterable[Utterances], labels: Labels) -> Iterator[Uttera
         if not problems:
             columns = {name: each for name, each in group.columns.items() if name in ("features", "weights")}
             columns |= {kind: each[group.skipped :][: len(group.features)] for kind, each in targets.items()}
-            frames += len(group.features)
-            unlabelled += int(np.count_nonzero(columns["labels"] < 0)) if labels.timed and targets else 0
             yield replace(group, columns=columns, classes=labels.classes)
-    refuse_all(labels.source, problems)
-    if unlabelled:
-        log.warning(
-            "%d of %d frames lie between the labels and are ignored; --gaps NAME gives them a class",
-            unlabelled,
-            frames,
-        )
+    refuse_all(labels.source, problems, labels.advice() if problems else "")
+    labels.report_gaps()
 
 
 def _weights_of(stored: Mapping[str, NDArray[Any]], name: str, frames: int) -> NDArray[np.float32]:

@@ -38,4 +38,6 @@ def hold_out(corpus: Corpus, fraction: float, random: np.random.Generator) -> tu
         # Take the number of groups that comes nearest to the fraction, leaving one at least on each side.
         taken = np.abs(np.cumsum(np.bincount(groups)[order])[:-1] - fraction * count).argmin() + 1
         held = np.isin(groups, order[:taken])
+        whole = f": {taken} of {len(numbers)} speakers" * (len(numbers) > 1)
+        log.info("validation takes %d of the %d utterances%s", held.sum(), count, whole)
     return corpus.select(~held), corpus.select(held)

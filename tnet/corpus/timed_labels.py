@@ -3,6 +3,7 @@
 import logging
 import math
 import posixpath
+import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
@@ -27,6 +28,7 @@ _TIMIT_RATE = 16_000
 _OVERRUN_SECONDS = 0.05
 # Labels in another unit, or of another recording, mostly end before this share of it.
 _LEAST_SHARE, _SHORTFALL_SECONDS = 0.6, 0.25
+GAP = -2  # stands for the label of a frame that has none
 _ROUNDING = 1.001  # in frames: rounded times leave gaps and overlaps of up to this
 
 
@@ -41,7 +43,8 @@ def _label_files(source: Path, tier: str | None) -> dict[str, Path]:
 
 
 def _key(name: str) -> str:
-    """People name a recording with or without its suffix."""
+    """People name a recording with or without its suffix, and macOS stores accents apart from letters."""
+    name = unicodedata.normalize("NFC", name)
     stem, suffix = posixpath.splitext(name)
     return one_word(stem if suffix.lower() in sound.SUFFIXES else name).removeprefix("./")
 
@@ -102,10 +105,10 @@ class TimedLabels:
         exact = (self._by_key[key] for key in map(_key, keys) if key in self._by_key)
         found = next(exact, None) or self._by_tail.get(_key(name))
         if not found:
-            example = self._paths.get(self._entries[0], self._entries[0])
-            raise TnetError(
-                f"no labels under this name (there are some for {example}); add them, or remove the utterance"
-            )
+            first = self._entries[0]
+            kind = self._paths[first].suffix if self._paths else None
+            hint = f"only {kind} files are read here" if kind else f"there are some for {first}"
+            raise TnetError(f"no labels under this name ({hint}); add them, or remove the utterance")
         if len(found) > 1:
             raise TnetError(f"both {found[0]!r} and {found[1]!r} could be its labels; rename or remove one")
         return found[0]
@@ -120,13 +123,17 @@ class TimedLabels:
         return place, self._read(entry, recording.rate if recording else _TIMIT_RATE)
 
 
+def end_early(end: float, duration: float) -> bool:
+    return end < min(_LEAST_SHARE * duration, duration - _SHORTFALL_SECONDS)
+
+
 def _check_extent(end: float, frames: int, shift: float, lead: float, may_be_short: bool) -> None:
     duration = (frames + 2 * lead) * shift
     cause = "are they of another recording, or their times in another unit?"
     message = f"the labels end at {end:.6g} s, but the utterance at {duration:.2f} s; {cause}"
     if end > duration + shift + _OVERRUN_SECONDS:
         raise TnetError(message)
-    if not may_be_short and end < min(_LEAST_SHARE * duration, duration - _SHORTFALL_SECONDS):
+    if not may_be_short and end_early(end, duration):
         raise TnetError(f"{message} If the rest is a pause, name its class with --gaps")
 
 
@@ -137,14 +144,14 @@ def per_frame(
     shift: float,
     lead: float,
     classes: Mapping[str, int],
-    gaps: str | None,
+    may_be_short: bool,
 ) -> NDArray[np.int32]:
     """Each frame's label is the one at the middle of its window. `lead` is as in `AudioSettings`."""
     found = sorted(found)
-    _check_extent(max((each.end for each in found), default=0), frames, shift, lead, bool(gaps))
+    _check_extent(max((each.end for each in found), default=0), frames, shift, lead, may_be_short)
     if all(abs(math.remainder(each.start / shift, 1)) < 1e-3 for each in found):
         lead = math.floor(lead)  # an aligner's times count frames, and are already those of the windows
-    labels = np.full(frames, classes[gaps] if gaps else -1, np.int32)
+    labels = np.full(frames, GAP, np.int32)
     covered, previous = 0.0, None
     for each in found:
         start, end = each.start / shift, each.end / shift

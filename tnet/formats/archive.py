@@ -180,6 +180,7 @@ def _add(file: h5py.File, group: Utterances, filters: dict[str, Any]) -> None:
 
 def write(groups: Iterable[Utterances], path: Path, **filters: Any) -> None:
     """`filters` are h5py's options for compression."""
+    hdf5.check_replaceable(path, hdf5.ARCHIVE)
     with hdf5.creating_in_steps(path, hdf5.ARCHIVE) as step:
         with step() as file:
             _append(file, "offsets", np.zeros(1, np.int64), filters)

@@ -17,6 +17,12 @@ DRAFT_PREFIX = ".tnet-"  # of the folders that hold files while they are written
 def reading(path: Path) -> Iterator[None]:
     try:
         yield
+    except IsADirectoryError:
+        inside = path / "final.h5"
+        remedy = (
+            f"did you mean {inside}?" if inside.exists() else "give a file, such as an archive from tnet-pack"
+        )
+        raise TnetError(f"{path}: this is a directory; {remedy}") from None
     except OSError as error:
         raise TnetError(f"{path}: {error.strerror}; check the path") from None
 

@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -47,6 +47,20 @@ def text_attribute(node: Any, name: str) -> str:
 def holds_network(path: Path) -> bool:
     with open_hdf5(path) as file, damage_reported(path):
         return text_attribute(file, "format") == NETWORK
+
+
+def check_replaceable(path: Path, kind: str) -> None:
+    """A forgotten or swapped argument makes a recording, a network or an archive the target."""
+    if not path.is_file() or not path.stat().st_size:
+        return
+    found = None
+    if is_hdf5(path):
+        with suppress(TnetError), open_hdf5(path) as file, damage_reported(path):
+            found = ARCHIVE if "features" in list(file) else text_attribute(file, "format")
+    elif kind == ARCHIVE and path.suffix.lower() not in (".h5", ".hdf5"):
+        found = "file of another kind"
+    if found and found != kind:
+        raise TnetError(f"{path}: a {kind} would replace this {found}; remove it, or choose another name")
 
 
 def check_version(file: h5py.File, kind: str) -> None:

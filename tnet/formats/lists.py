@@ -2,13 +2,12 @@
 
 import codecs
 from collections.abc import Iterable, Iterator
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tnet.errors import TnetError, suggest
+from tnet.errors import TnetError
 from tnet.formats.files import head, numbered_lines
 
 
@@ -47,8 +46,10 @@ def read_label_map(path: Path) -> list[str]:
 
 
 def unknown_label(name: str, classes: Iterable[str]) -> str:
-    # Comparing with thousands of names, for each of thousands of utterances, would take minutes.
-    return f"the label {name!r:.60} is not in the label map; {suggest(name, islice(classes, 50))}"
+    # A near name is no hint: T is not a misspelt TH.
+    alike = next((each for each in classes if each.lower() == name.lower()), None)
+    remedy = f"did you mean {alike!r}?" if alike else "correct it, or add it there"
+    return f"the label {name!r:.60} is not in the label map; {remedy}"
 
 
 def read_priors(path: Path) -> NDArray[np.float64]:

@@ -189,7 +189,8 @@ def write(network: Network, path: Path) -> None:
         ("features", np.int64 if network.vocabulary else np.float32, ["time", network.input_width]),
         last,
         ("outputs", np.float32, ["time", network.output_width]),
-        {key: json.dumps(values) for key, values in known.items() if values},
+        {key: json.dumps(values) for key, values in known.items() if values}
+        | ({"audio": network.audio} if network.audio else {}),
     )
     with replacing(path) as draft:
         draft.write_bytes(model)

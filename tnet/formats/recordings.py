@@ -16,6 +16,8 @@ from tnet.formats.lists import encoding_of, streamed_lines
 
 log = logging.getLogger(__name__)
 
+_OTHER_SOUNDS = (".aac", ".aif", ".aiff", ".m4a", ".mp3", ".ogg", ".opus", ".wma")
+
 
 @dataclass(slots=True)
 class Recording:
@@ -119,7 +121,10 @@ def find(source: Path | Table, commands: bool) -> list[Recording]:
     if isinstance(source, Table):
         found = _of_table(source)
     elif source.is_dir():
-        paths = [path for path in files_under(source) if path.suffix.lower() in sound.SUFFIXES]
+        files = list(files_under(source))
+        paths = [path for path in files if path.suffix.lower() in sound.SUFFIXES]
+        if skipped := [path for path in files if path.suffix.lower() in _OTHER_SOUNDS]:
+            log.warning("%d file(s) such as %s are skipped; convert them to WAV", len(skipped), skipped[0])
         if not paths:
             raise TnetError(f"{source}: this folder has no .wav, .flac or .sph files; check the path")
         found = list(map(Recording, names_within(paths, source), paths))

@@ -74,6 +74,8 @@ class Trainer:
                 start = None
                 if not progress.schedule.finished:  # a short epoch has no pause
                     self._leave(max(self._ops.ranks.everyone(max(self._signals, default=0))))
+        if progress.schedule.epoch <= self._settings.schedule.epochs:
+            log.info("newbob ends the run, since a lower rate gained less than schedule.end_halving")
         if self.network.checksum() != progress.best:
             self._adopt(keeper.read_best(progress.best))
         if progress.metrics and not progress.improved:
@@ -230,6 +232,8 @@ class Trainer:
 def run_recipe(recipe: Recipe, output: Path | None, ops: Ops, resume: bool = False) -> Network:
     with Keeper(recipe, output, resume, ops) as keeper:
         saved = keeper.read_checkpoint()
+        if resume and not saved:
+            log.info("there is no checkpoint yet, so the run starts from the beginning")
         assembly = assemble(recipe)
         trainer = Trainer(recipe, assembly, ops)
         keeper.begin(assembly, saved)
