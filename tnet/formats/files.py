@@ -84,7 +84,7 @@ def _flush(path: Path) -> None:
 
 @contextmanager
 def _drafting(target: Path) -> Iterator[tuple[Path, Path]]:
-    real = target.resolve()
+    real = Path(os.path.realpath(target))  # `resolve` raises on a loop of links
     if real.exists() and not real.is_file():
         raise TnetError(f"{target}: this is not a regular file; give the name of a file to write")
     # Renaming needs no right to write the file itself.
