@@ -1,5 +1,6 @@
 """The Python calls, and the docs' example of a component from outside the package."""
 
+import gc
 import re
 import sys
 
@@ -18,6 +19,7 @@ from tests.helpers import (
     train,
     utterances,
 )
+from tnet.engine.weights import Weights
 from tnet.formats.networks import write_network
 
 EXAMPLE = re.search(
@@ -105,3 +107,10 @@ def test_an_outside_component_trains_and_is_saved(folder, plugin):
     gains = tnet.load("run/final.h5", device="cpu").forward(np.ones((1, 4)), layer="gain1")[0]
     np.testing.assert_array_equal(gains, network.layers[0].gain.value)
     assert 0 < np.abs(gains - 2).max() < 1
+
+
+def test_a_run_leaves_no_buffers_behind(recipe):
+    gc.collect()
+    before = sum(type(each) is Weights for each in gc.get_objects())
+    tnet.train(recipe, output="run", device="cpu")
+    assert sum(type(each) is Weights for each in gc.get_objects()) == before

@@ -279,3 +279,7 @@ def test_a_driver_that_does_not_start_is_named(command, monkeypatch):
     assert re.match(
         r"device: cpu .*CUDA error 803", command("train", "r.yaml", "--check", "--device", "auto")[2]
     )
+
+
+def test_a_key_outside_its_section_is_shown_its_place(refusal):
+    assert_refused(refusal, r"it belongs in sgd\.learning_rate", "learning_rate=0.2")

@@ -1,5 +1,6 @@
 """The calls that `import tnet` offers."""
 
+import gc
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from os import PathLike
@@ -155,4 +156,5 @@ def train(
     """
     folder = None if output is None else Path(output)
     network = run_recipe(load_recipe(recipe, overrides), folder, open_device(device, precision), resume)
+    gc.collect()  # recorded steps refer to their owners, so their buffers would outlive the run
     return Model(network, device, "fp32")

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tnet.backends.ops import Ops
+from tnet.components.base import Memory
 from tnet.components.softmax import LogSoftmax
 from tnet.corpus.batching import arrange, inference_shape, power_of_two
 from tnet.corpus.frames import reach_of
@@ -25,6 +26,7 @@ from tnet.network import Network
 log = logging.getLogger(__name__)
 
 _FLOOR = 1e-20
+_STEP_ROWS = 48  # about what a step on the CPU spends on packing the weights, and in Python
 # As in Kaldi, a class with a prior below 1e-10 gets a score that no decoder will choose.
 _RAREST, _DISABLED = 1e-10, float(np.finfo(np.float32).max) ** 0.5
 #: The most output values in a group, unless that is so few frames that the products would be slow.
@@ -43,6 +45,12 @@ def frame_buffers(ops: Ops, rows: int, width: int) -> Frames:
 def load_frames(ops: Ops, frames: Frames, features: Any, offsets: NDArray[np.int64]) -> None:
     ops.write(features, frames.features[: len(features)])
     ops.write(reach_of(offsets), frames.reach[: len(features)])
+
+
+def _least_padded(frames: int, most: int) -> int:
+    """A batch's length. On the CPU, a row of padding costs what a frame does, and another step little."""
+    lengths = (most >> halvings for halvings in range(most.bit_length()))
+    return min(lengths, key=lambda length: -(-frames // length) * (length + _STEP_ROWS))
 
 
 class Forwarder:
@@ -64,11 +72,14 @@ class Forwarder:
         if total > self._capacity:
             self._make_room(total)
         load_frames(ops, self._frames, features, offsets)
-        order = arrange(network.memory, offsets, inference_shape(network, offsets, ops.slice_bytes))
-        for plan, batches, step in self._replayer.run(order):
+        chunks, length = inference_shape(network, offsets, ops.slice_bytes)
+        if ops.shares_host_memory and network.memory is Memory.NONE:
+            length = _least_padded(total, length)
+        for plan, batches, step in self._replayer.run(arrange(network.memory, offsets, (chunks, length))):
             frames = batches.frames(step)
             rows = np.flatnonzero((frames >= 0) & (frames < total))
-            outputs = ops.read(plan.output[: rows[-1] + 1], like=features)
+            outputs = plan.output[: rows[-1] + 1]
+            outputs = outputs if ops.shares_host_memory else ops.read(outputs, like=features)
             result[frames[rows]] = outputs if len(outputs) == len(rows) else outputs[rows]
         return result
 
