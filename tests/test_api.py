@@ -109,8 +109,10 @@ def test_an_outside_component_trains_and_is_saved(folder, plugin):
     assert 0 < np.abs(gains - 2).max() < 1
 
 
-def test_a_run_leaves_no_buffers_behind(recipe):
+def test_a_run_leaves_no_buffers_behind(recipe, request):
     gc.collect()
+    gc.disable()  # or a collection by chance would hide them
+    request.addfinalizer(gc.enable)
     before = sum(type(each) is Weights for each in gc.get_objects())
     tnet.train(recipe, output="run", device="cpu")
     assert sum(type(each) is Weights for each in gc.get_objects()) == before
