@@ -19,7 +19,7 @@ from tests.helpers import (
     train,
     utterances,
 )
-from tnet.engine.weights import Weights
+from tnet.engine.weights import Buffers
 from tnet.formats.networks import write_network
 
 EXAMPLE = re.search(
@@ -109,10 +109,12 @@ def test_an_outside_component_trains_and_is_saved(folder, plugin):
     assert 0 < np.abs(gains - 2).max() < 1
 
 
-def test_a_run_leaves_no_buffers_behind(recipe, request):
+def test_a_run_leaves_no_buffers_behind(folder, request):
+    network = [{"type": "lstm", "cells": 2}, "linear", "softmax"]
+    recipe = {"data": {"train": toy_archive("a.h5")}, "network": network, "schedule": {"epochs": 1}}
     gc.collect()
     gc.disable()  # or a collection by chance would hide them
     request.addfinalizer(gc.enable)
-    before = sum(type(each) is Weights for each in gc.get_objects())
+    before = sum(type(each) is Buffers for each in gc.get_objects())
     tnet.train(recipe, output="run", device="cpu")
-    assert sum(type(each) is Weights for each in gc.get_objects()) == before
+    assert sum(type(each) is Buffers for each in gc.get_objects()) == before

@@ -22,7 +22,8 @@ def installed(name, *arguments):
 def test_the_demo_learns_phones(folder):
     log = installed("tnet-train", "demo", "--output", "run").stderr
     metrics = [json.loads(line) for line in Path("run/metrics.jsonl").read_text().splitlines()]
-    assert log.startswith("device: cpu") and "\r" not in log and log.count("\n") == len(metrics) + 2
+    assert log.startswith("device: cpu") and "\r" not in log
+    assert log.count("\n") == len(metrics) + 2 + ("newbob ends the run" in log)
     assert " ".join(metrics[0]) == (
         "epoch learning_rate train_loss train_accuracy valid_loss valid_accuracy accepted frames seconds"
     )

@@ -156,5 +156,5 @@ def train(
     """
     folder = None if output is None else Path(output)
     network = run_recipe(load_recipe(recipe, overrides), folder, open_device(device, precision), resume)
-    gc.collect()  # recorded steps refer to their owners, so their buffers would outlive the run
+    gc.collect()  # a step and what a layer saves in it may refer to each other, and they hold the buffers
     return Model(network, device, "fp32")
