@@ -76,3 +76,10 @@ def test_tokens_that_are_optional_or_required():
 def test_errors_give_the_place(data, message, stream):
     with pytest.raises(TnetError, match=f"^x, {message}"):
         Reader(stream(data), "x").begin().matrix()
+
+
+@pytest.mark.parametrize(("data", "shown"), [(b"}\xa8\xff ", r"'}\xa8\xff'"), ("<Ž> ".encode(), "'<Ž>'")])
+def test_a_wrong_token_is_shown_as_text_or_else_as_bytes(data, shown):
+    with pytest.raises(TnetError) as error:
+        Reader(io.BytesIO(data), "x").begin().expect("<Nnet>")
+    assert f"but found {shown};" in str(error.value)

@@ -42,6 +42,8 @@ class Reader:
         return TnetError(f"{self.name}, line {line}: {message}")
 
     def unexpected(self, wanted: str, found: str | bytes) -> TnetError:
+        if isinstance(found, str) and not found.isprintable():  # binary data where a token should be
+            found = found.encode("utf-8", "surrogateescape")
         shown = repr(found[:40]).removeprefix("b")
         return self.error(f"expected {wanted} but found {shown}; is the file damaged, or of another kind?")
 
