@@ -6,6 +6,7 @@ import struct
 import numpy as np
 import pytest
 
+import tnet
 from tnet.errors import TnetError
 from tnet.formats.kaldi_io import Reader, Writer
 
@@ -83,3 +84,18 @@ def test_a_wrong_token_is_shown_as_text_or_else_as_bytes(data, shown):
     with pytest.raises(TnetError) as error:
         Reader(io.BytesIO(data), "x").begin().expect("<Nnet>")
     assert f"but found {shown};" in str(error.value)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        b"<Nnet> <A\xa8> 2 2 </Nnet>",
+        b"<NnetProto>\n<Sigmoid> <A\xa8> 2\n</NnetProto>\n",
+        b"<Nnet3>\ninput-node name=input dim=2\noutput-node name=output input=input\n\n"
+        b"<NumComponents> 1 <ComponentName> a <A\xa8> ",
+    ],
+)
+def test_unknown_components_and_options_are_shown_as_bytes_too(text, tmp_path):
+    (path := tmp_path / "damaged").write_bytes(text)
+    with pytest.raises(TnetError, match=r"'<A\\xa8>'"):
+        tnet.load(path)

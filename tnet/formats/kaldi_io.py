@@ -20,6 +20,13 @@ _SIZED_RUN, _SIZED = re.compile(rb"(?s:\x04....)*+"), np.dtype([("size", "u1"), 
 _ELEMENTS = {"F": "<f4", "D": "<f8"}
 
 
+def quoted(found: str | bytes, most: int = 60) -> str:
+    """The start of what was read, for a message."""
+    if isinstance(found, str) and not found.isprintable():  # binary data where a token should be
+        found = found.encode("utf-8", "surrogateescape")
+    return repr(found[:most]).removeprefix("b")
+
+
 class Reader:
     """Reads a stream that need not be seekable, and never waits for bytes beyond the item asked for.
 
@@ -42,9 +49,7 @@ class Reader:
         return TnetError(f"{self.name}, line {line}: {message}")
 
     def unexpected(self, wanted: str, found: str | bytes) -> TnetError:
-        if isinstance(found, str) and not found.isprintable():  # binary data where a token should be
-            found = found.encode("utf-8", "surrogateescape")
-        shown = repr(found[:40]).removeprefix("b")
+        shown = quoted(found, 40)
         return self.error(f"expected {wanted} but found {shown}; is the file damaged, or of another kind?")
 
     def cut_short(self, wanted: str) -> TnetError:

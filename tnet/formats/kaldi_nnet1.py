@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tnet.errors import TnetError, located, suggest
-from tnet.formats.kaldi_io import Reader, Writer
+from tnet.formats.kaldi_io import Reader, Writer, quoted
 from tnet.network import check_layer_count
 
 # A nested component may become two levels of layers.
@@ -111,7 +111,7 @@ def read_marker(reader: Reader) -> tuple[str, str]:
     """Today's spelling, and the component's place."""
     word = reader.token("a component")
     if word.lower() not in _MARKERS:
-        raise reader.error(f"unknown component {word[:60]!r}; {suggest(word, LAYOUTS)}")
+        raise reader.error(f"unknown component {quoted(word)}; {suggest(word, LAYOUTS)}")
     return _MARKERS[word.lower()], str(reader.error(word))
 
 

@@ -9,7 +9,7 @@ from tnet.components.linear import Linear
 from tnet.components.parallel import Parallel
 from tnet.errors import TnetError, located
 from tnet.formats.kaldi_import import assemble, check_shapes, convolution, pooling
-from tnet.formats.kaldi_io import Reader
+from tnet.formats.kaldi_io import Reader, quoted
 from tnet.network import check_layer_count
 
 _FUNCTIONS = {
@@ -110,7 +110,7 @@ def _layer(kind: str, fields: dict[str, Any]) -> Component:
 
 def _read_component(reader: Reader) -> Component:
     marker, fields = reader.token("a component"), {}
-    kind, place = marker[1:].removesuffix("Component>"), reader.error(repr(marker[:60]))
+    kind, place = marker[1:].removesuffix("Component>"), reader.error(quoted(marker))
     if kind not in _TYPES:
         raise TnetError(f"{place}: tnet does not read this nnet3 component, only {', '.join(_TYPES)}")
     while (token := reader.token(marker)) not in (marker, f"</{marker[1:]}"):

@@ -10,7 +10,7 @@ import numpy as np
 from tnet.errors import TnetError, located, suggest
 from tnet.formats.files import reading
 from tnet.formats.kaldi_import import LARGEST_MATRIX, shapes
-from tnet.formats.kaldi_io import Reader
+from tnet.formats.kaldi_io import Reader, quoted
 from tnet.formats.kaldi_nnet1 import LAYOUTS, MAX_DEPTH, Record, read_marker, read_option, read_records, whole
 from tnet.network import check_layer_count
 from tnet.options import MAX_WIDTH
@@ -60,7 +60,7 @@ def _read_line(reader: Reader, random: np.random.Generator, depth: int) -> Recor
         if not read_option(reader, known, given):
             if (token := reader.token()) not in others:
                 raise reader.error(
-                    f"{marker} has no option {token[:60]!r}; {suggest(token, [*known, *others])}"
+                    f"{marker} has no option {quoted(token)}; {suggest(token, [*known, *others])}"
                 )
             given[token] = _read_value(reader, token)
     with located(place):
