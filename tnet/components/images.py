@@ -138,8 +138,9 @@ class Conv(Windowed, Affine):
     ) -> Iterator[tuple[Array, Array, Array]]:
         """Matching rows of `x`, of a buffer of patches that stays within the device's cap, and of `tall`."""
         rows, width = x.shape[0], prod(self.windows.size)
-        # On the CPU, patches should still be in the cache when the product reads them.
-        cap = step.ops.slice_bytes // (8 if step.ops.shares_host_memory else 1)
+        # On the CPU, smaller slices stay in the cache. In training that gains nothing, and would change the
+        # order of the gradient's sums, and so the bits of a run.
+        cap = step.ops.slice_bytes // (8 if step.ops.shares_host_memory and not step.backward else 1)
         fitting = max(1, cap // (np.dtype(step.ops.dtype).itemsize * self._positions * width))
         size = -(-rows // -(-rows // fitting))  # evenly, so that the last slice is no sliver
         if patches is None:

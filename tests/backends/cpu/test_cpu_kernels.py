@@ -116,6 +116,16 @@ def test_cached_kernels_run_without_the_compiler():
     assert (result.stdout, result.stderr) == ("50.0 False\n", "")
 
 
+@pytest.mark.parametrize("shape", [(256, 300), (3, 40_000), (4096, 12)], ids=str)
+def test_sums_are_rounded_once_so_that_tuning_their_order_leaves_the_bits_of_a_run(shape):
+    ops, x = CpuOps(2), np.random.default_rng(0).standard_normal(shape, np.float32)
+    for (axis, op), times in product(enumerate((ops.column_sums, ops.row_sums)), (None, x)):
+        out = ops.zeros((shape[1 - axis],))
+        ops.record(lambda: op(x, out, times=times))()  # noqa: B023
+        exact = (x.astype(float) ** (1 if times is None else 2)).sum(axis)
+        np.testing.assert_array_equal(out, exact.astype(np.float32))
+
+
 def test_a_long_sum_is_shared_out_and_joined():
     a, b = np.random.default_rng(0).integers(-3, 4, (2, 9001, 19)).astype(np.float32)
     ops, out = CpuOps(3), np.full((19, 19), 4, np.float32)
