@@ -7,18 +7,12 @@ speaker in common.
 
 import argparse
 import json
-import subprocess
-import sys
 from pathlib import Path
 
+from measuring.commands import call
 from measuring.tables import markdown
 
 ENCODER = "encoder,model=hf:facebook/wav2vec2-base-960h,layer=5"
-
-
-def run(name: str, *arguments: object) -> str:
-    command = [str(Path(sys.executable).with_name(f"tnet-{name}")), *map(str, arguments)]
-    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
 def write_subset(corpus: Path, name: str, every: int, folder: Path) -> None:
@@ -40,10 +34,10 @@ def error_rates(folder: Path, name: str, features: str, overrides: list[str]) ->
     train, test, output = (folder / f"{name}{end}" for end in ("-train.h5", "-test.h5", ""))
     for source, archive in ((folder / "train", train), (folder / "test", test)):
         if not archive.exists():
-            run("pack", source, archive, "--features", features)
+            call("tnet-pack", source, archive, "--features", features)
     data = f"data.train={train}", "data.valid=0.1"
-    run("train", "recognizer", *data, *overrides, "--output", output, "--resume")
-    found = json.loads(run("score", output / "final.h5", test, "--json"))
+    call("tnet-train", "recognizer", *data, *overrides, "--output", output, "--resume")
+    found = json.loads(call("tnet-score", output / "final.h5", test, "--json"))
     return [f"`{features}`", *(f"{found[f'{each}_error_rate']:.1%}" for each in ("character", "word"))]
 
 

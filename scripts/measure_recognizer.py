@@ -8,32 +8,32 @@ training transcripts alone.
 import argparse
 import json
 import statistics
-import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
 
+from measuring.commands import call
+
 from tnet.formats.hdf5.archive import Archive
 
 
-def timed(command: str, *arguments: object) -> tuple[str, float]:
-    """What a command prints, and its wall time."""
-    start, program = time.perf_counter(), Path(sys.executable).with_name(f"tnet-{command}")
-    done = subprocess.run([program, *map(str, arguments)], check=True, stdout=subprocess.PIPE, text=True)
-    return done.stdout, time.perf_counter() - start
+def timed(*command: str | Path) -> float:
+    """A command's wall time."""
+    start = time.perf_counter()
+    call(*command)
+    return time.perf_counter() - start
 
 
 def measured(folder: Path, test: Path, seed: int) -> list[float]:
     run, lm = folder / f"seed{seed}", ("--lm", folder / "sentences.txt")
-    _, training = timed(
-        "train", "recognizer", f"data.train={folder / 'train.h5'}", f"seed={seed}", "--output", run
+    training = timed(
+        "tnet-train", "recognizer", f"data.train={folder / 'train.h5'}", f"seed={seed}", "--output", run
     )
     scores = [
-        json.loads(timed("score", run / "final.h5", folder / "test.h5", "--json", *flags)[0])
+        json.loads(call("tnet-score", run / "final.h5", folder / "test.h5", "--json", *flags))
         for flags in ((), lm)
     ]
-    _, decoding = timed("transcribe", run / "final.h5", test, *lm)
+    decoding = timed("tnet-transcribe", run / "final.h5", test, *lm)
     with Archive(folder / "test.h5") as archive:
         speech = archive.frames * (archive.frame_shift or 0)
     return [*(each["word_error_rate"] for each in scores), training, speech / decoding]
@@ -47,8 +47,8 @@ def main() -> None:
     arguments, row = parser.parse_args(), "| {} | {:.1%} | {:.1%} | {:.0f} | {:.0f} |"
     with tempfile.TemporaryDirectory() as name:
         folder, results = Path(name), []
-        timed("pack", arguments.train, folder / "train.h5")
-        timed("pack", arguments.test, folder / "test.h5")
+        call("tnet-pack", arguments.train, folder / "train.h5")
+        call("tnet-pack", arguments.test, folder / "test.h5")
         with Archive(folder / "train.h5") as archive:
             (folder / "sentences.txt").write_text("\n".join(archive.transcripts() or []), "utf-8")
         print("| seed | best path | with `--lm` | training, seconds | decoding, times real time |")
