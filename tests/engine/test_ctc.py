@@ -151,6 +151,16 @@ def test_the_second_loss_ties_the_outputs_to_the_aligners_labels(ops, folder, mo
     assert np.sign(guided - plain).tolist() == [-1, -1, -1, 1]
 
 
+@pytest.mark.parametrize("epochs", [1, 2])
+def test_a_run_too_short_for_the_second_loss_aligns_nothing(recognizer, folder, monkeypatch, epochs):
+    monkeypatch.setattr(transcripts, "frame_labels", lambda *_: pytest.fail("the aligner ran"))
+    plain, guided = (
+        train(open_ops("cpu"), recognizer, folder / f"{n}", f"schedule.epochs={epochs}", f"aligned_loss={n}")
+        for n in (0, 1)
+    )
+    assert plain[0].checksum() == guided[0].checksum()
+
+
 def test_a_recogniser_that_trains_on_keeps_its_units(recognizer, folder):
     first, _ = train(open_ops("cpu"), recognizer, folder / "first", "schedule.epochs=1")
     fewer = copy.deepcopy(recognizer) | {"network": "first/final.h5"}

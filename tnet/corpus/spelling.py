@@ -52,9 +52,8 @@ class Spelling:
             )
 
         graphs = graph_buffers(ops, most(np.ones_like(states)), most(states), _ARCS_A_STATE * most(states))
-        return Transcribed(
-            graphs, int(states.max()), ops.zeros((rows,), np.int32), ops.zeros((rows,), np.int32)
-        )
+        owners, guesses = (ops.zeros((rows,), np.int32) for _ in range(2))
+        return Transcribed(graphs, int(states.max()), owners, guesses, ops.zeros((1,), np.float32))
 
     def write(self, ops: Ops, window: Window, out: Transcribed) -> None:
         own = [self.numbers[index] for index in window.utterances]

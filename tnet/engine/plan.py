@@ -33,6 +33,7 @@ class Transcribed:
     most_states: int  # of one graph
     owners: Array  # int32 (frames,): the graph of each frame's utterance, or -1
     guesses: Array  # int32 (frames,): each step writes the best unit of the frames that have an output
+    aligned_weight: Array  # float32 (1,): of the second loss in this epoch
 
 
 @dataclass(frozen=True)

@@ -1,18 +1,17 @@
 """A network's parameters on a device. Plans of any batch shape share them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from tnet.backends.ops import Ops
-from tnet.components.base import Buffers, Component, Parameter
+from tnet.components.base import Buffers, Parameter
 from tnet.network import Network
 
 
 class Weights:
-    def __init__(self, ops: Ops, network: Network, helpers: Sequence[Component] = ()) -> None:
-        """`helpers` are an objective's own layers, which are no part of the network."""
-        self.ops, self.layers = ops, [*network.layers, *helpers]
+    def __init__(self, ops: Ops, network: Network) -> None:
+        self.ops, self.layers = ops, network.layers
         self.buffers: dict[Parameter, Buffers] = {}
-        for parameter in (each for layer in self.layers for each in layer.parameters.values()):
+        for parameter in network.parameters():
             shape = parameter.value.shape
             # On the CPU there is one copy of the weights, not two.
             value = (

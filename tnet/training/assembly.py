@@ -56,8 +56,8 @@ class Assembly:
         return [self.train, self.valid] if self.valid else [self.train]
 
     def aligned(self, ops: Ops) -> "Assembly":
-        """With the labels of a second loss, if there is one."""
-        wanted = self.train.spelling and self.objective.helpers
+        """With the labels of a second loss, if that has any weight in this run."""
+        wanted = self.objective.aligned_weight(1, self.recipe.settings.schedule.epochs)
         return replace(self, train=aligned(self.train, self.network, ops)) if wanted else self
 
 

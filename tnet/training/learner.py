@@ -24,7 +24,7 @@ class Learner:
     def __init__(self, assembly: Assembly, ops: Ops, train: Feed, validated: Feed | None) -> None:
         recipe, network, objective = assembly.recipe, assembly.network, assembly.objective
         settings, options, parallel = recipe.settings, recipe.settings.sgd, recipe.settings.parallel
-        self.weights, (chunks, length) = Weights(ops, network, objective.helpers), train.windows.shape
+        self.weights, (chunks, length) = Weights(ops, network), train.windows.shape
         outputs = chunks if network.timing.pools else chunks * length
         divisor = outputs if options.gradient == "mean" else 1
         rule = Rule(divisor, options.momentum, options.weight_decay, options.clip_norm, options.l1)

@@ -172,7 +172,9 @@ class Trainer:
         schedule = progress.schedule
         epoch = Epoch(settings.seed, schedule.epoch, settings.sgd.shuffle, schedule.step_rates)
         rate, self._since = schedule.rate, time.perf_counter()
-        self.assembly.objective.begin_epoch(learner.weights, epoch.number / settings.schedule.epochs)
+        if said := learner.training.feed.frames.transcribed:
+            weight = self.assembly.objective.aligned_weight(epoch.number, settings.schedule.epochs)
+            self._ops.write(np.array([weight]), said.aligned_weight)
         train = learner.training.run(f"epoch {epoch.number}", epoch, start, self._pause)
         self._count_time()
         self._since = None

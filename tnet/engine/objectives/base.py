@@ -9,9 +9,7 @@ from typing import Any, ClassVar, Literal
 from numpy.typing import NDArray
 
 from tnet.backends.arguments import Array, Total
-from tnet.components.base import Component
 from tnet.engine.plan import Frames, Plan, Top
-from tnet.engine.weights import Weights
 from tnet.network import Network
 
 Figure = Literal["accuracy", "loss", "error_rate"]
@@ -51,7 +49,6 @@ class Objective(ABC):
     recipe_keys: ClassVar[dict[str, str]] = {}
     top = Top()
     parts = 1  # how many sets of totals it keeps
-    helpers: Sequence[Component] = ()  # layers of its own, whose parameters it sets in `begin_epoch`
 
     @property
     def validation(self) -> "Objective":
@@ -68,8 +65,9 @@ class Objective(ABC):
     def weigh_classes(self, network: Network) -> None:  # noqa: B027
         """Called once the network has its classes and priors."""
 
-    def begin_epoch(self, weights: Weights, done: float) -> None:  # noqa: B027
-        """`done` is the share of the run's epochs that will be over after this one."""
+    def aligned_weight(self, epoch: int, epochs: int) -> float:
+        """That of a second loss on an aligner's labels. It never rises after the first epoch, which is 1."""
+        return 0.0
 
     def figure(self, network: Network) -> Figure:
         """What makes one network better than another, unless the recipe says."""

@@ -5,19 +5,15 @@ the wrong times. The second loss is cross-entropy on the same outputs, which tie
 output layer of its own it does not. Its weight soon falls to 0, so its rough labels do not limit the result.
 """
 
-from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tnet.backends.arguments import Array
 from tnet.backends.ops.graphs import Trellis
 from tnet.base.errors import TnetError
-from tnet.components.normalize import Scale
 from tnet.engine.objectives.base import Figure, Objective
 from tnet.engine.plan import Frames, Plan, Top
-from tnet.engine.weights import Weights
 from tnet.network import Network
 
 _GUIDED_SHARE = 0.4  # of the run, over which the second loss falls to 0
@@ -29,7 +25,7 @@ class Ctc(Objective):
     top = Top(layers=1)
 
     def __init__(self, aligned_loss: float = 0.0) -> None:
-        self._first_weight = aligned_loss
+        self._first_weight, self.parts = aligned_loss, 2 if aligned_loss else 1
 
     @property
     def validation(self) -> Objective:
@@ -40,16 +36,8 @@ class Ctc(Objective):
             raise TnetError("CTC needs the units' probabilities in each frame; end the network in softmax")
         return network.softmax.blocks
 
-    def prepare(self, network: Network, columns: Mapping[str, NDArray[Any]]) -> None:
-        if self._first_weight:
-            weight = Scale()
-            weight.connect(1)
-            self._weight, self.helpers, self.parts = weight.parameters["scale"], [weight], 2
-
-    def begin_epoch(self, weights: Weights, done: float) -> None:
-        if self.helpers:
-            weight = self._first_weight * max(0, 1 - done / _GUIDED_SHARE)
-            weights.ops.write(np.array([weight]), weights.buffers[self._weight].value)
+    def aligned_weight(self, epoch: int, epochs: int) -> float:
+        return self._first_weight * max(0, 1 - epoch / max(1, epochs) / _GUIDED_SHARE)
 
     def figure(self, network: Network) -> Figure:
         return "error_rate"
@@ -58,7 +46,7 @@ class Ctc(Objective):
         return "error_rate", "character_error_rate"
 
     def describe(self, network: Network) -> list[str]:
-        second = ["cross-entropy on aligned labels"] if self.helpers else []
+        second = ["cross-entropy on aligned labels"] if self._first_weight else []
         return [*network.names[-self.top.layers :], "CTC", *second]
 
     def classifies(self, frames: Frames) -> bool:
@@ -67,11 +55,11 @@ class Ctc(Objective):
     def record(self, plan: Plan, totals: Array) -> None:
         own, step = totals.shape[0] // self.parts, plan.steps[-1]
         error = _ctc_error(plan, totals[:own])
-        if self.helpers and error is not None:
-            assert plan.frames.targets
+        if self._first_weight and error is not None:
+            assert plan.frames.targets and plan.frames.transcribed
             ops, units, dy = step.ops, [error.shape[1]], step.scratch(error.shape)
             ops.cross_entropy(plan.output, None, units, step.rows, plan.frames.targets, totals[own:], dy)
-            ops.shift_scale(dy, None, step[self._weight].value, dy)
+            ops.shift_scale(dy, None, plan.frames.transcribed.aligned_weight, dy)
             ops.add_scaled(dy, 1, error)
         if plan.optimizer:
             plan.backward(error)
