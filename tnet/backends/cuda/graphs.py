@@ -9,15 +9,8 @@ from tnet.backends.ops.graphs import Arcs, Trellis, check_trellis
 
 
 def _batch(trellis: Trellis) -> tuple[Argument, ...]:
-    graphs = trellis.graphs
-    return (
-        trellis.cells,
-        trellis.log_likelihoods,
-        trellis.rows.frames,
-        trellis.chosen,
-        graphs.bounds,
-        graphs.units,
-    )
+    graphs, frames = trellis.graphs, trellis.rows.frames
+    return trellis.cells, trellis.log_likelihoods, frames, trellis.chosen, graphs.bounds, graphs.units
 
 
 def _along(arcs: Arcs) -> tuple[Argument, ...]:

@@ -33,15 +33,13 @@ from tnet.backends.ops.elementwise import check_alike
 
 
 def _cell_arguments(cell: Cell) -> tuple[Argument, ...]:
-    return (
-        cell.rows.frames,
-        cell.rows.reach,
-        cell.reverse,
-        cell.gates,
-        cell.previous,
-        cell.cells,
-        cell.peepholes,
-    )
+    batch = (cell.rows.frames, cell.rows.reach, cell.reverse)
+    return *batch, cell.gates, cell.previous, cell.cells, cell.peepholes
+
+
+def _drawn(cursor: Cursor) -> tuple[Argument, ...]:
+    """What a kernel's random numbers follow from."""
+    return cursor.key, cursor.step, cursor.part
 
 
 class CudaOps(CudaAttention, Depthwise, Products, Sums, Images, Tables, Updates, CudaGraphs):
@@ -70,13 +68,13 @@ class CudaOps(CudaAttention, Depthwise, Products, Sums, Images, Tables, Updates,
 
     def softmax(self, x: DeviceArray, sizes: Sequence[int], out: DeviceArray, log: bool = False) -> None:
         geometry = over_rows(x.shape[0], max(sizes), x, out)
-        self._add(Launch("softmax.softmax", (x, out), geometry, x, out, self._bounds(sizes), log))
+        self._over(geometry, "softmax.softmax", x, out, self._bounds(sizes), log)
 
     def softmax_gradient(
         self, y: DeviceArray, dy: DeviceArray, sizes: Sequence[int], out: DeviceArray
     ) -> None:
         geometry = over_rows(y.shape[0], max(sizes), y, out)
-        self._add(Launch("softmax.softmax_gradient", (y, out), geometry, y, out, dy, self._bounds(sizes)))
+        self._over(geometry, "softmax.softmax_gradient", y, out, dy, self._bounds(sizes))
 
     def advance(self, cursor: Cursor) -> None:
         arguments = (cursor.step, cursor.rates, cursor.rate)
@@ -195,18 +193,8 @@ class CudaOps(CudaAttention, Depthwise, Products, Sums, Images, Tables, Updates,
         self._each("lstm.forget", x, out, rows.frames, rows.reach)
 
     def draw_noise(self, cursor: Cursor, gaussian: bool, out: DeviceArray) -> None:
-        self._add(
-            Launch(
-                "elementwise.draw_noise",
-                (out, out),
-                over_elements(out.shape),
-                out,
-                cursor.key,
-                cursor.step,
-                cursor.part,
-                gaussian,
-            )
-        )
+        geometry = over_elements(out.shape)
+        self._add(Launch("elementwise.draw_noise", (out, out), geometry, out, *_drawn(cursor), gaussian))
 
     def exceeds(self, x: DeviceArray, threshold: DeviceArray, out: DeviceArray) -> None:
         self._each("elementwise.exceeds", x, out, threshold)
@@ -234,7 +222,7 @@ class CudaOps(CudaAttention, Depthwise, Products, Sums, Images, Tables, Updates,
     def chunk_sums(self, x: DeviceArray, rows: Rows, shrinkage: float | None, out: DeviceArray) -> None:
         geometry = over_elements((rows.frames.shape[0], out.shape[1]))
         divisor = (shrinkage is not None, float(shrinkage or 0))
-        self._add(Launch("frames.chunk_sums", (x, out), geometry, x, out, rows.frames, *divisor))
+        self._over(geometry, "frames.chunk_sums", x, out, rows.frames, *divisor)
 
     def penalize(
         self,
@@ -254,25 +242,9 @@ class CudaOps(CudaAttention, Depthwise, Products, Sums, Images, Tables, Updates,
     def lstm_cell_gradient(
         self, cell: Cell, dy: DeviceArray, diff_clip: float, cell_diff_clip: float, out: CellErrors
     ) -> None:
-        errors = (
-            out.cells,
-            out.last,
-            out.gates,
-            out.passed,
-            out.peepholes,
-            float(diff_clip),
-            float(cell_diff_clip),
-        )
-        self._add(
-            Launch(
-                "lstm.lstm_cell_gradient",
-                (dy, dy),
-                over_elements(dy.shape),
-                dy,
-                *_cell_arguments(cell),
-                *errors,
-            )
-        )
+        errors = (out.cells, out.last, out.gates, out.passed, out.peepholes)
+        arguments = (dy, *_cell_arguments(cell), *errors, float(diff_clip), float(cell_diff_clip))
+        self._add(Launch("lstm.lstm_cell_gradient", (dy, dy), over_elements(dy.shape), *arguments))
 
     def dropout(
         self,
@@ -283,7 +255,7 @@ class CudaOps(CudaAttention, Depthwise, Products, Sums, Images, Tables, Updates,
         out: DeviceArray,
         joining: Joining = UNJOINED,
     ) -> None:
-        drawn = (cursor.key, cursor.step, cursor.part, salt, int(rate * 2**32), joining.scale / (1 - rate))
+        drawn = (*_drawn(cursor), salt, int(rate * 2**32), joining.scale / (1 - rate))
         self._each_run(
             "elementwise.dropout", x, out, *drawn, joining.bias, joining.skip, float(joining.bypass)
         )

@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike, NDArray
 from tnet.backends.arguments import Precision, Program
 from tnet.backends.cuda.array import ALIGNMENT, BFLOAT16, DeviceArray
 from tnet.backends.cuda.gpu import Gpu
-from tnet.backends.cuda.kernel import Argument, Launch, Stack, over_elements, over_runs
+from tnet.backends.cuda.kernel import Argument, Geometry, Launch, Stack, over_elements, over_runs
 from tnet.backends.cuda.work import Work
 from tnet.backends.ops import Ops
 from tnet.backends.ranks import Ranks
@@ -118,13 +118,19 @@ class Recorder(Ops):
         work.aside = self._aside
         self._recorded.append(work)
 
+    def _over(
+        self, geometry: Geometry, kernel: str, x: DeviceArray, out: DeviceArray, *arguments: Argument
+    ) -> None:
+        """Launch `kernel(x, out, ...)`, compiled for the types of those two."""
+        self._add(Launch(kernel, (x, out), geometry, x, out, *arguments))
+
     def _each(self, kernel: str, x: DeviceArray, out: DeviceArray, *arguments: Argument) -> None:
-        """Launch `kernel(x, out, ...)` over the elements of `out`."""
-        self._add(Launch(kernel, (x, out), over_elements(out.shape), x, out, *arguments))
+        """The same over the elements of `out`."""
+        self._over(over_elements(out.shape), kernel, x, out, *arguments)
 
     def _each_run(self, kernel: str, x: DeviceArray, out: DeviceArray, *arguments: Argument) -> None:
         """The same for a kernel that uses `for_each_run`."""
-        self._add(Launch(kernel, (x, out), over_runs(out.shape, x, out), x, out, *arguments))
+        self._over(over_runs(out.shape, x, out), kernel, x, out, *arguments)
 
     def copy(self, x: DeviceArray, out: DeviceArray) -> None:
         self._add(_copy(x, out))

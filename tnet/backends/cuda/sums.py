@@ -93,30 +93,20 @@ class Sums(Recorder):
     def layer_norm(
         self, x: DeviceArray, norming: LayerNorming, bias: DeviceArray, epsilon: float, out: DeviceArray
     ) -> None:
-        rest = (*norming, bias, float(epsilon))
-        self._add(Launch("layer_norm.layer_norm", (x, out), over_rows(x.shape[0], x.shape[1]), x, out, *rest))
+        self._over(over_rows(*x.shape), "layer_norm.layer_norm", x, out, *norming, bias, float(epsilon))
 
     def layer_norm_gradient(self, dy: DeviceArray, norming: LayerNorming, out: DeviceArray) -> None:
-        self._add(
-            Launch(
-                "layer_norm.layer_norm_gradient",
-                (dy, out),
-                over_rows(dy.shape[0], dy.shape[1]),
-                dy,
-                out,
-                *norming,
-            )
-        )
+        self._over(over_rows(*dy.shape), "layer_norm.layer_norm_gradient", dy, out, *norming)
 
     def chunk_statistics(self, x: DeviceArray, rows: Rows, variance_floor: float, out: DeviceArray) -> None:
         geometry, rest = over_elements((out.shape[0], x.shape[1])), (rows.frames, float(variance_floor))
-        self._add(Launch("statistics.chunk_statistics", (x, out), geometry, x, out, *rest))
+        self._over(geometry, "statistics.chunk_statistics", x, out, *rest)
 
     def chunk_statistics_gradient(
         self, x: DeviceArray, dy: DeviceArray, rows: Rows, variance_floor: float, out: DeviceArray
     ) -> None:
         geometry, rest = over_elements((dy.shape[0], x.shape[1])), (dy, rows.frames, float(variance_floor))
-        self._add(Launch("statistics.chunk_statistics_gradient", (x, out), geometry, x, out, *rest))
+        self._over(geometry, "statistics.chunk_statistics_gradient", x, out, *rest)
 
     def clip_factor(self, gradients: Sequence[DeviceArray], limit: float, out: DeviceArray) -> None:
         squares = self.zeros((ALIGNMENT,), np.float64)

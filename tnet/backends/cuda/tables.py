@@ -31,29 +31,13 @@ class Tables(Recorder):
         gradient: DeviceArray,
         rule: Update,
     ) -> None:
-        arguments = (
-            value,
-            operand,
-            distinct,
-            gradient,
-            rule.rate,
-            rule.clip,
-            float(rule.step),
-            float(rule.decay),
-        )
-        self._add(Launch("update.update_rows", (value, operand), over_elements(gradient.shape), *arguments))
+        numbers = (rule.rate, rule.clip, float(rule.step), float(rule.decay))
+        geometry = over_elements(gradient.shape)
+        self._over(geometry, "update.update_rows", value, operand, distinct, gradient, *numbers)
 
     def draw_candidates(self, cursor: Cursor, rows: Rows, targets: Targets, candidates: Candidates) -> None:
-        ids = candidates.ids
-        arguments = (
-            ids,
-            candidates.bounds,
-            cursor.key,
-            cursor.step,
-            rows.frames,
-            targets.ids,
-            targets.weights,
-        )
+        ids, wanted = candidates.ids, (rows.frames, targets.ids, targets.weights)
+        arguments = (ids, candidates.bounds, cursor.key, cursor.step, *wanted)
         self._add(Launch("sampled.draw_candidates", (ids, ids), over_elements(ids.shape), *arguments))
 
     def sampled_cross_entropy(
@@ -67,16 +51,5 @@ class Tables(Recorder):
         totals: DeviceArray,
         gradient: DeviceArray,
     ) -> None:
-        arguments = (
-            logits,
-            gradient,
-            own,
-            bias,
-            candidates.ids,
-            candidates.log_expected,
-            rows.frames,
-            targets.weights,
-            totals,
-        )
-        geometry = over_rows(logits.shape[0], logits.shape[1])
-        self._add(Launch("sampled.sampled_cross_entropy", (logits, gradient), geometry, *arguments))
+        rest = (own, bias, candidates.ids, candidates.log_expected, rows.frames, targets.weights, totals)
+        self._over(over_rows(*logits.shape), "sampled.sampled_cross_entropy", logits, gradient, *rest)
