@@ -9,7 +9,10 @@ from pathlib import Path
 
 from tnet.base.errors import TnetError
 from tnet.base.files import head, replacing
-from tnet.compat.kaldi.programs import PROGRAMS as KALDI_PROGRAMS
+from tnet.compat.kaldi import program as kaldi_program
+from tnet.compat.kaldi.forward import Forward
+from tnet.compat.kaldi.models import Concat, Info, Initialize, NnetCopy
+from tnet.compat.kaldi.trainers import FrameShuffling, Multistream, MultistreamPerUtterance, PerUtterance
 from tnet.compat.tnet import tnet2snet
 from tnet.compat.tnet.command_line import run_program
 from tnet.compat.tnet.feacat import TFeaCat, TFeaCatCu
@@ -18,15 +21,15 @@ from tnet.compat.tnet.rbm import TRbmCu
 from tnet.compat.tnet.recurrent import TRecurrentCu
 from tnet.compat.tnet.train import TNet, TNetCu
 
+_OF_TNET = (TNet, TNetCu, TFeaCat, TFeaCatCu, TNorm, TNormCu, TRbmCu, TRecurrentCu)
+_KALDI_TRAINERS = (FrameShuffling, PerUtterance, Multistream, MultistreamPerUtterance)
+_OF_KALDI = (Forward, *_KALDI_TRAINERS, Initialize, NnetCopy, Concat, Info)
 #: Each is called with its arguments, the device and the precision.
-PROGRAMS: dict[str, Callable[[Sequence[str], str, str], None]] = (
-    {
-        program.__name__: partial(run_program, program.__name__, program)
-        for program in (TNet, TNetCu, TFeaCat, TFeaCatCu, TNorm, TNormCu, TRbmCu, TRecurrentCu)
-    }
-    | {"tnet2snet": tnet2snet.run, "tnet2snet.py": tnet2snet.run}
-    | KALDI_PROGRAMS
-)
+PROGRAMS: dict[str, Callable[[Sequence[str], str, str], None]] = {
+    **{each.__name__: partial(run_program, each) for each in _OF_TNET},
+    **dict.fromkeys(["tnet2snet", "tnet2snet.py"], tnet2snet.run),
+    **{each.name: partial(kaldi_program.run_program, each) for each in _OF_KALDI},
+}
 _PREAMBLE = b"#!/bin/sh\n# Made by tnet-compat --link.\n"
 
 

@@ -16,7 +16,8 @@ from tnet.components.container import Container, Entries, entries_of, positions_
 from tnet.components.timing import Timing
 
 
-def _spans(widths: Sequence[int]) -> list[slice]:
+def spans(widths: Sequence[int]) -> list[slice]:
+    """The columns of blocks that lie side by side."""
     return [slice(end - width, end) for end, width in zip(accumulate(widths), widths, strict=True)]
 
 
@@ -55,9 +56,9 @@ class Parallel(Container):
 
     def forward(self, step: Step, x: Array, y: Array) -> None:
         positions, (left, right) = positions_from(step.position), self.reach
-        outputs = _spans([chain[-1].output_width for chain in self.chains])
+        outputs = spans([chain[-1].output_width for chain in self.chains])
         step.saved["runs"] = []
-        for layers, taken, given in zip(self.chains, _spans(self.inputs), outputs, strict=True):
+        for layers, taken, given in zip(self.chains, spans(self.inputs), outputs, strict=True):
             timing = Timing.of(layers)
             spare = left - timing.left, right - timing.right  # context that only other branches need
             rows = step.rows.without_context(*spare)

@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import dataclass
-from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ from numpy.typing import NDArray
 
 from tnet.backends.arguments import Targets, Total
 from tnet.base.errors import TnetError
+from tnet.components.parallel import spans
 from tnet.formats.utterances import Utterances
 
 Steps = list[NDArray[np.int64]]  # the frame in each row of each step; -1 for padding
@@ -31,15 +31,12 @@ def tasks_of(objective: str, outputs: int) -> list[TaskLoss]:
             f"--objective-function={objective} is unknown; use xent, mse, or multitask,xent,WIDTH,WEIGHT,..."
         )
     kinds, widths, weights = zip(*re.findall(_TASK, spelt), strict=True)
-    bounds = list(accumulate(map(int, widths), initial=0))
-    if bounds[-1] != outputs:
+    sizes = list(map(int, widths))
+    if sum(sizes) != outputs:
         raise TnetError(
-            f"--objective-function covers {bounds[-1]} outputs but the network has {outputs}; make them equal"
+            f"--objective-function covers {sum(sizes)} outputs but the network has {outputs}; make them equal"
         )
-    return [
-        TaskLoss(kind, slice(*span), float(weight))
-        for kind, span, weight in zip(kinds, pairwise(bounds), weights, strict=True)
-    ]
+    return list(map(TaskLoss, kinds, spans(sizes), map(float, weights)))
 
 
 def _within(data: Utterances, columns: slice) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
@@ -64,8 +61,7 @@ class Loss:
         )
         if task.kind == "xent" and alone and len(blocks) > 1:
             # A softmax block without a target learns nothing.
-            spans = (slice(*span) for span in pairwise(accumulate(blocks, initial=0)))
-            self.learnt = [(span, Targets(*_within(data, span), weights)) for span in spans]
+            self.learnt = [(span, Targets(*_within(data, span), weights)) for span in spans(blocks)]
         elif (task.kind, task.weight) == ("xent", 1):
             self.learnt = [(task.columns, self.scored)]
         else:
@@ -75,21 +71,14 @@ class Loss:
         used = [frames[frames >= 0] for frames in steps]
         if self.task.kind == "mse":
             count = sum(int(self._weights[frames].sum()) for frames in used)
-            loss, width = (
-                totals[Total.LOSS] / 2 / (count or 1),
-                self.task.columns.stop - self.task.columns.start,
-            )
-            return (
-                loss,
-                f"AvgLoss: {loss:g} (Mse), [RMS {(loss / width) ** 0.5:g}, frames {count}]\nprogress: []\n",
-            )
+            loss = totals[Total.LOSS] / 2 / (count or 1)
+            rms = (loss / (self.task.columns.stop - self.task.columns.start)) ** 0.5
+            return loss, f"AvgLoss: {loss:g} (Mse), [RMS {rms:g}, frames {count}]\nprogress: []\n"
         frames = np.concatenate(used)
         weights, values = self._weights[frames].astype(np.float64), self._values[frames]
         mass = weights @ values.sum(axis=1) or 1
-        xent, entropy = (
-            totals[Total.LOSS] / mass,
-            0 - weights @ (values * np.log(values + 1e-20)).sum(axis=1) / mass,
-        )
+        xent = totals[Total.LOSS] / mass
+        entropy = 0 - weights @ (values * np.log(values + 1e-20)).sum(axis=1) / mass
         return xent - entropy, (
             f"AvgLoss: {xent - entropy:g} (Xent), [AvgXent: {xent:g}, AvgTargetEnt: {entropy:g}]\n"
             f"progress: []\nFRAME_ACCURACY >> {100 * totals[Total.CORRECT] / mass:g}% <<\n"

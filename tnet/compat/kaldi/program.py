@@ -96,20 +96,14 @@ def _config(path: Path) -> Iterator[tuple[str, str]]:
 def run_program(cls: type[KaldiProgram], words: Sequence[str], device: str, precision: str) -> None:
     """As in Kaldi, flags come before the arguments, and beat those of a --config file."""
     count = next((index for index, word in enumerate(words) if word == "--" or word[:2] != "--"), len(words))
-    settings, arguments = (
-        list(map(_setting, words[:count])),
-        words[count + ("--" in words[count : count + 1]) :],
-    )
+    settings = list(map(_setting, words[:count]))
+    arguments = words[count + ("--" in words[count : count + 1]) :]
     flags = {each.name.replace("_", "-"): each.default for each in fields(cls)}
     usage = f"{cls.name} [options] {cls.usage}"
     if "help" in dict(settings):
         listed = (f"  --{flag}={str(default).lower()}" for flag, default in sorted(flags.items()))
-        print(
-            f"{cls.__doc__}\nUsage: {usage}\n\nOptions, with their defaults:",
-            *listed,
-            "  --config=",
-            sep="\n",
-        )
+        heading = f"{cls.__doc__}\nUsage: {usage}\n\nOptions, with their defaults:"
+        print(heading, *listed, "  --config=", sep="\n")
         return
     given = dict(each for key, value in settings if key == "config" for each in _config(Path(value)))
     given |= (each for each in settings if each[0] != "config")

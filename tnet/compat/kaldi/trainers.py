@@ -45,9 +45,6 @@ class FrameShuffling(NnetTrainer):
     def longest(self) -> float:
         return self.max_frames
 
-    def utterance_weights(self) -> str:
-        return self.utt_weights
-
     def check(self, network: Network) -> None:
         if network.memory:
             raise TnetError(

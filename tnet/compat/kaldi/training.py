@@ -13,7 +13,7 @@ from pydantic import Field
 
 from tnet.base.errors import TnetError, located
 from tnet.base.files import Inputs, check_writable
-from tnet.base.options import NonNegative, options
+from tnet.base.options import Fraction, NonNegative, options
 from tnet.compat.frame_rate import check_frame_rate
 from tnet.compat.kaldi.epoch import run_epoch
 from tnet.compat.kaldi.losses import Loss, Steps, multitask_report, tasks_of
@@ -45,13 +45,14 @@ class NnetTrainer(Computing, Writing):
     cross_validate: bool = False
     frame_weights: str = ""
     learn_rate: NonNegative = 0.008
-    momentum: Annotated[float, Field(ge=0, lt=1)] = 0.0
+    momentum: Fraction = 0.0
     l1_penalty: NonNegative = 0.0
     l2_penalty: NonNegative = 0.0
     length_tolerance: Annotated[int, Field(ge=0)] = 5
     loss_report_frames: int = 1_800_000
     objective_function: str = "xent"
     randomize: bool = False
+    utt_weights = ""  # a flag only where a trainer declares it
 
     def steps(self, data: Utterances) -> Steps:
         """Each step is a matrix of frames with a row for each stream."""
@@ -64,9 +65,6 @@ class NnetTrainer(Computing, Writing):
         """An utterance of more frames is skipped."""
         return np.inf
 
-    def utterance_weights(self) -> str:
-        return ""
-
     def _table(self, specifier: str) -> Table:
         table = Table(specifier, commands=True)
         self._files += table.files
@@ -75,7 +73,7 @@ class NnetTrainer(Computing, Writing):
     def _paired(self, features: Features, targets: str) -> Iterator[Item]:
         labels = read_labels(self._table(targets))
         by_frame = self._table(self.frame_weights).by_key(Reader.vector) if self.frame_weights else None
-        by_key = self._table(name).by_key(Reader.real) if (name := self.utterance_weights()) else None
+        by_key = self._table(self.utt_weights).by_key(Reader.real) if self.utt_weights else None
         for key, values in (each for group in features.padded_groups() for each in group.each()):
             if key not in labels:
                 self._skip(key, "missing targets", "targets")
@@ -86,26 +84,19 @@ class NnetTrainer(Computing, Writing):
                     key, f"too long, skipping (length {len(values)} frames, --max-frames {self.longest()})"
                 )
             else:
-                own = labels[key]
-                ids, shares = (
-                    (own.ids, own.weights)
-                    if isinstance(own, Posterior)
-                    else (own[:, None], np.ones((len(own), 1), np.float32))
-                )
+                if not isinstance(own := labels[key], Posterior):
+                    own = Posterior(own[:, None], np.ones((len(own), 1), np.float32))
                 weights: NDArray[Any] = by_frame[key] if by_frame else np.ones(len(values), np.float32)
                 columns = {
                     "features": values,
-                    "target_ids": ids,
-                    "target_weights": shares,
+                    "target_ids": own.ids,
+                    "target_weights": own.weights,
                     "weights": weights * (by_key[key] if by_key else 1),
                 }
                 shortest, *_, longest = sorted(map(len, columns.values()))
                 if not shortest or longest - shortest >= max(1, self.length_tolerance):
-                    self._skip(
-                        key,
-                        f"empty, or length mismatch! Targets {len(ids)}, features {len(values)}, weights "
-                        f"{len(weights)}",
-                    )
+                    lengths = f"Targets {len(own)}, features {len(values)}, weights {len(weights)}"
+                    self._skip(key, f"empty, or length mismatch! {lengths}")
                 else:
                     yield key, {name: column[:shortest] for name, column in columns.items()}
 
@@ -123,10 +114,8 @@ class NnetTrainer(Computing, Writing):
         if transform:
             check_frame_rate(transform, self.feature_transform)
             freeze(transform.layers)
-            if (
-                transform.memory
-                or Timing.of(transform.layers[transform.layers[0].kind == "splice" :]) != Timing()
-            ):
+            above_splice = transform.layers[transform.layers[0].kind == "splice" :]
+            if transform.memory or Timing.of(above_splice) != Timing():
                 groups = forward_groups(self.ops, transform, groups)
             else:
                 network = network.after(transform)
@@ -140,11 +129,8 @@ class NnetTrainer(Computing, Writing):
         check_features(data, network)
         check_targets(data, [network.output_width], probabilities=False)
         data.refuse(data.columns["weights"] < 0, "weights", "the weight is {}; make it 0 or more")
-        data.refuse(
-            (data.columns["target_ids"] < 0) & (data.columns["target_weights"] != 0),
-            "target_ids",
-            "the label is {}; count from 0",
-        )
+        negative = (data.columns["target_ids"] < 0) & (data.columns["target_weights"] != 0)
+        data.refuse(negative, "target_ids", "the label is {}; count from 0")
         return data, network
 
     def run(self, *arguments: str) -> None:
@@ -154,9 +140,8 @@ class NnetTrainer(Computing, Writing):
         self._files, self._skipped = files_of(model, self.feature_transform), Counter[str]()
         check_frame_rate(network := read_model(model), model)
         with located(model):
-            network = Network(
-                layers_of(records_of(network.layers))
-            )  # what is trained is what will be written
+            # What is trained is what will be written.
+            network = Network(layers_of(records_of(network.layers)))
             variants = follow_kaldi(network.layers, training=bool(target))
         tasks = tasks_of(self.objective_function, network.output_width)
         activity, start = "TRAINING" if target else "CROSS-VALIDATION", time.perf_counter()
@@ -170,10 +155,8 @@ class NnetTrainer(Computing, Writing):
                 f"{source}: these {len(data.features)} frames do not fill one batch; "
                 "use smaller batches or fewer streams"
             )
-        alone, blocks = (
-            self.objective_function in ("xent", "mse"),
-            network.softmax.blocks if network.softmax else [],
-        )
+        alone = self.objective_function in ("xent", "mse")
+        blocks = network.softmax.blocks if network.softmax else []
         losses = [Loss(task, data, alone, blocks) for task in tasks]
         weights, rule = Weights(self.ops, whole), Rule(1, self.momentum, self.l2_penalty, l1=self.l1_penalty)
         sgd = Sgd(weights, rule, variants) if target else None

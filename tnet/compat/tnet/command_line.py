@@ -74,18 +74,17 @@ def _split(name: str, arguments: Sequence[str], known: dict[str, str]) -> _Words
     return found
 
 
-def _usage(name: str, program: type[Program]) -> str:
+def _usage(program: type[Program]) -> str:
     letters = {option: f"-{letter}" for letter, option in _SHORT.items()}
     lines = [f"  {letters.get(option, ''):2}  --{option}=" for option in sorted(names_of(program))]
-    heading = f"usage: {name} [-A] [-C CONFIG] [OPTION ...] [FEATURE_FILE ...]\n{program.__doc__}"
+    heading = f"usage: {program.__name__} [-A] [-C CONFIG] [OPTION ...] [FEATURE_FILE ...]\n{program.__doc__}"
     return "\n".join([heading, *lines])
 
 
-def run_program(
-    name: str, program: type[Program], arguments: Sequence[str], device: str, precision: str
-) -> None:
+def run_program(program: type[Program], arguments: Sequence[str], device: str, precision: str) -> None:
+    name = program.__name__
     if not arguments or "--help" in arguments:
-        print(_usage(name, program))
+        print(_usage(program))
         if arguments:
             return
         raise TnetError(f"{name} was given no options; it needs -H and features at least")
@@ -107,10 +106,8 @@ def run_program(
     if chosen.print_config:
         print(*(f"{key} = {each.value}  # {each.place}" for key, each in settings.items()), sep="\n")
     lists = [Path(each) for each in chosen.script.split(",") if each]
-    entries = [
-        *map(scp.parse_entry, words.features),
-        *(each for path in lists for each in scp.read_list(path)),
-    ]
+    entries = list(map(scp.parse_entry, words.features))
+    entries += (each for path in lists for each in scp.read_list(path))
     if not entries:
         raise TnetError("there are no features; give a list with -S, or files after the options")
     files = [*words.configs, *lists, *htk_sets.files_read(entries, chosen)]

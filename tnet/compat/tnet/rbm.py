@@ -1,12 +1,9 @@
 """TRbmCu: one pass of contrastive divergence."""
 
 import time
-from typing import Annotated
-
-from pydantic import Field
 
 from tnet.base.errors import TnetError
-from tnet.base.options import NonNegative, options
+from tnet.base.options import Fraction, NonNegative, options
 from tnet.compat.tnet.learner import Cached, FeatureTransform
 from tnet.compat.tnet.program import Job, OnGpu
 from tnet.compat.tnet.report import Tally, gpu_ending, objective_line
@@ -28,7 +25,7 @@ class TRbmCu(Cached, OnGpu):
     tool = "TRBM"
 
     learning_rate: NonNegative = 0.1
-    momentum: Annotated[float, Field(ge=0, lt=1)] = 0.5
+    momentum: Fraction = 0.5
     weight_cost: NonNegative = 0.0002
 
     def rule(self, network: Network) -> Rule:
@@ -48,27 +45,12 @@ class TRbmCu(Cached, OnGpu):
         start, (lengths, _) = time.perf_counter(), self.read_headers(job)
         front = FeatureTransform(job, transform, network, whole)
         weights = Weights(job.ops, front.network)
-        sgd = Sgd(
-            weights,
-            rule,
-            dict.fromkeys(network.parameters(), Variant(damped=False, decays="in the gradient")),
-        )
+        variant = Variant(damped=False, decays="in the gradient")
+        sgd = Sgd(weights, rule, dict.fromkeys(network.parameters(), variant))
         for piece in self.pieces(job, front, lengths, self.bunches(job, lengths)):
-            runner = Runner(
-                front.network,
-                weights,
-                place(job.ops, piece.data, None),
-                ContrastiveDivergence(),
-                optimizer=sgd,
-            )
-            tally.add(
-                runner.run(
-                    "pre-training",
-                    Order.of_frames(piece.bunches),
-                    self.learning_rate,
-                    self.seed + tally.frames,
-                )
-            )
+            frames, order = place(job.ops, piece.data, None), Order.of_frames(piece.bunches)
+            runner = Runner(front.network, weights, frames, ContrastiveDivergence(), optimizer=sgd)
+            tally.add(runner.run("pre-training", order, self.learning_rate, self.seed + tally.frames))
         self.save(network, weights, target)
         print(gpu_ending("TRbmCu TRAINING", time.perf_counter() - start, tally.frames))
         print(objective_line(tally.loss, tally.frames))

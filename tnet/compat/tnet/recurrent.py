@@ -2,7 +2,6 @@
 
 import time
 from collections import ChainMap
-from dataclasses import replace
 from typing import Annotated
 
 import numpy as np
@@ -18,8 +17,6 @@ from tnet.compat.tnet.train import LayerFactors
 from tnet.components.base import Memory, Step
 from tnet.components.recurrent import Recurrent
 from tnet.corpus.batching import Batching
-from tnet.corpus.frames import host_targets, place
-from tnet.corpus.labelled import check_features, check_targets
 from tnet.engine.objectives import OBJECTIVES
 from tnet.engine.optimizers.base import Rule
 from tnet.engine.optimizers.sgd import Sgd, Variant
@@ -70,19 +67,16 @@ class TRecurrentCu(Supervised, LayerFactors, OnGpu):
     """Trains for one pass, frame by frame in the order of the list, or cross-validates."""
 
     bptt: Annotated[Integer, Field(ge=0, le=1000)] = 4
-    momentum: Annotated[float, Field(ge=0, lt=1)] = 0.0
 
     def run(self, job: Job) -> None:
-        target = None if self.cross_validate else self.checked_target(job, *self.label_files(job))
+        target = self.target(job)
         transform, network, _ = self.read_networks()
         self.set_factors(network)
         objective, tally = OBJECTIVES[self.objective_function](), Tally(self.source_mmf)
         if target:
             self.prepare_training(network)
-            if any(
-                each.memory and (each.kind, getattr(each, "function", "")) != ("recurrent", "sigmoid")
-                for each in network.layers
-            ):
+            remembering = (each for each in network.layers if each.memory)
+            if not all(isinstance(each, Recurrent) and each.function == "sigmoid" for each in remembering):
                 raise TnetError(
                     f"{self.source_mmf}: TRecurrentCu trains only <recurrent> layers; use a recipe"
                 )
@@ -96,10 +90,7 @@ class TRecurrentCu(Supervised, LayerFactors, OnGpu):
             ]
         print(f"===== TNET {self.activity} STARTED =====", flush=True)
         start = time.perf_counter()
-        readers, blocks = (
-            iter(self.targets(job, network, *self.read_headers(job))),
-            objective.blocks(network),
-        )
+        readers = iter(self.targets(job, network, *self.read_headers(job)))
         weights = Weights(job.ops, network)
         learns = target and any(layer.rate_factor for layer in network.layers)
         own = (each.variants for each in network.layers if isinstance(each, _FrameByFrame))
@@ -110,16 +101,9 @@ class TRecurrentCu(Supervised, LayerFactors, OnGpu):
             targets = np.concatenate([next(readers)() for _ in group.names])
             if not len(targets):
                 continue
-            data = replace(
-                group, columns=group.columns | {"labels" if self.mlf_transc else "targets": targets}
-            )
-            data.check_finite()
-            check_features(data, network)
-            check_targets(data, blocks, objective.probabilities)
-            frames = place(job.ops, data, host_targets(data, blocks))
-            runner = Runner(
-                network, weights, frames, objective, Batching.of(network, (1, 1)) if sgd else None, sgd
-            )
+            frames = self.placed(job.ops, network, group, targets)
+            batching = Batching.of(network, (1, 1)) if sgd else None
+            runner = Runner(network, weights, frames, objective, batching, sgd)
             tally.add(runner.run("frames", rates=self.learning_rate, key=tally.frames))
         if not tally.frames:
             raise TnetError(f"{job.source}: the files have no frames; check how they were made")

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -9,11 +10,16 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BeforeValidator
 
+from tnet.backends.ops import Ops
 from tnet.base.errors import TnetError
-from tnet.base.options import NonNegative, options
+from tnet.base.options import Fraction, NonNegative, options
 from tnet.compat.tnet.learner import WritingProgram
 from tnet.compat.tnet.program import Job
 from tnet.components.linear import SparseLinear
+from tnet.corpus.frames import host_targets, place
+from tnet.corpus.labelled import check_features, check_targets
+from tnet.engine.objectives import OBJECTIVES
+from tnet.engine.plan import Frames
 from tnet.formats.htk.config import Switch
 from tnet.formats.htk.feature_file import HtkFile
 from tnet.formats.htk.scp import derived_name
@@ -21,6 +27,7 @@ from tnet.formats.labels.columns import class_numbers
 from tnet.formats.labels.mlf import Mlf, per_frame
 from tnet.formats.lists import read_label_map
 from tnet.formats.networks import FORMATS
+from tnet.formats.utterances import Utterances
 from tnet.network import Network
 from tnet.packing.labels import length_mismatch, refuse_all
 
@@ -48,10 +55,18 @@ class Supervised(WritingProgram):
     objective_function: _Objective = "xent"
     learning_rate: NonNegative = 0.06
     weight_cost: NonNegative = 0.0
+    momentum: Fraction = 0.0
 
     @property
     def activity(self) -> str:
         return "CROSSVALIDATION" if self.cross_validate else "TRAINING"
+
+    def target(self, job: Job) -> Path | None:
+        """Where the trained network goes. Cross-validation writes none."""
+        if self.cross_validate:
+            return None
+        labels = [self.source_mlf, self.output_label_map] if self.mlf_transc else self.label_names(job)
+        return self.checked_target(job, *labels)
 
     def prepare_training(self, network: Network) -> None:
         FORMATS["tnet"].check_writable(network)
@@ -70,9 +85,6 @@ class Supervised(WritingProgram):
         folder, extension = self.source_transc_dir, self.source_transc_ext
         # The schedule scripts pass '*/' with its quote marks.
         return [derived_name(each.logical, folder and folder.strip("'\""), extension) for each in job.entries]
-
-    def label_files(self, job: Job) -> list[str]:
-        return [self.source_mlf, self.output_label_map] if self.mlf_transc else self.label_names(job)
 
     def classes(self, network: Network) -> list[str]:
         if not (self.source_mlf and self.output_label_map):
@@ -101,15 +113,25 @@ class Supervised(WritingProgram):
             job.entries, self.label_names(job), lengths.tolist(), periods, strict=True
         ):
             try:
-                readers.append(
-                    _labels(mlf, name, frames, period, numbers)
-                    if mlf
-                    else _dense(HtkFile(Path(name)), frames, network.output_width)
-                )
+                if mlf:
+                    readers.append(_labels(mlf, name, frames, period, numbers))
+                else:
+                    readers.append(_dense(HtkFile(Path(name)), frames, network.output_width))
             except TnetError as error:
                 problems.append(f"{entry.logical!r}: {error}")
         refuse_all(mlf.path if mlf else job.source, problems)
         return readers
+
+    def placed(self, ops: Ops, network: Network, data: Utterances, targets: NDArray[Any]) -> Frames:
+        """The frames with their targets on the device, once both are known to fit the network."""
+        objective = OBJECTIVES[self.objective_function]()
+        blocks = objective.blocks(network)
+        data = replace(data, columns=data.columns | {"labels" if self.mlf_transc else "targets": targets})
+        if not self.mlf_transc:  # an MLF's labels, and the features, were checked as they were read
+            data.check_finite()
+            check_targets(data, blocks, objective.probabilities)
+        check_features(data, network)
+        return place(ops, data, host_targets(data, blocks))
 
 
 def _labels(mlf: Mlf, name: str, frames: int, period: int, classes: dict[str, int]) -> TargetReader:

@@ -2,11 +2,11 @@
 
 import re
 import time
-from dataclasses import replace
 from functools import partial
-from typing import Annotated, ClassVar
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import BeforeValidator, Field
 
 from tnet.base.errors import TnetError
@@ -19,8 +19,6 @@ from tnet.compat.tnet.supervised import Supervised, TargetReader
 from tnet.components.base import Trainable
 from tnet.components.linear import Linear, SharedLinear
 from tnet.corpus.batching import Order
-from tnet.corpus.frames import host_targets, place
-from tnet.corpus.labelled import check_features, check_targets
 from tnet.corpus.replay import Replayer
 from tnet.engine.objectives import OBJECTIVES
 from tnet.engine.objectives.base import Score
@@ -30,7 +28,6 @@ from tnet.engine.plan import Plan
 from tnet.engine.weights import Weights
 from tnet.evaluation.runner import Runner
 from tnet.formats.htk.config import Integer, Switch
-from tnet.formats.utterances import Utterances
 from tnet.network import Network
 
 _Factors = Annotated[tuple[NonNegative, ...], BeforeValidator(lambda text: re.findall("[^:,]+", text))]
@@ -55,23 +52,20 @@ class LayerFactors(Program):
 class TNetTrainer(Supervised, Cached):
     squares_reported: ClassVar[float] = 1.0  # the share of the squared error that the log shows
 
-    momentum: Annotated[float, Field(ge=0, lt=1)] = 0.0
+    threads = 1  # an option only of the CPU's trainer
 
     def rule(self, network: Network) -> Rule:
         """The update, after setting this program's variants of it on the layers."""
         raise NotImplementedError
 
     def ending(self, seconds: float, frames: int) -> str:
-        raise NotImplementedError
-
-    def thread_count(self) -> int:
-        return 1
+        return gpu_ending(f"TNET {self.activity}", seconds, frames)
 
     def confusion(self, network: Network) -> ConfusionReport | None:
         return None
 
     def run(self, job: Job) -> None:
-        target = None if self.cross_validate else self.checked_target(job, *self.label_files(job))
+        target = self.target(job)
         transform, network, whole = self.read_networks()
         if network.memory:
             raise TnetError(
@@ -85,16 +79,14 @@ class TNetTrainer(Supervised, Cached):
         start = time.perf_counter()
         lengths, periods = self.read_headers(job)
         readers = self.targets(job, network, lengths, periods)
-        table = self.bunches(job, lengths, self.thread_count())
+        table = self.bunches(job, lengths, self.threads)
         front = FeatureTransform(job, transform, network, whole)
         weights = Weights(job.ops, front.network)
         learns = target and any(layer.rate_factor for layer in network.layers)
         sgd = Sgd(weights, rule) if learns else None
         tally = Tally(self.source_mmf)
         for piece in self.pieces(job, front, lengths, table, 1 if self.mlf_transc else network.output_width):
-            tally.add(
-                self._sweep(front.network, weights, sgd, self._labelled(piece, readers), piece, confusion)
-            )
+            tally.add(self._sweep(front.network, weights, sgd, piece, _column(piece, readers), confusion))
         if target:
             self.save(network, weights, target)
         print(self.ending(time.perf_counter() - start, tally.frames))
@@ -106,46 +98,36 @@ class TNetTrainer(Supervised, Cached):
         if confusion:
             print(confusion)
 
-    def _labelled(self, piece: Piece, readers: list[TargetReader]) -> Utterances:
-        targets = np.concatenate([readers[index]() for index in piece.entries])
-        column = np.zeros((len(piece.data.features), *targets.shape[1:]), targets.dtype)
-        column[piece.inner] = targets  # no bunch takes the padding
-        return replace(
-            piece.data, columns=piece.data.columns | {"labels" if self.mlf_transc else "targets": column}
-        )
-
     def _sweep(
         self,
         network: Network,
         weights: Weights,
         sgd: Sgd | None,
-        data: Utterances,
         piece: Piece,
+        targets: NDArray[Any],
         confusion: ConfusionReport | None,
     ) -> Score:
         ops, objective = weights.ops, OBJECTIVES[self.objective_function]()
-        blocks = objective.blocks(network)
-        if not self.mlf_transc:
-            data.check_finite()
-            check_targets(data, blocks, objective.probabilities)
-        check_features(data, network)
-        frames, order = place(ops, data, host_targets(data, blocks)), Order.of_frames(piece.bunches)
+        frames, order = self.placed(ops, network, piece.data, targets), Order.of_frames(piece.bunches)
         runner = Runner(network, weights, frames, objective, optimizer=sgd)
         steps = runner.start(order, self.learning_rate, key=self.seed + piece.entries[0])
         if confusion:
             # A training step keeps no probabilities, so each bunch first goes through a plan that does.
-            for plan, _, index in Replayer(ops, partial(Plan, network, weights, frames), Plan.forward).run(
-                order
-            ):
+            replayer = Replayer(ops, partial(Plan, network, weights, frames), Plan.forward)
+            for plan, _, index in replayer.run(order):
                 bunch = piece.bunches[index]
-                confusion.add(
-                    np.where(bunch == NO_FRAME, NO_FRAME, data.columns["labels"][bunch]),
-                    ops.read(plan.output),
-                )
+                confusion.add(np.where(bunch == NO_FRAME, NO_FRAME, targets[bunch]), ops.read(plan.output))
                 next(steps)
         for _ in steps:
             pass
         return runner.score()
+
+
+def _column(piece: Piece, readers: list[TargetReader]) -> NDArray[Any]:
+    targets = np.concatenate([readers[index]() for index in piece.entries])
+    column = np.zeros((len(piece.data.features), *targets.shape[1:]), targets.dtype)
+    column[piece.inner] = targets  # no bunch takes the padding
+    return column
 
 
 def _scale_decay(network: Network, linear: float, shared: float) -> None:
@@ -163,9 +145,6 @@ class TNet(TNetTrainer):
 
     threads: Annotated[Integer, Field(ge=1)] = 1
     confusion_mode: Annotated[ConfusionMode, AnyCase] = "no"
-
-    def thread_count(self) -> int:
-        return self.threads
 
     def rule(self, network: Network) -> Rule:
         if self.threads > self.bunch_size:
@@ -198,6 +177,3 @@ class TNetCu(TNetTrainer, LayerFactors, OnGpu):
         self.set_factors(network)
         _scale_decay(network, linear=1 if self.grad_div_frm else self.bunch_size, shared=1)
         return Rule(self.bunch_size if self.grad_div_frm else 1, self.momentum, self.weight_cost, l1=self.l1)
-
-    def ending(self, seconds: float, frames: int) -> str:
-        return gpu_ending(f"TNET {self.activity}", seconds, frames)
