@@ -1,6 +1,6 @@
 """Find the times of the words and phones in transcribed recordings, with an aligner trained on them."""
 
-from argparse import ArgumentTypeError, Namespace
+from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,16 +9,10 @@ from tnet.backends import open_device
 from tnet.base.errors import TnetError
 from tnet.base.files import Inputs
 from tnet.cli.channel import add_channel
-from tnet.cli.common import add_sources, add_text, execute, new_parser
+from tnet.cli.common import add_sources, add_text, execute, new_parser, number
 from tnet.formats.audio.recordings import set_speakers_by_folder
 from tnet.formats.features import Features
 from tnet.formats.transcripts.texts import Transcripts, transcripts_of
-
-
-def _seed(text: str) -> int:
-    if not text.isdecimal() or len(text) > 9:
-        raise ArgumentTypeError(f"{text!r} is no seed; give a whole number of up to 9 digits")
-    return int(text)
 
 
 def run(arguments: Namespace) -> None:
@@ -61,7 +55,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     add_text(parser)
     add_sources(parser)
     add_channel(parser)
-    parser.add_argument("--seed", type=_seed, default=1, help="decides the training (default: 1)")
+    seed = number(int, 0, 999_999_999, "seed; give a whole number of up to 9 digits")
+    parser.add_argument("--seed", type=seed, default=1, help="decides the training (default: 1)")
     parser.add_argument(
         "--resume", action="store_true", help="go on with the run in OUTPUT, or start if it has none"
     )

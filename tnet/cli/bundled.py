@@ -2,6 +2,7 @@
 
 import json
 from argparse import ArgumentParser, Namespace
+from functools import partial
 
 from tnet.cli.actions import ExitingAction
 from tnet.recipe import bundled
@@ -24,18 +25,7 @@ def _schema(arguments: Namespace) -> None:
 
 
 def add_flags(parser: ArgumentParser) -> None:
-    parser.add_argument("--list", action=ExitingAction, const=_list, nargs=0, help="show the bundled recipes")
-    parser.add_argument(
-        "--copy",
-        action=ExitingAction,
-        const=_copy,
-        metavar="NAME",
-        help="write a bundled recipe to NAME.yaml, to edit",
-    )
-    parser.add_argument(
-        "--schema",
-        action=ExitingAction,
-        const=_schema,
-        nargs=0,
-        help="print the JSON schema of recipes, for editors",
-    )
+    add_job = partial(parser.add_argument, action=ExitingAction)
+    add_job("--list", const=_list, nargs=0, help="show the bundled recipes")
+    add_job("--copy", const=_copy, metavar="NAME", help="write a bundled recipe to NAME.yaml, to edit")
+    add_job("--schema", const=_schema, nargs=0, help="print the JSON schema of recipes, for editors")

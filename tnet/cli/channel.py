@@ -1,18 +1,15 @@
 """The flag that takes one channel of every recording."""
 
 import argparse
+import math
 
-
-def _channel(text: str) -> int:
-    if not text.isdecimal() or not int(text):
-        raise argparse.ArgumentTypeError(f"{text!r} is no channel; count from 1, which is left or A")
-    return int(text)
+from tnet.cli.common import number
 
 
 def add_channel(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--channel",
         metavar="N",
-        type=_channel,
+        type=number(int, 1, math.inf, "channel; count from 1, which is left or A"),
         help="for audio: take this channel, counted from 1 (default: the mean of all)",
     )

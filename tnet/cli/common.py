@@ -6,6 +6,7 @@ import logging
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import get_args
 
@@ -38,6 +39,18 @@ def new_parser(
             help=f"of the products (default: {precision}); on the CPU, tf32 means fp32",
         )
     return parser
+
+
+def number(kind: type[int | float], least: int, most: float, complaint: str) -> Callable[[str], float]:
+    """The type of a flag with a range. A whole number is digits alone."""
+
+    def parse(text: str) -> float:
+        with suppress(ValueError):
+            if least <= (value := kind(text)) <= most and (kind is float or text.isdecimal()):
+                return value
+        raise argparse.ArgumentTypeError(f"{text!r} is no {complaint}")
+
+    return parse
 
 
 def add_input(parser: argparse.ArgumentParser) -> None:

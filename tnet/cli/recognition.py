@@ -1,13 +1,13 @@
 """What tnet-transcribe and tnet-score share: the flags of the search, and running a recogniser."""
 
 import argparse
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import fields
 from pathlib import Path
 
 from tnet.backends.ops import Ops
-from tnet.cli.common import with_progress
+from tnet.cli.common import number, with_progress
 from tnet.cli.listening import read_ahead
 from tnet.decoding.recognizer import Recognizer, units_of
 from tnet.decoding.search import choose_search
@@ -30,16 +30,6 @@ _NUMBERS = {
 }
 
 
-def _number(least: int) -> Callable[[str], float]:
-    def parse(text: str) -> float:
-        with suppress(ValueError):
-            if least <= float(text) <= 100:
-                return float(text)
-        raise argparse.ArgumentTypeError(f"{text!r} is no number from {least} to 100")
-
-    return parse
-
-
 def add_search(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("a recogniser's search (default: the best path)")
     for name, text in _FILES.items():
@@ -49,7 +39,7 @@ def add_search(parser: argparse.ArgumentParser) -> None:
         group.add_argument(
             f"--{name.replace('_', '-')}",
             metavar="X",
-            type=_number(least),
+            type=number(float, least, 100, f"number from {least} to 100"),
             default=default,
             help=f"{text} (default: {default:g})",
         )

@@ -52,12 +52,8 @@ def run(arguments: Namespace) -> None:
         timed_words.layout_of(output)
         check_distinct(output, [arguments.network, chosen.lm, chosen.lexicon, chosen.boost, *features.files])
         check_writable(output, FileKind.TEXT)
-    if (
-        output
-        and subtitles
-        and len({each.file or (each.source, each.offset) for each in features.recordings}) > 1
-    ):
-        raise _several(output)
+        if subtitles and len({each.file or (each.source, each.offset) for each in features.recordings}) > 1:
+            raise _several(output)
     channels = {name: each.channel or each.side or 1 for name, each in recordings.items()}
     groups = features.unpadded(features.padded_groups(piecewise=True))
     with transcribing(ops, network, groups, chosen, features) as heard:
