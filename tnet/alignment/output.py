@@ -3,7 +3,6 @@
 import csv
 import os
 import shutil
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -13,13 +12,13 @@ from tnet.alignment.speech import Speech
 from tnet.alignment.stored import read_aligner
 from tnet.alignment.verdicts import Verdict
 from tnet.base.errors import TnetError
-from tnet.base.files import DRAFT_PREFIX, Inputs, replacing
+from tnet.base.files import DRAFT_PREFIX, Inputs, replacing, write_text
 from tnet.formats.audio.recordings import Recording
 from tnet.formats.htk.sets import output_path
 from tnet.formats.labels import ctm, textgrid
 from tnet.formats.labels.segments import one_word
 from tnet.formats.labels.writing import distinct
-from tnet.training.folder import locked
+from tnet.training.folder import locked, remove_drafts
 
 MODEL, REPORT, SCORES, MISSING = "aligner.h5", "report.html", "scores.csv", "missing-words.txt"
 _TIERS = ("words", "phones")
@@ -66,20 +65,13 @@ class AlignmentFolder(ExitStack):
                     "undo the change, or choose another folder"
                 )
             for folder in {self.path, *(each.parent for each in self._grids)}:
-                for drafts in folder.glob(f"{DRAFT_PREFIX}*"):
-                    if all(each.name in _FILES or each.suffix == ".TextGrid" for each in drafts.iterdir()):
-                        shutil.rmtree(drafts)
+                remove_drafts(folder, lambda file: file.name in _FILES or file.suffix == ".TextGrid")
             if finished and self._run.exists():
                 shutil.rmtree(self.work)
             return not finished
         self.work.mkdir(exist_ok=True)
-        self.write(self._run, run)
+        write_text(self._run, run)
         return True
-
-    def write(self, path: Path, text: str) -> None:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with replacing(path) as draft:
-            draft.write_text(text, "utf-8")
 
     def write_times(self, speech: Speech, found: Iterable[Aligned]) -> Iterable[Aligned]:
         """Writes each utterance's TextGrid and its lines of the CTM files, and passes it on."""
@@ -89,16 +81,14 @@ class AlignmentFolder(ExitStack):
             for each in found:
                 recording, seconds = speech.recordings[each.utterance], speech.seconds(each.utterance)
                 tiers = dict(zip(_TIERS, (each.words, each.phones), strict=True))
-                self.write(self._grids[each.utterance], textgrid.long_form(tiers, seconds))
+                (grid := self._grids[each.utterance]).parent.mkdir(parents=True, exist_ok=True)
+                write_text(grid, textgrid.long_form(tiers, seconds))
                 latest = int(seconds * 1000) / 1000  # rounding must not take an end past the sound's
                 for file, tier in zip(files, tiers.values(), strict=True):
                     for start, end, label in tier:
                         line = recording.name, recording.chosen_channel or 1, start, min(end, latest), label
                         file.write(" ".join(ctm.as_words(line)) + "\n")
                 yield each
-
-    def write_missing(self, missing: Counter[str]) -> None:
-        self.write(self.path / MISSING, "".join(f"{word} {count}\n" for word, count in missing.most_common()))
 
     def finish(self, speech: Speech, verdicts: Sequence[Verdict]) -> None:
         """The scores come last, and so mark the run as finished."""

@@ -20,7 +20,7 @@ from tnet.alignment.trainer import train_aligner
 from tnet.alignment.verdicts import Status, Verdict
 from tnet.backends.ops import Ops
 from tnet.base.errors import TnetError, located
-from tnet.base.files import Inputs
+from tnet.base.files import Inputs, write_text
 from tnet.formats.audio.recordings import Recording
 from tnet.formats.audio.sets import lowest_rate
 from tnet.formats.transcripts.lexicon import Lexicon, read_lexicon
@@ -87,10 +87,9 @@ def _write(
     for each in tqdm(found, "aligning", len(speech.frames), leave=False, disable=None):
         verdicts.append(each.verdict)
         worst = sorted([*worst, each], key=lambda one: one.verdict.score)[: report.SHOWN]
-    folder.write_missing(missing)
-    folder.write(
-        folder.path / REPORT, report.render(folder.path.resolve().name, speech, verdicts, worst, missing)
-    )
+    write_text(folder.path / MISSING, (f"{word} {count}\n" for word, count in missing.most_common()))
+    page = report.render(folder.path.resolve().name, speech, verdicts, worst, missing)
+    write_text(folder.path / REPORT, page)
     folder.finish(speech, verdicts)
     counts = Counter(each.status for each in verdicts)
     log.info("%s: %d of %d utterance(s) are ok", folder.path, counts.pop(Status.OK, 0), len(verdicts))

@@ -47,12 +47,6 @@ def read_text(path: Path) -> str:
         raise TnetError(f"{path}, line {line}: this is not UTF-8 text; save it as UTF-8") from None
 
 
-def numbered_lines(path: Path) -> Iterator[tuple[int, str]]:
-    """The lines that are not blank, without the white space around them."""
-    lines = enumerate(map(str.strip, read_text(path).split("\n")), 1)
-    return ((number, line) for number, line in lines if line)
-
-
 def _identity(path: Path) -> tuple[int, int] | None:
     try:
         status = path.stat()
@@ -158,6 +152,12 @@ def replacing(target: Path, kind: FileKind | None = None) -> Iterator[Path]:
             shutil.copymode(real, draft)
         drafts.finished.append((target, draft, real))
         own.publish()
+
+
+def write_text(target: Path, text: str | Iterable[str], kind: FileKind | None = None) -> None:
+    """As `replacing` does, in UTF-8. The text may come in pieces."""
+    with replacing(target, kind) as draft, draft.open("w", encoding="utf-8") as file:
+        file.writelines([text] if isinstance(text, str) else text)
 
 
 @contextmanager

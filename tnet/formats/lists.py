@@ -1,11 +1,13 @@
 """Text files of lines and words: label maps and class counts."""
 
 import codecs
+import gzip
 import io
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import TextIO
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +25,12 @@ def _encoding(start: bytes) -> str:
 
 def encoding_of(path: Path) -> str:
     return _encoding(head(path, 2))
+
+
+def open_text(path: Path) -> TextIO:
+    """The file may be gzipped. Bytes that are no text become U+FFFD."""
+    opening = gzip.open if head(path, 2) == b"\x1f\x8b" else open
+    return opening(path, "rt", encoding=encoding_of(path), errors="replace")
 
 
 def streamed_lines(path: Path, blank: bool = False, once: bool = False) -> Iterator[tuple[int, str]]:

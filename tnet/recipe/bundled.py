@@ -9,7 +9,7 @@ import re
 from pathlib import Path
 
 from tnet.base.errors import TnetError, suggest
-from tnet.base.files import read_text, replacing
+from tnet.base.files import read_text, write_text
 
 # A wheel has the recipes inside the package; a checkout has them beside it.
 _PACKAGE = Path(__file__).parents[1]
@@ -41,20 +41,13 @@ def copy_recipe(name: str) -> Path:
         raise TnetError(f"there is no bundled recipe '{name}'; {suggest(name, known)}")
     if target.exists() or target.is_symlink():
         raise TnetError(f"{target}: the copy would overwrite this file; rename it, or work in another folder")
-    with replacing(target) as draft:
-        draft.write_text(_portable_text(known[name]), "utf-8")
+    write_text(target, _portable_text(known[name]))
     return target
 
 
 def earlier_output(stage: Path, path: Path) -> Path:
     if not path.exists():
         commands = re.findall(r"^#(   tnet-.*)", _portable_text(stage), re.MULTILINE)
-        raise TnetError(
-            "\n".join(
-                [
-                    f"this stage needs {path} from an earlier one; it comes after these commands:",
-                    *commands[:-1],
-                ]
-            )
-        )
+        heading = f"this stage needs {path} from an earlier one; it comes after these commands:"
+        raise TnetError("\n".join([heading, *commands[:-1]]))
     return path.resolve()

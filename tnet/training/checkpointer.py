@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from tnet.backends.ops import Ops
 from tnet.base.errors import TnetError, located
+from tnet.base.files import write_text
 from tnet.base.last_words import last_words
 from tnet.base.version import VERSION
 from tnet.engine.weights import Weights
@@ -99,9 +100,8 @@ class Checkpointer(ExitStack):
     def _write_report(self, interruption: str | None = None) -> None:
         if self._folder and self._progress:
             state = RunState(self._progress, self._augmented, interruption)
-            self._folder.write(
-                "report.html", render(self._name, self._network, state, self._sample, self._setup)
-            )
+            page = render(self._name, self._network, state, self._sample, self._setup)
+            write_text(self._folder.path / "report.html", page)
 
     def _best(self, expected: int) -> list[NDArray[np.float32]]:
         assert self.model

@@ -5,7 +5,7 @@ import json
 import logging
 import os
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from itertools import count
@@ -15,7 +15,7 @@ from typing import Any
 import yaml
 
 from tnet.base.errors import TnetError
-from tnet.base.files import DRAFT_PREFIX, replacing
+from tnet.base.files import DRAFT_PREFIX, write_text
 from tnet.formats.networks import FORMATS, write_network
 from tnet.network import Network
 
@@ -62,6 +62,13 @@ def _remove_if_empty(folders: Sequence[Path]) -> None:
             folder.rmdir()
 
 
+def remove_drafts(folder: Path, is_own: Callable[[Path], bool]) -> None:
+    """Those of a killed run, unless they are another command's."""
+    for drafts in folder.glob(f"{DRAFT_PREFIX}*"):
+        if all(map(is_own, drafts.iterdir())):
+            shutil.rmtree(drafts)
+
+
 @contextmanager
 def locked(folder: Path, remedy: str) -> Iterator[None]:
     """Makes the folder. The system lets go of the lock when the process ends, however it ends."""
@@ -102,10 +109,8 @@ class RunFolder(ExitStack):
         return self.checkpoint.exists() or (metrics.is_file() and not metrics.stat().st_size)
 
     def _check_free(self) -> None:
-        found, resumable = (
-            next((name for name in _FILES if (self.path / name).exists()), None),
-            self._resumable(),
-        )
+        found = next((name for name in _FILES if (self.path / name).exists()), None)
+        resumable = self._resumable()
         if found and not (resumable and self._resume):
             remedy = "add --resume to go on with that run, or " * resumable + "choose another --output"
             lacking = f", and there is no {_CHECKPOINT} to resume from" * self._resume
@@ -120,23 +125,13 @@ class RunFolder(ExitStack):
             self._lock()
             self._resume = False  # whatever is there now came from a run that started meanwhile
             self._check_free()
-        for drafts in self.path.glob(
-            f"{DRAFT_PREFIX}*"
-        ):  # of a killed run, unless they are another command's
-            if all(each.name in _FILES for each in drafts.iterdir()):
-                shutil.rmtree(drafts)
+        remove_drafts(self.path, lambda file: file.name in _FILES)
         (self.path / _METRICS).touch()
-        self.write(
-            "recipe.yaml",
-            yaml.safe_dump(recipe, sort_keys=False, default_flow_style=None, allow_unicode=True),
-        )
-
-    def write(self, name: str, text: str) -> None:
-        with replacing(self.path / name) as draft:
-            draft.write_text(text, "utf-8")
+        text = yaml.safe_dump(recipe, sort_keys=False, default_flow_style=None, allow_unicode=True)
+        write_text(self.path / "recipe.yaml", text)
 
     def write_metrics(self, metrics: Sequence[dict[str, Any]]) -> None:
-        self.write(_METRICS, "".join(json.dumps(each) + "\n" for each in metrics))
+        write_text(self.path / _METRICS, (json.dumps(each) + "\n" for each in metrics))
 
     def save(self, network: Network, formats: Sequence[str] = ("hdf5",)) -> None:
         for name in formats:

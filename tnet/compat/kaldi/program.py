@@ -10,12 +10,13 @@ from typing import Annotated, ClassVar, Literal
 from tnet.backends import open_device
 from tnet.backends.ops import Ops
 from tnet.base.errors import TnetError, located, suggest
-from tnet.base.files import Inputs, numbered_lines
+from tnet.base.files import Inputs
 from tnet.base.kinds import FileKind
 from tnet.base.options import AnyCase, OptionError, options, validate
 from tnet.formats.kaldi import network as kaldi_network
 from tnet.formats.kaldi import streams as kaldi_streams
 from tnet.formats.kaldi.nnet1 import Record
+from tnet.formats.lists import streamed_lines
 from tnet.formats.networks import read_network
 from tnet.network import Network
 
@@ -86,7 +87,7 @@ def _setting(word: str) -> tuple[str, str]:
 
 
 def _config(path: Path) -> Iterator[tuple[str, str]]:
-    for number, line in numbered_lines(path):
+    for number, line in streamed_lines(path, once=True):
         if word := line.partition("#")[0].strip():
             if not word.startswith("--"):
                 raise TnetError(f"{path}, line {number}: this is no flag; write --name=value")

@@ -1,14 +1,13 @@
 """NIST's CTM, with `utterance channel start duration label` on each line, and its relative RTTM."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
 from tnet.base.errors import TnetError
-from tnet.base.files import replacing
 from tnet.formats.labels import columns
 from tnet.formats.labels.segments import Segment, one_word, times
 from tnet.formats.lists import composed, streamed_lines
@@ -101,8 +100,3 @@ def as_words(line: Line) -> list[str]:
     # Rounded before subtracting, so that each segment ends exactly where the next starts.
     start, end = round(start, 3), round(end, 3)
     return [one_word(name) or "_", str(channel), f"{start:.3f}", f"{end - start:.3f}", one_word(label) or "_"]
-
-
-def write(lines: Iterable[Line], path: Path) -> None:
-    with replacing(path) as draft, draft.open("w", encoding="utf-8") as file:
-        file.writelines(" ".join(as_words(line)) + "\n" for line in lines)

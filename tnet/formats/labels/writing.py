@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tnet.base.errors import TnetError
-from tnet.base.files import Inputs, replacing
+from tnet.base.files import Inputs, write_text
 from tnet.base.kinds import FileKind
 from tnet.formats.audio.recordings import Recording
 from tnet.formats.htk.sets import output_path
@@ -83,8 +83,7 @@ class SegmentOutput(NamedTuple):
     def _write(self, path: Path, texts: Iterable[str]) -> None:
         # Audacity's suffix is also that of transcripts, which must not be replaced.
         kind = FileKind.AUDACITY if self.form == "audacity" else FileKind.TEXT
-        with replacing(path, kind) as draft, draft.open("w", encoding="utf-8") as file:
-            file.writelines(texts)
+        write_text(path, texts, kind)
 
     def _only_one(self, utterances: Iterable[Segmented]) -> Iterator[Segmented]:
         for index, each in enumerate(utterances):
@@ -109,7 +108,7 @@ class SegmentOutput(NamedTuple):
         inputs.check_spared(path)
         utterances = distinct(utterances, one_word)
         if self.form == "ctm":
-            ctm.write(_lines(utterances), path)
+            write_text(path, (" ".join(ctm.as_words(line)) + "\n" for line in _lines(utterances)))
         elif self.form == "rttm":
             self._write(path, _rttm(utterances))
         elif self.form == "segments":

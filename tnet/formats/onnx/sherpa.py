@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from tnet.base.errors import TnetError
-from tnet.base.files import replacing, replacing_together
+from tnet.base.files import replacing, replacing_together, write_text
 from tnet.base.inventory import BLANK, SPACE, Units
 from tnet.base.kinds import FileKind
 from tnet.formats.audio.settings import AudioSettings, from_json
@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 MODEL, TOKENS = "model.onnx", "tokens.txt"
 #: What samples between -1 and 1 lack of a log energy on the scale of 16-bit integers.
 _SCALE = 2 * math.log(32768)
-_USUAL_RATE, _USUAL_BINS = 16_000, 80
+_USUAL_FLAG = "--features fbank,num-mel-bins=80,snip-edges=false,high-freq=-400"
 
 
 def _recognizer(settings: AudioSettings) -> str:
@@ -41,7 +41,7 @@ def _recognizer(settings: AudioSettings) -> str:
             return name
     raise TnetError(
         f"sherpa-onnx cannot compute the features {settings}; train on recordings that were packed with "
-        f"--features fbank,num-mel-bins={_USUAL_BINS},snip-edges=false,high-freq=-400"
+        + _USUAL_FLAG
     )
 
 
@@ -51,12 +51,12 @@ def _checked(network: Network) -> tuple[Units, AudioSettings]:
     if not network.audio:
         raise TnetError(
             "the network does not say how its features are computed from sound; train on recordings that "
-            f"were packed with --features fbank,num-mel-bins={_USUAL_BINS},snip-edges=false,high-freq=-400"
+            f"were packed with {_USUAL_FLAG}"
         )
     if not isinstance(settings := from_json(network.audio), AudioSettings):
         raise TnetError(
             "sherpa-onnx cannot compute an encoder's features; use --to onnx --waveform, or pack with "
-            f"--features fbank,num-mel-bins={_USUAL_BINS},snip-edges=false,high-freq=-400"
+            + _USUAL_FLAG
         )
     _recognizer(settings)
     check_size(network)
@@ -122,8 +122,7 @@ def write(network: Network, folder: Path, int8: bool = False) -> None:
     with replacing_together():
         with replacing(folder / MODEL, FileKind.NETWORK) as draft:
             draft.write_bytes(model)
-        with replacing(folder / TOKENS, FileKind.TEXT) as draft:
-            draft.write_text(_tokens(units), "utf-8")
+        write_text(folder / TOKENS, _tokens(units), FileKind.TEXT)
     log.info(
         "%s: load as sherpa-onnx's %s, with sample_rate=%d and feature_dim=%d (see docs/recognition.md)",
         *(folder, _recognizer(settings), settings.sample_frequency, settings.width),

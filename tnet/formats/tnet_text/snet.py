@@ -7,18 +7,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tnet.base.errors import TnetError
-from tnet.base.files import replacing
+from tnet.base.files import write_text
 from tnet.components.base import Component
 from tnet.components.columns import BlockTransform, Transpose
 from tnet.components.linear import Linear, SharedLinear
 from tnet.components.normalize import ShiftScale
 from tnet.components.softmax import BlockSoftmax
 from tnet.components.splice import Splice
+from tnet.formats.decimals import spaced
 
 
 def _numbers(tag: str, values: NDArray[np.float32]) -> str:
-    line = " ".join(["%.9g"] * values.size) % tuple(values.ravel().tolist())
-    return f"<{tag}> {' '.join(map(str, values.shape))}\n{line}\n"
+    return f"<{tag}> {' '.join(map(str, values.shape))}\n{spaced(values.ravel())}\n"
 
 
 def _numbered(count_tag: str, tag: str, parts: Sequence[str]) -> str:
@@ -63,5 +63,4 @@ def layers_of(layer: Component) -> list[str]:
 
 
 def write(layers: Sequence[str], path: Path) -> None:
-    with replacing(path) as draft:
-        draft.write_text('~x "NNetsFwdComplete"\n' + _numbered("NumLayers", "Layer", layers), "ascii")
+    write_text(path, '~x "NNetsFwdComplete"\n' + _numbered("NumLayers", "Layer", layers))

@@ -1,6 +1,5 @@
 """Back-off n-gram models in the ARPA format, and the sentences that one may be estimated from."""
 
-import gzip
 import math
 import re
 import sys
@@ -11,8 +10,7 @@ from itertools import islice
 from pathlib import Path
 
 from tnet.base.errors import TnetError
-from tnet.base.files import head
-from tnet.formats.lists import encoding_of
+from tnet.formats.lists import open_text
 
 Ngram = tuple[str, ...]
 #: Each n-gram's probability and back-off weight, as natural logarithms.
@@ -27,9 +25,8 @@ _FIELD = re.compile("[^ \t]+")  # a word may hold any other kind of space
 
 def lines(path: Path) -> Iterator[tuple[int, str]]:
     """Those that are not blank, of a file that may be gzipped."""
-    opening = gzip.open if head(path, 2) == b"\x1f\x8b" else open
     try:
-        with opening(path, "rt", encoding=encoding_of(path), errors="replace") as file:
+        with open_text(path) as file:
             for number, line in enumerate(file, 1):
                 if "\0" in line or "\ufffd" in line:
                     raise TnetError(

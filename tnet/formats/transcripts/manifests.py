@@ -2,18 +2,15 @@
 
 import csv
 import gzip
-import io
 import json
 import zlib
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from tnet.base.errors import TnetError, located
-from tnet.base.files import head
 from tnet.formats.labels.segments import times
-from tnet.formats.lists import encoding_of, unmarked
+from tnet.formats.lists import open_text, unmarked
 
 #: The manifests of Hugging Face's audio folders.
 IN_FOLDERS = ("metadata.csv", "metadata.jsonl", "metadata.tsv")
@@ -37,18 +34,9 @@ class ManifestEntry(NamedTuple):
     channel: int | None = None  # from 1
 
 
-@contextmanager
-def _opened(path: Path) -> Iterator[io.TextIOWrapper]:
-    with (
-        gzip.open(path) if head(path, 2) == b"\x1f\x8b" else path.open("rb") as raw,
-        io.TextIOWrapper(raw, encoding_of(path), "replace") as file,
-    ):
-        yield file
-
-
 def _lines(path: Path) -> Iterator[str]:
     try:
-        with _opened(path) as file:
+        with open_text(path) as file:
             for number, line in enumerate(file, 1):
                 if "\0" in line:
                     raise TnetError(f"{path}, line {number}: this is not UTF-8 text; save it as UTF-8")
@@ -72,7 +60,7 @@ def _header(line: str) -> tuple[str, list[str]] | None:
 
 def first_line(path: Path) -> str:
     try:
-        with _opened(path) as file:
+        with open_text(path) as file:
             lines = map(str.strip, file.read(1 << 14).split("\n"))
     except (EOFError, gzip.BadGzipFile, zlib.error):
         return "{" if ".json" in path.name else ""  # reading it tells what is wrong
@@ -155,21 +143,16 @@ def _json_entries(line: str, place: str) -> list[ManifestEntry]:
         raise TnetError("this cut is not a stretch of one recording; give a MonoCut or a MultiCut") from None
 
 
-def _cells(lines: list[str], separator: str) -> Iterator[tuple[int, list[str]]]:
+def _unquoted(cell: str) -> str:
     """Common Voice quotes nothing, so between tabs a quotation mark counts only around a whole cell."""
+    quoted = len(cell) > 1 and cell[0] == cell[-1] == '"' and '"' not in cell[1:-1].replace('""', "")
+    return cell[1:-1].replace('""', '"') if quoted else cell
+
+
+def _cells(lines: list[str], separator: str) -> Iterator[tuple[int, list[str]]]:
     if separator == "\t":
         for number, line in enumerate(lines, 1):
-            cells = line.rstrip("\n").split("\t")
-            quoted = (len(each) > 1 and each[0] == each[-1] == '"' for each in cells)
-            yield (
-                number,
-                [
-                    each[1:-1].replace('""', '"')
-                    if inside and '"' not in each[1:-1].replace('""', "")
-                    else each
-                    for each, inside in zip(cells, quoted, strict=True)
-                ],
-            )
+            yield number, list(map(_unquoted, line.rstrip("\n").split("\t")))
         return
     reader, number = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True), 1
     try:

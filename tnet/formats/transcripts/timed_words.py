@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tnet.base.errors import TnetError
-from tnet.base.files import replacing
+from tnet.base.files import write_text
 from tnet.base.kinds import FileKind
 from tnet.formats.labels import ctm
 from tnet.formats.labels.segments import one_word
@@ -115,5 +115,4 @@ def layout_of(path: Path) -> Layout:
 
 
 def write(found: Iterable[Transcription], path: Path) -> None:
-    with replacing(path, FileKind.TEXT) as draft, draft.open("w", encoding="utf-8") as file:
-        file.writelines(f"{line}\n" for line in layout_of(path)(found))
+    write_text(path, (f"{line}\n" for line in layout_of(path)(found)), FileKind.TEXT)
