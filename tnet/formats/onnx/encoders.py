@@ -1,22 +1,17 @@
 """Attention and convolution over time as ONNX nodes."""
 
-from collections.abc import Callable
-from typing import Any
-
 import numpy as np
 
 from tnet.components.attention import Attention, rotary_rates
 from tnet.components.depthwise import DepthwiseConv
-from tnet.formats.onnx.graph import Graph, floats, ints
-
-_FLOAT, _DOUBLE = 1, 11  # among ONNX's element types
+from tnet.formats.onnx.graph import DOUBLE, FLOAT, Graph, floats, ints
 
 
 def _turns(graph: Graph, times: str, size: int) -> list[str]:
     """Cosines and signed sines for each time and column."""
     # Whole turns are taken off in double precision: float32 would blur the angles of a long utterance.
-    cycles = graph("Mul", graph("Cast", times, to=_DOUBLE), np.tile(rotary_rates(size), 2) / (2 * np.pi))
-    rest = graph("Cast", graph("Mod", cycles, np.array(1.0), fmod=1), to=_FLOAT)
+    cycles = graph("Mul", graph("Cast", times, to=DOUBLE), np.tile(rotary_rates(size), 2) / (2 * np.pi))
+    rest = graph("Cast", graph("Mod", cycles, np.array(1.0), fmod=1), to=FLOAT)
     angles = graph("Mul", rest, floats(np.repeat([-2 * np.pi, 2 * np.pi], size // 2)))
     return [graph("Cos", angles), graph("Sin", angles)]
 
@@ -26,7 +21,7 @@ def _turned(graph: Graph, x: str, size: int, cosines: str, sines: str) -> str:
     return graph("Add", graph("Mul", x, cosines), graph("Mul", partners, sines))
 
 
-def _attention(graph: Graph, layer: Attention, x: str) -> str:
+def attention(graph: Graph, layer: Attention, x: str) -> str:
     size, width = layer.head_width, layer.input_width
     scales = floats(np.repeat([size**-0.5, 1, 1], width))
     weights, bias = layer.input_weights.value * scales[:, None], layer.input_bias.value * scales
@@ -48,13 +43,7 @@ def _attention(graph: Graph, layer: Attention, x: str) -> str:
     return graph("Gemm", graph.rows(mixed, width), layer.weights.value, layer.bias.value, transB=1)
 
 
-def _depthwise_conv(graph: Graph, layer: DepthwiseConv, x: str) -> str:
+def depthwise_conv(graph: Graph, layer: DepthwiseConv, x: str) -> str:
     channels, filters = graph("Unsqueeze", graph("Transpose", x), ints([0])), layer.weights.value.T[:, None]
     y = graph("Conv", channels, filters, layer.bias.value, group=layer.input_width, pads=layer.reach)
     return graph("Transpose", graph("Squeeze", y, ints([0])))
-
-
-LAYERS: dict[str, Callable[[Graph, Any, str], str]] = {
-    "attention": _attention,
-    "depthwise_conv": _depthwise_conv,
-}

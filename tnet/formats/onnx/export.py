@@ -33,13 +33,12 @@ from tnet.formats.onnx import pretrained as onnx_pretrained
 from tnet.formats.onnx import recurrent as onnx_recurrent
 from tnet.formats.onnx import waveform as onnx_waveform
 from tnet.formats.onnx.functions import scaled
-from tnet.formats.onnx.graph import Graph, floats, ints
+from tnet.formats.onnx.graph import FLOAT, Graph, floats, ints
 from tnet.formats.onnx.normalization import normalized
 from tnet.formats.pretrained.wav2vec2 import reopen_encoder
 from tnet.network import Network
 
 _LARGEST_BYTES = 2**31 - 2**24  # of one protocol buffer, less room for the graph
-_FLOAT = 1  # among ONNX's element types
 
 
 def _operator(name: str) -> Callable[[Graph, Any, str], str]:
@@ -101,7 +100,7 @@ def _pool(graph: Graph, layer: Pool, x: str) -> str:
 
 
 def _embedding(graph: Graph, layer: Embedding, x: str) -> str:
-    shares = graph("Cast", graph("GreaterOrEqual", x, ints(0)), to=_FLOAT)
+    shares = graph("Cast", graph("GreaterOrEqual", x, ints(0)), to=FLOAT)
     if layer.combine == "mean":
         shares = graph("Div", shares, graph("Max", graph("ReduceSum", shares, ints([1])), floats(1)))
     rows = graph("Gather", layer.table.value, x)  # -1 takes the last row, with a share of 0
@@ -175,10 +174,21 @@ LAYERS: dict[str, Callable[[Graph, Any, str], str]] = {
     "subsample": _subsample,
     "tdnnf": _block,
     "conformer": _block,
-    **onnx_encoders.LAYERS,
+    "attention": onnx_encoders.attention,
+    "depthwise_conv": onnx_encoders.depthwise_conv,
     "positional_conv": lambda graph, layer, x: onnx_pretrained.positional_conv(graph, layer, x, LAYERS),
-    **onnx_functions.LAYERS,
-    **onnx_kaldi_layers.LAYERS,
+    "swish": lambda graph, layer, x: graph("Mul", x, graph("Sigmoid", x)),
+    "gelu": onnx_functions.gelu,
+    "glu": onnx_functions.glu,
+    "layer_norm": onnx_functions.layer_norm,
+    "log_softmax": _operator("LogSoftmax"),
+    "parametric_relu": onnx_kaldi_layers.parametric_relu,
+    "length_norm": onnx_kaldi_layers.length_norm,
+    "kl_hmm": onnx_kaldi_layers.kl_hmm,
+    "utterance_mean": onnx_kaldi_layers.utterance_mean,
+    "statistics_pool": onnx_kaldi_layers.statistics_pool,
+    "mixture": onnx_kaldi_layers.mixture,
+    "ivector": onnx_kaldi_layers.ivector,
 }
 
 
@@ -243,14 +253,14 @@ def _graph(network: Network, waveform: bool, int8: bool) -> Graph:
 
 
 def _metadata(network: Network) -> dict[str, str]:
-    lists = {
-        "classes": network.classes,
-        "priors": None if network.priors is None else network.priors.tolist(),
+    priors = None if network.priors is None else network.priors.tolist()
+    found = {
+        "classes": network.classes and json.dumps(network.classes),
+        "priors": priors and json.dumps(priors),
+        "units": network.units and network.units.as_json(),
+        "audio": network.audio,
     }
-    found = {key: json.dumps(values) for key, values in lists.items() if values}
-    if network.units:
-        found["units"] = network.units.as_json()
-    return found | ({"audio": network.audio} if network.audio else {})
+    return {key: text for key, text in found.items() if text}
 
 
 def check_writable(network: Network, waveform: bool = False, int8: bool = False) -> None:

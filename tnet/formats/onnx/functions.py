@@ -1,8 +1,5 @@
 """The ONNX forms of layers that work on each row by itself, and have no single operator."""
 
-from collections.abc import Callable
-from typing import Any
-
 from tnet.components.activations import Glu
 from tnet.components.layer_norm import LayerNorm
 from tnet.formats.onnx.graph import Graph, floats
@@ -12,23 +9,15 @@ def scaled(graph: Graph, x: str, factor: float) -> str:
     return x if factor == 1 else graph("Mul", x, floats(factor))
 
 
-def _gelu(graph: Graph, layer: object, x: str) -> str:
+def gelu(graph: Graph, layer: object, x: str) -> str:
     twice_the_share = graph("Add", graph("Erf", scaled(graph, x, 0.5**0.5)), floats(1))
     return scaled(graph, graph("Mul", x, twice_the_share), 0.5)
 
 
-def _glu(graph: Graph, layer: Glu, x: str) -> str:
+def glu(graph: Graph, layer: Glu, x: str) -> str:
     values, gates = graph.split(x, [layer.output_width] * 2)
     return graph("Mul", values, graph("Sigmoid", gates))
 
 
-def _layer_norm(graph: Graph, layer: LayerNorm, x: str) -> str:
+def layer_norm(graph: Graph, layer: LayerNorm, x: str) -> str:
     return graph("LayerNormalization", x, layer.gain.value, layer.bias.value, epsilon=layer.epsilon)
-
-
-LAYERS: dict[str, Callable[[Graph, Any, str], str]] = {
-    "swish": lambda graph, layer, x: graph("Mul", x, graph("Sigmoid", x)),
-    "gelu": _gelu,
-    "glu": _glu,
-    "layer_norm": _layer_norm,
-}

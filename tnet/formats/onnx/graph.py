@@ -14,6 +14,7 @@ from tnet.formats.onnx.quantization import quantized
 Port = tuple[str, DTypeLike, Sequence[int | str]]
 # Old enough for the runtimes that people have deployed.
 _OPSET, _IR_VERSION = 17, 8
+FLOAT, DOUBLE = 1, 11  # among ONNX's element types
 
 
 def ints(values: Any) -> NDArray[np.int64]:

@@ -1,8 +1,5 @@
 """The ONNX forms of the layers that came from Kaldi."""
 
-from collections.abc import Callable
-from typing import Any
-
 import numpy as np
 
 from tnet.components.activations import ParametricRelu
@@ -14,22 +11,22 @@ from tnet.formats.onnx.graph import Graph, floats, ints
 _TIME, _COLUMNS = ints([0]), ints([1])
 
 
-def _parametric_relu(graph: Graph, layer: ParametricRelu, x: str) -> str:
+def parametric_relu(graph: Graph, layer: ParametricRelu, x: str) -> str:
     return graph(
         "Mul", x, graph("Where", graph("Greater", x, floats(0)), layer.alpha.value, layer.beta.value)
     )
 
 
-def _length_norm(graph: Graph, layer: object, x: str) -> str:
+def length_norm(graph: Graph, layer: object, x: str) -> str:
     return graph("Div", x, graph("Max", graph("ReduceL2", x, axes=[1]), floats(1e-30)))
 
 
-def _kl_hmm(graph: Graph, layer: KlHmm, x: str) -> str:
+def kl_hmm(graph: Graph, layer: KlHmm, x: str) -> str:
     own = graph("ReduceSum", graph("Mul", x, graph("Log", graph("Max", x, floats(FLOOR)))), _COLUMNS)
     return graph("Sub", graph.exact_product(x, layer.log_shares().T), own)
 
 
-def _utterance_mean(graph: Graph, layer: UtteranceMean, x: str) -> str:
+def utterance_mean(graph: Graph, layer: UtteranceMean, x: str) -> str:
     y = graph("ReduceSum", x, _TIME)
     if layer.divide:
         frames = graph("CastLike", graph("Shape", x, end=1), x)
@@ -49,7 +46,7 @@ def _trimmed(graph: Graph, x: str, margins: list[int], shortest: int) -> str:
     return graph("Slice", x, start, graph("Max", end, graph("Add", start, one)), _TIME)
 
 
-def _statistics_pool(graph: Graph, layer: StatisticsPool, x: str) -> str:
+def statistics_pool(graph: Graph, layer: StatisticsPool, x: str) -> str:
     x = _trimmed(graph, x, layer.margins, layer.min_frames) if layer.margins else x
     mean = graph("ReduceMean", x, axes=[0])
     if not layer.deviation:
@@ -59,7 +56,7 @@ def _statistics_pool(graph: Graph, layer: StatisticsPool, x: str) -> str:
     return graph.join([mean, graph("Sqrt", graph("Max", variance, floats(layer.variance_floor)))])
 
 
-def _mixture(graph: Graph, layer: Mixture, x: str) -> str:
+def mixture(graph: Graph, layer: Mixture, x: str) -> str:
     bases, weights = graph.split(x, [layer.input_width - layer.bases, layer.bases])
     used = graph("Greater", graph("ReduceSum", weights, _TIME), floats(LEAST_SHARE))
     weights = graph.rows(graph("Where", used, weights, floats(0)), 1, layer.bases)
@@ -68,19 +65,7 @@ def _mixture(graph: Graph, layer: Mixture, x: str) -> str:
     )
 
 
-def _ivector(graph: Graph, layer: Ivector, x: str) -> str:
+def ivector(graph: Graph, layer: Ivector, x: str) -> str:
     vector = graph.optional_input("ivector", np.zeros(layer.size, np.float32))
     shape = graph("Concat", graph("Shape", x, end=1), ints([layer.size]), axis=0)
     return graph.join([x, graph("Expand", vector, shape)])
-
-
-LAYERS: dict[str, Callable[[Graph, Any, str], str]] = {
-    "parametric_relu": _parametric_relu,
-    "length_norm": _length_norm,
-    "log_softmax": lambda graph, layer, x: graph("LogSoftmax", x),
-    "kl_hmm": _kl_hmm,
-    "utterance_mean": _utterance_mean,
-    "statistics_pool": _statistics_pool,
-    "mixture": _mixture,
-    "ivector": _ivector,
-}

@@ -56,10 +56,6 @@ def recurrent(graph: Graph, layer: Recurrent, x: str) -> str:
     y = step(
         layer.function.title(), step("Add", given, step("MatMul", previous, layer.recurrent_weights.value.T))
     )
-    body = step.finished(
-        *(
-            _ports(*((name, layer.units) for name in names))
-            for names in ((previous, given), (y, step("Identity", y)))
-        )
-    )
+    inputs = _ports((previous, layer.units), (given, layer.units))
+    body = step.finished(inputs, _ports((y, layer.units), (step("Identity", y), layer.units)))
     return graph.several(2, "Scan", np.zeros(layer.units, np.float32), sums, body=body, num_scan_inputs=1)[1]
