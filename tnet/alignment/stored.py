@@ -36,8 +36,7 @@ def write_aligner(aligner: Aligner, path: Path, run: str) -> None:
         hdf5_network.fill(file, aligner.network)
         group = file.create_group("aligner")
         group.attrs["version"] = _VERSION
-        text = np.frombuffer(json.dumps(contents).encode(), np.uint8)
-        group.create_dataset("contents", data=text, fletcher32=True, compression="gzip")
+        hdf5.store_text(group, "contents", json.dumps(contents), compression="gzip")
         if aligner.gaussians:
             group.create_dataset("gaussians", data=aligner.gaussians.coefficients, fletcher32=True)
 
@@ -65,10 +64,7 @@ def read_aligner(path: Path) -> tuple[Aligner, str]:
     shapes = [(network.input_width, network.output_width), (len(norm.deviations), units)]
     if gaussians:
         shapes.append((len(gaussians.coefficients) // 2, gaussians.coefficients.shape[-1]))
-    if (
-        len(set(shapes)) > 1
-        or network.priors is None
-        or not isinstance(settings, audio_settings.AudioSettings)
-    ):
+    complete = len(set(shapes)) == 1 and network.priors is not None
+    if not complete or not isinstance(settings, audio_settings.AudioSettings):
         raise TnetError(f"{path}: the phones do not match the model; use an intact copy")
     return Aligner(settings, norm, pronouncer, network, gaussians, usual), run

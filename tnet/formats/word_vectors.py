@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from tnet.base.errors import TnetError
 from tnet.base.files import head
+from tnet.formats import decimals
 from tnet.formats.lists import composed
 
 
@@ -22,10 +23,8 @@ def _is_number(word: bytes) -> bool:
 def fill_from_vectors(path: Path, words: list[str] | None, table: NDArray[np.float32]) -> int:
     """Set the rows of the words that the file has, and count them. Without `words`, line N is row N."""
     head(path)
-    rows, (count, width) = (
-        {composed(word): row for row, word in enumerate((words or [])[: len(table)])},
-        table.shape,
-    )
+    count, width = table.shape
+    rows = {composed(word): row for row, word in enumerate((words or [])[:count])}
     promised, seen, found = None, 0, 0
     with path.open("rb") as file:
         for number, line in enumerate(file, 1):
@@ -61,11 +60,8 @@ def fill_from_vectors(path: Path, words: list[str] | None, table: NDArray[np.flo
     return found
 
 
-def _vector(fields: list[bytes], place: str) -> NDArray[np.float64]:
+def _vector(fields: list[bytes], place: str) -> NDArray[np.float32]:
     try:
-        vector = np.array(fields, np.float64)
-    except ValueError:
-        vector = np.array([np.nan])
-    if not (np.abs(vector) <= np.finfo(np.float32).max).all():
-        raise TnetError(f"{place}: the vector holds something that is no finite number; correct it")
-    return vector
+        return decimals.parse(fields)
+    except decimals.BadNumber:
+        raise TnetError(f"{place}: the vector holds something that is no finite number; correct it") from None

@@ -41,8 +41,7 @@ def write(
         for name, values in arrays:
             group.create_dataset(str(len(names)), data=values, fletcher32=True)
             names.append(name)
-        text = json.dumps({"state": state, "arrays": names}).encode()
-        group.create_dataset("contents", data=np.frombuffer(text, np.uint8), fletcher32=True)
+        hdf5.store_text(group, "contents", json.dumps({"state": state, "arrays": names}))
 
 
 def read(path: Path) -> Checkpoint:

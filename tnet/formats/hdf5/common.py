@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import h5py
+import numpy as np
 
 from tnet.base.errors import TnetError
 from tnet.base.files import head, replacing
@@ -76,6 +77,11 @@ def member(group: h5py.Group, name: str, kind: type = h5py.Dataset) -> Any:
     if not isinstance(node, kind):
         raise TnetError(f"'{name}' should be a {kind.__name__.lower()}; see docs/formats.md")
     return node
+
+
+def store_text(group: h5py.Group, name: str, text: str, **filters: Any) -> None:
+    """As bytes: strings of variable length have no checksum, and fixed ones all grow to the longest."""
+    group.create_dataset(name, data=np.frombuffer(text.encode(), np.uint8), fletcher32=True, **filters)
 
 
 class _Patient(io.FileIO):

@@ -27,11 +27,8 @@ def _stored(kind: str, options: dict[str, Any]) -> dict[str, Any]:
         ]
     if kind == "residual":
         options["layers"] = [_stored(each["type"], each) for each in options["layers"]]
-    return {
-        key: value
-        for key, value in options.items()
-        if key not in (*_NOT_STORED, *_NOT_STORED_OF.get(kind, ()))
-    }
+    left_out = (*_NOT_STORED, *_NOT_STORED_OF.get(kind, ()))
+    return {key: value for key, value in options.items() if key not in left_out}
 
 
 def write(network: Network, path: Path) -> None:
@@ -55,14 +52,11 @@ def fill(file: h5py.File, network: Network) -> None:
         for name, parameter in layer.parameters.items():
             group.create_dataset(name, data=parameter.value, fletcher32=True)
     if network.classes is not None:
-        # As bytes: strings of variable length have no checksum, and fixed ones all grow to the longest.
-        names = np.frombuffer(json.dumps(network.classes).encode(), np.uint8)
-        file.create_dataset("classes", data=names, fletcher32=True)
+        hdf5.store_text(file, "classes", json.dumps(network.classes))
     if network.priors is not None:
         file.create_dataset("priors", data=network.priors, fletcher32=True)
     if network.units:
-        units = np.frombuffer(network.units.as_json().encode(), np.uint8)
-        file.create_dataset("units", data=units, fletcher32=True)
+        hdf5.store_text(file, "units", network.units.as_json())
     if network.audio:
         file.attrs["audio"] = np.bytes_(network.audio)
 

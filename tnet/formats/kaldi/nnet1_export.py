@@ -87,15 +87,8 @@ def _conv(layer: Conv) -> list[Record]:
         columns = window_columns(windows)
         before, record.inputs = [_copy(columns.clip(0), layer.input_width)], columns.size
         if any(windows.padding):
-            before.append(
-                Record(
-                    "<Rescale>",
-                    columns.size,
-                    columns.size,
-                    {RATE: 0.0},
-                    [(columns.ravel() >= 0).astype(np.float32)],
-                )
-            )
+            inside = (columns.ravel() >= 0).astype(np.float32)
+            before.append(Record("<Rescale>", columns.size, columns.size, {RATE: 0.0}, [inside]))
         patch = columns.shape[1], columns.shape[1], columns.size
     record.options |= zip(("<PatchDim>", "<PatchStep>", "<PatchStride>"), patch, strict=True)
     return [*before, record]
@@ -126,13 +119,8 @@ def _lstm(layer: Lstm) -> Record:
     clips = {
         token[1:-1]: getattr(layer, name) for name, token in LSTM_CLIPS.items() if token not in layer.origin
     }
-    return _record(
-        layer,
-        "<BlstmProjected>" if layer.bidirectional else "<LstmProjected>",
-        *items,
-        CellDim=layer.cells,
-        **clips,
-    )
+    marker = "<BlstmProjected>" if layer.bidirectional else "<LstmProjected>"
+    return _record(layer, marker, *items, CellDim=layer.cells, **clips)
 
 
 def _nested(layer: Parallel) -> Record:
@@ -172,14 +160,8 @@ def _records(layer: Component, last: bool) -> list[Record]:
         case Rbm():
             return [_record(layer, "<Rbm>", layer.visible, layer.hidden, *values)]
         case UtteranceMean():
-            return [
-                _record(
-                    layer,
-                    "<SimpleSentenceAveragingComponent>",
-                    Shrinkage=layer.shrinkage,
-                    OnlySumming=not layer.divide,
-                )
-            ]
+            marker = "<SimpleSentenceAveragingComponent>"
+            return [_record(layer, marker, Shrinkage=layer.shrinkage, OnlySumming=not layer.divide)]
         case Recurrent(function="tanh"):
             return [_record(layer, "<RecurrentComponent>", *values)]
         case Lstm():

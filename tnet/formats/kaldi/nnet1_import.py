@@ -113,13 +113,8 @@ def shapes(record: Record) -> list[tuple[int, ...]]:
         case "<LstmProjected>" | "<BlstmProjected>":
             cells, sets = record.options["<CellDim>"], 1 + (record.marker == "<BlstmProjected>")
             width = divided(outputs, sets)
-            return [
-                (4 * cells, inputs),
-                (4 * cells, width),
-                (4 * cells,),
-                *[(cells,)] * 3,
-                (width, cells),
-            ] * sets
+            gates = [(4 * cells, inputs), (4 * cells, width), (4 * cells,)]
+            return [*gates, *[(cells,)] * 3, (width, cells)] * sets
         case "<ConvolutionalComponent>" | "<Convolutional2DComponent>":
             (x, y, z), (size_x, size_y, step_x, step_y) = image_and_window(record)
             filters = divided(outputs, positions(x, size_x, step_x) * positions(y, size_y, step_y))
@@ -171,13 +166,8 @@ def _nested(record: Record) -> Component:
 
 
 def _layer(record: Record) -> Component:
-    marker, outputs, inputs, options, items = (
-        record.marker,
-        record.outputs,
-        record.inputs,
-        record.options,
-        record.items,
-    )
+    marker, outputs, inputs = record.marker, record.outputs, record.inputs
+    options, items = record.options, record.items
     if wanted := shapes(record):
         check_shapes(items[-len(wanted) :], wanted)
     match marker:
@@ -204,25 +194,14 @@ def _layer(record: Record) -> Component:
         case "<RecurrentComponent>":
             return assemble("recurrent", inputs, items, units=outputs, function="tanh")
         case "<SimpleSentenceAveragingComponent>":
-            return assemble(
-                "utterance_mean",
-                inputs,
-                shrinkage=options["<Shrinkage>"],
-                divide=not options["<OnlySumming>"],
-            )
+            shrinkage, divide = options["<Shrinkage>"], not options["<OnlySumming>"]
+            return assemble("utterance_mean", inputs, shrinkage=shrinkage, divide=divide)
         case "<LstmProjected>" | "<BlstmProjected>":
             sets = [items[first : first + 7] for first in range(0, len(items), 7)]
             values = [each for own in sets for each in (*own[:3], np.concatenate(own[3:6]), own[6])]
             clips = {name: max(0, options[token]) for name, token in LSTM_CLIPS.items()}
-            return assemble(
-                "lstm",
-                inputs,
-                values,
-                cells=options["<CellDim>"],
-                projection=outputs // len(sets),
-                bidirectional=len(sets) == 2,
-                **clips,
-            )
+            sizes = {"cells": options["<CellDim>"], "projection": outputs // len(sets)}
+            return assemble("lstm", inputs, values, bidirectional=len(sets) == 2, **sizes, **clips)
         case "<ConvolutionalComponent>" | "<Convolutional2DComponent>":
             return convolution(*image_and_window(record), options.get("<ConnectFmap>") != 0, *items)
         case "<MaxPoolingComponent>" | "<AveragePoolingComponent>":

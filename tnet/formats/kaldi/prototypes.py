@@ -56,10 +56,8 @@ def read_prototype(reader: Reader, seed: int) -> list[Record]:
     # The weights are still zeros, which take neither time nor memory, so this is the moment to check sizes.
     layers = layers_of(records)
     with located(reader.name):
-        if (
-            sum(each.value.nbytes for each in Network(layers).parameters())
-            > psutil.virtual_memory().available
-        ):
+        needed = sum(each.value.nbytes for each in Network(layers).parameters())
+        if needed > psutil.virtual_memory().available:
             raise TnetError("its weights would not fit in the memory that is free; correct its sizes")
     random = np.random.default_rng(seed)
     for record, given in lines:

@@ -11,9 +11,10 @@ from tnet.components.container import MAX_NESTING
 from tnet.components.normalize import ShiftScale
 from tnet.components.parallel import Parallel
 from tnet.components.rbm import Rbm
+from tnet.components.recurrent import Recurrent
 from tnet.formats.tnet_text import new_layers as tnet_new_layers
-from tnet.formats.tnet_text.payloads import Payload, read_payload, write_payload
-from tnet.formats.tnet_text.tokens import Tokens, write_vector
+from tnet.formats.tnet_text.payloads import Payload, items_of, read_payload
+from tnet.formats.tnet_text.tokens import Tokens, write_item
 from tnet.network import Network, check_layer_count
 
 _KINDS = {
@@ -124,10 +125,9 @@ def _assemble(kind: str, inputs: int, payload: Payload, below: Component | None)
 def _has_tag(layer: Component) -> bool:
     if isinstance(layer, Parallel):
         return all(map(_has_tag, layer.inner()))
-    return layer.kind in (*_TAGS, "normalize") and (layer.kind, getattr(layer, "function", "")) != (
-        "recurrent",
-        "tanh",
-    )
+    if isinstance(layer, Recurrent):
+        return layer.function != "tanh"
+    return layer.kind in (*_TAGS, "normalize")
 
 
 def check_writable(network: Network) -> None:
@@ -147,7 +147,7 @@ def _write_layer(file: TextIO, layer: Component) -> None:
     if isinstance(layer, ShiftScale):
         for part, parameter in layer.parameters.items():
             file.write(f"{_TAGS[part]} {sizes}\n")
-            write_vector(file, parameter.value)
+            write_item(file, parameter.value)
         return
     sparse = isinstance(layer, Rbm) and layer.sparsity_cost is not None
     file.write(f"{'<rbmsparse>' if sparse else _TAGS[layer.kind]} {sizes}\n")
@@ -159,6 +159,5 @@ def _write_layer(file: TextIO, layer: Component) -> None:
                 _write_layer(file, inner)
             file.write("<endblock>\n")
     else:
-        (tnet_new_layers.write_payload if layer.kind in tnet_new_layers.OPTIONS else write_payload)(
-            file, layer
-        )
+        for item in (*tnet_new_layers.option_vectors(layer), *items_of(layer)):
+            write_item(file, item)

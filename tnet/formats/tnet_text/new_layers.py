@@ -1,12 +1,13 @@
 """Layers that TNet never had, in its text style: a vector for each option, then the parameters."""
 
-from typing import TextIO
+from collections.abc import Iterator
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tnet.base.errors import TnetError
 from tnet.components.base import Component, create
-from tnet.formats.tnet_text.tokens import Tokens, write_matrix, write_vector
+from tnet.formats.tnet_text.tokens import Tokens
 
 # The order is part of the format. An option that is not set is written as the one number 0.
 OPTIONS = {
@@ -50,11 +51,8 @@ def read_layer(tokens: Tokens, kind: str, inputs: int, below: Component | None) 
     return layer
 
 
-def write_payload(file: TextIO, layer: Component) -> None:
-    for name in OPTIONS[layer.kind]:
+def option_vectors(layer: Component) -> Iterator[NDArray[np.float64]]:
+    """TNet's own layers have none."""
+    for name in OPTIONS.get(layer.kind, ()):
         value = getattr(layer, name) or 0
-        write_vector(
-            file, np.array(_CHOICES[name].index(str(value)) if name in _CHOICES else value, float, ndmin=1)
-        )
-    for parameter in layer.parameters.values():
-        (write_matrix if parameter.value.ndim == 2 else write_vector)(file, parameter.value)
+        yield np.array(_CHOICES[name].index(str(value)) if name in _CHOICES else value, float, ndmin=1)

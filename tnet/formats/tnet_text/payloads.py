@@ -1,6 +1,6 @@
 """What follows each of TNet's own tags."""
 
-from typing import Any, TextIO
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +12,7 @@ from tnet.components.rbm import Rbm
 from tnet.components.recurrent import Recurrent
 from tnet.components.softmax import BlockSoftmax
 from tnet.components.splice import Splice
-from tnet.formats.tnet_text.tokens import Tokens, write_matrix, write_vector
+from tnet.formats.tnet_text.tokens import Tokens
 
 #: A layer's options, and the values of those of its parameters that the file has.
 Payload = tuple[dict[str, Any], dict[str, NDArray[np.float32]]]
@@ -79,7 +79,7 @@ def read_payload(tokens: Tokens, tag: str, outputs: int, inputs: int) -> Payload
     return {}, {}
 
 
-def _items(layer: Component) -> list[Any]:
+def items_of(layer: Component) -> list[Any]:
     """Words, vectors and matrices, in the order of the file."""
     stored = [parameter.value for parameter in layer.parameters.values()]
     match layer:
@@ -88,11 +88,8 @@ def _items(layer: Component) -> list[Any]:
         case DiscreteLinear():
             return [len(layer.matrices()), *layer.matrices(), layer.bias.value]
         case Rbm():
-            return [
-                f"{layer.visible} {layer.hidden}",
-                *stored,
-                *([] if layer.sparsity_cost is None else [layer.sparsity_cost]),
-            ]
+            cost = [] if layer.sparsity_cost is None else [layer.sparsity_cost]
+            return [f"{layer.visible} {layer.hidden}", *stored, *cost]
         case Recurrent():
             return [np.hstack(stored[:2]), stored[2]]
         case BlockSoftmax():
@@ -104,11 +101,3 @@ def _items(layer: Component) -> list[Any]:
         case Transpose():
             return [layer.frames]
     return stored
-
-
-def write_payload(file: TextIO, layer: Component) -> None:
-    for item in _items(layer):
-        if isinstance(item, np.ndarray):
-            (write_matrix if item.ndim == 2 else write_vector)(file, item)
-        else:
-            file.write(f"{item}\n")

@@ -3,7 +3,7 @@
 import codecs
 import re
 from pathlib import Path
-from typing import Any, TextIO
+from typing import TextIO
 
 import numpy as np
 from numpy.typing import NDArray
@@ -105,14 +105,12 @@ class Tokens:
         return values
 
 
-def _line(values: NDArray[Any]) -> str:
-    return decimals.spaced(values) + "\n"
-
-
-def write_vector(file: TextIO, values: NDArray[Any]) -> None:
-    file.write(f"v {len(values)}  {_line(values)}")
-
-
-def write_matrix(file: TextIO, values: NDArray[Any]) -> None:
-    file.write(f"m {values.shape[0]} {values.shape[1]}\n")
-    file.writelines(map(_line, values))
+def write_item(file: TextIO, item: object) -> None:
+    """A vector, a matrix, or anything else as words."""
+    if not isinstance(item, np.ndarray):
+        file.write(f"{item}\n")
+    elif item.ndim == 2:
+        file.write(f"m {item.shape[0]} {item.shape[1]}\n")
+        file.writelines(decimals.spaced(row) + "\n" for row in item)
+    else:
+        file.write(f"v {len(item)}  {decimals.spaced(item)}\n")
