@@ -89,16 +89,12 @@ class Utterances:
 
     def check_finite(self) -> None:
         limit = np.finfo(np.float32).max
+        complaint = "holds {}, which is no finite float32; correct or remove the utterance"
         for name, column in self.columns.items():
-            if (
-                column.dtype.kind == "f"
-                and column.size
-                and not -limit <= column.min() <= column.max() <= limit
-            ):
-                complaint = (
-                    f"'{name}' holds {{}}, which is no finite float32; correct or remove the utterance"
-                )
-                self.refuse(~(np.abs(column) <= limit), name, complaint)
+            if column.dtype.kind != "f" or not column.size:
+                continue
+            if not -limit <= column.min() <= column.max() <= limit:
+                self.refuse(~(np.abs(column) <= limit), name, f"'{name}' {complaint}")
 
 
 def offsets_of(lengths: Sequence[int] | NDArray[np.int64]) -> NDArray[np.int64]:
@@ -186,11 +182,8 @@ def grouped(
     for name, columns in items:
         array = columns["features"]
         if array.shape != (0, 0):
-            if (
-                array.ndim != 2
-                or array.dtype.kind not in "fiu"
-                or not 0 < array.shape[1] == (width or array.shape[1])
-            ):
+            is_matrix = array.ndim == 2 and array.dtype.kind in "fiu"
+            if not (is_matrix and 0 < array.shape[1] == (width or array.shape[1])):
                 raise TnetError(
                     f"{source}, utterance {name!r}: the array is {array.dtype} of shape {array.shape}; "
                     f"store numbers of shape (frames, {width or 'width'})"

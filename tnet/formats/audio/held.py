@@ -26,12 +26,11 @@ class LongFeatures:
     def __len__(self) -> int:
         return self._frames
 
-    def pieces(self) -> Iterator[tuple[int, Matrix]]:
-        """Each with its first frame."""
-        for first, piece in self._pieces.items():
+    def pieces(self) -> Iterator[Matrix]:
+        for piece in self._pieces.values():
             if self.norm is not None:
                 normalize(piece, self.norm)
-            yield first, piece
+            yield piece
 
 
 class LazyFeatures(LongFeatures):
@@ -40,20 +39,15 @@ class LazyFeatures(LongFeatures):
     def __init__(self, frames: int, compute: Callable[[], Iterator[Matrix]]) -> None:
         self._frames, self._compute = frames, compute
 
-    def pieces(self) -> Iterator[tuple[int, Matrix]]:
-        first = 0
-        for piece in self._compute():
-            yield first, piece
-            first += len(piece)
+    def pieces(self) -> Iterator[Matrix]:
+        return self._compute()
 
 
 Held = Matrix | LongFeatures
 
 
 def pieces_of(features: Held) -> Iterator[Matrix]:
-    return (
-        (piece for _, piece in features.pieces()) if isinstance(features, LongFeatures) else iter([features])
-    )
+    return features.pieces() if isinstance(features, LongFeatures) else iter([features])
 
 
 def hold(pieces: Iterator[Matrix], on_disk: bool) -> Held:
@@ -65,7 +59,7 @@ def hold(pieces: Iterator[Matrix], on_disk: bool) -> Held:
 
 def sums_of(features: Held) -> NDArray[np.float64]:
     if isinstance(features, LongFeatures):
-        return np.asarray(sum(sums_of(piece) for _, piece in features.pieces()))
+        return np.asarray(sum(map(sums_of, features.pieces())))
     squares = np.einsum("ij,ij->j", features, features, dtype=np.float64)
     return np.stack([np.full(len(squares), len(features)), features.sum(0, np.float64), squares])
 

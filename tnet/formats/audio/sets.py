@@ -11,12 +11,11 @@ from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tnet.base.errors import TnetError, located
 from tnet.base.limits import thread_count
 from tnet.formats.audio import filterbank, sound
-from tnet.formats.audio.held import Held, LongFeatures, hold, normalize, sums_of
+from tnet.formats.audio.held import Held, LongFeatures, Matrix, hold, normalize, pieces_of, sums_of
 from tnet.formats.audio.recordings import Recording
 from tnet.formats.audio.settings import AudioSettings, FeatureSettings
 from tnet.formats.spill import Spill
@@ -24,7 +23,6 @@ from tnet.formats.utterances import Utterances, grouped, offsets_of
 
 log = logging.getLogger(__name__)
 
-Matrix = NDArray[np.float32]
 #: An encoder's work: from recordings, each a column of samples, to features that may come piecewise.
 Encode = Callable[[Iterable[Held], bool], Iterator[Held]]
 
@@ -173,11 +171,11 @@ def _grouped(source: str, named: Iterable[tuple[Recording, Held]]) -> Iterator[U
             yield from grouped(source, ((each.name, {"features": cast(Matrix, own)}) for each, own in run))
             continue
         for each, own in run:
-            for first, piece in cast(LongFeatures, own).pieces():
-                offsets, rest = offsets_of([len(piece)]), len(own) - first - len(piece)
-                yield Utterances(
-                    source, {"features": piece}, offsets, [each.name], skipped=first, remaining=rest
-                )
+            done = 0
+            for piece in pieces_of(own):
+                group = Utterances(source, {"features": piece}, offsets_of([len(piece)]), [each.name])
+                yield replace(group, skipped=done, remaining=len(own) - done - len(piece))
+                done += len(piece)
 
 
 def read_groups(
@@ -189,13 +187,9 @@ def read_groups(
 ) -> Iterator[Utterances]:
     """Speakers are passed on if every recording has one. `piecewise` lets a long one come in pieces."""
     log.info("features: %s", settings)
-    speakers, done = (
-        [each.speaker for each in recordings] if all(each.speaker for each in recordings) else [],
-        0,
-    )
-    for group in _grouped(
-        source, zip(recordings, _normalized(recordings, settings, piecewise, encode), strict=True)
-    ):
+    speakers = [each.speaker for each in recordings] if all(each.speaker for each in recordings) else []
+    features, done = _normalized(recordings, settings, piecewise, encode), 0
+    for group in _grouped(source, zip(recordings, features, strict=True)):
         yield replace(
             group,
             speakers=speakers[done : done + len(group.names)] or None,

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from tnet.base.errors import TnetError
+from tnet.formats.audio.held import Matrix
 from tnet.formats.audio.recordings import Recording
-from tnet.formats.audio.sets import Encode, Matrix, features_of
+from tnet.formats.audio.sets import Encode, features_of
 from tnet.formats.audio.settings import FeatureSettings
 from tnet.formats.audio.sound import Samples, import_audio_extra
 

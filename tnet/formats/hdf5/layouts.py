@@ -138,10 +138,8 @@ def _streams(file: h5py.File) -> Contents:
             stored = name.replace("/", "\\")
             columns = {"features": _required(found, f"streams/{source}/data/{stored}")[()]}
             if labelling:
-                labels, frames = (
-                    _required(found, f"streams/{labelling}/data/{stored}")[()],
-                    len(*columns.values()),
-                )
+                labels = _required(found, f"streams/{labelling}/data/{stored}")[()]
+                frames = len(columns["features"])
                 segments = parsers[labelling] == "segment_alignment"
                 if (count := labels[:, 1].sum() if segments else len(labels)) != frames:
                     raise TnetError(f"{name!r} has {frames} frames but {count} labels; make them equal")

@@ -2,50 +2,51 @@
 
 import logging
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
-
-import numpy as np
 
 from tnet.base.errors import TnetError
 from tnet.base.files import Inputs, head
 from tnet.formats.htk import feature_file as htk
 from tnet.formats.htk.processing import HtkOptions, Matrix, Processor
 from tnet.formats.htk.scp import ScpEntry
-from tnet.formats.utterances import PiecewiseUtterance, Utterances, each_in_pieces, group_frames, offsets_of
+from tnet.formats.utterances import (
+    Item,
+    PiecewiseUtterance,
+    Utterances,
+    each_in_pieces,
+    grouped,
+)
 
 log = logging.getLogger(__name__)
 
 
-def read_groups(entries: Iterable[ScpEntry], options: HtkOptions, source: str) -> Iterator[Utterances]:
-    """The utterances with their padding. Those of a group have one frame period."""
-    processor, frames, period = Processor(options), 0, 0
-    names: list[str] = []
-    arrays: list[Matrix] = []
-
-    def joined() -> Utterances:
-        offsets, shift = offsets_of([len(each) for each in arrays]), period / htk.TICKS_A_SECOND
-        group = Utterances(source, {"features": np.concatenate(arrays)}, offsets, names, frame_shift=shift)
-        group.check_finite()
-        return group
-
+def _read(entries: Iterable[ScpEntry], options: HtkOptions) -> Iterator[tuple[int, Item]]:
+    """Each utterance after its frame period."""
+    processor, width, period = Processor(options), 0, 0
     for entry in entries:
         with entry.blamed():
             file = htk.HtkFile(entry.physical, options.natural_read_order)
             values = processor.read(entry, file)
-            if arrays and values.shape[1] != arrays[0].shape[1]:
+            if width not in (0, values.shape[1]):
                 raise TnetError(
                     f"{file.path} gives {values.shape[1]} values a frame, but the files before it "
-                    f"{arrays[0].shape[1]}; make all features the same way"
+                    f"{width}; make all features the same way"
                 )
-        if arrays and (file.header.period != period or frames >= group_frames(values.shape[1])):
-            if file.header.period != period:
-                log.warning("%s: the frame period differs from that of the file before", file.path)
-            yield joined()
-            arrays, names, frames = [], [], 0
-        arrays.append(values)
-        names.append(entry.name)
-        frames, period = frames + len(values), file.header.period
-    yield joined()
+        if period not in (0, file.header.period):
+            log.warning("%s: the frame period differs from that of the file before", file.path)
+        width, period = values.shape[1], file.header.period
+        yield period, (entry.name, {"features": values})
+
+
+def read_groups(entries: Iterable[ScpEntry], options: HtkOptions, source: str) -> Iterator[Utterances]:
+    """The utterances with their padding. Those of a group have one frame period."""
+    for period, run in groupby(_read(entries, options), itemgetter(0)):
+        for group in grouped(source, (item for _, item in run)):
+            group.check_finite()
+            yield replace(group, frame_shift=period / htk.TICKS_A_SECOND)
 
 
 def files_read(entries: Sequence[ScpEntry], options: HtkOptions) -> set[Path]:
