@@ -28,6 +28,14 @@ def one_or_more(item: Any) -> BeforeValidator:
     )
 
 
+def one_or_pair(item: Any) -> BeforeValidator:
+    """For a pair whose two items, if they are equal, may be given as one."""
+    return BeforeValidator(
+        lambda value: value if isinstance(value, list | tuple) else (value, value),
+        json_schema_input_type=item | tuple[item, item],
+    )
+
+
 class OptionError(TnetError):
     """A bad value, with the key that lets a caller find its line."""
 

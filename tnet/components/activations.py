@@ -1,7 +1,5 @@
 """Functions of one element, or of two."""
 
-from typing import ClassVar
-
 from tnet.backends.arguments import Array, Function
 from tnet.backends.functions import FUNCTIONS
 from tnet.base.errors import TnetError
@@ -9,8 +7,12 @@ from tnet.components.base import Component, Step, Trainable, component
 
 
 class Activation(Component):
-    function: ClassVar[Function]
     keeps_shape = True
+
+    @property
+    def function(self) -> Function:
+        """A layer type is named after its function."""
+        return self.kind
 
     def forward(self, step: Step, x: Array, y: Array) -> None:
         step.ops.activate(self.function, x, None, y)
@@ -23,42 +25,30 @@ class Activation(Component):
 class Sigmoid(Activation):
     """1 / (1 + exp(-x))."""
 
-    function = "sigmoid"
-
 
 @component("tanh")
 class Tanh(Activation):
     """The hyperbolic tangent."""
-
-    function = "tanh"
 
 
 @component("relu")
 class Relu(Activation):
     """max(x, 0)."""
 
-    function = "relu"
-
 
 @component("log")
 class Log(Activation):
     """The natural logarithm."""
-
-    function = "log"
 
 
 @component("swish")
 class Swish(Activation):
     """x * sigmoid(x), also known as SiLU."""
 
-    function = "swish"
-
 
 @component("gelu")
 class Gelu(Activation):
     """x times the share of a standard normal distribution that lies below x."""
-
-    function = "gelu"
 
 
 @component("glu")

@@ -5,23 +5,18 @@ from typing import Annotated
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
 from tnet.backends.arguments import Array
 from tnet.backends.ops.attention import MAX_HEAD_WIDTH, Heads
 from tnet.base.errors import TnetError
-from tnet.base.options import Width
+from tnet.base.options import Width, one_or_pair
 from tnet.components.base import Biased, Component, Memory, Step, component
 from tnet.components.initial import BY_INPUTS
 
 UNLIMITED = 1 << 30
 _Frames = Annotated[int, Field(ge=0, le=UNLIMITED)]
-Window = Annotated[
-    tuple[_Frames, _Frames],
-    BeforeValidator(
-        lambda v: v if isinstance(v, list | tuple) else (v, v), json_schema_input_type=int | tuple[int, int]
-    ),
-]
+Window = Annotated[tuple[_Frames, _Frames], one_or_pair(int)]
 
 
 def rotary_rates(head_width: int) -> NDArray[np.float64]:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BeforeValidator
 
-from tnet.base.options import AnyCase, NonNegative, options
+from tnet.base.options import AnyCase, NonNegative, one_or_pair, options
 from tnet.components.base import Component
 
 # Sigmoid has a slope of 1/4, and ReLU drops half the variance.
@@ -26,13 +26,7 @@ class Initial:
     """By default 0.1. For `auto` it is 4 below a sigmoid, sqrt(2) below a ReLU, and otherwise 1."""
     per_input: bool = False
     """Divides the scale, then 3 by default, by sqrt(inputs)."""
-    bias: Annotated[
-        tuple[float, float],
-        BeforeValidator(
-            lambda v: v if isinstance(v, list | tuple) else (v, v),
-            json_schema_input_type=float | tuple[float, float],
-        ),
-    ] = (0.0, 0.0)
+    bias: Annotated[tuple[float, float], one_or_pair(float)] = (0.0, 0.0)
     """A number, or a range `[low, high]` to draw from."""
 
     def draw_weights(

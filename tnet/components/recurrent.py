@@ -50,14 +50,10 @@ class Recurrent(Trainable):
             steps.resume("outputs", before)
         steps.multiply(inputs, step[self.input_weights].operand.mT, sums)
         for time in steps.times:
-            ops.forget(steps.at(time, before), steps.rows_at(time), steps.at(time, previous))
-            ops.matmul(
-                steps.at(time, previous),
-                step[self.recurrent_weights].operand.mT,
-                steps.at(time, sums),
-                keep=1,
-            )
-            ops.activate(self.function, steps.at(time, sums), step[self.bias].value, steps.at(time, outputs))
+            last, summed = steps.at(time, previous), steps.at(time, sums)
+            ops.forget(steps.at(time, before), steps.rows_at(time), last)
+            ops.matmul(last, step[self.recurrent_weights].operand.mT, summed, keep=1)
+            ops.activate(self.function, summed, step[self.bias].value, steps.at(time, outputs))
         if self.resumes:
             steps.carry("outputs", outputs)
         steps.reorder(outputs, y, to_time=False)

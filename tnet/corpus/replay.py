@@ -49,10 +49,8 @@ class Replayer:
 
         The first `skip` steps count as taken.
         """
-        plans, taken = (
-            self.prepare(order),
-            np.bincount(order.turns[:skip], minlength=len(order.groups)).tolist(),
-        )
+        plans = self.prepare(order)
+        taken = np.bincount(order.turns[:skip], minlength=len(order.groups)).tolist()
         for index, (group, (plan, _)) in enumerate(zip(order.groups, plans, strict=True)):
             plan.rewind(
                 group.table, None if rates is None else rates[order.turns == index], key + index, taken[index]

@@ -85,10 +85,8 @@ class Recognizer:
                 windows = self._windows(self._shift(group))
                 yield group, 0, whole.shape[0], windows.scores(whole.pieces, partial(self._run, group.source))
             else:
-                lengths, scores = (
-                    np.diff(group.offsets),
-                    self._run(group.source, group.features, group.offsets),
-                )
+                lengths = np.diff(group.offsets)
+                scores = self._run(group.source, group.features, group.offsets)
                 for index, (first, end) in enumerate(pairwise(offsets_of(-(-lengths // self._stride)))):
                     yield group, index, int(lengths[index]), [scores[first:end]]
 

@@ -203,10 +203,6 @@ class Plan:
         ops.gather(self.frames.features, self.cursor, first.rows, offsets, shift, scale, x)
         self.output = self.chain.forward(x, dtype)
 
-    def bias(self) -> Array | None:
-        """That of the last product, if it was left to the objective."""
-        return self.chain.bias()
-
     def backward(self, dy: Array) -> None:
         """Learn from `dy`, the derivative at `output`."""
         assert self.optimizer

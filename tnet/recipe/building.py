@@ -83,20 +83,15 @@ def build_network(recipe: Recipe, data: Utterances, outputs: int, names: list[st
                 if name in given:
                     raise TnetError(f"two layers are named {name!r}; rename one")
                 given.add(name)
-    if not any(layer.rate_factor for layer in layers):
-        with recipe.document.at("network"):
+    with recipe.document.at("network"):
+        if not any(layer.rate_factor for layer in layers):
             raise TnetError("no layer learns; add one with weights, or raise a learning_rate_factor above 0")
-    needed, free = (
-        sum(each.value.nbytes for layer in layers for each in layer.parameters.values()),
-        free_host_memory(),
-    )
-    if needed > free:
-        with recipe.document.at("network"):
+        needed = sum(each.value.nbytes for layer in layers for each in layer.parameters.values())
+        if needed > (free := free_host_memory()):
             raise TnetError(
                 f"the weights need {size_text(needed)} but {size_text(free)} of memory is free; "
                 "lower the layers' units"
             )
-    with recipe.document.at("network"):
         return Network(_delayed(layers, recipe.settings.sgd.target_delay), classes, units=units)
 
 
@@ -118,10 +113,8 @@ def _hamming_dct(entry: HammingDct, channels: int) -> list[Component]:
     frames = 2 * entry.context + 1
     if entry.coefficients > frames:
         raise TnetError(f"{frames} frames have no {entry.coefficients} coefficients; ask for fewer")
-    window, cosines = (
-        Scale(),
-        BlockTransform(blocks=channels, units=channels * entry.coefficients, name=entry.name),
-    )
+    window = Scale()
+    cosines = BlockTransform(blocks=channels, units=channels * entry.coefficients, name=entry.name)
     layers = [Splice(context=entry.context), Transpose(frames=frames), window, cosines]
     for index, layer in enumerate(layers):
         layer.connect(channels * frames if index else channels)

@@ -1,6 +1,5 @@
 """The mean of the weights that the last epochs ended with."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -14,9 +13,6 @@ class WeightAverage:
         self._parameters = list(network.parameters())
         #: What a checkpoint keeps: the number of epochs, and the mean of each parameter by its place.
         self.state: dict[str, NDArray[Any]] = {}
-
-    def restore(self, saved: Mapping[str, NDArray[Any]]) -> None:
-        self.state = dict(saved)
 
     def with_current(self) -> list[NDArray[np.float32]]:
         """The mean of the epochs that were added and of the weights on the host. A constant stays exact."""

@@ -3,8 +3,7 @@
 import logging
 import time
 from collections.abc import Sequence
-from contextlib import ExitStack, suppress
-from itertools import chain
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 import numpy as np
@@ -25,7 +24,7 @@ from tnet.recipe.settings import Recipe
 from tnet.training.assembly import Assembly
 from tnet.training.folder import RunFolder, default_folder
 from tnet.training.identity import check_same, identify
-from tnet.training.journal import Events, RunLog, event_library, events_in
+from tnet.training.journal import Events, RunLog, event_library
 from tnet.training.learner import Learner
 from tnet.training.progress import Progress
 from tnet.training.report import RunState, Sample, describe_setup, render, take_sample
@@ -82,7 +81,7 @@ class Checkpointer(ExitStack):
             self._folder.begin(self._identity["recipe"])
             self._log.path = self._folder.path / "train.log"
             if assembly.recipe.settings.tensorboard:
-                self._events = self.enter_context(events_in(self._folder.path))
+                self._events = self.enter_context(closing(Events(self._folder.path)))
             self.push(self._note_ending)
 
     def _note_ending(self, kind: object, error: BaseException | None, trace: object) -> None:
@@ -120,18 +119,10 @@ class Checkpointer(ExitStack):
             state = self._identity | {"progress": progress.state()}
             state["position"] = position and [position.window, position.steps]
             state["window"] = learner.training.feed.windows.capacity
-            arrays = chain(
-                (
-                    (f"optimizer/{name}", self._ops.read(each))
-                    for name, each in learner.optimizer_buffers().items()
-                ),
-                ((f"average/{name}", each) for name, each in learner.average.state.items()),
-                (
-                    (f"ranks/{rank}/{name}", each)
-                    for rank, own in enumerate(buffers)
-                    for name, each in own.items()
-                ),
-            )
+            moments = ((name, self._ops.read(each)) for name, each in learner.optimizer_buffers().items())
+            parts = {"optimizer": moments, "average": learner.average.state.items()}
+            parts |= {f"ranks/{rank}": own.items() for rank, own in enumerate(buffers)}
+            arrays = ((f"{part}/{name}", each) for part, own in parts.items() for name, each in own)
             checkpoint.write(self._folder.checkpoint, self._network, state, arrays)
         self._ranks.everyone(None)  # no rank may leave before the file is whole
 

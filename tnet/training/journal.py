@@ -3,7 +3,7 @@
 import logging
 import threading
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -53,8 +53,11 @@ def event_library() -> ModuleType:
 class Events:
     """A scalar for each figure of metrics.jsonl, as `loss/train`, with the epoch as its step."""
 
-    def __init__(self, writer: Any) -> None:
-        self._writer, self._written = writer, 0
+    def __init__(self, folder: Path) -> None:
+        """A resumed run writes all its epochs again, and tells TensorBoard to forget the earlier ones."""
+        # A relative path that starts with "s3:" would be taken for an address.
+        self._writer = event_library().SummaryWriter(str(folder.absolute()), purge_step=0)
+        self.close, self._written = self._writer.close, 0
 
     def add(self, metrics: Sequence[Mapping[str, Any]]) -> None:
         """Those of the epochs that are new."""
@@ -66,11 +69,3 @@ class Events:
                     self._writer.add_scalar(tag, float(value), line["epoch"])
         self._written = len(metrics)
         self._writer.flush()
-
-
-@contextmanager
-def events_in(folder: Path) -> Iterator[Events]:
-    """A resumed run writes all its epochs again, and tells TensorBoard to forget the earlier ones."""
-    # A relative path that starts with "s3:" would be taken for an address.
-    with closing(event_library().SummaryWriter(str(folder.absolute()), purge_step=0)) as writer:
-        yield Events(writer)

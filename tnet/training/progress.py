@@ -80,11 +80,8 @@ class Schedule:
     def _halve(self, gain: float, improved: bool) -> None:
         options = self.options
         assert options.start_halving is not None and options.end_halving is not None
-        if (
-            self._halving
-            and (gain if improved else 0) < options.end_halving
-            and self.epoch > options.min_epochs
-        ):
+        stalled = (gain if improved else 0) < options.end_halving
+        if self._halving and stalled and self.epoch > options.min_epochs:
             self._converged = True
         self._halving = self._halving or gain < options.start_halving
         if self._halving:

@@ -110,11 +110,9 @@ class Trainer:
     def _take_up(self, saved: Checkpoint) -> Position | None:
         self._adopt(saved.parameters)
         self.learner.restore_optimizer(saved.under("optimizer/"))
-        self.learner.average.restore(saved.under("average/"))
-        start, schedule = (
-            self._checkpointer.restore(saved, self._progress, self._feeds[0].windows.capacity),
-            self._progress.schedule,
-        )
+        self.learner.average.state = saved.under("average/")
+        start = self._checkpointer.restore(saved, self._progress, self._feeds[0].windows.capacity)
+        schedule = self._progress.schedule
         saved.arrays.clear()  # they are as large as the network
         saved.parameters.clear()
         log.info(
@@ -206,15 +204,11 @@ class Trainer:
         )
         self._save()
         self._checkpointer.publish(learner.weights, progress, improved)
-        parts = [
-            f"epoch {epoch.number}",
-            f"rate {rate:.4g}",
-            f"train {train}",
-            f"valid {valid}" if valid else "",
-        ]
+        parts = [f"epoch {epoch.number}", f"rate {rate:.4g}", f"train {train}"]
+        parts += [f"valid {valid}"] if valid else []
         unit = "utterances" if self.network.timing.pools else "frames"
         parts += [f"{train.frames / seconds:,.0f} {unit}/s", "accepted" if accepted else "rejected"]
-        log.info(" | ".join(filter(None, parts)))
+        log.info(" | ".join(parts))
         if validated:
             warn_if_stuck(validated, epoch.number, settings.schedule.epochs)
 
@@ -244,7 +238,7 @@ class Trainer:
         if schedule.averages and not ends_averaged:
             learner.average.add()
         else:
-            learner.average.restore({})
+            learner.average.state.clear()
         return validated
 
     def _retry(self, reason: str) -> None:

@@ -49,11 +49,8 @@ def _contrast(rbm: Rbm, step: Step, x: Array, totals: Array, optimizer: Optimize
     ops, rows, count = step.ops, step.rows, x.shape[0]
     # The data and the reconstruction lie one above the other, so that the gradient is one product.
     visible, hidden = (ops.zeros((2 * count, width)) for width in (rbm.input_width, rbm.units))
-    states, noise, error = (
-        ops.zeros((count, rbm.units)),
-        ops.zeros((count, rbm.units), np.float32),
-        ops.zeros(x.shape, np.float32),
-    )
+    states, noise = ops.zeros((count, rbm.units)), ops.zeros((count, rbm.units), np.float32)
+    error = ops.zeros(x.shape, np.float32)
     ops.copy(x, visible[:count])
     rbm.forward(step, x, hidden[:count])
     ops.draw_noise(step.cursor, rbm.hidden == "gauss", noise)

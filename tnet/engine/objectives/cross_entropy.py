@@ -70,7 +70,7 @@ class CrossEntropy(Objective):
         assert targets
         dy = step.scratch(plan.output.shape) if plan.optimizer else None
         step.ops.cross_entropy(
-            plan.output, plan.bias(), self.blocks(plan.network), step.rows, targets, totals, dy
+            plan.output, plan.chain.bias(), self.blocks(plan.network), step.rows, targets, totals, dy
         )
         if plan.optimizer:
             if self._smoothing or self._given_weights:

@@ -71,11 +71,8 @@ class SampledSoftmax(CrossEntropy):
         log_expected = np.log(samples * np.diff(bounds, prepend=0) / 2**32).astype(np.float32)
         ids = ops.zeros((samples + rows,), np.float32).reshape((samples + rows, 1))
         candidates = Candidates(ids, ops.constant(bounds), ops.constant(log_expected))
-        chosen, dx, errors = (
-            ops.zeros((samples + rows, width)),
-            ops.zeros(x.shape),
-            ops.zeros((rows, samples)),
-        )
+        chosen, dx = ops.zeros((samples + rows, width)), ops.zeros(x.shape)
+        errors = ops.zeros((rows, samples))
         logits, bias_errors = ops.zeros((rows, samples), np.float32), ops.zeros((samples + rows,), np.float32)
         own = bias_errors[samples:]
 

@@ -51,58 +51,38 @@ class Sgd(Optimizer):
 
     def _update(self, parameter: Parameter, rate: Array, clip: Array | None) -> None:
         ops, rule, buffers, factor = self._ops, self.rule, self._buffers[parameter], self._factors[parameter]
-        variant = self._variants.get(parameter, Variant())
+        variant, value, operand = self._variants.get(parameter, Variant()), buffers.value, buffers.operand
         step, penalty = factor * parameter.step_factor / rule.frames, factor * parameter.decay_factor
         decay, momentum = penalty * rule.weight_decay, rule.momentum * variant.has_momentum
         if parameter.by_rows:
             # The whole step at once: what momentum would spread over the steps to come.
             shape = (len(parameter.value), parameter.value[0].size)
-            value, operand = (each.reshape(shape, copy=False) for each in (buffers.value, buffers.operand))
+            value, operand = (each.reshape(shape, copy=False) for each in (value, operand))
             ops.update_rows(
                 value, operand, buffers.row_ids, buffers.gradient, Update(rate, step, decay, 0, clip)
             )
             return
         velocity, step = self.state[parameter]["velocity"], step * (1 - momentum * variant.damped)
         if decay and variant.decays == "in the gradient":
-            ops.add_scaled(buffers.value, decay / step, buffers.gradient)
+            ops.add_scaled(value, decay / step, buffers.gradient)
             decay = 0
         if variant.decays == "for each row" and (decay or penalty * rule.l1):
-            ops.penalize(
-                buffers.value, velocity, rate, self.rows, Penalty(penalty, rule.weight_decay, rule.l1)
-            )
+            ops.penalize(value, velocity, rate, self.rows, Penalty(penalty, rule.weight_decay, rule.l1))
             decay = 0
-        update = Update(
-            rate,
-            step,
-            0 if parameter.mask else decay,
-            momentum,
-            clip,
-            variant.decays == "before",
-            parameter.velocity_limit,
-        )
-        ops.update(
-            buffers.value,
-            buffers.operand,
-            velocity,
-            None if buffers.gradient is velocity else buffers.gradient,
-            update,
-        )
+        # A sparse layer decays as it is masked.
+        at_once, first = 0 if parameter.mask else decay, variant.decays == "before"
+        update = Update(rate, step, at_once, momentum, clip, first, parameter.velocity_limit)
+        gradient = None if buffers.gradient is velocity else buffers.gradient
+        ops.update(value, operand, velocity, gradient, update)
         if parameter.mask:
-            ops.sparsify(
-                buffers.value,
-                buffers.operand,
-                self._buffers[parameter.mask].value,
-                rate,
-                penalty * rule.l1,
-                decay,
-            )
+            ops.sparsify(value, operand, self._buffers[parameter.mask].value, rate, penalty * rule.l1, decay)
         if parameter.accumulator:
             ops.add_scaled(velocity, 1, self._buffers[parameter.accumulator].value)
         if variant.max_norm > 0:
-            factors = ops.zeros(buffers.value.shape[:1], ops.master_dtype)
-            ops.row_sums(buffers.value, factors, times=buffers.value, scale=variant.max_norm**-2)
+            factors = ops.zeros(value.shape[:1], ops.master_dtype)
+            ops.row_sums(value, factors, times=value, scale=variant.max_norm**-2)
             ops.clamp(factors, 1, np.inf, factors)
             ops.inverse_root(factors, factors)
-            ops.scale_rows(buffers.value, factors, buffers.value)
-            if buffers.operand is not buffers.value:
-                ops.copy(buffers.value, buffers.operand)
+            ops.scale_rows(value, factors, value)
+            if operand is not value:
+                ops.copy(value, operand)

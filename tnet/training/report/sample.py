@@ -1,13 +1,14 @@
 """Running a network on a little data, and keeping only what the report shows of it."""
 
 from dataclasses import dataclass, field
-from itertools import accumulate, compress, pairwise
+from itertools import compress
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tnet.corpus.batching import WINDOW
+from tnet.decoding.segments import block_ranges
 from tnet.engine.weights import Weights
 from tnet.evaluation.breakdown import WORST, Mistake, mistakes
 from tnet.formats.utterances import Utterances
@@ -62,16 +63,11 @@ def take_sample(network: Network, weights: Weights, data: Utterances) -> Sample:
     outputs = Forwarder(network, weights)(columns["features"], np.unique(offsets))
     if network.timing.thins:
         kept = network.timing.kept(offsets)
-        columns, offsets = (
-            {name: each[kept] for name, each in columns.items()},
-            np.searchsorted(kept, offsets),
-        )
-        lengths = np.diff(offsets)
+        columns = {name: each[kept] for name, each in columns.items()}
+        lengths = np.diff(offsets := np.searchsorted(kept, offsets))
     if network.layers[-1].kind == "log_softmax":
         np.exp(outputs, out=outputs)
-    blocks = list(
-        pairwise(accumulate(network.softmax.blocks if network.softmax else [outputs.shape[1]], initial=0))
-    )
+    blocks = block_ranges(network)
     classifies = network.softmax or ("targets" not in columns and network.layers[-1].kind != "rbm")
     tasks: dict[int, TaskSample] = {}
     for number, (first, end) in enumerate(blocks if classifies else []):
