@@ -1,6 +1,6 @@
 """Cutting a long recording and its words into passages, in time and memory that grow only with its length."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -48,10 +48,6 @@ def _cut_point(places: NDArray[np.int32], end: int) -> int:
     return end
 
 
-def _shortest(words: Sequence[Sequence[tuple[Sequence[int], float]]]) -> list[int]:
-    return [min(len(phones) for phones, _ in word) for word in words]
-
-
 def cuts(acoustics: Acoustics, whole: Passage) -> Iterator[Cut]:
     """They cover every frame. Words that could not be found in the sound lie between them.
 
@@ -61,7 +57,7 @@ def cuts(acoustics: Acoustics, whole: Passage) -> Iterator[Cut]:
     if frames <= LONGEST:
         yield Cut(range(frames), range(len(whole.words)))
         return
-    phones = np.cumsum([0, *_shortest(whole.words)])
+    phones = np.cumsum([0, *(min(len(way) for way, _ in each) for each in whole.words)])
     while frame < frames:
         last = frames - frame <= _WINDOW
         scores = acoustics.scores([whole.observations[frame : frame + _WINDOW]])

@@ -164,9 +164,8 @@ class Cell:
 class CellErrors:
     """The derivatives of one time step."""
 
-    cells: (
-        Array  # float32: comes from the step after, unless this is the `last`, and is left for the one before
-    )
+    #: float32: comes from the step after, unless this is the `last`, and is left for the one before.
+    cells: Array
     last: bool
     gates: Array
     passed: Array  # `gates`, but 0 where the stream started afresh

@@ -4,7 +4,7 @@ import json
 from argparse import ArgumentParser, Namespace
 from functools import partial
 
-from tnet.cli.actions import ExitingAction
+from tnet.cli.common import ExitingAction
 from tnet.recipe import bundled
 from tnet.recipe.schema import recipe_schema
 

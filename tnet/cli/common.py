@@ -128,6 +128,18 @@ def run_reporting(
     return 0
 
 
+class ExitingAction(argparse.Action):
+    """A flag that does a job of its own and exits, as --version does.
+
+    The flag's `const` is the job. The command's required arguments may then be left out.
+    """
+
+    def __call__(
+        self, parser: argparse.ArgumentParser, namespace: object, values: object, option_string: object = None
+    ) -> None:
+        parser.exit(run_reporting(parser, argparse.Namespace(**{self.dest: values}), self.const))
+
+
 def with_progress(groups: Iterable[Utterances]) -> Iterator[Utterances]:
     with tqdm(unit=" frames", unit_scale=True, leave=False, disable=None) as bar:
         for group in groups:

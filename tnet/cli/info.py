@@ -12,8 +12,7 @@ from tnet.backends import device_lines, open_device
 from tnet.base.errors import TnetError
 from tnet.base.files import head
 from tnet.cli import summaries
-from tnet.cli.actions import ExitingAction
-from tnet.cli.common import execute, new_parser
+from tnet.cli.common import ExitingAction, execute, new_parser
 from tnet.cli.data_facts import input_facts, text_facts
 from tnet.formats.audio.recordings import is_audio
 from tnet.formats.features import Features

@@ -18,13 +18,8 @@ def _statistics(parameter: Parameter) -> dict[str, Any]:
     flat = parameter.value.ravel()
     mean = float(flat.mean(dtype=np.float64))
     square = float(np.einsum("i,i", flat, flat, dtype=np.float64)) / flat.size
-    spread = {"mean": mean, "std": max(0, square - mean**2) ** 0.5}
-    return {
-        "shape": list(parameter.value.shape),
-        **spread,
-        "min": float(flat.min()),
-        "max": float(flat.max()),
-    }
+    spread = {"std": max(0, square - mean**2) ** 0.5, "min": float(flat.min()), "max": float(flat.max())}
+    return {"shape": list(parameter.value.shape), "mean": mean, **spread}
 
 
 def _settings(audio: str | None) -> Any:

@@ -245,6 +245,13 @@ def walk(layers: Iterable[Component]) -> Iterator[Component]:
         yield from walk(layer.inner())
 
 
+def set_rate_factor(layers: Iterable[Component], factor: float) -> None:
+    """Of those that can learn. 0 freezes them."""
+    for layer in layers:
+        if isinstance(layer, Trainable):
+            layer.learning_rate_factor = factor
+
+
 C = TypeVar("C", bound=Component)
 _REGISTRY: dict[str, type[Component]] = {}
 

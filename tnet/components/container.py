@@ -18,8 +18,8 @@ from tnet.components.timing import Timing
 MAX_NESTING = 16
 _depth = ContextVar("depth", default=0)
 
-Entry = Annotated[dict[str, Any], BeforeValidator(lambda v: {"type": v} if isinstance(v, str) else v)]
-Entries = Annotated[list[Entry], Field(min_length=1)]
+LayerOptions = Annotated[dict[str, Any], BeforeValidator(lambda v: {"type": v} if isinstance(v, str) else v)]
+Entries = Annotated[list[LayerOptions], Field(min_length=1)]
 
 
 def entries_of(chain: Sequence[Component]) -> list[dict[str, Any]]:

@@ -92,11 +92,8 @@ def check_targets(part: Utterances, blocks: Sequence[int], probabilities: bool) 
         part.refuse(column >= np.array(blocks), kind, complaint)
     else:
         remedy = "correct it, or give the last layer more units"
-        part.refuse(
-            column >= outputs,
-            kind,
-            f"the label {{}} is outside the {outputs} outputs (0 to {outputs - 1}); {remedy}",
-        )
+        complaint = f"the label {{}} is outside the {outputs} outputs (0 to {outputs - 1}); {remedy}"
+        part.refuse(column >= outputs, kind, complaint)
 
 
 def _column(part: Utterances, name: str, widest: int) -> NDArray[Any]:
@@ -136,11 +133,8 @@ def join(parts: Sequence[Utterances]) -> Utterances:
 def bad_ids(features: Any, vocabulary: int) -> tuple[Any, str]:
     """Which features an embedding cannot look up, and the complaint about one."""
     bad = (features < -1) | (features >= vocabulary) | (features % 1 != 0)
-    return (
-        bad,
-        f"the id {{}} is outside the vocabulary (0 to {vocabulary - 1}, or -1 for none); "
-        "correct it, or raise 'vocabulary'",
-    )
+    remedy = "correct it, or raise 'vocabulary'"
+    return bad, f"the id {{}} is outside the vocabulary (0 to {vocabulary - 1}, or -1 for none); {remedy}"
 
 
 def check_features(part: Utterances, network: Network) -> None:

@@ -16,13 +16,13 @@ ORDER = 3
 _LEAST_DISCOUNT, _MOST_DISCOUNT = 0.5, 0.9
 
 
-def _counts(sentences: Iterable[list[str]], order: int, source: object) -> list[Counter[Ngram]]:
+def _counts(sentences: Iterable[list[str]], source: object) -> list[Counter[Ngram]]:
     """By order. Below the highest, Kneser and Ney count the different words that an n-gram follows."""
-    counts = [Counter[Ngram]() for _ in range(order)]
+    counts = [Counter[Ngram]() for _ in range(ORDER)]
     for sentence in filter(None, sentences):
         words = (BEGIN, *map(sys.intern, sentence), END)
         for end in range(2, len(words) + 1):
-            ngram = words[max(0, end - order) : end]
+            ngram = words[max(0, end - ORDER) : end]
             counts[len(ngram) - 1][ngram] += 1
             while len(ngram) > 1 and counts[len(ngram) - 1][ngram] == 1:
                 ngram = ngram[1:]
@@ -35,11 +35,11 @@ def _counts(sentences: Iterable[list[str]], order: int, source: object) -> list[
     return counts
 
 
-def estimate(sentences: Iterable[list[str]], order: int = ORDER, source: object = "the text") -> NgramModel:
+def estimate(sentences: Iterable[list[str]], source: object = "the text") -> NgramModel:
     """By interpolated Kneser-Ney smoothing."""
     probabilities: dict[Ngram, float] = {}
     backoffs: dict[Ngram, float] = {}
-    for index, counts in enumerate(_counts(sentences, order, source)):
+    for index, counts in enumerate(_counts(sentences, source)):
         often, totals, kinds = Counter(counts.values()), Counter[Ngram](), Counter[Ngram]()
         usual = often[1] / max(often[1] + 2 * often[2], 1)
         discount = min(max(usual, _LEAST_DISCOUNT), _MOST_DISCOUNT)

@@ -36,9 +36,8 @@ class Detection:
         found, shift = np.zeros(len(labels), np.int64), self._shift
         for start, end, _ in self._selection.of(intervals(segments, self._names, shift), len(labels) * shift):
             found[round(start / shift) : round(end / shift)] = 1
-        self._frames += np.bincount((2 * self._wanted[labels] + found)[labels >= 0], minlength=4).reshape(
-            2, 2
-        )
+        outcomes = (2 * self._wanted[labels] + found)[labels >= 0]
+        self._frames += np.bincount(outcomes, minlength=4).reshape(2, 2)
 
     def figures(self) -> dict[str, float | None]:
         """A rate is a share of the time in which that error is possible, or None if there is none."""

@@ -11,7 +11,7 @@ import numpy as np
 from tnet.backends.host import free_host_memory, size_text
 from tnet.base.errors import TnetError, located
 from tnet.base.seeds import INITIAL
-from tnet.components.base import Component, Trainable
+from tnet.components.base import Component, set_rate_factor
 from tnet.components.columns import BlockTransform, Ivector, Transpose
 from tnet.components.embedding import Embedding
 from tnet.components.linear import Affine, DiscreteLinear, Linear
@@ -165,8 +165,6 @@ def _load(entry: FileLayers, data: Utterances, width: int, giver: str) -> Networ
         raise TnetError(
             f"{entry.path} takes {network.input_width} values but {giver} {width}; make the widths meet"
         )
-    for layer in network.layers:
-        if isinstance(layer, Trainable):
-            layer.learning_rate_factor = entry.learning_rate_factor
+    set_rate_factor(network.layers, entry.learning_rate_factor)
     network.layers[-1].name = entry.name or network.layers[-1].name
     return network

@@ -24,6 +24,7 @@ from tnet.base.options import (
     validate,
 )
 from tnet.components.base import Component, create
+from tnet.components.container import LayerOptions
 from tnet.components.embedding import Embedding
 from tnet.components.splice import MAX_OFFSET
 from tnet.corpus.augmentation import AugmentOptions
@@ -75,13 +76,7 @@ def _class_weights(value: Any) -> str | dict[str, float] | None:
 
 
 def _layers(value: Any) -> Any:
-    if isinstance(value, str | PathLike):
-        return [{"type": "file", "path": value}]
-    return (
-        [{"type": each} if isinstance(each, str) else each for each in value]
-        if isinstance(value, list)
-        else value
-    )
+    return [{"type": "file", "path": value}] if isinstance(value, str | PathLike) else value
 
 
 def _one_of(names: Iterable[str]) -> GetPydanticSchema:
@@ -192,7 +187,7 @@ class Settings:
 
     data: DataOptions
     network: Annotated[
-        list[dict[str, Any]], BeforeValidator(_layers), Field(min_length=1, max_length=MAX_LAYERS)
+        list[LayerOptions], BeforeValidator(_layers), Field(min_length=1, max_length=MAX_LAYERS)
     ]
     """A list of layers, or the path of a network file."""
     objective: Annotated[str, _one_of(OBJECTIVES)] = "xent"

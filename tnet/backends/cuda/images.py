@@ -28,10 +28,8 @@ class Images(Recorder):
         self._patches("patches.fold", patches, windows, out)
 
     def pool(self, x: DeviceArray, pooling: Pooling, bias: DeviceArray | None, out: DeviceArray) -> None:
-        constants = window_constants(pooling)
-        self._add(
-            Launch("pooling.pool", (x, out), over_elements(out.shape), x, out, bias, constants=constants)
-        )
+        geometry, constants = over_elements(out.shape), window_constants(pooling)
+        self._add(Launch("pooling.pool", (x, out), geometry, x, out, bias, constants=constants))
 
     def pool_gradient(
         self,
@@ -43,8 +41,5 @@ class Images(Recorder):
         out: DeviceArray,
     ) -> None:
         # The input and the derivatives have the activations' type; the output may be the network's own.
-        arguments = (x, out, y, dy, bias)
-        constants = window_constants(pooling)
-        self._add(
-            Launch("pooling.pool_gradient", (x, y), over_elements(out.shape), *arguments, constants=constants)
-        )
+        geometry, constants = over_elements(out.shape), window_constants(pooling)
+        self._add(Launch("pooling.pool_gradient", (x, y), geometry, x, out, y, dy, bias, constants=constants))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from tnet.base.errors import TnetError
-from tnet.components.base import Component, Parameter, Trainable, walk
+from tnet.components.base import Component, Parameter, set_rate_factor, walk
 from tnet.components.dropout import Dropout
 from tnet.components.images import Pool
 from tnet.components.parallel import Parallel
@@ -26,9 +26,8 @@ _COEFFICIENTS = {
 
 
 def freeze(layers: list[Component]) -> None:
+    set_rate_factor(walk(layers), 0)
     for layer in walk(layers):
-        if isinstance(layer, Trainable):
-            layer.learning_rate_factor = 0
         if isinstance(layer, Dropout):
             layer.rate = 0
 
@@ -73,9 +72,7 @@ def follow_kaldi(layers: list[Component], training: bool) -> dict[Parameter, Var
             case Parallel(chains=[[_, Parallel(chains=[*_, selector]), _]]) if (
                 marker == "<MultiBasisComponent>"
             ):
-                for each in selector:
-                    if isinstance(each, Trainable):
-                        each.learning_rate_factor = layer.origin["<SelectorLearnRateCoef>"]
+                set_rate_factor(selector, layer.origin["<SelectorLearnRateCoef>"])
         if not isinstance(layer, Parallel):
             variants.update(_set_update(layer, marker))
     return variants

@@ -9,7 +9,7 @@ from tnet.compat.tnet.program import Job, OnGpu, Transforming
 from tnet.formats.htk import sets as htk_sets
 from tnet.formats.htk.config import Switch
 from tnet.formats.htk.scp import derived_name
-from tnet.formats.utterances import Utterances
+from tnet.formats.utterances import Utterances, each_in_pieces
 from tnet.inference.batched import forward_groups
 
 
@@ -36,8 +36,8 @@ class TFeaCat(Transforming):
         targets, logarithm = iter(paths), self.gmm_bypass or self.log_posterior
         for padded in forward_groups(job.ops, network, self.padded_groups(job), logarithm=logarithm):
             group = padded.trimmed(*self.padding)
-            for _, values in (self._bypassed(group) if self.gmm_bypass else group).each():
-                htk_sets.write_file(values, group, next(targets), self.natural_read_order)
+            for rows in each_in_pieces([self._bypassed(group) if self.gmm_bypass else group]):
+                htk_sets.write_file(rows, next(targets), self.natural_read_order)
         self.step(f"Written: {len(paths)} files")
 
     def _bypassed(self, logs: Utterances) -> Utterances:

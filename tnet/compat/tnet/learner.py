@@ -17,7 +17,7 @@ from tnet.base.options import options
 from tnet.compat.frame_rate import check_frame_rate
 from tnet.compat.tnet.cache import NO_FRAME, Rand48, bunches
 from tnet.compat.tnet.program import Job, Transforming
-from tnet.components.base import Component, Trainable
+from tnet.components.base import Component, set_rate_factor
 from tnet.components.linear import SparseLinear
 from tnet.engine.front_end import carried_context
 from tnet.engine.weights import Weights
@@ -103,9 +103,7 @@ class FeatureTransform:
         ):
             # Each shuffled frame would drag its whole context through the lower layers.
             self.network, self.forwarder = network, Forwarder(transform, Weights(job.ops, transform))
-        for layer in layers:
-            if isinstance(layer, Trainable):
-                layer.learning_rate_factor = 0
+        set_rate_factor(layers, 0)
 
 
 @options

@@ -76,7 +76,7 @@ class TRecurrentCu(Supervised, LayerFactors, OnGpu):
         if target:
             self.prepare_training(network)
             remembering = (each for each in network.layers if each.memory)
-            if not all(isinstance(each, Recurrent) and each.function == "sigmoid" for each in remembering):
+            if not all(type(each) is Recurrent and each.function == "sigmoid" for each in remembering):
                 raise TnetError(
                     f"{self.source_mmf}: TRecurrentCu trains only <recurrent> layers; use a recipe"
                 )

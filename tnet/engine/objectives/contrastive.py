@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from tnet.backends.arguments import Array, Targets
 from tnet.base.errors import TnetError
-from tnet.components.base import Step, Trainable
+from tnet.components.base import Step, set_rate_factor
 from tnet.components.rbm import Rbm, function_of
 from tnet.engine.objectives.base import Objective
 from tnet.engine.optimizers.base import Optimizer
@@ -30,9 +30,7 @@ class ContrastiveDivergence(Objective):
             )
         if not rbm.rate_factor:
             raise TnetError("the rbm to be pre-trained is frozen; raise its learning_rate_factor above 0")
-        for layer in below:
-            if isinstance(layer, Trainable):
-                layer.learning_rate_factor = 0
+        set_rate_factor(below, 0)
         rbm.visible_bias.learns = True
 
     def describe(self, network: Network) -> list[str]:

@@ -3,7 +3,6 @@
 import logging
 import os
 import posixpath
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -23,7 +22,6 @@ from tnet.formats.transcripts.manifests import is_manifest, read_manifest
 log = logging.getLogger(__name__)
 
 _UNREADABLE_SOUNDS = (".aac", ".m4a", ".wma")
-_IN_ARCHIVE = re.compile(r"(.+):([0-9]{1,18})")
 
 
 @dataclass(slots=True)
@@ -104,7 +102,7 @@ def _is_sound(path: Path, offset: int = 0) -> bool:
 def _keyed(key: str, location: str, place: str) -> Recording:
     if location.endswith("|"):
         return Recording(key, location[:-1].strip(), place, True)
-    if inside := _IN_ARCHIVE.fullmatch(location):
+    if inside := kaldi_streams.WITH_OFFSET.fullmatch(location):
         return Recording(key, Path(inside[1]), place, True, int(inside[2]))
     return Recording(key, Path(location.strip('"')), place, True)
 

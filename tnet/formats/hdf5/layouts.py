@@ -184,9 +184,8 @@ def _layout(file: h5py.File) -> Callable[[h5py.File], Contents] | None:
         return _returnn
     if "seq_names" in file and "streams" in file:
         return _streams
-    if hdf5.text_attribute(file, "format").startswith("tnet") or {"features", "offsets", "labels"} & set(
-        file
-    ):
+    marked = hdf5.text_attribute(file, "format").startswith("tnet")
+    if marked or {"features", "offsets", "labels"} & set(file):
         return None
     lengths = [getattr(hdf5.member(file, name, h5py.HLObject), "shape", ())[:1] for name in ("data", "label")]
     return _rows if lengths[0] and lengths[0] == lengths[1] else _one_each

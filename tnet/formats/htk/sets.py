@@ -10,7 +10,7 @@ from pathlib import Path
 from tnet.base.errors import TnetError
 from tnet.base.files import Inputs, head
 from tnet.formats.htk import feature_file as htk
-from tnet.formats.htk.processing import HtkOptions, Matrix, Processor
+from tnet.formats.htk.processing import HtkOptions, Processor
 from tnet.formats.htk.scp import ScpEntry
 from tnet.formats.utterances import (
     Item,
@@ -79,15 +79,11 @@ def output_path(name: str, folder: str | None, inputs: Inputs) -> Path:
     return path
 
 
-def _write(rows: PiecewiseUtterance, path: Path, little_endian: bool) -> None:
+def write_file(rows: PiecewiseUtterance, path: Path, little_endian: bool) -> None:
     if ".." in path.parts:  # or the folders on its way out and back in would be made too
         path = path.parent.resolve() / path.name
     path.parent.mkdir(parents=True, exist_ok=True)
     htk.write(rows.shape, rows.pieces, htk.period_of(rows.group.frame_shift), path, little_endian)
-
-
-def write_file(values: Matrix, group: Utterances, path: Path, little_endian: bool) -> None:
-    _write(PiecewiseUtterance(path.name, group, values.shape, [values]), path, little_endian)
 
 
 def write_folder(groups: Iterable[Utterances], folder: str, inputs: Inputs, little_endian: bool) -> None:
@@ -103,4 +99,4 @@ def write_folder(groups: Iterable[Utterances], folder: str, inputs: Inputs, litt
             yield group
 
     for rows in each_in_pieces(checked()):
-        _write(rows, Path(f"{folder}/{rows.name}.fea"), little_endian)
+        write_file(rows, Path(f"{folder}/{rows.name}.fea"), little_endian)

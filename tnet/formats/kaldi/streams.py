@@ -18,7 +18,7 @@ from tnet.base.kinds import FileKind
 from tnet.formats.kaldi.primitives import Reader
 
 T = TypeVar("T")
-_OFFSET = re.compile(r"(.+):([0-9]{1,18})")
+WITH_OFFSET = re.compile(r"(.+):([0-9]{1,18})")
 
 
 def is_command(location: str) -> bool:
@@ -26,7 +26,7 @@ def is_command(location: str) -> bool:
 
 
 def _split(location: str) -> tuple[Path, int]:
-    parts = _OFFSET.fullmatch(location)
+    parts = WITH_OFFSET.fullmatch(location)
     return (Path(parts[1]), int(parts[2])) if parts else (Path(location), 0)
 
 

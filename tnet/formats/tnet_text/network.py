@@ -125,8 +125,8 @@ def _assemble(kind: str, inputs: int, payload: Payload, below: Component | None)
 def _has_tag(layer: Component) -> bool:
     if isinstance(layer, Parallel):
         return all(map(_has_tag, layer.inner()))
-    if isinstance(layer, Recurrent):
-        return layer.function != "tanh"
+    if isinstance(layer, Recurrent) and layer.function == "tanh":
+        return False
     return layer.kind in (*_TAGS, "normalize")
 
 
