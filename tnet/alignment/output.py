@@ -97,7 +97,6 @@ class AlignmentFolder(ExitStack):
             table.writerow(["name", "score", "status"])
             for recording, (score, status, _) in zip(speech.recordings, verdicts, strict=True):
                 # A spreadsheet would take such a name for a formula.
-                table.writerow(
-                    ["'" * (recording.name[:1] in "=+-@") + recording.name, f"{score:.3f}", status]
-                )
+                name = "'" * (recording.name[:1] in "=+-@") + recording.name
+                table.writerow([name, f"{score:.3f}", status])
         shutil.rmtree(self.work)

@@ -24,10 +24,8 @@ def last_words(error: BaseException) -> tuple[int, str] | None:
             return 1, f"error: out of memory ({error}); use less data, smaller layers or a smaller batch"
         case UnicodeEncodeError():
             text = error.object[max(0, error.start - 60) : error.end + 60]
-            return (
-                1,
-                f"error: {text!a} cannot be written in {error.encoding}; rename it, or use a UTF-8 locale",
-            )
+            remedy = "rename it, or use a UTF-8 locale"
+            return 1, f"error: {text!a} cannot be written in {error.encoding}; {remedy}"
         case OverflowError():
             return 1, f"error: a number is too large ({error}); check the sizes and times that you gave"
     return None

@@ -57,7 +57,10 @@ class Events:
         """A resumed run writes all its epochs again, and tells TensorBoard to forget the earlier ones."""
         # A relative path that starts with "s3:" would be taken for an address.
         self._writer = event_library().SummaryWriter(str(folder.absolute()), purge_step=0)
-        self.close, self._written = self._writer.close, 0
+        self._written = 0
+
+    def close(self) -> None:
+        self._writer.close()
 
     def add(self, metrics: Sequence[Mapping[str, Any]]) -> None:
         """Those of the epochs that are new."""

@@ -111,10 +111,8 @@ def _verdicts(family: Family, devices: Mapping[str, Ops]) -> Iterator[tuple[bool
             continue
         distance = np.abs(found - family.known).max() if family.known else np.inf
         right = bool(distance <= TOLERANCES[precision])
-        yield (
-            right,
-            f"{precision} off by {distance:.0e}" + ("" if right else f", with {found.round(5).tolist()}"),
-        )
+        shown = "" if right else f", with {found.round(5).tolist()}"
+        yield right, f"{precision} off by {distance:.0e}{shown}"
 
 
 def check(family: Family, devices: Mapping[str, Ops]) -> tuple[bool, str]:

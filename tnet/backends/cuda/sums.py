@@ -93,10 +93,11 @@ class Sums(Recorder):
     def layer_norm(
         self, x: DeviceArray, norming: LayerNorming, bias: DeviceArray, epsilon: float, out: DeviceArray
     ) -> None:
-        self._over(over_rows(*x.shape), "layer_norm.layer_norm", x, out, *norming, bias, float(epsilon))
+        geometry = over_rows(x.shape[0], x.shape[1])
+        self._over(geometry, "layer_norm.layer_norm", x, out, *norming, bias, float(epsilon))
 
     def layer_norm_gradient(self, dy: DeviceArray, norming: LayerNorming, out: DeviceArray) -> None:
-        self._over(over_rows(*dy.shape), "layer_norm.layer_norm_gradient", dy, out, *norming)
+        self._over(over_rows(dy.shape[0], dy.shape[1]), "layer_norm.layer_norm_gradient", dy, out, *norming)
 
     def chunk_statistics(self, x: DeviceArray, rows: Rows, variance_floor: float, out: DeviceArray) -> None:
         geometry, rest = over_elements((out.shape[0], x.shape[1])), (rows.frames, float(variance_floor))

@@ -52,4 +52,5 @@ class Tables(Recorder):
         gradient: DeviceArray,
     ) -> None:
         rest = (own, bias, candidates.ids, candidates.log_expected, rows.frames, targets.weights, totals)
-        self._over(over_rows(*logits.shape), "sampled.sampled_cross_entropy", logits, gradient, *rest)
+        geometry = over_rows(logits.shape[0], logits.shape[1])
+        self._over(geometry, "sampled.sampled_cross_entropy", logits, gradient, *rest)

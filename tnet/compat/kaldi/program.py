@@ -15,7 +15,8 @@ from tnet.base.kinds import FileKind
 from tnet.base.options import AnyCase, OptionError, options, validate
 from tnet.formats.kaldi import network as kaldi_network
 from tnet.formats.kaldi import streams as kaldi_streams
-from tnet.formats.kaldi.nnet1 import Record
+from tnet.formats.kaldi.nnet1 import Record, write_records
+from tnet.formats.kaldi.primitives import Writer
 from tnet.formats.lists import streamed_lines
 from tnet.formats.networks import read_network
 from tnet.network import Network
@@ -49,7 +50,7 @@ class Writing(KaldiProgram):
 
     def write(self, records: list[Record], location: str, inputs: Inputs) -> None:
         with kaldi_streams.created(location, inputs, FileKind.NETWORK) as file:
-            kaldi_network.write_to(file, records, self.binary)
+            write_records(Writer(file, self.binary).begin(), records)
         self.log(f"Written model to {location}")
 
 

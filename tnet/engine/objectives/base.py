@@ -66,7 +66,7 @@ class Objective(ABC):
         """Called once the network has its classes and priors."""
 
     def aligned_weight(self, epoch: int, epochs: int) -> float:
-        """That of a second loss on an aligner's labels. It never rises after the first epoch, which is 1."""
+        """That of a second loss on an aligner's labels, which never rises. `epoch` counts from 1."""
         return 0.0
 
     def figure(self, network: Network) -> Figure:

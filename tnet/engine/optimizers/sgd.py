@@ -69,9 +69,9 @@ class Sgd(Optimizer):
         if variant.decays == "for each row" and (decay or penalty * rule.l1):
             ops.penalize(value, velocity, rate, self.rows, Penalty(penalty, rule.weight_decay, rule.l1))
             decay = 0
-        # A sparse layer decays as it is masked.
-        at_once, first = 0 if parameter.mask else decay, variant.decays == "before"
-        update = Update(rate, step, at_once, momentum, clip, first, parameter.velocity_limit)
+        plain_decay = 0 if parameter.mask else decay  # a sparse layer's is part of its masking
+        decays_first = variant.decays == "before"
+        update = Update(rate, step, plain_decay, momentum, clip, decays_first, parameter.velocity_limit)
         gradient = None if buffers.gradient is velocity else buffers.gradient
         ops.update(value, operand, velocity, gradient, update)
         if parameter.mask:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import Annotated
 
@@ -107,7 +108,7 @@ def _derivative(values: Matrix, window: int) -> Matrix:
 class Processor:
     def __init__(self, settings: HtkOptions) -> None:
         self._options = settings
-        self._statistics: dict[tuple[str, Path, Kind, int], Matrix] = {}
+        self._vector = cache(_read_statistics)
 
     def read(self, entry: ScpEntry, file: HtkFile) -> Matrix:
         """An entry's frames, with their padding."""
@@ -170,12 +171,6 @@ class Processor:
         qualifiers = target.qualifiers - set("DAT") | set("DAT"[: len(windows)])
         base = source.base if target.base == "ANON" else target.base
         return np.hstack(blocks), Kind(base, qualifiers), blocks[0].shape[1]
-
-    def _vector(self, tag: str, path: Path, kind: Kind, width: int) -> Matrix:
-        key = tag, path, kind, width
-        if key not in self._statistics:
-            self._statistics[key] = _read_statistics(*key)
-        return self._statistics[key]
 
 
 def _read_statistics(tag: str, path: Path, kind: Kind, width: int) -> Matrix:

@@ -2,13 +2,12 @@
 
 import re
 from pathlib import Path
-from typing import IO
 
 from tnet.base.errors import TnetError, located
 from tnet.base.files import reading, replacing
 from tnet.base.kinds import FileKind
 from tnet.components.base import Component
-from tnet.formats.kaldi.nnet1 import Record, read_records, write_records
+from tnet.formats.kaldi.nnet1 import read_records, write_records
 from tnet.formats.kaldi.nnet1_export import records_of
 from tnet.formats.kaldi.nnet1_import import layers_of
 from tnet.formats.kaldi.nnet3.model import read_model
@@ -77,10 +76,6 @@ def check_writable(network: Network) -> None:
     records_of(network.layers)
 
 
-def write_to(file: IO[bytes], records: list[Record], binary: bool) -> None:
-    write_records(Writer(file, binary).begin(), records)
-
-
 def write(network: Network, path: Path, binary: bool) -> None:
     with replacing(path, FileKind.NETWORK) as draft, draft.open("wb") as file:
-        write_to(file, records_of(network.layers), binary)
+        write_records(Writer(file, binary).begin(), records_of(network.layers))

@@ -45,9 +45,8 @@ def _whole_file(path: Path) -> str:
     with reading(path):
         rows = [line.split() for _, line in streamed_lines(path)]
     spans = [times(row[:2]) if len(row) > 2 else None for row in rows]
-    timed = (
-        all(span and span[0] <= span[1] for span in spans) and rows and (len(rows) > 1 or rows[0][0] == "0")
-    )
+    ordered = all(span and span[0] <= span[1] for span in spans)
+    timed = ordered and rows and (len(rows) > 1 or rows[0][0] == "0")
     if timed and not (rows[-1][1].isdecimal() and int(rows[-1][1]) < _LEAST_TICKS):
         rows = [row[2:] for row in rows]
     return " ".join(word for row in rows for word in row)
