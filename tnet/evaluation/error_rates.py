@@ -92,13 +92,9 @@ class ErrorCounts:
         return self
 
     @property
-    def word_errors(self) -> int:
-        return self.substitutions + self.deletions + self.insertions
-
-    @property
     def word_error_rate(self) -> float:
         """A fraction. Where nothing was said, it is the number of errors."""
-        return self.word_errors / max(self.words, 1)
+        return (self.substitutions + self.deletions + self.insertions) / max(self.words, 1)
 
     @property
     def character_error_rate(self) -> float:
