@@ -6,6 +6,7 @@ import logging
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import get_args
 
@@ -38,6 +39,18 @@ def new_parser(
             help=f"of the products (default: {precision}); on the CPU, tf32 means fp32",
         )
     return parser
+
+
+def number(kind: type[int | float], least: int, most: float, complaint: str) -> Callable[[str], float]:
+    """The type of a flag with a range. A whole number is digits alone."""
+
+    def parse(text: str) -> float:
+        with suppress(ValueError):
+            if least <= (value := kind(text)) <= most and (kind is float or text.isdecimal()):
+                return value
+        raise argparse.ArgumentTypeError(f"{text!r} is no {complaint}")
+
+    return parse
 
 
 def add_input(parser: argparse.ArgumentParser) -> None:
@@ -113,6 +126,18 @@ def run_reporting(
         except OSError:
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python fails again on leaving
     return 0
+
+
+class ExitingAction(argparse.Action):
+    """A flag that does a job of its own and exits, as --version does.
+
+    The flag's `const` is the job. The command's required arguments may then be left out.
+    """
+
+    def __call__(
+        self, parser: argparse.ArgumentParser, namespace: object, values: object, option_string: object = None
+    ) -> None:
+        parser.exit(run_reporting(parser, argparse.Namespace(**{self.dest: values}), self.const))
 
 
 def with_progress(groups: Iterable[Utterances]) -> Iterator[Utterances]:

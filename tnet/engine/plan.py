@@ -33,6 +33,7 @@ class Transcribed:
     most_states: int  # of one graph
     owners: Array  # int32 (frames,): the graph of each frame's utterance, or -1
     guesses: Array  # int32 (frames,): each step writes the best unit of the frames that have an output
+    aligned_weight: Array  # float32 (1,): of the second loss in this epoch
 
 
 @dataclass(frozen=True)
@@ -201,10 +202,6 @@ class Plan:
             self.optimizer.begin()
         ops.gather(self.frames.features, self.cursor, first.rows, offsets, shift, scale, x)
         self.output = self.chain.forward(x, dtype)
-
-    def bias(self) -> Array | None:
-        """That of the last product, if it was left to the objective."""
-        return self.chain.bias()
 
     def backward(self, dy: Array) -> None:
         """Learn from `dy`, the derivative at `output`."""

@@ -11,7 +11,7 @@ import numpy as np
 from tnet.backends.host import free_host_memory, size_text
 from tnet.base.errors import TnetError, located
 from tnet.base.seeds import INITIAL
-from tnet.components.base import Component, Trainable
+from tnet.components.base import Component, set_rate_factor
 from tnet.components.columns import BlockTransform, Ivector, Transpose
 from tnet.components.embedding import Embedding
 from tnet.components.linear import Affine, DiscreteLinear, Linear
@@ -83,20 +83,15 @@ def build_network(recipe: Recipe, data: Utterances, outputs: int, names: list[st
                 if name in given:
                     raise TnetError(f"two layers are named {name!r}; rename one")
                 given.add(name)
-    if not any(layer.rate_factor for layer in layers):
-        with recipe.document.at("network"):
+    with recipe.document.at("network"):
+        if not any(layer.rate_factor for layer in layers):
             raise TnetError("no layer learns; add one with weights, or raise a learning_rate_factor above 0")
-    needed, free = (
-        sum(each.value.nbytes for layer in layers for each in layer.parameters.values()),
-        free_host_memory(),
-    )
-    if needed > free:
-        with recipe.document.at("network"):
+        needed = sum(each.value.nbytes for layer in layers for each in layer.parameters.values())
+        if needed > (free := free_host_memory()):
             raise TnetError(
                 f"the weights need {size_text(needed)} but {size_text(free)} of memory is free; "
                 "lower the layers' units"
             )
-    with recipe.document.at("network"):
         return Network(_delayed(layers, recipe.settings.sgd.target_delay), classes, units=units)
 
 
@@ -118,10 +113,8 @@ def _hamming_dct(entry: HammingDct, channels: int) -> list[Component]:
     frames = 2 * entry.context + 1
     if entry.coefficients > frames:
         raise TnetError(f"{frames} frames have no {entry.coefficients} coefficients; ask for fewer")
-    window, cosines = (
-        Scale(),
-        BlockTransform(blocks=channels, units=channels * entry.coefficients, name=entry.name),
-    )
+    window = Scale()
+    cosines = BlockTransform(blocks=channels, units=channels * entry.coefficients, name=entry.name)
     layers = [Splice(context=entry.context), Transpose(frames=frames), window, cosines]
     for index, layer in enumerate(layers):
         layer.connect(channels * frames if index else channels)
@@ -172,8 +165,6 @@ def _load(entry: FileLayers, data: Utterances, width: int, giver: str) -> Networ
         raise TnetError(
             f"{entry.path} takes {network.input_width} values but {giver} {width}; make the widths meet"
         )
-    for layer in network.layers:
-        if isinstance(layer, Trainable):
-            layer.learning_rate_factor = entry.learning_rate_factor
+    set_rate_factor(network.layers, entry.learning_rate_factor)
     network.layers[-1].name = entry.name or network.layers[-1].name
     return network

@@ -10,12 +10,14 @@ from typing import Annotated, ClassVar, Literal
 from tnet.backends import open_device
 from tnet.backends.ops import Ops
 from tnet.base.errors import TnetError, located, suggest
-from tnet.base.files import Inputs, numbered_lines
+from tnet.base.files import Inputs
 from tnet.base.kinds import FileKind
 from tnet.base.options import AnyCase, OptionError, options, validate
 from tnet.formats.kaldi import network as kaldi_network
 from tnet.formats.kaldi import streams as kaldi_streams
-from tnet.formats.kaldi.nnet1 import Record
+from tnet.formats.kaldi.nnet1 import Record, write_records
+from tnet.formats.kaldi.primitives import Writer
+from tnet.formats.lists import streamed_lines
 from tnet.formats.networks import read_network
 from tnet.network import Network
 
@@ -48,7 +50,7 @@ class Writing(KaldiProgram):
 
     def write(self, records: list[Record], location: str, inputs: Inputs) -> None:
         with kaldi_streams.created(location, inputs, FileKind.NETWORK) as file:
-            kaldi_network.write_to(file, records, self.binary)
+            write_records(Writer(file, self.binary).begin(), records)
         self.log(f"Written model to {location}")
 
 
@@ -86,7 +88,7 @@ def _setting(word: str) -> tuple[str, str]:
 
 
 def _config(path: Path) -> Iterator[tuple[str, str]]:
-    for number, line in numbered_lines(path):
+    for number, line in streamed_lines(path, once=True):
         if word := line.partition("#")[0].strip():
             if not word.startswith("--"):
                 raise TnetError(f"{path}, line {number}: this is no flag; write --name=value")
@@ -96,20 +98,14 @@ def _config(path: Path) -> Iterator[tuple[str, str]]:
 def run_program(cls: type[KaldiProgram], words: Sequence[str], device: str, precision: str) -> None:
     """As in Kaldi, flags come before the arguments, and beat those of a --config file."""
     count = next((index for index, word in enumerate(words) if word == "--" or word[:2] != "--"), len(words))
-    settings, arguments = (
-        list(map(_setting, words[:count])),
-        words[count + ("--" in words[count : count + 1]) :],
-    )
+    settings = list(map(_setting, words[:count]))
+    arguments = words[count + ("--" in words[count : count + 1]) :]
     flags = {each.name.replace("_", "-"): each.default for each in fields(cls)}
     usage = f"{cls.name} [options] {cls.usage}"
     if "help" in dict(settings):
         listed = (f"  --{flag}={str(default).lower()}" for flag, default in sorted(flags.items()))
-        print(
-            f"{cls.__doc__}\nUsage: {usage}\n\nOptions, with their defaults:",
-            *listed,
-            "  --config=",
-            sep="\n",
-        )
+        heading = f"{cls.__doc__}\nUsage: {usage}\n\nOptions, with their defaults:"
+        print(heading, *listed, "  --config=", sep="\n")
         return
     given = dict(each for key, value in settings if key == "config" for each in _config(Path(value)))
     given |= (each for each in settings if each[0] != "config")

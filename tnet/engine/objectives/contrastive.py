@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from tnet.backends.arguments import Array, Targets
 from tnet.base.errors import TnetError
-from tnet.components.base import Step, Trainable
+from tnet.components.base import Step, set_rate_factor
 from tnet.components.rbm import Rbm, function_of
 from tnet.engine.objectives.base import Objective
 from tnet.engine.optimizers.base import Optimizer
@@ -30,9 +30,7 @@ class ContrastiveDivergence(Objective):
             )
         if not rbm.rate_factor:
             raise TnetError("the rbm to be pre-trained is frozen; raise its learning_rate_factor above 0")
-        for layer in below:
-            if isinstance(layer, Trainable):
-                layer.learning_rate_factor = 0
+        set_rate_factor(below, 0)
         rbm.visible_bias.learns = True
 
     def describe(self, network: Network) -> list[str]:
@@ -49,11 +47,8 @@ def _contrast(rbm: Rbm, step: Step, x: Array, totals: Array, optimizer: Optimize
     ops, rows, count = step.ops, step.rows, x.shape[0]
     # The data and the reconstruction lie one above the other, so that the gradient is one product.
     visible, hidden = (ops.zeros((2 * count, width)) for width in (rbm.input_width, rbm.units))
-    states, noise, error = (
-        ops.zeros((count, rbm.units)),
-        ops.zeros((count, rbm.units), np.float32),
-        ops.zeros(x.shape, np.float32),
-    )
+    states, noise = ops.zeros((count, rbm.units)), ops.zeros((count, rbm.units), np.float32)
+    error = ops.zeros(x.shape, np.float32)
     ops.copy(x, visible[:count])
     rbm.forward(step, x, hidden[:count])
     ops.draw_noise(step.cursor, rbm.hidden == "gauss", noise)

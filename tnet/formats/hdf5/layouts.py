@@ -138,10 +138,8 @@ def _streams(file: h5py.File) -> Contents:
             stored = name.replace("/", "\\")
             columns = {"features": _required(found, f"streams/{source}/data/{stored}")[()]}
             if labelling:
-                labels, frames = (
-                    _required(found, f"streams/{labelling}/data/{stored}")[()],
-                    len(*columns.values()),
-                )
+                labels = _required(found, f"streams/{labelling}/data/{stored}")[()]
+                frames = len(columns["features"])
                 segments = parsers[labelling] == "segment_alignment"
                 if (count := labels[:, 1].sum() if segments else len(labels)) != frames:
                     raise TnetError(f"{name!r} has {frames} frames but {count} labels; make them equal")
@@ -186,9 +184,8 @@ def _layout(file: h5py.File) -> Callable[[h5py.File], Contents] | None:
         return _returnn
     if "seq_names" in file and "streams" in file:
         return _streams
-    if hdf5.text_attribute(file, "format").startswith("tnet") or {"features", "offsets", "labels"} & set(
-        file
-    ):
+    marked = hdf5.text_attribute(file, "format").startswith("tnet")
+    if marked or {"features", "offsets", "labels"} & set(file):
         return None
     lengths = [getattr(hdf5.member(file, name, h5py.HLObject), "shape", ())[:1] for name in ("data", "label")]
     return _rows if lengths[0] and lengths[0] == lengths[1] else _one_each
