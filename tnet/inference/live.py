@@ -9,10 +9,12 @@ import numpy as np
 
 from tnet.backends.arguments import Program
 from tnet.base.errors import TnetError
-from tnet.components.base import Memory
+from tnet.components.base import Memory, create
+from tnet.components.whole_utterance import StatisticsPool
 from tnet.corpus.batching import Batching
 from tnet.engine.plan import Plan
 from tnet.engine.weights import Weights
+from tnet.formats.audio.held import sums_of
 from tnet.formats.audio.settings import is_encoder
 from tnet.formats.utterances import Utterances, bounded, offsets_of
 from tnet.inference import windows
@@ -76,6 +78,39 @@ class LiveUtterance:
         return result
 
 
+class _PooledUtterance:
+    """Of the rows that reach the pooling, which is the layer `at`, it keeps only the sums."""
+
+    def __init__(self, network: Network, weights: Weights, at: int) -> None:
+        (identity := create("identity", {})).connect(network.input_width)
+        self._below = _live(Network(network.layers[:at] or [identity]), weights)
+        self._above = Forwarder(Network(network.layers[at:]), weights)
+        self._sums, self._width = np.zeros((3, network.layers[at].input_width)), network.output_width
+
+    def feed(self, features: Any) -> Any:
+        self._sums += sums_of(self._below.feed(features))
+        return np.zeros((0, self._width), np.float32)
+
+    def finish(self) -> Any:
+        """Two rows stand for all, since they have the same means and deviations."""
+        count, *moments = self._sums + sums_of(self._below.finish())
+        mean, square = moments / count
+        self._sums[...], deviation = 0, np.sqrt(np.maximum(square - mean**2, 0))
+        return self._above(np.array([mean - deviation, mean + deviation], np.float32), offsets_of([2]))
+
+
+def _live(network: Network, weights: Weights) -> LiveUtterance | windows.WindowedUtterance | _PooledUtterance:
+    if network.timing.pools:
+        return _PooledUtterance(network, weights, [layer.pools for layer in network.layers].index(True))
+    if network.memory is Memory.WHOLE:
+        forwarder, stride = Forwarder(network, weights), network.timing.stride
+        return windows.WindowedUtterance(
+            lambda rows: forwarder(rows, offsets_of([len(rows)])), network.output_width, stride, stride=stride
+        )
+    batching = Batching.for_inference(network, offsets_of([output_frames(network)]), weights.ops.slice_bytes)
+    return LiveUtterance(network, weights, batching.shape[1])
+
+
 def _rejoined(groups: Iterable[Utterances]) -> Iterator[Utterances]:
     pieces = []
     for group in groups:
@@ -105,26 +140,21 @@ def run_piecewise(
     network: Network, weights: Weights, groups: Iterable[Utterances]
 ) -> Iterator[tuple[Utterances, Any]]:
     """Takes utterances in pieces, and cuts those whose outputs would be too many to hold."""
-    whole, stride = network.memory is Memory.WHOLE, network.timing.stride
+    whole = network.memory is Memory.WHOLE
+    trims = any(isinstance(layer, StatisticsPool) and layer.margins for layer in network.layers)
     # An encoder's features were cut into windows already, and are too large to hold.
-    if whole and (network.timing.pools or not is_encoder(network.audio)):
+    if whole and (trims or not is_encoder(network.audio)):
         yield from run_whole(network, weights, _rejoined(groups))
         return
-    forwarder, frames = Forwarder(network, weights), output_frames(network)
-    step = Batching.for_inference(network, offsets_of([frames]), weights.ops.slice_bytes).shape[1]
-    live: LiveUtterance | windows.WindowedUtterance | None = None
-    if whole:
-        frames = min(frames, windows.WINDOW)
-        live = windows.WindowedUtterance(
-            lambda rows: forwarder(rows, offsets_of([len(rows)])), network.output_width, stride, stride=stride
-        )
+    forwarder, frames, live = Forwarder(network, weights), output_frames(network), None
     waiting, outputs = deque[Utterances](), deque[Any]()
-    for group in bounded(groups, frames, cut=True):
+    for group in bounded(groups, min(frames, windows.WINDOW) if whole else frames, cut=True):
         if not (group.skipped or group.remaining):
             yield at_outputs(group, network.timing), forwarder(group.features, group.offsets)
             continue
-        live = live or LiveUtterance(network, weights, step)
-        waiting.append(at_outputs(group, network.timing))
+        live = live or _live(network, weights)
+        piece = at_outputs(group, network.timing)
+        waiting.append(replace(piece, remaining=0) if network.timing.pools else piece)
         outputs += [live.feed(group.features)] + ([] if group.remaining else [live.finish()])
         # A piece's last outputs wait for their right context, which is in the pieces after it.
         while waiting and sum(map(len, outputs)) >= (length := len(waiting[0].features)):

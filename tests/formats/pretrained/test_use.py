@@ -15,6 +15,7 @@ from tnet.base.errors import TnetError
 from tnet.base.options import validate
 from tnet.corpus.augmentation import Augmentation, AugmentOptions
 from tnet.formats.networks import read_network
+from tnet.inference.batched import Forwarder
 
 pytestmark = pytest.mark.usefixtures("folder")
 LABELS = "long 1 0 0.2 a\nlong 1 0.2 0.22 b\nshort 1 0 0.1 b\nshort 1 0.1 0.1 a\nleast 1 0 0.02 a\n"
@@ -121,6 +122,49 @@ def test_the_layers_above_an_encoder_take_windows_too(command, short_windows, st
     ]
     np.testing.assert_allclose(np.exp(found["many"]), np.concatenate(wanted), atol=1e-5)
     np.testing.assert_allclose(np.exp(found["short"]), model.forward(given["short"])[::stride], atol=1e-5)
+
+
+SPLICED = [layer("splice", context=2), layer("subsample", factor=3), layer("linear", units=5), "relu"]
+
+
+def classifier_on(command, *layers):
+    set_up()
+    record("kinds/a/many.wav", noise(91 / 50 + 0.005))
+    record("kinds/b/more.wav", noise(1.7) // 3)
+    record("kinds/b/some.wav", noise(0.3))
+    recipe = recipe_on(command, 0, *layers)
+    packed(command, "kinds", *features(0), "--utterance-labels", "folders", target="train.h5")
+    return train(CpuOps(), recipe, Path("run"))[0]
+
+
+@pytest.mark.parametrize(
+    ("layers", "most_rows"),
+    [
+        (["statistics_pool"], 14),
+        ([*SPLICED, "statistics_pool"], 14),
+        ([layer("lstm", cells=4), layer("statistics_pool", deviation=False)], 14),
+        ([layer("statistics_pool", margins=[3, 5])], 189),
+    ],
+)
+def test_a_classifier_gives_the_same_in_pieces(command, monkeypatch, short_windows, layers, most_rows):
+    classifier_on(command, *layers)
+    model = tnet.load("run/final.h5", device="cpu")
+    wanted = np.concatenate([model.forward(each) for _, each in read("train.h5").each()])
+    lengths, call = [], Forwarder.__call__
+    monkeypatch.setattr(
+        Forwarder, "__call__", lambda own, rows, at: lengths.append(len(rows)) or call(own, rows, at)
+    )
+    np.testing.assert_allclose(outputs(command, "run/final.h5", "train.h5"), wanted, atol=1e-5)
+    assert max(lengths) == most_rows
+    assert json.loads(command("score", "run/final.h5", "train.h5", "--json")[1])["utterances"] == 3
+
+
+def test_a_classifier_pools_the_windows_of_its_attention(command, short_windows):
+    classifier_on(command, layer("file", path="Model", up_to="layer1"), "statistics_pool")
+    assert command("forward", "run/final.h5", "train.h5", "out.h5", "--layer", "layer1")[0] == 0
+    wanted = [np.r_[each.mean(0), each.std(0)] for _, each in read().each()]
+    assert command("forward", "run/final.h5", "train.h5", "out.h5", "--layer", "statistics_pool1")[0] == 0
+    np.testing.assert_allclose(read().features, wanted, atol=1e-5)
 
 
 @pytest.mark.parametrize(("frames", "starts"), [(40, [0]), (41, [0, 1]), (90, [0, 24, 48, 50])])
