@@ -80,6 +80,17 @@ def test_a_ctc_head_is_a_recogniser(command):
     assert status == 0 and set(text.split()[1:]) <= set("ABCDE")
 
 
+@pytest.mark.parametrize("blank", ["[PAD]", {"__type": "AddedToken", "content": "[PAD]"}])
+def test_the_tokeniser_names_the_blank_and_the_space(blank):
+    wanted, vocabulary = read_network(set_up()).units.as_json(), Path("Model/vocab.json")
+    change_json("Model/config.json", pad_token_id=0)
+    assert read_network(Path("Model")).units.as_json() == wanted
+    vocabulary.write_text(vocabulary.read_text().replace("<pad>", "[PAD]").replace("|", "_"))
+    tokens = json.dumps({"pad_token": blank, "word_delimiter_token": "_"}, indent=2)
+    Path("Model/tokenizer_config.json").write_text(tokens, "utf-8-sig", newline="\r\n")
+    assert read_network(Path("Model")).units.as_json() == wanted
+
+
 def test_units_without_a_space_are_words():
     assert units_of_vocabulary({"<pad>": 0, "aa": 1}, 0, 3).symbols == ["<blk>", "\u2581aa", "<unk>"]
 

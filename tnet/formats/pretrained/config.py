@@ -12,7 +12,7 @@ from pydantic import Field
 from tnet.base.errors import TnetError
 from tnet.base.inventory import Units
 from tnet.base.options import Fraction, OptionError, Positive, Width, options, validate
-from tnet.formats.pretrained.files import CONFIG, PROCESSORS, VOCABULARY, read_json
+from tnet.formats.pretrained.files import CONFIG, PROCESSORS, TOKENIZER, VOCABULARY, read_json
 from tnet.formats.transcripts.vocabularies import units_of_vocabulary
 
 Nonlinearity = Literal["gelu", "relu", "silu", "swish"]
@@ -105,9 +105,20 @@ def read_architecture(folder: Path) -> Architecture:
         raise TnetError(f"{', '.join([CONFIG, *map(str, error.key)])}: {error}; use another model") from None
 
 
+def _special_token(folder: Path, key: str, usual: str) -> str:
+    token = read_json(path).get(key) if (path := folder / TOKENIZER).exists() else None
+    return str(token.get("content") if isinstance(token, dict) else token or usual)
+
+
 def read_units(folder: Path, outputs: int, blank: int) -> Units:
-    """Tokens beyond the vocabulary were added by the tokeniser, and write nothing."""
+    """As in `transformers`, the tokeniser's blank counts before `blank`, which is the configuration's.
+
+    Tokens beyond the vocabulary were added by the tokeniser, and write nothing.
+    """
     numbers = read_json(folder / VOCABULARY)
+    blank = numbers.get(_special_token(folder, "pad_token", "<pad>"), blank)
+    if (space := _special_token(folder, "word_delimiter_token", "|")) in numbers:
+        numbers["|"] = numbers.pop(space)
     if (
         not (numbers and all(isinstance(each, int) and each >= 0 for each in numbers.values()))
         or blank >= outputs

@@ -18,9 +18,10 @@ from tnet.base.files import read_text
 HUB = "hf:"
 CONFIG, WEIGHTS, VOCABULARY = "config.json", "model.safetensors", "vocab.json"
 PROCESSORS = ("preprocessor_config.json", "processor_config.json")
+TOKENIZER = "tokenizer_config.json"
 ARCHITECTURES = ("wav2vec2", "hubert")
 _INDEX = f"{WEIGHTS}.index.json"
-_DESCRIPTIONS = [CONFIG, *PROCESSORS, VOCABULARY, _INDEX]
+_DESCRIPTIONS = [CONFIG, *PROCESSORS, VOCABULARY, TOKENIZER, _INDEX]
 #: What later versions of PyTorch call the two parts of a weight normalisation.
 _RENAMED = {"parametrizations.weight.original0": "weight_g", "parametrizations.weight.original1": "weight_v"}
 
