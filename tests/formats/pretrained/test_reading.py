@@ -140,7 +140,8 @@ FAULTS = {
     "but config.json implies (32, 16)": lambda: change_json(CONFIG, intermediate_size=32),
     "no layer 1; choose one from 0 to 0": lambda: change_json(CONFIG, num_hidden_layers=0),
     "config.json is not JSON": lambda: CONFIG.write_text("{"),
-    "there is no config.json": lambda: shutil.rmtree("Model"),
+    "there is no config.json": CONFIG.unlink,
+    "this is no folder": lambda: shutil.rmtree("Model"),
     "model.safetensors cannot be read": lambda: WEIGHTS.write_bytes(WEIGHTS.read_bytes()[:-100]),
     "git lfs pull": lambda: WEIGHTS.write_text("version https://git-lfs.github.com/spec/v1\n"),
     "NaN": lambda: change_tensors(lambda tensors: tensors[BIAS].fill(np.nan)),
@@ -154,6 +155,17 @@ def test_a_bad_checkpoint_is_refused(refusal, reason):
     FAULTS[reason]()
     message = refusal("pack", "clips", "out.h5", *features(1))
     assert message.startswith("Model: ") and reason in message and not Path("out.h5").exists()
+
+
+def test_a_missing_shard_is_named(refusal):
+    (set_up("xls_r") / "model-00002-of-00002.safetensors").unlink()
+    assert "00002.safetensors, which model.safetensors.index.json lists" in refusal("info", "Model")
+
+
+@pytest.mark.parametrize("file", [WEIGHTS, CONFIG])
+def test_a_file_is_not_taken_for_its_folder(refusal, file):
+    set_up()
+    assert "this is no folder" in refusal("transcribe", file, "clips")
 
 
 @pytest.mark.parametrize(
@@ -187,7 +199,7 @@ def hub(monkeypatch):
 def test_only_the_hub_s_names_are_fetched_and_only_once(command, refusal, hub):
     (set_up("xls_r") / "pytorch_model.bin").touch()
     local = packed(command, "clips", *features(1))
-    assert "no config.json" in refusal("pack", "clips", "a.h5", *features(1, "Owner/Name")) and not hub
+    assert "no folder" in refusal("pack", "clips", "a.h5", *features(1, "Owner/Name")) and not hub
     assert "cannot be fetched" in refusal("pack", "clips", "a.h5", *features(1, "hf:Owner/Other"))
     remote = packed(command, "clips", *features(1, "hf:Owner/Name@v2"))
     assert np.array_equal(remote.features, local.features) and "pytorch_model.bin" not in hub

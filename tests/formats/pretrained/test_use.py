@@ -79,7 +79,16 @@ def test_a_moved_encoder_is_known_by_the_weights_in_use(command, refusal, traine
     for source in ("clips", "train.h5"):
         np.testing.assert_allclose(outputs(command, "new.h5", source), wanted, atol=1e-5)
     set_up("hubert", "other")
-    assert "has changed" in refusal("convert", "run/final.h5", "new.h5", "--encoder", "other")
+    assert "other: this is not the encoder" in refusal(
+        "convert", "run/final.h5", "new.h5", "--encoder", "other"
+    )
+    assert "typo: this is no folder" in refusal("convert", "run/final.h5", "new.h5", "--encoder", "typo")
+
+
+def test_the_encoder_s_path_does_not_lead_through_the_working_folder(command, monkeypatch):
+    model = set_up().resolve()
+    monkeypatch.chdir("clips")
+    assert json.loads(packed(command, "short.wav", *features(0, "../Model")).audio)["model"] == str(model)
 
 
 def test_sound_of_any_rate_and_length_is_normalised_as_asked(command):

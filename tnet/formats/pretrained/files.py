@@ -31,7 +31,9 @@ def is_on_hub(model: Path | str) -> bool:
 
 
 def is_checkpoint(model: Path | str) -> bool:
-    return is_on_hub(model) or any((Path(model) / name).exists() for name in (CONFIG, WEIGHTS))
+    """Or one of its files, so that `folder_of` can ask for the folder."""
+    path = Path(model)
+    return is_on_hub(model) or any(path.name == name or (path / name).exists() for name in (CONFIG, WEIGHTS))
 
 
 def _library(name: str) -> ModuleType:
@@ -50,7 +52,8 @@ def read_json(path: Path) -> dict[str, Any]:
 
 def _check_architecture(folder: Path) -> None:
     if not (folder / CONFIG).is_file():
-        raise TnetError(f"there is no {CONFIG}; give a folder with {CONFIG} and {WEIGHTS}, or hf:OWNER/NAME")
+        fault = f"there is no {CONFIG}" if folder.is_dir() else "this is no folder"
+        raise TnetError(f"{fault}; give a folder with {CONFIG} and {WEIGHTS}, or hf:OWNER/NAME")
     if (kind := read_json(folder / CONFIG).get("model_type")) not in ARCHITECTURES:
         raise TnetError(
             f"the architecture is {kind!r:.40}, which tnet cannot read; use a wav2vec 2.0 or HuBERT model"
@@ -100,12 +103,15 @@ def _downloaded(name: str) -> Path:
 def folder_of(model: Path | str) -> Path:
     folder = _downloaded(str(model).removeprefix(HUB)) if is_on_hub(model) else Path(model).expanduser()
     _check_architecture(folder)
-    if missing := [each.name for each in _weight_files(folder) if not each.is_file()]:
+    missing = [each.name for each in _weight_files(folder) if not each.is_file()]
+    if missing == [WEIGHTS]:
         raise TnetError(
-            f"there is no {missing[0]}, and tnet reads no pytorch_model.bin, since unpickling can run code; "
+            f"there is no {WEIGHTS}, and tnet reads no pytorch_model.bin, since unpickling can run code; "
             "save the model with transformers' save_pretrained, or name a revision that has safetensors, "
             "as in hf:OWNER/NAME@refs/pr/1"
         )
+    if missing:
+        raise TnetError(f"there is no {missing[0]}, which {_INDEX} lists; copy all of the model's files")
     return folder
 
 

@@ -171,7 +171,7 @@ class _Reader:
         network = Network([*self.embedding(), *self.transformer(0, layer)])
         covered = json.dumps([sorted(self.tensors.checksums.items()), config.beyond_the_weights])
         settings = EncoderSettings(
-            model=self.model if is_on_hub(self.model) else str(self.folder.absolute()),
+            model=self.model if is_on_hub(self.model) else str(self.folder.resolve()),
             layer=layer,
             normalize=choice.normalize,
             sample_frequency=config.sampling_rate,
@@ -212,16 +212,22 @@ def read_encoder(choice: EncoderChoice) -> Encoder:
 
 def reopen_encoder(settings: EncoderSettings, model: str | None = None) -> Encoder:
     """The encoder that earlier features came from, which may now lie at `model`."""
-    model, remedy = model or settings.model, "tell a network where they lie now with tnet-convert --encoder"
-    if not (is_on_hub(model) or Path(model).expanduser().exists()):
+    remedy = "tell a network where they lie now with tnet-convert --encoder"
+    if not (model or is_on_hub(settings.model) or Path(settings.model).expanduser().exists()):
         raise TnetError(
-            f"the features need the encoder {model}, which is not there; put its files back, or {remedy}"
+            f"the features need the encoder {settings.model}, which is not there; put its files back, "
+            f"or {remedy}"
         )
-    encoder = read_encoder(EncoderChoice(model=model, layer=settings.layer, normalize=settings.normalize))
-    if encoder.settings.checksum != settings.checksum:
+    choice = EncoderChoice(model=model or settings.model, layer=settings.layer, normalize=settings.normalize)
+    if (encoder := read_encoder(choice)).settings.checksum != settings.checksum:
+        if model:
+            raise TnetError(
+                f"{model}: this is not the encoder that the features were computed with; "
+                f"give the files that were at {settings.model}"
+            )
         raise TnetError(
-            f"the encoder {model} has changed: its weights or settings are not those that the features were "
-            f"computed with; put the old files back, {remedy}, or pack and train again"
+            f"the encoder {settings.model} has changed: its weights or settings are not those that the "
+            f"features were computed with; put the old files back, {remedy}, or pack and train again"
         )
     return encoder
 
