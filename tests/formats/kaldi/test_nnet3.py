@@ -73,6 +73,13 @@ def test_text_and_binary_hold_the_same(name):
         np.testing.assert_allclose(own.value, other.value, rtol=1e-4, atol=1e-6)
 
 
+@pytest.mark.parametrize(("old", "new"), [("\n", "\r\n"), ("\n", "\n\n"), ("\n\n", "\n")])
+def test_line_ends_and_blank_lines_do_not_matter(folder, old, new):
+    Path("final.mdl").write_bytes(TEXT.read_text().replace(old, new).encode("utf-8-sig"))
+    found, wanted = read_network(Path("final.mdl")), read_network(TEXT)
+    assert (found.names, found.checksum()) == (wanted.names, wanted.checksum())
+
+
 @pytest.mark.parametrize(
     ("name", "run"), [each for each in RUNS if each[1] in ("third", "zeros", "embedding", "normalized")]
 )

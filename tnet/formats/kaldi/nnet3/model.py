@@ -43,8 +43,9 @@ def _priors(reader: Reader) -> NDArray[np.float64]:
 def read_model(reader: Reader, acoustic: bool) -> Network:
     """An `acoustic` model's transition model has been read."""
     reader.expect("<Nnet3>")
-    reader.line()
-    lines = [line.decode(errors="replace") for line in iter(lambda: reader.line().strip(), b"")]
+    lines = []
+    while reader.peek() not in ("<NumComponents>", ""):
+        lines.append(reader.line().strip().decode(errors="replace"))
     with located(reader.name):
         check_layer_count(len(lines) - 2)  # but for the input and the output
     reader.expect("<NumComponents>")
