@@ -80,6 +80,17 @@ def test_a_ctc_head_is_a_recogniser(command):
     assert status == 0 and set(text.split()[1:]) <= set("ABCDE")
 
 
+@pytest.mark.parametrize("blank", ["[PAD]", {"__type": "AddedToken", "content": "[PAD]"}])
+def test_the_tokeniser_names_the_blank_and_the_space(blank):
+    wanted, vocabulary = read_network(set_up()).units.as_json(), Path("Model/vocab.json")
+    change_json("Model/config.json", pad_token_id=0)
+    assert read_network(Path("Model")).units.as_json() == wanted
+    vocabulary.write_text(vocabulary.read_text().replace("<pad>", "[PAD]").replace("|", "_"))
+    tokens = json.dumps({"pad_token": blank, "word_delimiter_token": "_"}, indent=2)
+    Path("Model/tokenizer_config.json").write_text(tokens, "utf-8-sig", newline="\r\n")
+    assert read_network(Path("Model")).units.as_json() == wanted
+
+
 def test_units_without_a_space_are_words():
     assert units_of_vocabulary({"<pad>": 0, "aa": 1}, 0, 3).symbols == ["<blk>", "\u2581aa", "<unk>"]
 
@@ -129,7 +140,8 @@ FAULTS = {
     "but config.json implies (32, 16)": lambda: change_json(CONFIG, intermediate_size=32),
     "no layer 1; choose one from 0 to 0": lambda: change_json(CONFIG, num_hidden_layers=0),
     "config.json is not JSON": lambda: CONFIG.write_text("{"),
-    "there is no config.json": lambda: shutil.rmtree("Model"),
+    "there is no config.json": CONFIG.unlink,
+    "this is no folder": lambda: shutil.rmtree("Model"),
     "model.safetensors cannot be read": lambda: WEIGHTS.write_bytes(WEIGHTS.read_bytes()[:-100]),
     "git lfs pull": lambda: WEIGHTS.write_text("version https://git-lfs.github.com/spec/v1\n"),
     "NaN": lambda: change_tensors(lambda tensors: tensors[BIAS].fill(np.nan)),
@@ -143,6 +155,17 @@ def test_a_bad_checkpoint_is_refused(refusal, reason):
     FAULTS[reason]()
     message = refusal("pack", "clips", "out.h5", *features(1))
     assert message.startswith("Model: ") and reason in message and not Path("out.h5").exists()
+
+
+def test_a_missing_shard_is_named(refusal):
+    (set_up("xls_r") / "model-00002-of-00002.safetensors").unlink()
+    assert "00002.safetensors, which model.safetensors.index.json lists" in refusal("info", "Model")
+
+
+@pytest.mark.parametrize("file", [WEIGHTS, CONFIG])
+def test_a_file_is_not_taken_for_its_folder(refusal, file):
+    set_up()
+    assert "this is no folder" in refusal("transcribe", file, "clips")
 
 
 @pytest.mark.parametrize(
@@ -176,7 +199,7 @@ def hub(monkeypatch):
 def test_only_the_hub_s_names_are_fetched_and_only_once(command, refusal, hub):
     (set_up("xls_r") / "pytorch_model.bin").touch()
     local = packed(command, "clips", *features(1))
-    assert "no config.json" in refusal("pack", "clips", "a.h5", *features(1, "Owner/Name")) and not hub
+    assert "no folder" in refusal("pack", "clips", "a.h5", *features(1, "Owner/Name")) and not hub
     assert "cannot be fetched" in refusal("pack", "clips", "a.h5", *features(1, "hf:Owner/Other"))
     remote = packed(command, "clips", *features(1, "hf:Owner/Name@v2"))
     assert np.array_equal(remote.features, local.features) and "pytorch_model.bin" not in hub
