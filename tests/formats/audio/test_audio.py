@@ -165,6 +165,7 @@ def test_a_header_that_was_written_to_a_pipe_and_a_recording_without_a_frame(com
     ("arguments", "message"),
     [
         ("a.wav --features plp", "kind: the value should be 'fbank' or 'mfcc'"),
+        ("a.wav --features hf:OWNER/NAME", "or encoder,model=hf:OWNER/NAME,layer=5"),
         ("a.wav --features fbank,num-mel-bin=4", "did you mean 'num_mel_bins'"),
         ("a.wav --features mfcc,num-ceps=30", "as many num_mel_bins"),
         ("a.wav --features high-freq=9000", "within 0 to 8000 Hz"),

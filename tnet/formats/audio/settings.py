@@ -151,7 +151,7 @@ def from_flag(text: str, defaults: dict[str, Any]) -> AudioSettings | EncoderCho
             return _validated(EncoderChoice, {"normalize": defaults.get("normalize", "none")} | values)
         return from_options(defaults | values)
     except TnetError as error:
-        example = "encoder,model=hf:OWNER/NAME,layer=5" if is_encoder else "fbank,num-mel-bins=40"
+        example = "fbank,num-mel-bins=40 or " * (not is_encoder) + "encoder,model=hf:OWNER/NAME,layer=5"
         raise TnetError(f"--features {text}: {error} (write it as in {example})") from None
 
 
