@@ -26,12 +26,14 @@ from tnet.decoding.vocabulary import SearchOptions
 from tnet.engine.weights import Weights
 from tnet.evaluation import derivatives
 from tnet.formats.audio import single
-from tnet.formats.audio.settings import EncoderSettings, from_json
+from tnet.formats.audio.settings import EncoderSettings, from_json, is_encoder
 from tnet.formats.hdf5 import archive
 from tnet.formats.networks import read_network, write_network
 from tnet.formats.utterances import Utterances
+from tnet.inference import windows
 from tnet.inference.batched import Forwarder
 from tnet.inference.encoder import Extractor, extractor_for
+from tnet.inference.live import run_piecewise
 from tnet.inference.portable import PortableUtterance
 from tnet.network import Network
 from tnet.packing import dictionaries
@@ -161,9 +163,14 @@ class Model:
         """
         with self._runtime.lock, _on_its_gpu(features):
             (features, device), forwarders = self._checked(features), self._runtime.forwarders
+            offsets = np.array([0, len(features)])
+            if len(features) > windows.WINDOW and is_encoder(self._network.audio) and not _is_cupy(features):
+                group = Utterances("the features", {"features": features}, offsets, [""])
+                pieces = run_piecewise(*self._placed(device, layer), [group])
+                return np.concatenate([outputs for _, outputs in pieces])
             if (device, layer) not in forwarders:
                 forwarders[device, layer] = Forwarder(*self._placed(device, layer))
-            return forwarders[device, layer](features, np.array([0, len(features)]))
+            return forwarders[device, layer](features, offsets)
 
     def stream(self, *, layer: str | None = None) -> "Stream":
         """A way to run an utterance piece by piece as it arrives. Each stream has a state of its own."""

@@ -10,7 +10,7 @@ from tnet.base.kinds import FileKind
 from tnet.cli.common import execute, new_parser
 from tnet.cli.outputs import add_outputs, read_chosen
 from tnet.formats.audio.settings import EncoderSettings, from_json
-from tnet.formats.networks import FORMATS, choose_format, network_file, write_network
+from tnet.formats.networks import FORMATS, choose_format, network_files, write_network
 from tnet.formats.pretrained.wav2vec2 import reopen_encoder
 
 _FLAGS = {
@@ -20,7 +20,7 @@ _FLAGS = {
 
 
 def run(arguments: Namespace) -> None:
-    check_distinct(arguments.target, [network_file(arguments.source)])
+    check_distinct(arguments.target, network_files(arguments.source))
     if not (arguments.to and FORMATS[arguments.to].is_folder):
         check_writable(arguments.target, FileKind.NETWORK)
     flags = [flag for flag in _FLAGS if getattr(arguments, flag)]

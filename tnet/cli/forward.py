@@ -23,7 +23,7 @@ from tnet.formats.kaldi.tables import Table, is_specifier
 from tnet.formats.labels.by_utterance import TABLES, write_answers
 from tnet.formats.labels.writing import SegmentOutput, segment_output
 from tnet.formats.lists import read_priors
-from tnet.formats.networks import network_file, read_network
+from tnet.formats.networks import network_files, read_network
 from tnet.inference.batched import forward_groups, run_whole
 from tnet.inference.ivectors import Ivectors, ivector_layer
 from tnet.inference.live import run_piecewise
@@ -101,7 +101,9 @@ def run(arguments: Namespace) -> None:
             "not be taken off again; leave out STARTFRMEXT and ENDFRMEXT"
         )
     ivectors = _ivectors(network, arguments)
-    networks = [network_file(each) for each in (arguments.network, arguments.transform) if each]
+    networks = [
+        file for each in (arguments.network, arguments.transform) if each for file in network_files(each)
+    ]
     inputs = Inputs([*networks, counts, *features.files, *(ivectors.files if ivectors else [])])
     output: str = arguments.output
     if segments := segment_output(output):

@@ -9,6 +9,7 @@ from tnet.base.errors import TnetError, located
 from tnet.corpus.ahead import ahead
 from tnet.formats.audio import settings as audio_settings
 from tnet.formats.features import Features
+from tnet.formats.pretrained.files import files_of
 from tnet.formats.utterances import Utterances
 from tnet.inference.encoder import extractor_for
 from tnet.network import Network
@@ -27,6 +28,7 @@ def listen(ops: Ops, features: Features, network: Network, place: object, argume
     if settings and features.recordings:
         with located(place):
             extractor = extractor_for(ops, settings)
+        features.files += files_of(extractor.settings.model) if extractor else []
         features.listen(settings, arguments.speakers, True, extractor)
     elif arguments.speakers:
         raise TnetError(f"{arguments.input}: this is not audio; leave out --speakers")

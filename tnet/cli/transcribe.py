@@ -17,7 +17,7 @@ from tnet.cli.recognition import add_search, search_options, transcribing
 from tnet.decoding.recognizer import units_of
 from tnet.formats.audio.recordings import Recording
 from tnet.formats.features import Features
-from tnet.formats.networks import read_network
+from tnet.formats.networks import network_files, read_network
 from tnet.formats.transcripts import timed_words
 from tnet.formats.transcripts.timed_words import SUBTITLES, Transcription
 
@@ -50,7 +50,8 @@ def run(arguments: Namespace) -> None:
     subtitles = output and output.suffix.lower() in SUBTITLES
     if output:
         timed_words.layout_of(output)
-        check_distinct(output, [arguments.network, chosen.lm, chosen.lexicon, chosen.boost, *features.files])
+        searched = chosen.lm, chosen.lexicon, chosen.boost
+        check_distinct(output, [*network_files(arguments.network), *searched, *features.files])
         check_writable(output, FileKind.TEXT)
         if subtitles and len({each.file or (each.source, each.offset) for each in features.recordings}) > 1:
             raise _several(output)

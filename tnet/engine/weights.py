@@ -1,10 +1,12 @@
 """A network's parameters on a device. Plans of any batch shape share them."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from tnet.backends.ops import Ops
 from tnet.components.base import Buffers, Parameter
 from tnet.network import Network
+
+_MOST_STEADY = 256 << 20  # bytes. The CPU keeps these weights twice, for a few percent of speed.
 
 
 class Weights:
@@ -24,11 +26,12 @@ class Weights:
         self.push()
 
     @classmethod
-    def frozen(cls, ops: Ops, network: Network) -> "Weights":
-        """For inference: neither these weights nor the network's may change from now on."""
-        weights = cls(ops, network)
-        for buffers in weights.buffers.values():
-            buffers.operand = ops.steady(buffers.operand)
+    def frozen(cls, ops: Ops, network: Network, but: Collection[Parameter] = ()) -> "Weights":
+        """For inference: neither these weights nor the network's may change from now on, `but` for some."""
+        weights, room = cls(ops, network), _MOST_STEADY
+        for parameter, buffers in weights.buffers.items():
+            if parameter not in but and parameter.value.nbytes <= room:
+                buffers.operand, room = ops.steady(buffers.operand), room - parameter.value.nbytes
         return weights
 
     def push(self, changed: Iterable[Parameter] | None = None) -> None:

@@ -18,7 +18,7 @@ from tnet.formats.kaldi.nnet3 import folders as kaldi_folders
 from tnet.formats.onnx import export as onnx_export
 from tnet.formats.onnx import sherpa
 from tnet.formats.pretrained import wav2vec2
-from tnet.formats.pretrained.files import is_checkpoint
+from tnet.formats.pretrained.files import files_of, is_checkpoint
 from tnet.formats.tnet_text import network as tnet_text
 from tnet.network import Network
 
@@ -60,6 +60,11 @@ FORMATS = {
 def network_file(path: Path) -> Path:
     """The file that a model's folder stands for."""
     return kaldi_folders.model_in(path) or path
+
+
+def network_files(path: Path) -> list[Path]:
+    """Those that hold the network."""
+    return files_of(path) if is_checkpoint(path) else [network_file(path)]
 
 
 def read_network(path: Path) -> Network:

@@ -34,17 +34,14 @@ class Extractor:
     """From recordings, each a column of samples, to their features."""
 
     def __init__(self, ops: Ops, encoder: Encoder) -> None:
-        self._encoder, self.settings, self._weights = (
-            encoder,
-            encoder.settings,
-            Weights(ops, encoder.convolutions),
-        )
+        first, network = encoder.convolutions.layers[0], encoder.network
+        assert isinstance(first, Conv)
+        self._encoder, self.settings = encoder, encoder.settings
+        self._weights = Weights.frozen(ops, encoder.convolutions, but=[first.weights])
         self._convolutions = Forwarder(encoder.convolutions, self._weights)
-        self._transformer = Forwarder(encoder.network, Weights(ops, encoder.network))
+        self._transformer = Forwarder(network, Weights.frozen(ops, network))
         self._on_cpu = ops.shares_host_memory
         self._rows = _CPU_ROWS if self._on_cpu else windows.WINDOW
-        first = encoder.convolutions.layers[0]
-        assert isinstance(first, Conv)
         self._first, self._filters = first, first.weights.value.astype(np.float64)
 
     def _frames(self, samples: int) -> int:

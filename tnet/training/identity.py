@@ -10,8 +10,8 @@ from typing import Any
 
 from tnet.base.errors import TnetError
 from tnet.base.files import reading
-from tnet.formats.networks import network_file
-from tnet.formats.pretrained.files import files_of, is_checkpoint
+from tnet.formats.networks import network_files
+from tnet.formats.pretrained.files import TOKENIZER
 from tnet.recipe.settings import load_recipe
 from tnet.training.assembly import Assembly
 
@@ -32,7 +32,7 @@ def _flat(value: Any, key: str = "") -> Iterator[tuple[str, Any]]:
 
 def _checksum(path: Path) -> int:
     total = 0
-    for each in files_of(path) if is_checkpoint(path) else [network_file(path)]:
+    for each in (each for each in network_files(path) if each.name != TOKENIZER):  # which no layer depends on
         with reading(each), each.open("rb") as file:
             while block := file.read(1 << 20):
                 total = zlib.crc32(block, total)

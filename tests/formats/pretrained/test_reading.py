@@ -157,6 +157,16 @@ def test_a_bad_checkpoint_is_refused(refusal, reason):
     assert message.startswith("Model: ") and reason in message and not Path("out.h5").exists()
 
 
+@pytest.mark.parametrize("stored", [False, True])
+def test_no_output_replaces_a_file_of_the_model(command, refusal, stored):
+    model, before = set_up(), CONFIG.read_bytes()
+    if stored:
+        assert command("convert", model, model := "model.h5")[0] == 0
+    assert "would overwrite an input" in refusal("transcribe", model, "clips", CONFIG)
+    assert "would overwrite an input" in refusal("forward", model, "clips", f"ark:{CONFIG}")
+    assert CONFIG.read_bytes() == before
+
+
 def test_a_missing_shard_is_named(refusal):
     (set_up("xls_r") / "model-00002-of-00002.safetensors").unlink()
     assert "00002.safetensors, which model.safetensors.index.json lists" in refusal("info", "Model")

@@ -14,6 +14,7 @@ from tnet.backends.cpu.ops import CpuOps
 from tnet.base.errors import TnetError
 from tnet.base.options import validate
 from tnet.corpus.augmentation import Augmentation, AugmentOptions
+from tnet.engine.weights import Weights
 from tnet.formats.networks import read_network
 from tnet.inference.batched import Forwarder
 
@@ -157,13 +158,15 @@ def classifier_on(command, *layers):
 )
 def test_a_classifier_gives_the_same_in_pieces(command, monkeypatch, short_windows, layers, most_rows):
     classifier_on(command, *layers)
-    model = tnet.load("run/final.h5", device="cpu")
-    wanted = np.concatenate([model.forward(each) for _, each in read("train.h5").each()])
+    network, given = read_network(Path("run/final.h5")), read("train.h5")
+    wanted = Forwarder(network, Weights(CpuOps(), network))(given.features, given.offsets)
     lengths, call = [], Forwarder.__call__
     monkeypatch.setattr(
         Forwarder, "__call__", lambda own, rows, at: lengths.append(len(rows)) or call(own, rows, at)
     )
     np.testing.assert_allclose(outputs(command, "run/final.h5", "train.h5"), wanted, atol=1e-5)
+    found = tnet.load("run/final.h5", device="cpu").forward(next(given.each())[1])
+    np.testing.assert_allclose(found, wanted[:1], atol=1e-5)
     assert max(lengths) == most_rows
     assert json.loads(command("score", "run/final.h5", "train.h5", "--json")[1])["utterances"] == 3
 

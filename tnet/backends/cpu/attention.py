@@ -65,8 +65,8 @@ def _product(
 ) -> None:
     """Into a panel."""
     for row in range(0, rows, HEIGHT):
-        tile = out + row * _ROW
-        multiply_tile(left + row * down, down, across, panel, terms, tile, _ROW, rows - row, WIDTH, keep)
+        tile, halves = out + row * _ROW, (panel, panel + _ROW // 2)
+        multiply_tile(halves, left + row * down, down, across, terms, keep, tile, _ROW, rows - row, WIDTH)
 
 
 @compiled
@@ -181,12 +181,13 @@ def _collect(
     weights: int, keys: int, source: int, step: int, count: int, size: int, spare: int, out: int, stride: int
 ) -> None:
     """Each key's row of `out` gains the queries' rows of `source`, times its lanes of `weights`."""
+    halves = spare, spare + _ROW // 2
     for column in range(0, size, WIDTH):
         for lane in range(count):
             copy_row(source + lane * step + 4 * column, UNPAIRED, size - column, spare + lane * _ROW)
         for key in range(0, keys, HEIGHT):
             own, tile = weights + key * _ROW, out + key * stride + 4 * column
-            multiply_tile(own, _ROW, 4, spare, count, tile, stride, keys - key, size - column, ONE)
+            multiply_tile(halves, own, _ROW, 4, count, ONE, tile, stride, keys - key, size - column)
 
 
 @kernel

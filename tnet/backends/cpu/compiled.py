@@ -104,6 +104,8 @@ def _packed(argument: Any) -> tuple[Any, bytes]:
         return (argument.dtype, argument.ndim), struct.pack(f"{len(words)}q", *words)
     if isinstance(argument, float | np.floating):
         return float, struct.pack("d", argument)
+    if argument is None:
+        return type(None), bytes(8)
     return int, struct.pack("q", argument)
 
 

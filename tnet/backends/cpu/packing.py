@@ -169,13 +169,11 @@ def pack_strips(source: int, across: int, terms: int, rows: int, pairs: bool, st
 
 
 @compiled
-def pack_rows(source: int, down: int, terms: int, rows: int, pairs: bool, strip: int) -> None:
-    """A strip of a left operand that is not transposed."""
-    for last in range(1 + (terms & pairs)):
-        start, partner, first, words = _stretch(source, 4, terms, pairs, last)
+def pair_rows(source: int, down: int, terms: int, rows: int, strip: int) -> None:
+    """A strip of a left operand that is not transposed. In float32, tiles read that where it lies."""
+    for last in range(1 + (terms & 1)):
+        start, partner, first, words = _stretch(source, 4, terms, True, last)
         for row in range(rows):
             for word in range(0, words, WIDTH):
                 at = start + row * down + 4 * word
-                _prefetch_pair(at + HEIGHT * down, partner)
-                _prefetch_pair(at + HEIGHT * down + 2 * WIDTH, partner)
                 copy_row(at, partner, words - word, strip + row * ROW_BYTES + 4 * (first + word))

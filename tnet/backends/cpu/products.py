@@ -15,27 +15,30 @@ from typing import Any
 import numpy as np
 
 from tnet.backends.cpu.compiled import Matrix, Task, compiled, kernel
-from tnet.backends.cpu.packing import ROW_BYTES, pack_panels, pack_rows, pack_strips
-from tnet.backends.cpu.processor import HAS_BF16
+from tnet.backends.cpu.packing import ROW_BYTES, pack_panels, pack_strips, pair_rows
 from tnet.backends.cpu.sums import column_sums
+from tnet.backends.cpu.threads import CACHE_LINE
 from tnet.backends.cpu.tiles import (
     BAND,
     BREADTH,
     DEPTH,
     HEIGHT,
+    LANES,
+    MOST_VECTORS,
     PANEL_BYTES,
     STRIP_BYTES,
     WIDTH,
-    multiply_half,
-    multiply_half_pairs,
     multiply_pairs,
     multiply_tile,
     packing_space,
+    prefetch_far,
 )
 from tnet.backends.cpu.vectors import ONE
 
 _PACKING = 16  # packing an element takes about as long as this many multiplications with it
 _SMALL_OUTPUT, _LONG_SUM = 1 << 17, 4 * DEPTH
+#: Equally spaced runs of memory: the first one's address, their distance, their bytes and their number.
+Lines = tuple[int, int, int, int]
 _NOT_PACKED: Matrix = np.zeros((0, 0, 0, 0), np.float32)
 
 
@@ -63,6 +66,44 @@ def _pack(first: int, end: int, b: Matrix, pairs: int, packed: Matrix) -> None:
         pack_panels(source, down, across, terms, columns, pairs > 0, panels, packed.strides[2])
 
 
+@compiled
+def _coming(x: Matrix, matrix: int, row: int, column: int, rows: int, columns: int) -> Lines:
+    """Those of a block that will be needed next; none beyond the matrix."""
+    rows, columns = min(rows, x.shape[1] - row), min(columns, x.shape[2] - column)
+    if x.strides[2] == 4:
+        return _place(x, matrix, row, column), x.strides[1], 4 * columns, rows
+    return _place(x, matrix, row, column), x.strides[2], 4 * rows, columns
+
+
+@compiled
+def _fetch(lines: Lines, most: int) -> Lines:
+    """Ask memory for some, and give the rest. Asking for all at once would stall the arithmetic."""
+    start, step, length, count = lines
+    for line in range(min(most, count)):
+        for at in range(0, length, CACHE_LINE):
+            prefetch_far(start + line * step + at)
+    return start + most * step, step, length, count - most
+
+
+@compiled
+def _in_precision(bf16: int | None, *given: Any) -> None:
+    """Numba knows None by its type, and so compiles only the precision in use."""
+    multiply_tile(*given) if bf16 is None else multiply_pairs(*given)
+
+
+@compiled
+def _tile(bf16: int | None, panels: int, pitch: int, column: int, columns: int, given: Any) -> int:
+    """Multiply one tile, and give its width. The last four registers' columns are taken as two and two."""
+    first = panels + column // WIDTH * pitch + column % WIDTH * 4
+    second = panels + (column + LANES) // WIDTH * pitch + (column + LANES) % WIDTH * 4
+    vectors = (columns - column + LANES - 1) // LANES
+    if MOST_VECTORS > 2 and vectors > 2 and vectors != 4:
+        _in_precision(bf16, (first, second, first + pitch), *given)
+        return 3 * LANES
+    _in_precision(bf16, (first, second), *given) if vectors > 1 else _in_precision(bf16, (first,), *given)
+    return 2 * LANES
+
+
 @kernel
 def _multiply(
     first: int,
@@ -71,13 +112,14 @@ def _multiply(
     b: Matrix,
     out: Matrix,
     packed: Matrix,
-    pairs: int,
+    bf16: int | None,
     keep: float,
     tall: int,
     wide: int,
 ) -> None:
     """An item is a block of `tall` by `wide` in one matrix of the stack."""
-    (_, height, width), inner, paired = out.shape, a.shape[2], HAS_BF16 and pairs > 0
+    (_, height, width), inner, paired = out.shape, a.shape[2], bf16 is not None
+    pairs = int(paired)
     blocks_down, blocks_across, depth = -(-height // tall), -(-width // wide), _depth(inner, pairs)
     space, (_, down, across), stride = packing_space(0), a.strides, out.strides[1]
     strips = space + BREADTH // WIDTH * PANEL_BYTES
@@ -85,32 +127,44 @@ def _multiply(
         matrix, block = divmod(item, blocks_down * blocks_across)
         top, side = block // blocks_across * tall, block % blocks_across * wide
         bottom, columns = min(top + tall, height), min(wide, width - side)
+        tiles = -(-columns // (MOST_VECTORS * LANES))
+        share = -(-(HEIGHT if across == 4 else depth * HEIGHT // BAND + 1) // tiles)
         for term in range(0, inner, depth):
             terms, kept = min(depth, inner - term), ONE if term else np.float32(keep)
             words, panels, pitch = (terms + pairs) >> pairs, space, PANEL_BYTES
             if len(packed):
                 panels, pitch = _place(packed, matrix, term // depth, side // WIDTH), packed.strides[2]
+                rights = (
+                    panels + packed.strides[1],
+                    pitch // WIDTH,
+                    4 * words,
+                    columns * (term + depth < inner),
+                )
             else:
                 right = _place(b, matrix, term, side)
                 pack_panels(right, b.strides[1], b.strides[2], terms, columns, paired, panels, pitch)
+                rights = _coming(b, matrix, term + depth, side, depth, columns)
+            band, lefts = HEIGHT if across == 4 else BAND, (0, 0, 0, 0)
             for row in range(top, bottom, HEIGHT):
                 strip, rows, by_row, by_word = _place(a, matrix, row, term), bottom - row, down, across
+                starts = across == 4 or (row - top) % BAND == 0
+                if starts:
+                    below, later = (row + band, term) if rows > band else (top, term + depth)
+                    lefts = _coming(a, matrix, below, later, band, depth)
                 if across != 4:
-                    if (row - top) % BAND == 0:
+                    if starts:
                         pack_strips(strip, across, terms, min(BAND, rows), paired, strips)
                     strip, by_row = strips + (row - top) % BAND // HEIGHT * STRIP_BYTES, 4
                     by_word = 4 * HEIGHT
-                elif paired or (down % 4096 == 0 and columns > 4 * WIDTH):
-                    pack_rows(strip, down, terms, min(HEIGHT, rows), paired, strips)
+                elif paired:
+                    pair_rows(strip, down, terms, min(HEIGHT, rows), strips)
                     strip, by_row = strips, ROW_BYTES
-                for column in range(0, columns, WIDTH):
-                    panel, rest = panels + column // WIDTH * pitch, columns - column
+                column = 0
+                while column < columns:
+                    lefts, rights = _fetch(lefts, share), _fetch(rights, 1)
                     tile = _place(out, matrix, row, side + column)
-                    given = (strip, by_row, by_word, panel, words, tile, stride, rows, rest, kept)
-                    if paired:
-                        multiply_pairs(*given) if rest > WIDTH // 2 else multiply_half_pairs(*given)
-                    else:
-                        multiply_tile(*given) if rest > WIDTH // 2 else multiply_half(*given)
+                    given = strip, by_row, by_word, words, kept, tile, stride, rows, columns - column
+                    column += _tile(bf16, panels, pitch, column, columns, given)
 
 
 def _lengths(total: int, unit: int, most: int) -> set[int]:
@@ -162,7 +216,7 @@ def product(
         raise ValueError("the output of a product must not be transposed")
     blocks, cost = stack * -(-height // tall) * -(-width // wide), (tall + _PACKING) * wide * a.shape[2] // 16
     packed = _NOT_PACKED if packed is None else packed
-    return _multiply(blocks, cost, a, b, out, packed, pairs, float(keep), tall, wide)
+    return _multiply(blocks, cost, a, b, out, packed, 1 if pairs else None, float(keep), tall, wide)
 
 
 def matmul(a: Matrix, b: Matrix, out: Matrix, keep: float, threads: int, pairs: bool) -> list[Task]:

@@ -9,12 +9,14 @@ from numba import types
 from numba.core import cgutils
 
 from tnet.backends.cpu.intrinsics import WORD, instructions, pointer
-from tnet.backends.cpu.processor import HAS_BF16, WIDE
+from tnet.backends.cpu.processor import WIDE
 
-#: The tile of the output that stays in registers.
-HEIGHT, WIDTH = (8, 32) if WIDE else (6, 16)
+#: The tile of the output that stays in registers: its rows, the floats in a register, and the most registers
+#: in a row. A panel is two registers wide.
+HEIGHT, LANES, MOST_VECTORS = (8, 16, 3) if WIDE else (6, 8, 2)
+WIDTH = 2 * LANES
 #: The most that is packed at once: words, columns of the right operand, and rows of a transposed left one.
-DEPTH, BREADTH, BAND = 256, 256, 48
+DEPTH, BREADTH, BAND = 256, 128 * MOST_VECTORS, 48
 PANEL_BYTES = 4 * WIDTH * (DEPTH + 1)  # one row more, or all panels would share their sets of the cache
 STRIP_BYTES = 4 * HEIGHT * DEPTH + 64
 
@@ -102,13 +104,19 @@ def _dot_pairs(builder: Any, x: Any, y: Any, z: Any) -> Any:
     return call_llvm(builder, "x86.avx512bf16.dpbf16ps.512", z.type, z, x, y)
 
 
-def _prefetch(builder: Any, address: Any) -> None:
-    call_llvm(builder, "prefetch.p0", ir.VoidType(), address, _INDEX(0), _INDEX(3), _INDEX(1))
+def _prefetch(builder: Any, address: Any, cache: int = 1) -> None:
+    call_llvm(builder, "prefetch.p0", ir.VoidType(), address, _INDEX(0), _INDEX(4 - cache), _INDEX(1))
 
 
 @instructions()
 def prefetch(builder: Any, address: Any) -> None:
     _prefetch(builder, pointer(builder, address, ir.IntType(8)))
+
+
+@instructions()
+def prefetch_far(builder: Any, address: Any) -> None:
+    """Only as far as the second cache."""
+    _prefetch(builder, pointer(builder, address, ir.IntType(8)), 2)
 
 
 @instructions(types.int64)
@@ -121,60 +129,59 @@ def packing_space(builder: Any, _: Any) -> Any:
     return builder.ptrtoint(space, WORD)
 
 
-def _tile(multiply: Callable[..., Any], halves: int) -> Any:
-    """The instructions for so many halves of a tile's width."""
-    lanes = WIDTH // 2
-    kind = floats(lanes)
+def _tile(multiply: Callable[..., Any]) -> Any:
+    kind = floats(LANES)
 
     @instructions()
     def multiply_tile(
         builder: Any,
+        panels: Any,
         left: Any,
         down: Any,
         across: Any,
-        panel: Any,
         words: Any,
+        keep: Any,
         out: Any,
         stride: Any,
         rows: Any,
         columns: Any,
-        keep: Any,
     ) -> None:
-        """out = keep * out + left @ panel, within `rows` and `columns`. Each sum takes its terms in order."""
+        """out = keep * out + left @ right, within `rows` and `columns`. Each sum takes its terms in order.
+
+        `panels` is a tuple, with the place in a panel of each register's columns of `right`.
+        """
+        halves = cgutils.unpack_tuple(builder, panels)
         places = [clamped(builder, row, rows) for row in range(HEIGHT)]
         sources = [offset(builder, left, row, down) for row in places]
         starts = [offset(builder, out, row, stride) for row in places]
         for start in starts:
-            for column in range(halves * lanes - 1, 0, -16):
+            for column in range(len(halves) * LANES - 1, 0, -16):
                 _prefetch(builder, offset(builder, start, column, 4))
-        sums = [[cgutils.alloca_once_value(builder, kind(None)) for _ in places] for _ in range(halves)]
+        sums = [[cgutils.alloca_once_value(builder, kind(None)) for _ in places] for _ in halves]
         with cgutils.for_range(builder, words) as loop:
-            row = offset(builder, panel, loop.index, 4 * WIDTH)
             right = [
-                emit_load(builder, offset(builder, row, half, 4 * lanes), kind) for half in range(halves)
+                emit_load(builder, offset(builder, half, loop.index, 4 * WIDTH), kind) for half in halves
             ]
             for source, *totals in zip(sources, *sums, strict=True):
                 word = emit_load(builder, offset(builder, source, loop.index, across), _FLOAT)
-                factor = splat(builder, word, lanes)
+                factor = splat(builder, word, LANES)
                 for vector, total in zip(right, totals, strict=True):
                     builder.store(multiply(builder, factor, vector, builder.load(total)), total)
 
         def finish(half: int, mask: Any) -> None:
-            targets = [offset(builder, start, half, 4 * lanes) for start in starts]
+            targets = [offset(builder, start, half, 4 * LANES) for start in starts]
             # All loads come before any store, because rows beyond the edge are the last row again.
             with builder.if_then(builder.fcmp_unordered("!=", keep, _FLOAT(0))):
                 for target, total in zip(targets, sums[half], strict=True):
-                    kept, factor = emit_load(builder, target, kind, mask), splat(builder, keep, lanes)
+                    kept, factor = emit_load(builder, target, kind, mask), splat(builder, keep, LANES)
                     builder.store(_fused(builder, factor, kept, builder.load(total)), total)
             for target, total in zip(targets, sums[half], strict=True):
                 emit_store(builder, builder.load(total), target, mask)
 
-        for half in range(halves):
-            by_count(builder, builder.sub(columns, WORD(half * lanes)), lanes, partial(finish, half))
+        for half in range(len(halves)):
+            by_count(builder, builder.sub(columns, WORD(half * LANES)), LANES, partial(finish, half))
 
     return multiply_tile
 
 
-multiply_tile, multiply_half = _tile(_fused, 2), _tile(_fused, 1)
-#: Without the instructions these are never called, but must still compile.
-multiply_pairs, multiply_half_pairs = (_tile(_dot_pairs if HAS_BF16 else _fused, each) for each in (2, 1))
+multiply_tile, multiply_pairs = _tile(_fused), _tile(_dot_pairs)
