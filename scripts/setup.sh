@@ -14,6 +14,8 @@ fi
 
 [ -x .venv/bin/pip ] || "${PYTHON:-python3}" -m venv .venv
 .venv/bin/pip install --quiet --editable ".${extras:+[$extras]}"
+# As pip does for any other installation. Where Python may not keep its bytecode, each start would compile it.
+.venv/bin/python -m compileall -q tnet
 if [ "${cuda:-0}" -ge 12 ]; then
     .venv/bin/tnet-info --self-test --device cuda
 fi

@@ -70,12 +70,6 @@ def floors(workload: Workload, archive: Path, device: str, precision: str) -> tu
     return whole, products / whole, flops, traffic
 
 
-def first_step(recipe: Any, device: str, precision: str) -> tuple[float, float]:
-    """The time at which the first step ends, and the seconds before it that went on passes over the data."""
-    step = steps.first_step(load_recipe(recipe), open_device(device, precision))
-    return step.ended, step.earlier_seconds
-
-
 def save_untrained(workload: Workload, archive: Path, path: Path) -> None:
     with tempfile.TemporaryDirectory() as folder:
         tnet.train(workload.recipe(archive, 0), output=folder, device="cpu").save(path)

@@ -1,10 +1,10 @@
-"""Choosing the reader or writer of a network."""
+"""Choosing the reader or writer of a network. Each is imported when it is used, to spare a run's start."""
 
 import codecs
 import logging
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from importlib import import_module
 from pathlib import Path
 
 from tnet.base.errors import TnetError, located, suggest
@@ -12,14 +12,8 @@ from tnet.base.files import head
 from tnet.formats.audio.settings import from_json
 from tnet.formats.hdf5 import common as hdf5
 from tnet.formats.hdf5 import network as hdf5_network
-from tnet.formats.kaldi import cmvn as kaldi_cmvn
-from tnet.formats.kaldi import network as kaldi_network
 from tnet.formats.kaldi.nnet3 import folders as kaldi_folders
-from tnet.formats.onnx import export as onnx_export
-from tnet.formats.onnx import sherpa
-from tnet.formats.pretrained import wav2vec2
 from tnet.formats.pretrained.files import files_of, is_checkpoint
-from tnet.formats.tnet_text import network as tnet_text
 from tnet.network import Network
 
 log = logging.getLogger(__name__)
@@ -28,32 +22,30 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class Format:
     suffix: str  # or nothing, for a format that must be asked for by name
-    write: Callable[..., None]  # takes a network and a path
-    check_writable: Callable[..., None] = lambda network: None
+    module: (
+        str  # in this package, with the functions `write` and, unless it holds any network, `check_writable`
+    )
     has_metadata: bool = False  # feature settings, class names and priors
     normalizations: tuple[str, ...] = ("none",)  # of the features, that those who run the file need not do
     flags: tuple[str, ...] = ()  # of tnet-convert, which both functions take by name
     is_folder: bool = False  # of files for a program that takes sound
+    fixed: Mapping[str, bool] = field(default_factory=dict)  # further arguments of `write`
+
+    def write(self, network: Network, path: Path, **switches: bool) -> None:
+        import_module(f".{self.module}", __package__).write(network, path, **self.fixed, **switches)
+
+    def check_writable(self, network: Network, **switches: bool) -> None:
+        if check := getattr(import_module(f".{self.module}", __package__), "check_writable", None):
+            check(network, **switches)
 
 
 FORMATS = {
-    "tnet": Format(".nnet", tnet_text.write, tnet_text.check_writable),
-    "hdf5": Format(
-        ".h5", hdf5_network.write, has_metadata=True, normalizations=("none", "utterance", "speaker")
-    ),
-    "onnx": Format(
-        ".onnx",
-        onnx_export.write,
-        onnx_export.check_writable,
-        True,
-        ("none", "utterance"),
-        ("waveform", "int8"),
-    ),
-    "kaldi": Format(".kaldi", partial(kaldi_network.write, binary=True), kaldi_network.check_writable),
-    "kaldi-text": Format("", partial(kaldi_network.write, binary=False), kaldi_network.check_writable),
-    "sherpa-onnx": Format(
-        "", sherpa.write, sherpa.check_writable, True, ("none", "utterance"), ("int8",), is_folder=True
-    ),
+    "tnet": Format(".nnet", "tnet_text.network"),
+    "hdf5": Format(".h5", "hdf5.network", True, ("none", "utterance", "speaker")),
+    "onnx": Format(".onnx", "onnx.export", True, ("none", "utterance"), ("waveform", "int8")),
+    "kaldi": Format(".kaldi", "kaldi.network", fixed={"binary": True}),
+    "kaldi-text": Format("", "kaldi.network", fixed={"binary": False}),
+    "sherpa-onnx": Format("", "onnx.sherpa", True, ("none", "utterance"), ("int8",), is_folder=True),
 }
 
 
@@ -70,6 +62,8 @@ def network_files(path: Path) -> list[Path]:
 def read_network(path: Path) -> Network:
     """The format is known from the content."""
     if is_checkpoint(path):
+        from tnet.formats.pretrained import wav2vec2
+
         return wav2vec2.read(path)
     if model := kaldi_folders.model_in(path):
         return kaldi_folders.with_features(read_network(model), path)
@@ -78,8 +72,15 @@ def read_network(path: Path) -> Network:
             f"{path}: this is a directory without a model; give a file, or a folder that holds am/final.mdl "
             "(Vosk) or config.json (Hugging Face)"
         )
-    if hdf5.is_hdf5(path):
-        return hdf5_network.read(path)
+    return hdf5_network.read(path) if hdf5.is_hdf5(path) else _read_by_start(path)
+
+
+def _read_by_start(path: Path) -> Network:
+    from tnet.formats.kaldi import cmvn as kaldi_cmvn
+    from tnet.formats.kaldi import network as kaldi_network
+    from tnet.formats.onnx import export as onnx_export
+    from tnet.formats.tnet_text import network as tnet_text
+
     start = head(path).removeprefix(codecs.BOM_UTF8).lstrip()
     if onnx_export.is_onnx(start):
         raise TnetError(

@@ -22,7 +22,6 @@ from tnet.components.timing import Timing
 from tnet.formats.audio.settings import EncoderSettings, check_same, from_json
 from tnet.formats.lists import read_label_map
 from tnet.formats.networks import read_network
-from tnet.formats.pretrained import wav2vec2
 from tnet.formats.pretrained.files import is_checkpoint
 from tnet.formats.utterances import Utterances
 from tnet.formats.word_vectors import fill_from_vectors
@@ -149,6 +148,8 @@ def _above_the_features(model: Path, data: Utterances) -> Network:
             f"{model} goes on from its own hidden states, which {data.source} does not hold; "
             f"pack the recordings with --features encoder,model={model},layer=0"
         )
+    from tnet.formats.pretrained import wav2vec2  # only here, to spare the start of other runs
+
     return wav2vec2.read(model, settings.layer)
 
 

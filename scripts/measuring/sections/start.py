@@ -1,22 +1,39 @@
 """From starting Python to the end of the first training step."""
 
+import compileall
+import json
+import subprocess
+import sys
 import time
+from pathlib import Path
 from statistics import median
 from typing import Any
 
+import tnet
 from measuring.sections.base import Measured, Rows, Run, Section
 from measuring.tables import markdown
-from measuring.timing import isolated
 from measuring.workloads import WORKLOADS
+
+# It imports what the command does, and not the rest of the benchmark.
+_PROGRAM = """
+import json, sys, tnet.cli.train
+from measuring.steps import first_step
+from tnet.backends import open_device
+from tnet.recipe.settings import load_recipe
+step = first_step(load_recipe(json.loads(sys.argv[1])), open_device(*sys.argv[2:]))
+print(step.ended, step.earlier_seconds)
+"""
 
 
 def _seconds(recipe: Any, run: Run) -> tuple[float, float]:
+    command = [sys.executable, "-c", _PROGRAM, json.dumps(recipe, default=str), run.device, run.precisions[0]]
     start = time.time()
-    ended, passes = isolated("tnet_side.first_step", recipe, run.device, run.precisions[0])
+    ended, passes = map(float, subprocess.check_output(command, cwd=Path(__file__).parents[2]).split())
     return ended - start - passes, passes
 
 
 def measure(run: Run) -> Measured:
+    compileall.compile_dir(Path(tnet.__file__).parent, quiet=1)  # as pip does when it installs
     workload, archive = WORKLOADS["mlp"], run.folder / "data.h5"
     workload.write_archive(archive, "cpu")  # the smaller one on any device: reading it is not the point
     for name, recipe in (("demo", "demo"), ("mlp", workload.recipe(archive, 1))):

@@ -21,7 +21,11 @@ from tnet.backends.cpu.intrinsics import atomic_increment, atomic_read, call_ent
 _LEAST_COST = 1 << 14  # of a piece: below this, handing it over takes longer than doing it
 _PIECES_A_THREAD = 16
 _SPINS = 1 << 15  # some tens of microseconds, after which a waiting thread offers its core to others
+# A few milliseconds of such offers, for which a helper awaits the next run. Waking a core that has gone to
+# sleep may take longer than a step, above all in a virtual machine.
+_LINGERING = 1 << 13
 CACHE_LINE = 64
+_runs = np.zeros(1, np.int64)  # that have begun in this process
 # ctypes releases the interpreter's lock during a call of this type.
 _Entry = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64, ctypes.c_void_p)
 
@@ -56,13 +60,22 @@ if hasattr(os, "register_at_fork"):
 
 
 @kernel
-def _work(counters: int, stays: int, pieces: Matrix, paired: int) -> None:
-    """Not a range: the address of this run's two counters, and whether to wait for the last piece."""
+def _work(counters: int, run: int, pieces: Matrix, paired: int, runs: Matrix, lingering: int) -> None:
+    """Not a range: the address of this run's two counters, and its number if this thread only helps."""
     claimed, finished, spins, task, taken = counters, counters + CACHE_LINE, 0, -1, 0
+    begun, stays = np.int64(runs.ctypes.data), not run
+    if stays:
+        atomic_increment(begun)
     while True:
         piece = atomic_read(claimed)
         if piece == len(pieces):
-            if not stays or atomic_read(finished) == piece:
+            if stays and atomic_read(finished) == piece:
+                return
+            if not stays:
+                for _ in range(lingering):
+                    if atomic_read(begun) > run:
+                        break
+                    yield_core()
                 return
         elif atomic_read(finished) >= pieces[piece, 4] and claim(claimed, piece):
             if paired:  # the two work from a task's two ends, and so find their rows in their own caches
@@ -97,20 +110,23 @@ def _pieces(tasks: Sequence[Task], threads: int) -> Matrix:
 def in_parallel(tasks: Sequence[Task], threads: int) -> Program:
     """A program that runs the tasks in order."""
     pieces = _pieces(tasks, threads)
-    loop, widest = _work(0, 0, pieces, int(threads == 2)), np.bincount(pieces[:, 4], minlength=1).max()
+    loop, widest = (
+        _work(0, 0, pieces, int(threads == 2), _runs, _LINGERING),
+        np.bincount(pieces[:, 4], minlength=1).max(),
+    )
     worth = sum(task.count * task.cost for task in tasks) // (8 * _LEAST_COST)  # waking a thread takes time
     helpers, entry, words = min(threads, widest, worth) - 1, _Entry(loop.entry), loop.words.ctypes.data
 
-    def work(counters: ctypes.Array[ctypes.c_char], stays: bool, buffers: object = (tasks, loop)) -> None:
-        entry(ctypes.addressof(counters), stays, words)
+    def work(counters: ctypes.Array[ctypes.c_char], run: int, buffers: object = (tasks, loop)) -> None:
+        entry(ctypes.addressof(counters), run, words)
 
     def program() -> None:
         # New for each run, so that a helper who comes late finds its own run finished.
         counters = (ctypes.c_char * (2 * CACHE_LINE))()
         try:
             if helpers > 0:
-                _helpers.invite(partial(work, counters, False), helpers)
+                _helpers.invite(partial(work, counters, int(_runs[0]) + 1), helpers)
         finally:  # an interrupt must not leave the helpers writing behind the caller's back
-            work(counters, True)
+            work(counters, 0)
 
     return program
