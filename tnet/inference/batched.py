@@ -43,11 +43,6 @@ def frame_buffers(ops: Ops, rows: int, width: int) -> Frames:
     )
 
 
-def load_frames(ops: Ops, frames: Frames, features: Any, offsets: NDArray[np.int64]) -> None:
-    ops.write(features, frames.features[: len(features)])
-    ops.write(reach_of(offsets), frames.reach[: len(features)])
-
-
 def _least_padded(frames: int, most: int) -> int:
     """A batch's length. On the CPU, a row of padding costs what a frame does, and another step little."""
     lengths = (most >> halvings for halvings in range(most.bit_length()))
@@ -75,7 +70,7 @@ def _with_short_end(order: Order, total: int, stride: int) -> Order:
 class Forwarder:
     def __init__(self, network: Network, weights: Weights) -> None:
         self._network, self._weights, self._ops = network, weights, weights.ops
-        self._capacity = 0
+        self._capacity, self._offsets = 0, b""
 
     def _make_room(self, rows: int, whole: bool) -> None:
         self._capacity = power_of_two(rows)
@@ -83,31 +78,38 @@ class Forwarder:
         make_plan = partial(Plan, self._network, self._weights, self._frames, whole=whole)
         self._replayer = Replayer(self._ops, make_plan, Plan.forward)
 
-    def __call__(self, features: Any, offsets: NDArray[np.int64]) -> Any:
-        """The output rows of all utterances, in an array of the kind of `features`."""
-        ops, network, total, timing = self._ops, self._network, len(features), self._network.timing
-        kept = timing.kept(offsets) if timing.thins else None
-        shape = total if kept is None else len(kept), network.output_width
-        result = np.empty_like(features, np.float32, "C", shape=shape)
-        if not total:
-            return result
+    def _arrange(self, offsets: NDArray[np.int64]) -> None:
+        """All that follows from the utterances' lengths, and so serves again while they stay the same."""
+        ops, network, total, timing = self._ops, self._network, int(offsets[-1]), self._network.timing
+        kept, self._offsets = timing.kept(offsets) if timing.thins else np.arange(total), b""
         batching = Batching.for_inference(network, offsets, ops.slice_bytes)
         if ops.shares_host_memory and network.memory is Memory.NONE:
-            needed = len(result) + timing.strides(timing.gap) * (len(offsets) - 2)
+            needed = len(kept) + timing.strides(timing.gap) * (len(offsets) - 2)
             batching = replace(batching, shape=(1, _least_padded(needed, batching.shape[1])))
             order = _with_short_end(batching.arrange(offsets), total, timing.stride)
         else:
             order = batching.arrange(offsets)
         if total > self._capacity:
             self._make_room(total, batching.whole)
-        load_frames(ops, self._frames, features, offsets)
-        for plan, batches, step in self._replayer.run(order):
+        ops.write(reach_of(offsets), self._frames.reach[:total])
+        self._order, self._kept, self._offsets = order, kept, offsets.tobytes()
+
+    def __call__(self, features: Any, offsets: NDArray[np.int64]) -> Any:
+        """The output rows of all utterances, in an array of the kind of `features`."""
+        ops, total, width, timing = self._ops, len(features), self._network.output_width, self._network.timing
+        if total and offsets.tobytes() != self._offsets:
+            self._arrange(offsets)
+        result = np.empty_like(features, np.float32, "C", shape=(total and len(self._kept), width))
+        if not total:
+            return result
+        ops.write(features, self._frames.features[:total])
+        for plan, batches, step in self._replayer.run(self._order):
             frames = timing.picked(batches.frames(step)).ravel()
             rows = np.flatnonzero((frames >= 0) & (frames < total))
             if len(rows):
                 outputs = plan.output[: rows[-1] + 1]
                 outputs = outputs if ops.shares_host_memory else ops.read(outputs, like=features)
-                places: Any = frames[rows] if kept is None else np.searchsorted(kept, frames[rows])
+                places: Any = np.searchsorted(self._kept, frames[rows]) if timing.thins else frames[rows]
                 if (np.diff(places) == 1).all():  # a slice is copied several times faster
                     places = slice(places[0], places[-1] + 1)
                 result[places] = outputs if len(outputs) == len(rows) else outputs[rows]

@@ -12,13 +12,14 @@ from tnet.base.errors import TnetError
 from tnet.components.base import Memory, create
 from tnet.components.whole_utterance import StatisticsPool
 from tnet.corpus.batching import Batching
+from tnet.corpus.frames import reach_of
 from tnet.engine.plan import Plan
 from tnet.engine.weights import Weights
 from tnet.formats.audio.held import sums_of
 from tnet.formats.audio.settings import is_encoder
 from tnet.formats.utterances import Utterances, bounded, offsets_of
 from tnet.inference import windows
-from tnet.inference.batched import Forwarder, at_outputs, frame_buffers, load_frames, output_frames, run_whole
+from tnet.inference.batched import Forwarder, at_outputs, frame_buffers, output_frames, run_whole
 from tnet.network import Network
 
 _LONGEST_STEP = 64
@@ -66,7 +67,8 @@ class LiveUtterance:
                 self._plans[length] = plan, ops.record(plan.forward)
             (plan, step), first = self._plans[length], max(0, self._done - self._history)
             window = self._held[first : self._done + length * stride + self._right]
-            load_frames(ops, self._frames, window, np.array([0, len(window)]))
+            ops.write(window, self._frames.features[: len(window)])
+            ops.write(reach_of(offsets_of([len(window)])), self._frames.reach[: len(window)])
             if self._timing.gap and (unused := self._frames.reach[len(window) :]).shape[0]:
                 ops.write(np.full(unused.shape, -1, np.int32), unused)
             plan.continue_from(self._done - first)

@@ -14,20 +14,10 @@ from measuring.sections.base import Measured, Rows, Run, Section
 from measuring.tables import markdown
 from measuring.workloads import WORKLOADS
 
-# It imports what the command does, and not the rest of the benchmark.
-_PROGRAM = """
-import json, sys, tnet.cli.train
-from measuring.steps import first_step
-from tnet.backends import open_device
-from tnet.recipe.settings import load_recipe
-step = first_step(load_recipe(json.loads(sys.argv[1])), open_device(*sys.argv[2:]))
-print(step.ended, step.earlier_seconds)
-"""
-
 
 def _seconds(recipe: Any, run: Run) -> tuple[float, float]:
-    command = [sys.executable, "-c", _PROGRAM, json.dumps(recipe, default=str), run.device, run.precisions[0]]
-    start = time.time()
+    given = json.dumps(recipe, default=str), run.device, run.precisions[0]
+    command, start = [sys.executable, "-m", "measuring.first_step", *given], time.time()
     ended, passes = map(float, subprocess.check_output(command, cwd=Path(__file__).parents[2]).split())
     return ended - start - passes, passes
 

@@ -35,7 +35,8 @@ from tnet.backends.cpu.tiles import (
 )
 from tnet.backends.cpu.vectors import ONE
 
-_PACKING = 16  # packing an element takes about as long as this many multiplications with it
+# Packing an element, or fetching one that is packed, takes about as long as so many multiplications with it.
+_PACKING, _FETCHING = 16, 4
 _SMALL_OUTPUT, _LONG_SUM = 1 << 17, 4 * DEPTH
 #: Equally spaced runs of memory: the first one's address, their distance, their bytes and their number.
 Lines = tuple[int, int, int, int]
@@ -174,14 +175,14 @@ def _lengths(total: int, unit: int, most: int) -> set[int]:
 
 
 @cache
-def _block(shape: tuple[int, ...], threads: int) -> tuple[int, int]:
+def _block(shape: tuple[int, ...], threads: int, is_packed: bool) -> tuple[int, int]:
     """The block that should finish first: small ones share out evenly, but pack the same operands again."""
-    stack, height, width = shape
+    (stack, height, width), right = shape, _FETCHING if is_packed else _PACKING
 
     def time(block: tuple[int, int]) -> float:
         tall, wide = block
         blocks = stack * -(-height // tall) * -(-width // wide)
-        work = stack * (height + _PACKING * -(-height // tall)) * (width + _PACKING * -(-width // wide))
+        work = stack * (height + right * -(-height // tall)) * (width + _PACKING * -(-width // wide))
         # Threads do not start together or run equally fast, so some of a block is always waited for.
         return max(work / blocks * -(-blocks // threads), tall * wide) + tall * wide / 4 * (threads > 1)
 
@@ -211,7 +212,7 @@ def product(
     a: Matrix, b: Matrix, out: Matrix, keep: float, threads: int, pairs: bool, packed: Matrix | None = None
 ) -> Task:
     a, b, out = map(_stack, (a, b, out))
-    (stack, height, width), (tall, wide) = out.shape, _block(out.shape, threads)
+    (stack, height, width), (tall, wide) = out.shape, _block(out.shape, threads, packed is not None)
     if width > 1 and out.strides[2] != 4:
         raise ValueError("the output of a product must not be transposed")
     blocks, cost = stack * -(-height // tall) * -(-width // wide), (tall + _PACKING) * wide * a.shape[2] // 16
