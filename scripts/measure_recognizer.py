@@ -24,11 +24,10 @@ def timed(*command: str | Path) -> float:
     return time.perf_counter() - start
 
 
-def measured(folder: Path, test: Path, seed: int) -> list[float]:
+def measured(folder: Path, test: Path, seed: int, precision: str) -> list[float]:
     run, lm = folder / f"seed{seed}", ("--lm", folder / "sentences.txt")
-    training = timed(
-        "tnet-train", "recognizer", f"data.train={folder / 'train.h5'}", f"seed={seed}", "--output", run
-    )
+    keys = f"data.train={folder / 'train.h5'}", f"seed={seed}"
+    training = timed("tnet-train", "recognizer", *keys, "--output", run, "--precision", precision)
     scores = [
         json.loads(call("tnet-score", run / "final.h5", folder / "test.h5", "--json", *flags))
         for flags in ((), lm)
@@ -44,6 +43,7 @@ def main() -> None:
     parser.add_argument("train", type=Path, help="a Kaldi data directory")
     parser.add_argument("test", type=Path, help="another")
     parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3])
+    parser.add_argument("--precision", default="fp32", help="of training (default: fp32)")
     arguments, row = parser.parse_args(), "| {} | {:.1%} | {:.1%} | {:.0f} | {:.0f} |"
     with tempfile.TemporaryDirectory() as name:
         folder, results = Path(name), []
@@ -54,7 +54,7 @@ def main() -> None:
         print("| seed | best path | with `--lm` | training, seconds | decoding, times real time |")
         print("|---|---|---|---|---|")
         for seed in arguments.seeds:
-            results.append(measured(folder, arguments.test, seed))
+            results.append(measured(folder, arguments.test, seed, arguments.precision))
             print(row.format(seed, *results[-1]), flush=True)
     print(row.format("mean", *map(statistics.mean, zip(*results, strict=True))))
 
