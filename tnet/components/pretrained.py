@@ -1,14 +1,51 @@
-"""Two layers among a pretrained encoder's convolutions. They never learn, and no recipe or file has them."""
+"""The layers among a pretrained encoder's convolutions. They never learn, and no recipe or file has them."""
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from tnet.backends.arguments import Array
 from tnet.base.options import options
-from tnet.components.base import Component, Memory, Step
+from tnet.components.base import Biased, Component, Memory, Step
 from tnet.components.layer_norm import LayerNorm
 
 _TAPS = 8  # that one product takes. All at once would need a copy of the input for each.
+
+
+@options
+class StridedConv(Biased):
+    """A convolution over time. Each row holds several positions, and the next row goes on from there.
+
+    So patches are read where they lie. Outputs whose patches pass the last row mean nothing.
+    """
+
+    kind = "strided_conv"
+    channels: int
+    filters: int
+    size: int
+    hop: int  # positions from one patch to the next
+
+    def build(self, input_width: int) -> int:
+        self.weights = self.add_constant("weights", (self.filters, self.size * self.channels))
+        self.add_bias(self.filters)
+        return input_width // (self.channels * self.hop) * self.filters
+
+    @property
+    def memory(self) -> Memory:
+        return Memory.WHOLE
+
+    def multiply(self, step: Step, x: Array, y: Array) -> None:
+        ops, weights, width = step.ops, step[self.weights].operand, self.channels * self.hop
+        count = x.shape[0] * x.shape[1] // width
+        with ops.writing(y, (count, self.filters)) as out:
+            if ops.shares_host_memory:
+                patches = sliding_window_view(x.reshape(-1, copy=False), weights.shape[1])[::width]
+                ops.matmul(patches, weights.mT, out[: len(patches)])
+                return
+            hops = ops.reshaped(x, (count, width))
+            for ahead, first in enumerate(range(0, weights.shape[1], width)):  # cuBLAS's rows cannot overlap
+                taps = weights[:, first : first + width]
+                ops.matmul(hops[ahead:, : taps.shape[1]], taps.mT, out[: count - ahead], float(ahead > 0))
 
 
 @options

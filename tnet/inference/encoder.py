@@ -7,14 +7,13 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from tnet.backends.ops import Ops
-from tnet.components.images import Conv
+from tnet.components.pretrained import StridedConv
 from tnet.corpus.batching import power_of_two
 from tnet.engine.weights import Weights
 from tnet.formats.audio.held import Held, LazyFeatures, Matrix, hold, pieces_of
 from tnet.formats.audio.settings import EncoderSettings, FeatureSettings
 from tnet.formats.audio.sound import FULL_SCALE
 from tnet.formats.pretrained.wav2vec2 import (
-    FRAMES_A_ROW,
     GROUP_EPSILON,
     SAMPLE_EPSILON,
     Encoder,
@@ -26,7 +25,7 @@ from tnet.inference import windows
 from tnet.inference.batched import Forwarder
 
 _BATCHED_FRAMES = 1 << 14  # are sorted into batches together, so that utterances of like length meet
-_CPU_ROWS = 4  # whose buffers still fit in the cache
+_CPU_ROWS = 64  # of samples, whose buffers still fit in the cache
 _CPU_FRAMES = 384  # in a batch; with more, padding to the longest would cost more than the products gain
 
 
@@ -35,7 +34,7 @@ class Extractor:
 
     def __init__(self, ops: Ops, encoder: Encoder) -> None:
         first, network = encoder.convolutions.layers[0], encoder.network
-        assert isinstance(first, Conv)
+        assert isinstance(first, StridedConv)
         self._encoder, self.settings = encoder, encoder.settings
         self._weights = Weights.frozen(ops, encoder.convolutions, but=[first.weights])
         self._convolutions = Forwarder(encoder.convolutions, self._weights)
@@ -53,7 +52,7 @@ class Extractor:
         That is linear, so the moments of its outputs follow from those of its few inputs.
         """
         first, filters = self._first, self._filters
-        taps = sliding_window_view(samples, first.windows.size[0])[:: first.windows.step[0]].T
+        taps = sliding_window_view(samples, first.size)[:: first.hop].T
         taps = taps.astype(np.float64, order="C")
         mean = taps.mean(axis=1)
         taps -= mean[:, None]
@@ -75,11 +74,13 @@ class Extractor:
             samples = (samples - samples.mean()) / np.sqrt(samples.var() + SAMPLE_EPSILON)
         if encoder.group_norm:
             self._fold(encoder.group_norm, samples)
-        width, step = encoder.convolutions.input_width, FRAMES_A_ROW * self.settings.shift_samples
-        rows = sliding_window_view(np.pad(samples, (0, width)), width)[::step][: -(-frames // FRAMES_A_ROW)]
-        parts = (rows[first : first + self._rows] for first in range(0, len(rows), self._rows))
-        outputs = np.concatenate([self._convolutions(part, offsets_of([len(part)])) for part in parts])
-        return outputs.reshape(-1, encoder.network.input_width)[:frames]
+        shift = self.settings.shift_samples
+        rows = np.pad(samples, (0, -len(samples) % shift)).reshape(-1, shift)
+        ahead = (self.settings.window_samples - 1) // shift  # further rows that a frame reads
+        step = max(1, self._rows - ahead)
+        parts = (rows[first : first + step + ahead] for first in range(0, frames, step))
+        outputs = [self._convolutions(part, offsets_of([len(part)]))[:step] for part in parts]
+        return np.concatenate(outputs)[:frames]
 
     def _transformed(self, utterances: list[Matrix]) -> list[Matrix]:
         waiting = sorted(range(len(utterances)), key=lambda each: -len(utterances[each]))

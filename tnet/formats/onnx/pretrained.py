@@ -3,8 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from tnet.components.images import Conv
-from tnet.components.pretrained import ChannelNorm, PositionalConv
+from tnet.components.pretrained import ChannelNorm, PositionalConv, StridedConv
 from tnet.formats.onnx.graph import Graph, floats, ints
 from tnet.formats.pretrained.wav2vec2 import GROUP_EPSILON, SAMPLE_EPSILON, Encoder
 
@@ -22,9 +21,9 @@ def convolutions(graph: Graph, encoder: Encoder, samples: str, forms: Forms) -> 
     if encoder.normalizes_samples:
         x = graph("InstanceNormalization", x, floats([1]), floats([0]), epsilon=SAMPLE_EPSILON)
     for index, layer in enumerate(encoder.convolutions.layers):
-        if isinstance(layer, Conv):
-            filters = layer.weights.value.reshape(layer.filters, layer.windows.size[0], -1).mT
-            x = graph("Conv", x, filters, layer.bias.value, strides=layer.windows.step[:1])
+        if isinstance(layer, StridedConv):
+            filters = layer.weights.value.reshape(layer.filters, layer.size, -1).mT
+            x = graph("Conv", x, filters, layer.bias.value, strides=[layer.hop])
         elif isinstance(layer, ChannelNorm):
             x = _swapped(graph, forms["layer_norm"](graph, layer, _swapped(graph, x)))
         else:

@@ -18,8 +18,7 @@ from numpy.typing import NDArray
 
 from tnet.base.errors import TnetError, located
 from tnet.components.base import Component, create
-from tnet.components.images import Conv
-from tnet.components.pretrained import ChannelNorm, PositionalConv
+from tnet.components.pretrained import ChannelNorm, PositionalConv, StridedConv
 from tnet.components.residual import Residual
 from tnet.formats.audio.settings import EncoderChoice, EncoderSettings
 from tnet.formats.pretrained.config import read_architecture, read_units
@@ -28,8 +27,6 @@ from tnet.network import Network
 
 log = logging.getLogger(__name__)
 
-#: The convolutions see the samples of so many frames as one row. Rows overlap, which costs 2% at this size.
-FRAMES_A_ROW = 8
 #: Of the samples' normalisation, and of those among the convolutions, which no setting changes.
 SAMPLE_EPSILON, GROUP_EPSILON = 1e-7, 1e-5
 
@@ -45,7 +42,7 @@ class GroupNorm(NamedTuple):
 class Encoder:
     settings: EncoderSettings
     normalizes_samples: bool
-    convolutions: Network  # from the samples of `FRAMES_A_ROW` frames to their channels, side by side
+    convolutions: Network  # from rows of one frame shift's samples to each frame's channels
     group_norm: GroupNorm | None
     network: Network  # from those channels to the hidden states
 
@@ -80,14 +77,12 @@ class _Reader:
         return _layer("dropout", self.width, rate=self.config.hidden_dropout, name=name)
 
     def convolutions(self) -> Iterator[Component]:
-        config, channels = self.config, 1
-        length = (FRAMES_A_ROW - 1) * config.shift_samples + config.window_samples
+        config, channels, width = self.config, 1, self.config.shift_samples
         for index, (filters, size, step) in enumerate(
             zip(config.conv_dim, config.conv_kernel, config.conv_stride, strict=True)
         ):
             name = f"feature_extractor.conv_layers.{index}"
-            conv = Conv(filters=filters, size=[size], step=[step], input_shape=[length, 1, channels])
-            conv.connect(length * channels)
+            (conv := StridedConv(channels=channels, filters=filters, size=size, hop=step)).connect(width)
             weights = self.tensors.read(f"{name}.conv.weight", filters, channels, size)
             conv.weights.value[...] = weights.mT.reshape(filters, -1)
             if config.conv_bias:
@@ -97,7 +92,7 @@ class _Reader:
                 (norm := ChannelNorm(channels=filters)).connect(conv.output_width)
                 yield self.filled(norm, f"{name}.layer_norm")
             yield _layer(config.feat_extract_activation, conv.output_width)
-            length, channels = conv.output_width // filters, filters
+            width, channels = conv.output_width, filters
 
     def group_norm(self) -> GroupNorm:
         name, channels = "feature_extractor.conv_layers.0.layer_norm", self.config.conv_dim[0]
