@@ -2,6 +2,8 @@
 
 import itertools
 import os
+import platform
+import re
 import shutil
 import signal
 import subprocess
@@ -277,3 +279,12 @@ def test_activations_that_were_compiled_by_different_processes_stay_apart(monkey
         monkeypatch.setitem(FUNCTIONS, "shifted", Elementwise(f"sigmoid(x) + {shift}", "1.0"))
         ops.record(lambda: ops.activate("shifted", x, None, y))()
         np.testing.assert_allclose(y, 1 / (1 + np.exp(-1)) + shift, rtol=1e-5)
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="it limits an x86 processor")
+def test_narrow_vectors_multiply_exactly_and_fill_an_arm_processor_s_registers():
+    narrow = os.environ | {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma"}
+    command = [sys.executable, "-m", "tests.backends.cpu.narrow_vectors"]
+    loop = subprocess.check_output(command, cwd=ROOT, env=narrow, text=True)
+    assert len(re.findall(r"fmla\s+v\d+\.4s", loop)) == 6 * 16 // 4
+    assert "[sp" not in loop and len(loop.splitlines()) < 45  # nothing spills, and no load is masked

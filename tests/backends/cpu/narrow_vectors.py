@@ -1,0 +1,33 @@
+"""Run in a process whose Numba knows no AVX-512. It checks products, and prints a tile's loop for ARM."""
+
+import re
+
+import llvmlite.binding as llvm
+import numba
+import numpy as np
+
+from tests.backends.cpu.test_cpu_kernels import check_products
+from tnet.backends.cpu.tiles import WIDTH, multiply_tile
+
+
+@numba.njit("void(i8, i8, i8, i8, i8, i8, i8, i8, i8, i8)", no_cpython_wrapper=True)
+def tile(first, second, left, down, across, words, out, stride, rows, columns):
+    multiply_tile((first, second), left, down, across, words, np.float32(1), out, stride, rows, columns)
+
+
+def for_arm(code):
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    machine = llvm.Target.from_triple("aarch64-linux-gnu").create_target_machine("neoverse-n1", opt=3)
+    module = llvm.parse_assembly(code)
+    module.triple, module.data_layout = machine.triple, str(machine.target_data)
+    return machine.emit_assembly(module)
+
+
+if __name__ == "__main__":
+    assert WIDTH == 16
+    for shape in ((5, 1, 33), (97, 259, 7), (55, 30, 531)):
+        check_products(*shape)
+    blocks = re.split(r"\n\.LBB\w+:", for_arm(tile.inspect_llvm(tile.signatures[0])))
+    loop = max(blocks, key=lambda block: block.count("fmla"))
+    print(loop[: loop.index("b.")])
