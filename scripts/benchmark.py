@@ -33,6 +33,7 @@ from measuring.workloads import WORKLOADS
 
 SECTIONS = {
     "training": training.TRAINING,
+    "avx2": training.AVX2,
     "precision": precision.PRECISION,
     "operators": single_ops.OPERATORS,
     "vocabulary": vocabulary.VOCABULARY,

@@ -1,8 +1,12 @@
 """Training on the reference workloads, beside PyTorch, Kaldi and the floors."""
 
+import os
+import platform
+from dataclasses import replace
 from functools import partial
 from statistics import geometric_mean, median
 from typing import Any
+from unittest import mock
 
 from measuring import kaldi_peer
 from measuring.sections.base import Measured, Rows, Run, Section
@@ -12,6 +16,13 @@ from measuring.workloads import RECOGNIZERS, WORKLOADS
 
 # On a GPU, the compiled mode is graphed too.
 _MODES = {"cpu": ("eager", "compiled", "oneDNN"), "cuda": ("eager", "graphed", "compiled")}
+_AVX2 = {
+    "NUMBA_CPU_NAME": "haswell",
+    "NUMBA_CPU_FEATURES": "+avx2,+fma",
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+}
 
 
 def measure(run: Run) -> Measured:
@@ -51,6 +62,13 @@ def measure(run: Run) -> Measured:
                 yield f"`{name}`" + f", {precision}" * (on != ("cpu", "fp32")), figures
 
 
+def measure_avx2(run: Run) -> Measured:
+    if platform.machine() == "x86_64":
+        six = [each for each in run.workloads if each not in RECOGNIZERS]
+        with mock.patch.dict(os.environ, _AVX2):
+            yield from measure(replace(run, precisions=["fp32"], workloads=six))
+
+
 def _beside_peers(rows: Rows) -> str:
     lines: list[list[str]] = []
     ratios: dict[str, list[tuple[float, float]]] = {}
@@ -78,6 +96,8 @@ def _beside_peers(rows: Rows) -> str:
         "to Kaldi",
         "to fp32",
     ]
+    filled = [column for column in zip(header, *lines, strict=True) if any(column[1:])]
+    header, *lines = map(list, zip(*filled, strict=True))
     return markdown(header, lines)
 
 
@@ -122,4 +142,10 @@ TRAINING = Section(
     },
     measure,
     lambda rows: f"{_beside_peers(rows)}\n\n{_beside_floors(rows)}",
+)
+AVX2 = Section(
+    "Training with AVX2 only",
+    {"cpu": "no steep fall on processors without AVX-512. Both sides are limited to AVX2."},
+    measure_avx2,
+    _beside_peers,
 )
