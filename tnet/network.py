@@ -135,12 +135,16 @@ class Network:
         end = self.names.index(name) + 1
         return self if end == len(self.layers) else Network(self.layers[:end], audio=self.audio)
 
+    def below(self, index: int) -> "Network":
+        """The network that gives a layer's input."""
+        return Network(self.layers[:index] or [create("identity", {}).connect(self.input_width)])
+
     def subsampled(self, factor: int) -> "Network":
         """With only the first of each `factor` outputs."""
         if factor == 1:
             return self
-        layer, end = create("subsample", {"factor": factor}), len(self.layers) - bool(self.softmax)
-        layer.connect(self.output_width)
+        layer = create("subsample", {"factor": factor}).connect(self.output_width)
+        end = len(self.layers) - bool(self.softmax)
         return replace(self, layers=[*self.layers[:end], layer, *self.layers[end:]], nodes=None)
 
     def after(self, front_end: "Network") -> "Network":

@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from enum import IntEnum
 from importlib.metadata import entry_points
-from typing import Any, ClassVar, TypeVar, cast, dataclass_transform
+from typing import Any, ClassVar, Self, TypeVar, cast, dataclass_transform
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -123,7 +123,7 @@ class Component:
         """The layers nested directly in this one."""
         return iter(())
 
-    def connect(self, input_width: int, shape: Triple | None = None) -> None:
+    def connect(self, input_width: int, shape: Triple | None = None) -> Self:
         if not 1 <= input_width <= MAX_WIDTH:
             raise TnetError(f"{self.kind} would take {input_width} values; the limit is {MAX_WIDTH}")
         self.parameters: dict[str, Parameter] = {}
@@ -132,6 +132,7 @@ class Component:
         self.output_width = self.build(input_width)
         if not 1 <= self.output_width <= MAX_WIDTH:
             raise TnetError(f"{self.kind} would give {self.output_width} values; the limit is {MAX_WIDTH}")
+        return self
 
     def build(self, input_width: int) -> int:
         """Declare the parameters and return the output width."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextvars import ContextVar
 from dataclasses import replace
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 import numpy as np
 from pydantic import BeforeValidator, Field
@@ -70,7 +70,7 @@ class Container(Nesting):
             _depth.reset(outer)
         return chain
 
-    def adopt(self, chains: Sequence[Sequence[Component]]) -> None:
+    def adopt(self, chains: Sequence[Sequence[Component]]) -> Self:
         """Take the values of `chains`, which have the options of this layer's own."""
         models = [layer for chain in chains for layer in chain]
         given = (each for layer in models for each in layer.parameters.values())
@@ -80,6 +80,7 @@ class Container(Nesting):
             )
         for made, model in zip(walk(self.inner()), walk(models), strict=True):
             made.origin = model.origin
+        return self
 
     def inner(self) -> Iterator[Component]:
         return (layer for chain in self.chains for layer in chain)

@@ -61,9 +61,8 @@ class UnclampedSplice(Splice):
     def thinned(self, factor: int) -> Component | None:
         if any(time % factor for time in self.times):
             return None
-        layer = UnclampedSplice(name=self.name, offsets=[time // factor for time in self.times])
-        layer.connect(self.input_width)
-        return layer
+        offsets = [time // factor for time in self.times]
+        return UnclampedSplice(name=self.name, offsets=offsets).connect(self.input_width)
 
 
 def extended(layers: Sequence[Component]) -> int:

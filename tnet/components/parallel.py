@@ -36,9 +36,7 @@ class Parallel(Container):
     def of(cls, chains: Sequence[Sequence[Component]]) -> "Parallel":
         """A connected layer with the options and values of `chains`."""
         layer = cls(inputs=[chain[0].input_width for chain in chains], branches=[*map(entries_of, chains)])
-        layer.connect(sum(layer.inputs))
-        layer.adopt(chains)
-        return layer
+        return layer.connect(sum(layer.inputs)).adopt(chains)
 
     def build(self, input_width: int) -> int:
         if len(self.inputs) != len(self.branches) or sum(self.inputs) != input_width:

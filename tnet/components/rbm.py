@@ -39,8 +39,7 @@ class Rbm(Trainable):
     sparsity_factor = 1.0
 
     def build(self, input_width: int) -> int:
-        self._linear = Linear(units=self.units, init=self.init)
-        self._linear.connect(input_width)
+        self._linear = Linear(units=self.units, init=self.init).connect(input_width)
         self.weights, self.bias = self._linear.weights, self._linear.bias
         self.parameters["weights"] = self.weights
         self.visible_bias = self.add_constant("visible_bias", (input_width,))

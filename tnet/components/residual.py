@@ -30,9 +30,7 @@ class Residual(Container):
     def of(cls, chain: Sequence[Component], **options: Any) -> "Residual":
         """A connected layer with the options and values of `chain`."""
         layer = cls(layers=entries_of(chain), **options)
-        layer.connect(chain[0].input_width, chain[0].given_shape)
-        layer.adopt([chain])
-        return layer
+        return layer.connect(chain[0].input_width, chain[0].given_shape).adopt([chain])
 
     def build(self, input_width: int) -> int:
         self.chains = [self.connected(self.layers, input_width, "", self.given_shape)]

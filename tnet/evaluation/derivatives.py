@@ -30,10 +30,8 @@ _TOLERANCE = 0.01  # of the gradient's length
 
 def _behind_its_input(layer: Component, width: int, random: np.random.Generator) -> Network:
     """On one-hot frames, the first layer's weights are the input of `layer`, and their gradient is its dx."""
-    source, layer = Linear(units=width), copy.deepcopy(layer)
-    source.connect(_FRAMES)
+    source, layer = Linear(units=width).connect(_FRAMES), copy.deepcopy(layer).connect(width)
     source.weights.value[...] = random.normal(size=source.weights.value.shape)
-    layer.connect(width)
     layer.initialize(random, None)
     # First values such as 0 and 1 would hide a missing term or factor.
     for parameter in layer.learning():

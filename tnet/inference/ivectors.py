@@ -29,8 +29,8 @@ class Ivectors:
         self._table, self._plain, self._size = table, network, layer.size
         self.files = table.files
         self._vectors = table.by_key(Reader.vector)
-        index, passing = network.layers.index(layer), Identity()
-        passing.connect(layer.size if index else layer.output_width)
+        index = network.layers.index(layer)
+        passing = Identity().connect(layer.size if index else layer.output_width)
         first = Parallel.of([network.layers[:index], [passing]]) if index else passing
         self.network = replace(network, layers=[first, *network.layers[index + 1 :]], nodes=None)
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from tnet.backends.arguments import Program
 from tnet.base.errors import TnetError
-from tnet.components.base import Memory, create
+from tnet.components.base import Memory
 from tnet.components.whole_utterance import StatisticsPool
 from tnet.corpus.batching import Batching
 from tnet.corpus.frames import reach_of
@@ -84,8 +84,7 @@ class _PooledUtterance:
     """Of the rows that reach the pooling, which is the layer `at`, it keeps only the sums."""
 
     def __init__(self, network: Network, weights: Weights, at: int) -> None:
-        (identity := create("identity", {})).connect(network.input_width)
-        self._below = _live(Network(network.layers[:at] or [identity]), weights)
+        self._below = _live(network.below(at), weights)
         self._above = Forwarder(Network(network.layers[at:]), weights)
         self._sums, self._width = np.zeros((3, network.layers[at].input_width)), network.output_width
 

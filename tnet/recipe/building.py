@@ -112,14 +112,16 @@ def _hamming_dct(entry: HammingDct, channels: int) -> list[Component]:
     frames = 2 * entry.context + 1
     if entry.coefficients > frames:
         raise TnetError(f"{frames} frames have no {entry.coefficients} coefficients; ask for fewer")
-    window = Scale()
-    cosines = BlockTransform(blocks=channels, units=channels * entry.coefficients, name=entry.name)
-    layers = [Splice(context=entry.context), Transpose(frames=frames), window, cosines]
-    for index, layer in enumerate(layers):
-        layer.connect(channels * frames if index else channels)
+    width, units = channels * frames, channels * entry.coefficients
+    splice, transpose = (
+        Splice(context=entry.context).connect(channels),
+        Transpose(frames=frames).connect(width),
+    )
+    window = Scale().connect(width)
+    cosines = BlockTransform(blocks=channels, units=units, name=entry.name).connect(width)
     window.parameters["scale"].value[:] = np.tile(np.hamming(frames), channels)
     cosines.initialize(np.random.default_rng(0), None)
-    return layers
+    return [splice, transpose, window, cosines]
 
 
 def _words(layer: Embedding, names: list[str] | None) -> list[str] | None:
@@ -133,8 +135,7 @@ def _delayed(layers: list[Component], frames: int) -> list[Component]:
     """Later targets are earlier features. As a layer, the shift stays with the network and its outputs."""
     if not frames:
         return layers
-    shift = Splice(offsets=[frames], name="target_delay")
-    shift.connect(layers[0].input_width)
+    shift = Splice(offsets=[frames], name="target_delay").connect(layers[0].input_width)
     # Text formats hold no names, so an earlier run's delay is known by its form.
     first = layers[0]
     delayed = isinstance(first, Splice) and len(first.times) == 1 and first.times[0] > 0

@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from tnet.components.normalize import Normalize, Shift
+from tnet.components.normalize import Normalize
 from tnet.corpus.batching import Batching
 from tnet.corpus.feed import Feed
 from tnet.corpus.replay import Replayer
@@ -16,9 +16,7 @@ from tnet.network import Network
 
 def estimate_normalization(layer: Normalize, network: Network, weights: Weights, feed: Feed) -> None:
     """From the layer's input over all training frames."""
-    ops, nothing = weights.ops, Shift()
-    nothing.connect(layer.input_width)
-    below = Network(network.layers[: network.layers.index(layer)] or [nothing])
+    ops, below = weights.ops, network.below(network.layers.index(layer))
     offsets = feed.windows.offsets
     batching = Batching.for_inference(below, offsets, ops.slice_bytes)
     windows = Windows.for_scoring(batching, offsets, feed.windows.capacity)

@@ -40,8 +40,7 @@ class TNorm(Program):
             frames += len(rows)
         if not frames:
             raise TnetError(f"{job.source}: the features have no frames; check how they were made")
-        layer = Normalize()
-        layer.connect(transform.output_width)
+        layer = Normalize().connect(transform.output_width)
         layer.fit(origin + sums / frames, squares / frames - (sums / frames) ** 2)
         write_network(Network([layer]), target, "tnet")
         bias, window = layer.parameters["shift"].value, layer.parameters["scale"].value

@@ -27,8 +27,7 @@ def read(path: Path) -> Network:
             "no CMVN statistics; give a network, or the output of compute-cmvn-stats"
         )
     mean, square = sums[:, :-1] / sums[0, -1]
-    layer = Normalize()
-    layer.connect(len(mean))
+    layer = Normalize().connect(len(mean))
     layer.parameters["shift"].value[:] = -mean
     layer.parameters["scale"].value[:] = np.maximum(square - mean**2, _VARIANCE_FLOOR) ** -0.5
     return Network([layer])

@@ -35,8 +35,7 @@ LARGEST_MATRIX = 1 << 28
 
 def assemble(kind: str, inputs: int, values: Sequence[Any] = (), **options: Any) -> Component:
     """A connected layer, with `values` as its first parameters."""
-    layer = create(kind, options)
-    layer.connect(inputs)
+    layer = create(kind, options).connect(inputs)
     for parameter, value in zip(layer.parameters.values(), values, strict=False):
         parameter.value = np.require(value, np.float32, ["C", "A", "W"]).reshape(parameter.value.shape)
     return layer

@@ -48,9 +48,7 @@ class Encoder:
 
 
 def _layer(kind: str, width: int, **options: Any) -> Component:
-    layer = create("swish" if kind == "silu" else kind, options)
-    layer.connect(width)
-    return layer
+    return create("swish" if kind == "silu" else kind, options).connect(width)
 
 
 class _Reader:
@@ -82,14 +80,14 @@ class _Reader:
             zip(config.conv_dim, config.conv_kernel, config.conv_stride, strict=True)
         ):
             name = f"feature_extractor.conv_layers.{index}"
-            (conv := StridedConv(channels=channels, filters=filters, size=size, hop=step)).connect(width)
+            conv = StridedConv(channels=channels, filters=filters, size=size, hop=step).connect(width)
             weights = self.tensors.read(f"{name}.conv.weight", filters, channels, size)
             conv.weights.value[...] = weights.mT.reshape(filters, -1)
             if config.conv_bias:
                 conv.bias.value[...] = self.tensors.read(f"{name}.conv.bias", filters)
             yield conv
             if config.feat_extract_norm == "layer":
-                (norm := ChannelNorm(channels=filters)).connect(conv.output_width)
+                norm = ChannelNorm(channels=filters).connect(conv.output_width)
                 yield self.filled(norm, f"{name}.layer_norm")
             yield _layer(config.feat_extract_activation, conv.output_width)
             width, channels = conv.output_width, filters

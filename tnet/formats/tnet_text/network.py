@@ -115,8 +115,7 @@ def _read_layer(tokens: Tokens, below: Component | None, depth: int) -> Componen
 
 
 def _assemble(kind: str, inputs: int, payload: Payload, below: Component | None) -> Component:
-    layer = create(kind, payload[0])
-    layer.connect(inputs, below.output_shape if below else None)
+    layer = create(kind, payload[0]).connect(inputs, below.output_shape if below else None)
     for name, value in payload[1].items():
         layer.parameters[name].value = value.reshape(layer.parameters[name].value.shape)
     return layer

@@ -41,8 +41,7 @@ def read_layer(tokens: Tokens, kind: str, inputs: int, below: Component | None) 
             choices: dict[float, str] = dict(enumerate(_CHOICES.get(name, [])))
             options[name] = values if len(values) > 1 else choices.get(values[0], values[0])
     try:
-        layer = create(kind, options)
-        layer.connect(inputs, below.output_shape if below else None)
+        layer = create(kind, options).connect(inputs, below.output_shape if below else None)
     except TnetError as error:
         raise tokens.error(f"{kind}: {error}", start) from None
     for parameter in layer.parameters.values():
