@@ -33,8 +33,7 @@ from tnet.formats.utterances import Utterances
 from tnet.inference import windows
 from tnet.inference.batched import Forwarder
 from tnet.inference.encoder import Extractor, extractor_for
-from tnet.inference.live import run_piecewise
-from tnet.inference.portable import PortableUtterance
+from tnet.inference.live import LiveUtterance, run_piecewise
 from tnet.network import Network
 from tnet.packing import dictionaries
 from tnet.recipe.settings import load_recipe
@@ -215,7 +214,7 @@ class Stream:
 
     def __init__(self, model: Model, layer: str | None) -> None:
         self._model, self._layer = model, layer
-        self._live: PortableUtterance | None = None
+        self._live: LiveUtterance | None = None
         self._copied: tuple[Any, ...] | None = None  # the state that a copy goes on from
         self._none: Any = np.zeros((0, model.input_width))  # no frames, in the kind of array that was fed
 
@@ -223,9 +222,9 @@ class Stream:
         with self._model._runtime.lock, _on_its_gpu(self._none):
             return vars(self) | {"_live": None, "_copied": self._live.state() if self._live else self._copied}
 
-    def _running(self, device: str) -> PortableUtterance:
+    def _running(self, device: str) -> LiveUtterance:
         if self._live is None:
-            self._live = PortableUtterance(*self._model._placed(device, self._layer))
+            self._live = LiveUtterance(*self._model._placed(device, self._layer))
             if self._copied:
                 self._live.restore(self._copied)
         return self._live

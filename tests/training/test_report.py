@@ -16,8 +16,9 @@ from tnet.base.inventory import BLANK, Units
 from tnet.engine.weights import Weights
 from tnet.recipe.schedules import ScheduleOptions
 from tnet.training.progress import Progress, Schedule
-from tnet.training.report import RunState, take_sample
-from tnet.training.report import render as render_state
+from tnet.training.report.page import render as render_state
+from tnet.training.report.sample import take_sample
+from tnet.training.report.state import RunState
 
 RANDOM = np.random.default_rng(0)
 FEATURES, LABELS = RANDOM.normal(size=(60, 4)).astype(np.float32), RANDOM.integers(3, size=60)

@@ -25,7 +25,6 @@ def scaled(scorer: Scorer, factor: float) -> Scorer:
 class Outcome(NamedTuple):
     utterance: int
     log_likelihood: float  # -inf if there is no path
-    scores: Matrix
     values: NDArray[Any]  # a row for each frame
 
 
@@ -86,8 +85,7 @@ class Search:
             values = ops.read(trellis.cells if wanted == "states" else out)
             values = values.reshape(*inside.shape, *values.shape[1:])
             for place, total in enumerate(ops.read(trellis.log_likelihoods)):
-                length = lengths[place]
-                yield Outcome(batch[place], float(total), padded[place, :length], values[place, :length])
+                yield Outcome(batch[place], float(total), values[place, : lengths[place]])
 
     def best_paths(
         self, features: Sequence[Matrix], graphs: Sequence[StateGraph], scorer: Scorer

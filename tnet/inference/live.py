@@ -1,7 +1,7 @@
 """Running one utterance piece by piece as it arrives, with the recurrent state carried."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -23,6 +23,14 @@ from tnet.inference.batched import Forwarder, at_outputs, frame_buffers, output_
 from tnet.network import Network
 
 _LONGEST_STEP = 64
+
+
+def _mapped(carried: dict[Any, Any], change: Callable[[Any], Any]) -> dict[Any, Any]:
+    """The layers in a container have dictionaries of their own."""
+    return {
+        key: _mapped(each, change) if isinstance(each, dict) else change(each)
+        for key, each in carried.items()
+    }
 
 
 class LiveUtterance:
@@ -54,6 +62,21 @@ class LiveUtterance:
         outputs = self._run(self._timing.strides(len(self._held) - self._done))
         self._held, self._done = None, 0
         return outputs
+
+    def state(self) -> tuple[Any, ...]:
+        """Off the device, to be copied or pickled."""
+        return self._held, self._done, _mapped(self._carried, lambda each: (self._ops.read(each), each.dtype))
+
+    def restore(self, state: tuple[Any, ...]) -> None:
+        """Before anything is fed."""
+
+        def placed(saved: tuple[Any, Any]) -> Any:
+            values, dtype = saved
+            self._ops.write(values, buffer := self._ops.zeros(values.shape, dtype))
+            return buffer
+
+        self._held, self._done, carried = state
+        self._carried.update(_mapped(carried, placed))
 
     def _run(self, count: int) -> Any:
         """The next `count` outputs."""

@@ -27,7 +27,10 @@ from tnet.training.identity import check_same, identify
 from tnet.training.journal import Events, RunLog, event_library
 from tnet.training.learner import Learner
 from tnet.training.progress import Progress
-from tnet.training.report import RunState, Sample, describe_setup, render, take_sample
+from tnet.training.report.page import render
+from tnet.training.report.sample import Sample, take_sample
+from tnet.training.report.setup import describe_setup
+from tnet.training.report.state import RunState
 
 log = logging.getLogger(__name__)
 

@@ -76,7 +76,7 @@ def _path_scores(ops: Ops, utterances: list[NDArray[np.float32]], labels: list[i
     """
     graph, scores = ctc_graph(labels, blank=0), np.zeros(len(utterances))
     for each in Search(ops).best_paths(utterances, [graph] * len(utterances), lambda given: given):
-        along = each.scores[np.arange(len(each.values)), graph.units[each.values]]
+        along = utterances[each.utterance][np.arange(len(each.values)), graph.units[each.values]]
         scores[each.utterance] = (each.log_likelihood / len(along) + along.mean()) / 2
     return scores
 
