@@ -1,6 +1,5 @@
 """From utterances' features to their words and times."""
 
-import math
 from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import chain, pairwise
@@ -16,10 +15,10 @@ from tnet.components.base import Memory
 from tnet.components.softmax import LogSoftmax
 from tnet.corpus.labelled import check_features
 from tnet.decoding.search import Scores, Search
-from tnet.decoding.segments import assumed_shift
+from tnet.decoding.segments import assumed_shift, lead_of
 from tnet.decoding.windows import Overlapping
 from tnet.engine.weights import Weights
-from tnet.formats.audio.settings import check_same, from_json
+from tnet.formats.audio.settings import check_same
 from tnet.formats.transcripts.timed_words import TimedWord, Transcription
 from tnet.formats.utterances import Utterances, bounded, each_in_pieces, offsets_of
 from tnet.inference.batched import Forwarder
@@ -43,8 +42,7 @@ class Recognizer:
         assert network.softmax
         scoring = Network([*network.layers[:-1], LogSoftmax(network.softmax)]).for_inference()
         self._forwarder = Forwarder(scoring, Weights.frozen(ops, scoring))
-        self._settings = from_json(network.audio) if network.audio else None
-        self._stride, self._last_shift = network.timing.stride, 0.0
+        self._stride, self._lead, self._last_shift = network.timing.stride, lead_of(network), 0.0
 
     def _shift(self, group: Utterances) -> float:
         self._last_shift = group.frame_shift or self._last_shift or assumed_shift(self._network, group.source)
@@ -91,10 +89,8 @@ class Recognizer:
                     yield group, index, int(lengths[index]), [scores[first:end]]
 
     def transcribe(self, groups: Iterable[Utterances], search: Search) -> Iterator[Transcription]:
-        # As in Kaldi and HTK, times count frames. Only a window of three shifts or more moves them.
-        lead = math.floor(self._settings.lead) if self._settings else 0
         for group, index, frames, pieces in self.scores(groups):
-            shift, stride = self._shift(group), self._stride
+            shift, stride, lead = self._shift(group), self._stride, self._lead
             words = [
                 TimedWord(
                     word, (first * stride + lead) * shift, (min(end * stride, frames) + lead) * shift, sure

@@ -104,6 +104,11 @@ def assumed_shift(network: Network, source: object) -> float:
     return _USUAL_SHIFT
 
 
+def lead_of(network: Network) -> int:
+    """As in Kaldi and HTK, times count frames. Only a window of three shifts or more moves them."""
+    return math.floor(audio_settings.from_json(network.audio).lead) if network.audio else 0
+
+
 def intervals(
     segments: NDArray[np.int64], names: Sequence[str], shift: float, lead: int = 0
 ) -> Iterator[Interval]:
@@ -114,9 +119,7 @@ def intervals(
 def segmented(
     network: Network, groups: Iterable[Utterances], penalty: float, selection: Selection
 ) -> Iterator[Segmented]:
-    # As in Kaldi and HTK, times count frames. Only a window of three shifts or more moves them.
-    lead = math.floor(audio_settings.from_json(network.audio).lead) if network.audio else 0
-    blocks, names, shift = block_ranges(network), class_names(network), 0.0
+    blocks, names, shift, lead = block_ranges(network), class_names(network), 0.0, lead_of(network)
     block_names = [names[first:end] for first, end in blocks]
     for group, ended in decoded(groups, blocks, penalty):
         shift = group.frame_shift or shift or assumed_shift(network, group.source)

@@ -15,7 +15,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
 from tnet.base.errors import TnetError
 from tnet.base.extras import import_extra
@@ -45,16 +45,6 @@ class UnitOptions:
             raise ValueError("size needs type: bpe")
         if bool(self.path) != (self.type == "lexicon"):
             raise ValueError("type: lexicon and path go together, as in {type: lexicon, path: words.dict}")
-
-
-#: The type of a recipe's `units` key.
-UnitsKey = Annotated[
-    UnitOptions,
-    BeforeValidator(
-        lambda value: {"type": value} if isinstance(value, str) else {} if value is None else value,
-        json_schema_input_type=UnitType | UnitOptions | None,
-    ),
-]
 
 
 class WordSpan(NamedTuple):

@@ -28,7 +28,7 @@ from tnet.components.container import LayerOptions
 from tnet.components.embedding import Embedding
 from tnet.components.splice import MAX_OFFSET
 from tnet.corpus.augmentation import AugmentOptions
-from tnet.decoding.units import UnitOptions, UnitsKey
+from tnet.decoding.units import UnitOptions, UnitType
 from tnet.engine.objectives import OBJECTIVES
 from tnet.engine.objectives.base import Objective
 from tnet.engine.objectives.cross_entropy import CrossEntropy
@@ -85,13 +85,13 @@ def _one_of(names: Iterable[str]) -> GetPydanticSchema:
     return GetPydanticSchema(lambda _, handler: handler.generate_schema(choices))
 
 
-def _section(cls: type, named: bool = False) -> BeforeValidator:
-    """A section whose keys are all commented out is empty. A `named` one may be given as its `type` alone."""
+def _section(cls: type, names: Any = None) -> BeforeValidator:
+    """A section whose keys are all commented out is empty. Its `type` may stand alone if it is of `names`."""
 
     def keys(value: Any) -> Any:
-        return {} if value is None else {"type": value} if named and isinstance(value, str) else value
+        return {} if value is None else {"type": value} if names and isinstance(value, str) else value
 
-    return BeforeValidator(keys, json_schema_input_type=cls | str | None if named else cls | None)
+    return BeforeValidator(keys, json_schema_input_type=cls | names | None)
 
 
 @fixed_options
@@ -210,10 +210,10 @@ class Settings:
     first 40% of the run. It keeps a small corpus from getting stuck. 0 turns it off, as does a run of only
     one or two epochs.
     """
-    units: UnitsKey = field(default_factory=UnitOptions)
+    units: Annotated[UnitOptions, _section(UnitOptions, UnitType)] = field(default_factory=UnitOptions)
     augment: Annotated[AugmentOptions, _section(AugmentOptions)] = field(default_factory=AugmentOptions)
     sgd: Annotated[SgdOptions, _section(SgdOptions)] = field(default_factory=SgdOptions)
-    optimizer: Annotated[OptimizerOptions, _section(OptimizerOptions, named=True)] = field(
+    optimizer: Annotated[OptimizerOptions, _section(OptimizerOptions, str)] = field(
         default_factory=OptimizerOptions
     )
     schedule: Annotated[ScheduleOptions, _section(ScheduleOptions)] = field(default_factory=ScheduleOptions)
