@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tnet.corpus.batching import Batching, Order, Random, arrange_chunks, cut_long
-from tnet.formats.utterances import offsets_of
+from tnet.formats.utterances import offsets_of, runs
 
 log = logging.getLogger(__name__)
 
@@ -108,15 +108,8 @@ class Windows:
         blocks = list(pairwise(np.unique(np.append(self.offsets[near], self.frames)).tolist()))
         if random is not None:
             random.shuffle(blocks)
-        groups: list[list[tuple[int, int]]] = []
-        room = 0
-        for start, end in blocks:
-            if end - start > room:
-                groups.append([])
-                room = self.capacity
-            groups[-1].append((start, end))
-            room -= end - start
-        return [self._holding(sorted(group)) for group in groups]
+        offsets = offsets_of([end - start for start, end in blocks])
+        return [self._holding(sorted(blocks[first:end])) for first, end in runs(offsets, self.capacity)]
 
     def arrange(self, window: Window, random: Random = None) -> Order:
         """The steps over a window, in the rows of its buffer."""

@@ -46,13 +46,9 @@ def _joined(parts: Iterable[NDArray[Any]], dtype: type) -> NDArray[Any]:
     return np.concatenate([np.zeros(0, dtype), *parts], dtype=dtype)
 
 
-def _bounds(counts: ArrayLike) -> NDArray[np.int64]:
-    return _joined([np.zeros(1, np.int64), np.cumsum(counts, dtype=np.int64)], np.int64)
-
-
 def flattened(graphs: Sequence[StateGraph]) -> Graphs:
     """The graphs end to end, in host memory."""
-    bounds = _bounds([len(graph.units) for graph in graphs])
+    bounds = np.cumulative_sum([len(graph.units) for graph in graphs], dtype=np.int64, include_initial=True)
     units, sources, targets = (
         _joined((getattr(graph, name) for graph in graphs), np.int32)
         for name in ("units", "sources", "targets")
@@ -64,8 +60,8 @@ def flattened(graphs: Sequence[StateGraph]) -> Graphs:
     bases = np.repeat(bounds[:-1], [len(graph.sources) for graph in graphs])
 
     def grouped(own: NDArray[Any], others: NDArray[Any]) -> Arcs:
-        order = np.argsort(bases + own, kind="stable")
-        return Arcs(_bounds(np.bincount(bases + own, minlength=len(units))), others[order], weights[order])
+        order, counts = np.argsort(bases + own, kind="stable"), np.bincount(bases + own, minlength=len(units))
+        return Arcs(np.cumulative_sum(counts, include_initial=True), others[order], weights[order])
 
     return Graphs(bounds, units, start, final, grouped(targets, sources), grouped(sources, targets))
 

@@ -113,10 +113,8 @@ def _hamming_dct(entry: HammingDct, channels: int) -> list[Component]:
     if entry.coefficients > frames:
         raise TnetError(f"{frames} frames have no {entry.coefficients} coefficients; ask for fewer")
     width, units = channels * frames, channels * entry.coefficients
-    splice, transpose = (
-        Splice(context=entry.context).connect(channels),
-        Transpose(frames=frames).connect(width),
-    )
+    splice = Splice(context=entry.context).connect(channels)
+    transpose = Transpose(frames=frames).connect(width)
     window = Scale().connect(width)
     cosines = BlockTransform(blocks=channels, units=units, name=entry.name).connect(width)
     window.parameters["scale"].value[:] = np.tile(np.hamming(frames), channels)

@@ -67,8 +67,7 @@ class Averaging:
     def _end(self) -> None:
         ops = self._ops
         for buffers, start, change, _ in self._parts:
-            ops.copy(buffers.value, change)
-            ops.add_scaled(start, -1, change)
+            ops.add(start, buffers.value, change, -1)
             ops.all_sum(change)
             ops.copy(start, buffers.value)
             self._move(buffers, change, 1)

@@ -71,16 +71,15 @@ def utterance(excerpt: Excerpt, name: Callable[[int], str], word: Callable[[int]
     else:
         tracks.levels("features", excerpt.features)
     note = f"Its first {frames} frames." if frames < excerpt.length else f"{frames} frames."
-    if task and excerpt.classes is not None and task.labels.max() < 0:
-        tracks.segments("choices", task.guesses, name)
-        tracks.classes(excerpt.outputs, excerpt.classes, task.labels, name)
-        note += " Below the network's choices are their posteriors."
-    elif task and excerpt.classes is not None:
-        tracks.segments("labels", task.labels, name)
+    if task and excerpt.classes is not None:
+        if task.labels.max() < 0:
+            note += " Below the network's choices are their posteriors."
+        else:
+            tracks.segments("labels", task.labels, name)
+            note += " Wrong choices are underlined. Below them are the posteriors, with the labels outlined."
         wrong = np.where((task.labels >= 0) & (task.labels != task.guesses), 0, -1)
         tracks.segments("choices", task.guesses, name, wrong)
         tracks.classes(excerpt.outputs, excerpt.classes, task.labels, name)
-        note += " Wrong choices are underlined. Below them are the posteriors, with the labels outlined."
     else:
         if excerpt.targets is not None:
             tracks.levels("targets", excerpt.targets)
