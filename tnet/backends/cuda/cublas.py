@@ -3,12 +3,12 @@
 import ctypes
 import weakref
 from collections import defaultdict
-from collections.abc import Callable
 from ctypes import c_int, c_longlong, c_size_t, c_void_p
 from typing import Any
 
 from tnet.backends.cuda.array import BFLOAT16, DeviceArray
 from tnet.backends.cuda.work import Work
+from tnet.backends.geometry import Triple
 
 # Values and prototypes are those of cublas_api.h and library_types.h.
 _REAL_32F, _REAL_16BF = 0, 14
@@ -42,6 +42,16 @@ def _operand(array: DeviceArray) -> tuple[int, int, int, int]:
     return array.address, kind, leading, array.strides[0] if len(array.shape) == 3 else 0
 
 
+class CublasCall(Work):
+    """out = keep * out + a @ b over `sizes`: rows, inner length and columns."""
+
+    def __init__(
+        self, a: DeviceArray, b: DeviceArray, out: DeviceArray, sizes: Triple, keep: float, tf32: bool
+    ) -> None:
+        super().__init__([a, b], [out])
+        self.sizes, self.keep, self.tf32 = sizes, keep, tf32
+
+
 class Cublas:
     """A handle tied to one stream. A workspace of its own keeps results repeatable and capture legal."""
 
@@ -65,30 +75,15 @@ class Cublas:
         if status:
             raise RuntimeError(f"{name} failed with cuBLAS status {status}")
 
-    def multiply(
-        self,
-        a: DeviceArray,
-        b: DeviceArray,
-        out: DeviceArray,
-        sizes: tuple[int, int, int],
-        keep: float,
-        tf32: bool,
-    ) -> None:
-        """out = keep * out + a @ b over `sizes`: rows, inner length and columns."""
-        rows, inner, columns = sizes
+    def multiply(self, call: CublasCall) -> None:
+        (a, b), (out,), (rows, inner, columns) = call.reads, call.writes, call.sizes
         # cuBLAS is column-major, so it is given the transposed problem: out' = b' a'.
         self._call(
             "cublasGemmStridedBatchedEx",
             *(self._handle, int(is_transposed(b)), int(is_transposed(a)), columns, rows, inner),
             *(ctypes.byref(ctypes.c_float(1)), *_operand(b), *_operand(a)),
-            *(ctypes.byref(ctypes.c_float(keep)), *_operand(out)),
+            *(ctypes.byref(ctypes.c_float(call.keep)), *_operand(out)),
             out.shape[0] if len(out.shape) == 3 else 1,
-            _COMPUTE_32F_FAST_TF32 if tf32 else _COMPUTE_32F,
+            _COMPUTE_32F_FAST_TF32 if call.tf32 else _COMPUTE_32F,
             _DEFAULT_ALGORITHM,
         )
-
-
-class CublasCall(Work):
-    def __init__(self, reads: list[DeviceArray], out: DeviceArray, enqueue: Callable[[Cublas], None]) -> None:
-        super().__init__(reads, [out])
-        self.enqueue = enqueue

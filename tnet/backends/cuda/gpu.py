@@ -166,7 +166,7 @@ class Gpu:
                 work.enqueue(lane.stream.ptr)
             else:
                 assert isinstance(work, CublasCall)
-                work.enqueue(lane.cublas)
+                lane.cublas.multiply(work)
             if index in awaited:
                 awaited[index] = lane.stream.record()
         for stream in others:

@@ -1,10 +1,9 @@
 """Matrix products on a GPU."""
 
 from collections.abc import Sequence
-from functools import partial
 
 from tnet.backends.cuda.array import ALIGNMENT, DeviceArray, padded
-from tnet.backends.cuda.cublas import Cublas, CublasCall, is_transposed
+from tnet.backends.cuda.cublas import CublasCall, is_transposed
 from tnet.backends.cuda.kernel import Geometry, Launch
 from tnet.backends.cuda.recorder import Recorder
 from tnet.backends.ops.products import check_product
@@ -21,8 +20,7 @@ class Products(Recorder):
         inner = padded(inner) if is_transposed(b) or not is_transposed(a) else inner
         left, right = self._aligned(a, (rows, inner)), self._aligned(b, (inner, columns))
         result = self._aligned(out, (rows, columns), filled=keep != 0)
-        call = partial(Cublas.multiply, a=left, b=right, out=result, sizes=(rows, inner, columns))
-        self._add(CublasCall([left, right], result, partial(call, keep=keep, tf32=self._tf32)))
+        self._add(CublasCall(left, right, result, (rows, inner, columns), keep, self._tf32))
         if result is not out:
             self.copy(result, out)
 
