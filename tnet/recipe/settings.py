@@ -86,7 +86,7 @@ def _one_of(names: Iterable[str]) -> GetPydanticSchema:
 
 
 def _section(cls: type, names: Any = None) -> BeforeValidator:
-    """A section whose keys are all commented out is empty. Its `type` may stand alone if it is of `names`."""
+    """A section whose keys are all commented out is empty. A `type` among `names` may stand alone."""
 
     def keys(value: Any) -> Any:
         return {} if value is None else {"type": value} if names and isinstance(value, str) else value
