@@ -1,7 +1,7 @@
 """Running one utterance piece by piece as it arrives, with the recurrent state carried."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from tnet.backends.arguments import Program
 from tnet.base.errors import TnetError
-from tnet.components.base import Memory, create
+from tnet.components.base import Memory
 from tnet.components.whole_utterance import StatisticsPool
 from tnet.corpus.batching import Batching
 from tnet.corpus.frames import reach_of
@@ -23,6 +23,14 @@ from tnet.inference.batched import Forwarder, at_outputs, frame_buffers, output_
 from tnet.network import Network
 
 _LONGEST_STEP = 64
+
+
+def _mapped(carried: dict[Any, Any], change: Callable[[Any], Any]) -> dict[Any, Any]:
+    """The layers in a container have dictionaries of their own."""
+    return {
+        key: _mapped(each, change) if isinstance(each, dict) else change(each)
+        for key, each in carried.items()
+    }
 
 
 class LiveUtterance:
@@ -55,6 +63,21 @@ class LiveUtterance:
         self._held, self._done = None, 0
         return outputs
 
+    def state(self) -> tuple[Any, ...]:
+        """Off the device, to be copied or pickled."""
+        return self._held, self._done, _mapped(self._carried, lambda each: (self._ops.read(each), each.dtype))
+
+    def restore(self, state: tuple[Any, ...]) -> None:
+        """Before anything is fed."""
+
+        def placed(saved: tuple[Any, Any]) -> Any:
+            values, dtype = saved
+            self._ops.write(values, buffer := self._ops.zeros(values.shape, dtype))
+            return buffer
+
+        self._held, self._done, carried = state
+        self._carried.update(_mapped(carried, placed))
+
     def _run(self, count: int) -> Any:
         """The next `count` outputs."""
         ops, stride, given = self._ops, self._timing.stride, 0
@@ -84,8 +107,7 @@ class _PooledUtterance:
     """Of the rows that reach the pooling, which is the layer `at`, it keeps only the sums."""
 
     def __init__(self, network: Network, weights: Weights, at: int) -> None:
-        (identity := create("identity", {})).connect(network.input_width)
-        self._below = _live(Network(network.layers[:at] or [identity]), weights)
+        self._below = _live(network.below(at), weights)
         self._above = Forwarder(Network(network.layers[at:]), weights)
         self._sums, self._width = np.zeros((3, network.layers[at].input_width)), network.output_width
 
