@@ -117,10 +117,11 @@ def in_parallel(tasks: Sequence[Task], threads: int) -> Program:
     worth = sum(task.count * task.cost for task in tasks) // (8 * _LEAST_COST)  # waking a thread takes time
     helpers, entry, words = min(threads, widest, worth) - 1, _Entry(loop.entry), loop.words.ctypes.data
 
-    def work(counters: ctypes.Array[ctypes.c_char], run: int, buffers: object = (tasks, loop)) -> None:
+    def work(counters: ctypes.Array[ctypes.c_char], run: int, table: object = loop) -> None:
         entry(ctypes.addressof(counters), run, words)
 
-    def program() -> None:
+    # It outlasts every piece, so a helper that lingers need not keep the buffers alive.
+    def program(buffers: object = tasks) -> None:
         # New for each run, so that a helper who comes late finds its own run finished.
         counters = (ctypes.c_char * (2 * CACHE_LINE))()
         try:
