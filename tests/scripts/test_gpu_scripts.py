@@ -41,13 +41,15 @@ def run(*command, **variables):
     ("banner", "extra"), [(OLD_BANNER, "cuda12"), (NEW_BANNER, "cuda13"), ("failed", "")]
 )
 def test_setup_installs_the_drivers_cupy_and_tests_it_or_says_why_not(folder, banner, extra):
-    for name in ("pip", "tnet-info"):
+    for name in ("pip", "python", "tnet-info"):
         stand_in(f".venv/bin/{name}")
     stand_in("bin/nvidia-smi", f"echo '{banner}'")
     Path("scripts").mkdir()
     done, calls = run(shutil.copy(ROOT / "scripts/setup.sh", "scripts"))
     assert done.returncode == 0
-    assert calls.endswith(f".[{extra}]\ntnet-info --self-test --device cuda\n" if extra else "--editable .\n")
+    installed, _, after = calls.partition("\npython -m compileall -q tnet\n")
+    assert installed.endswith(f".[{extra}]" if extra else "--editable .")
+    assert after == ("tnet-info --self-test --device cuda\n" if extra else "")
     assert ("CuPy is not installed" in done.stderr) == (not extra)
 
 

@@ -82,6 +82,7 @@ class MpiRanks(Ranks):
                 log.setLevel(logging.ERROR)
                 expected = isinstance(error, TnetError | OSError | MemoryError | KeyboardInterrupt)
                 log.error("rank %d: error: %s", self.rank, error, exc_info=None if expected else error)
+                time.sleep(0.5)  # mpiexec drops what it has not yet passed on
                 self._world.Abort(1)
             time.sleep(0.01)
 
