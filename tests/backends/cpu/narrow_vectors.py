@@ -12,7 +12,8 @@ from tnet.backends.cpu.tiles import WIDTH, multiply_tile
 
 @numba.njit("void(i8, i8, i8, i8, i8, i8, i8, i8, i8, i8)", no_cpython_wrapper=True)
 def tile(first, second, left, down, across, words, out, stride, rows, columns):
-    multiply_tile((first, second), left, down, across, words, np.float32(1), out, stride, rows, columns)
+    keep, patches = np.float32(1), ((left, down, words),)
+    multiply_tile((first, second), left, down, across, words, keep, out, stride, rows, columns, patches)
 
 
 def for_arm(code):

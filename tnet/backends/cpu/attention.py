@@ -66,7 +66,7 @@ def _product(
     """Into a panel."""
     for row in range(0, rows, HEIGHT):
         tile, halves = out + row * _ROW, (panel, panel + _ROW // 2)
-        multiply_tile(halves, left + row * down, down, across, terms, keep, tile, _ROW, rows - row, WIDTH)
+        multiply_tile(halves, left + row * down, down, across, terms, keep, tile, _ROW, rows - row, WIDTH, ())
 
 
 @compiled
@@ -187,7 +187,7 @@ def _collect(
             copy_row(source + lane * step + 4 * column, UNPAIRED, size - column, spare + lane * _ROW)
         for key in range(0, keys, HEIGHT):
             own, tile = weights + key * _ROW, out + key * stride + 4 * column
-            multiply_tile(halves, own, _ROW, 4, count, ONE, tile, stride, keys - key, size - column)
+            multiply_tile(halves, own, _ROW, 4, count, ONE, tile, stride, keys - key, size - column, ())
 
 
 @kernel

@@ -31,15 +31,17 @@ from tnet.backends.cpu.tiles import (
     multiply_pairs,
     multiply_tile,
     packing_space,
-    prefetch_far,
 )
 from tnet.backends.cpu.vectors import ONE
 
 # Packing an element, or fetching one that is packed, takes about as long as so many multiplications with it.
 _PACKING, _FETCHING = 16, 4
 _SMALL_OUTPUT, _LONG_SUM = 1 << 17, 4 * DEPTH
-#: Equally spaced runs of memory: the first one's address, their distance, their bytes and their number.
-Lines = tuple[int, int, int, int]
+#: Equally spaced runs of memory: the first one's address, their distance, their bytes, their number, and how
+#: many bytes of the first HEIGHT have been asked for.
+Lines = tuple[int, int, int, int, int]
+#: HEIGHT of them: the first one's address, their distance and their bytes.
+Patch = tuple[int, int, int]
 _NOT_PACKED: Matrix = np.zeros((0, 0, 0, 0), np.float32)
 
 
@@ -72,18 +74,18 @@ def _coming(x: Matrix, matrix: int, row: int, column: int, rows: int, columns: i
     """Those of a block that will be needed next; none beyond the matrix."""
     rows, columns = min(rows, x.shape[1] - row), min(columns, x.shape[2] - column)
     if x.strides[2] == 4:
-        return _place(x, matrix, row, column), x.strides[1], 4 * columns, rows
-    return _place(x, matrix, row, column), x.strides[2], 4 * rows, columns
+        return _place(x, matrix, row, column), x.strides[1], 4 * columns, rows, 0
+    return _place(x, matrix, row, column), x.strides[2], 4 * rows, columns, 0
 
 
 @compiled
-def _fetch(lines: Lines, most: int) -> Lines:
-    """Ask memory for some, and give the rest. Asking for all at once would stall the arithmetic."""
-    start, step, length, count = lines
-    for line in range(min(most, count)):
-        for at in range(0, length, CACHE_LINE):
-            prefetch_far(start + line * step + at)
-    return start + most * step, step, length, count - most
+def _next_patch(lines: Lines, most: int) -> tuple[Patch, Lines]:
+    """What one tile asks of memory, at most so many bytes wide, and the rest."""
+    start, step, length, count, done = lines
+    patch = start + done, step, min(most, length - done) * (count > 0)
+    if done + most < length:
+        return patch, (start, step, length, count, done + most)
+    return patch, (start + HEIGHT * step, step, length, count - HEIGHT, 0)
 
 
 @compiled
@@ -129,23 +131,19 @@ def _multiply(
         top, side = block // blocks_across * tall, block % blocks_across * wide
         bottom, columns = min(top + tall, height), min(wide, width - side)
         tiles = -(-columns // (MOST_VECTORS * LANES))
-        share = -(-(HEIGHT if across == 4 else depth * HEIGHT // BAND + 1) // tiles)
+        share = CACHE_LINE * -(-4 * depth // (CACHE_LINE * tiles)) if across == 4 else 4 * BAND
         for term in range(0, inner, depth):
             terms, kept = min(depth, inner - term), ONE if term else np.float32(keep)
             words, panels, pitch = (terms + pairs) >> pairs, space, PANEL_BYTES
             if len(packed):
                 panels, pitch = _place(packed, matrix, term // depth, side // WIDTH), packed.strides[2]
-                rights = (
-                    panels + packed.strides[1],
-                    pitch // WIDTH,
-                    4 * words,
-                    columns * (term + depth < inner),
-                )
+                count = columns * (term + depth < inner)
+                rights = panels + packed.strides[1], pitch // WIDTH, 4 * words, count, 0
             else:
                 right = _place(b, matrix, term, side)
                 pack_panels(right, b.strides[1], b.strides[2], terms, columns, paired, panels, pitch)
                 rights = _coming(b, matrix, term + depth, side, depth, columns)
-            band, lefts = HEIGHT if across == 4 else BAND, (0, 0, 0, 0)
+            band, lefts = HEIGHT if across == 4 else BAND, (0, 0, 0, 0, 0)
             for row in range(top, bottom, HEIGHT):
                 strip, rows, by_row, by_word = _place(a, matrix, row, term), bottom - row, down, across
                 starts = across == 4 or (row - top) % BAND == 0
@@ -162,10 +160,11 @@ def _multiply(
                     strip, by_row = strips, ROW_BYTES
                 column = 0
                 while column < columns:
-                    lefts, rights = _fetch(lefts, share), _fetch(rights, 1)
+                    left, lefts = _next_patch(lefts, share)
+                    ahead, rights = _next_patch(rights, 4 * CACHE_LINE)
                     tile = _place(out, matrix, row, side + column)
                     given = strip, by_row, by_word, words, kept, tile, stride, rows, columns - column
-                    column += _tile(bf16, panels, pitch, column, columns, given)
+                    column += _tile(bf16, panels, pitch, column, columns, (*given, (left, ahead)))
 
 
 def _lengths(total: int, unit: int, most: int) -> set[int]:

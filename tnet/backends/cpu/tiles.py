@@ -10,6 +10,7 @@ from numba.core import cgutils
 
 from tnet.backends.cpu.intrinsics import WORD, instructions, pointer
 from tnet.backends.cpu.processor import WIDE
+from tnet.backends.cpu.threads import CACHE_LINE
 
 #: The tile of the output that stays in registers: its rows, the floats in a register, and the most registers
 #: in a row. A panel is two registers wide.
@@ -63,9 +64,13 @@ def offset(builder: Any, address: Any, index: Any, stride: Any) -> Any:
     return builder.gep(address, [builder.mul(index, stride)])
 
 
+def _least(builder: Any, x: Any, y: Any) -> Any:
+    return call_llvm(builder, "smin.i64", WORD, x, y)
+
+
 def clamped(builder: Any, index: int, count: Any) -> Any:
     """Rows beyond the edge repeat the last, so that nothing outside the matrix is read."""
-    return call_llvm(builder, "smin.i64", WORD, WORD(index), builder.sub(count, WORD(1)))
+    return _least(builder, WORD(index), builder.sub(count, WORD(1))) if index else WORD(0)
 
 
 def by_count(builder: Any, count: Any, lanes: int, emit: Callable[[Any], object]) -> None:
@@ -104,19 +109,13 @@ def _dot_pairs(builder: Any, x: Any, y: Any, z: Any) -> Any:
     return call_llvm(builder, "x86.avx512bf16.dpbf16ps.512", z.type, z, x, y)
 
 
-def _prefetch(builder: Any, address: Any, cache: int = 1) -> None:
-    call_llvm(builder, "prefetch.p0", ir.VoidType(), address, _INDEX(0), _INDEX(4 - cache), _INDEX(1))
+def _prefetch(builder: Any, address: Any) -> None:
+    call_llvm(builder, "prefetch.p0", ir.VoidType(), address, _INDEX(0), _INDEX(3), _INDEX(1))
 
 
 @instructions()
 def prefetch(builder: Any, address: Any) -> None:
     _prefetch(builder, pointer(builder, address, ir.IntType(8)))
-
-
-@instructions()
-def prefetch_far(builder: Any, address: Any) -> None:
-    """Only as far as the second cache."""
-    _prefetch(builder, pointer(builder, address, ir.IntType(8)), 2)
 
 
 @instructions(types.int64)
@@ -145,28 +144,40 @@ def _tile(multiply: Callable[..., Any]) -> Any:
         stride: Any,
         rows: Any,
         columns: Any,
+        patches: Any,
     ) -> None:
         """out = keep * out + left @ right, within `rows` and `columns`. Each sum takes its terms in order.
 
-        `panels` is a tuple, with the place in a panel of each register's columns of `right`.
+        `panels` is a tuple, with the place in a panel of each register's columns of `right`. `patches` are
+        asked of memory meanwhile, a row at a time, because many requests at once stall the arithmetic.
         """
         halves = cgutils.unpack_tuple(builder, panels)
         places = [clamped(builder, row, rows) for row in range(HEIGHT)]
         sources = [offset(builder, left, row, down) for row in places]
         starts = [offset(builder, out, row, stride) for row in places]
-        for start in starts:
-            for column in range(len(halves) * LANES - 1, 0, -16):
-                _prefetch(builder, offset(builder, start, column, 4))
         sums = [[cgutils.alloca_once_value(builder, kind(None)) for _ in places] for _ in halves]
-        with cgutils.for_range(builder, words) as loop:
-            right = [
-                emit_load(builder, offset(builder, half, loop.index, 4 * WIDTH), kind) for half in halves
-            ]
+        coming = [cgutils.unpack_tuple(builder, each) for each in cgutils.unpack_tuple(builder, patches)]
+        stretches = HEIGHT if coming else 1
+        stretch = builder.udiv(builder.add(words, WORD(stretches - 1)), WORD(stretches))
+
+        def add_term(term: Any) -> None:
+            right = [emit_load(builder, offset(builder, half, term, 4 * WIDTH), kind) for half in halves]
             for source, *totals in zip(sources, *sums, strict=True):
-                word = emit_load(builder, offset(builder, source, loop.index, across), _FLOAT)
-                factor = splat(builder, word, LANES)
+                factor = splat(
+                    builder, emit_load(builder, offset(builder, source, term, across), _FLOAT), LANES
+                )
                 for vector, total in zip(right, totals, strict=True):
                     builder.store(multiply(builder, factor, vector, builder.load(total)), total)
+
+        with cgutils.for_range(builder, WORD(stretches)) as outer:
+            for start, step, length in [(out, stride, WORD(4 * LANES * len(halves))), *coming]:
+                with cgutils.for_range_slice(builder, WORD(0), length, WORD(CACHE_LINE)) as (at, _):
+                    _prefetch(builder, offset(builder, builder.add(start, at), outer.index, step))
+            first = builder.mul(outer.index, stretch)
+            with cgutils.for_range(
+                builder, _least(builder, builder.add(first, stretch), words), first
+            ) as inner:
+                add_term(inner.index)
 
         def finish(half: int, mask: Any) -> None:
             targets = [offset(builder, start, half, 4 * LANES) for start in starts]
