@@ -28,7 +28,17 @@ class StridedConv(Biased):
     def build(self, input_width: int) -> int:
         self.weights = self.add_constant("weights", (self.filters, self.size * self.channels))
         self.add_bias(self.filters)
-        return input_width // (self.channels * self.hop) * self.filters
+        positions = input_width // (self.channels * self.hop)
+        # Not the first convolution, of one channel, whose weights may change with each utterance.
+        pairs = (self.size, self.hop, positions % 2) == (3, 2, 0) and self.channels > 1
+        self._ends = self.add_constant("ends", (self.filters, self.channels)) if pairs else None
+        return positions * self.filters
+
+    def fill(self, weights: NDArray[np.float32]) -> None:
+        """They are by filter, channel and time."""
+        self.weights.value[...] = weights.mT.reshape(self.filters, -1)
+        if self._ends:
+            self._ends.value[...] = weights[..., 0] + weights[..., 2]
 
     @property
     def memory(self) -> Memory:
@@ -38,6 +48,11 @@ class StridedConv(Biased):
         ops, weights, width = step.ops, step[self.weights].operand, self.channels * self.hop
         count = x.shape[0] * x.shape[1] // width
         with ops.writing(y, (count, self.filters)) as out:
+            if ops.shares_host_memory and self._ends:
+                self._in_pairs(
+                    step, x.reshape((count // 2, 4, -1), copy=False), step[self._ends].operand, out
+                )
+                return
             if ops.shares_host_memory:
                 patches = sliding_window_view(x.reshape(-1, copy=False), weights.shape[1])[::width]
                 ops.matmul(patches, weights.mT, out[: len(patches)])
@@ -46,6 +61,20 @@ class StridedConv(Biased):
             for ahead, first in enumerate(range(0, weights.shape[1], width)):  # cuBLAS's rows cannot overlap
                 taps = weights[:, first : first + width]
                 ops.matmul(hops[ahead:, : taps.shape[1]], taps.mT, out[: count - ahead], float(ahead > 0))
+
+    def _in_pairs(self, step: Step, x: Array, ends: Array, out: Array) -> None:
+        """Winograd's five products for six. Two outputs share (w0 + w2) x2, and add w0 (x0 - x2) + w1 x1 and
+        w2 (x4 - x2) + w1 x3.
+        """
+        ops, (w0, w1, w2) = step.ops, np.split(step[self.weights].operand, 3, axis=1)
+        first, second, shared, difference = out[::2], out[1::2], x[:, 2], step.scratch(x[:, 2].shape)
+        ops.matmul(shared, ends.mT, first)
+        ops.copy(first, second)
+        for outer, weights, target in ((x[:, 0], w0, first), (x[1:, 0], w2, second[:-1])):
+            if rows := len(outer):
+                ops.add(outer, shared[:rows], difference[:rows], 1, -1)
+                ops.matmul(difference[:rows], weights.mT, target, 1.0)
+        ops.matmul(x.reshape((len(out), 2, -1), copy=False)[:, 1], w1.mT, out, 1.0)
 
 
 @options
@@ -95,9 +124,9 @@ class PositionalConv(Component):
 
     @filters.setter
     def filters(self, values: NDArray[np.float32]) -> None:
-        padded = np.pad(values, ((0, 0), (0, 0), (0, -self.size % _TAPS)))
-        parts = padded.reshape(self.input_width, self._channels, self._products, _TAPS)
-        self.weights.value[...] = parts.transpose(2, 0, 3, 1).reshape(self.weights.value.shape)
+        parts = self.weights.value.reshape(self._products, self.input_width, _TAPS, self._channels)
+        for part, first in zip(parts, range(0, self.size, _TAPS), strict=True):
+            part[:, : self.size - first] = values[..., first : first + _TAPS].mT
 
     def forward(self, step: Step, x: Array, y: Array) -> None:
         ops, (chunks, length), (rows, width) = step.ops, step.rows.frames.shape, x.shape

@@ -9,7 +9,7 @@ import numpy as np
 
 from tnet.backends.arguments import Function
 from tnet.backends.cpu.compiled import ABSENT, Matrix, Task, compiled, kernel, or_absent
-from tnet.backends.cpu.intrinsics import line, part
+from tnet.backends.cpu.intrinsics import line, part, use_widest_vectors
 from tnet.backends.cpu.vectors import assign, normal_cdf, normal_pdf, shift_and_scale, sigmoid, tanh
 from tnet.backends.functions import FUNCTIONS, in_float32
 
@@ -40,6 +40,7 @@ def _value_kernel(expression: str) -> Callable[..., Task]:
     value = _compiled(expression)
 
     def activate(first: int, end: int, x: Matrix, shift: Matrix, scale: Matrix, out: Matrix) -> None:
+        use_widest_vectors()
         for row in range(first, end):
             y = line(out, row)
             assign(y, line(x, row))
@@ -55,6 +56,7 @@ def _slope_kernel(expression: str) -> Callable[..., Task]:
     slope = _compiled(expression)
 
     def gradient(first: int, end: int, given: Matrix, bias: Matrix, dy: Matrix, out: Matrix) -> None:
+        use_widest_vectors()
         for row in range(first, end):
             y, dx = line(given, row), line(out, row)
             assign(dx, line(dy, row))

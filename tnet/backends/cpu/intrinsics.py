@@ -52,6 +52,12 @@ def claim(builder: Any, address: Any, number: Any) -> Any:
 
 
 @instructions()
+def use_widest_vectors(builder: Any) -> None:
+    """In the calling function. For Intel, LLVM would take half the width. llvmlite has no name for this."""
+    set.add(builder.function.attributes, '"prefer-vector-width"="512"')
+
+
+@instructions()
 def call_entry(builder: Any, entry: Any, first: Any, end: Any, words: Any) -> None:
     builder.call(pointer(builder, entry, ENTRY), [first, end, builder.inttoptr(words, cgutils.voidptr_t)])
 

@@ -8,6 +8,7 @@ import json
 import logging
 import zlib
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tnet.base.errors import TnetError, located
+from tnet.base.limits import thread_count
 from tnet.components.base import Component, create
 from tnet.components.pretrained import ChannelNorm, PositionalConv, StridedConv
 from tnet.components.residual import Residual
@@ -51,6 +53,12 @@ def _layer(kind: str, width: int, **options: Any) -> Component:
     return create("swish" if kind == "silu" else kind, options).connect(width)
 
 
+def _together(*parts: Iterator[Component]) -> list[Component]:
+    """Their layers in order. Copying and checking the weights is shared out over the cores."""
+    with ThreadPoolExecutor(thread_count()) as pool:
+        return [layer for layers in pool.map(list[Component], parts) for layer in layers]
+
+
 class _Reader:
     def __init__(self, model: str) -> None:
         self.model, self.folder = model, folder_of(model)
@@ -81,8 +89,7 @@ class _Reader:
         ):
             name = f"feature_extractor.conv_layers.{index}"
             conv = StridedConv(channels=channels, filters=filters, size=size, hop=step).connect(width)
-            weights = self.tensors.read(f"{name}.conv.weight", filters, channels, size)
-            conv.weights.value[...] = weights.mT.reshape(filters, -1)
+            conv.fill(self.tensors.read(f"{name}.conv.weight", filters, channels, size))
             if config.conv_bias:
                 conv.bias.value[...] = self.tensors.read(f"{name}.conv.bias", filters)
             yield conv
@@ -132,7 +139,7 @@ class _Reader:
             layer.parameters[own].value[...] = output
         return layer
 
-    def transformer_layer(self, index: int) -> list[Component]:
+    def transformer_layer(self, index: int) -> Iterator[Component]:
         config, name, inner = self.config, f"encoder.layers.{index}", self.config.intermediate_size
         attention = [self.attention(f"{name}.attention"), self.dropout()]
         feed_forward = [
@@ -149,10 +156,7 @@ class _Reader:
             else [Residual.of(attention), first, Residual.of(feed_forward), second]
         )
         layers[-1].name = f"layer{index + 1}"
-        return layers
-
-    def transformer(self, first: int, end: int) -> Iterator[Component]:
-        return (layer for index in range(first, end) for layer in self.transformer_layer(index))
+        yield from layers
 
     def encoder(self, choice: EncoderChoice) -> Encoder:
         """It must be read first, since its checksum is of all that has been read."""
@@ -161,7 +165,7 @@ class _Reader:
             raise TnetError(f"there is no layer {layer}; choose one from 0 to {count}")
         convolutions = Network(list(self.convolutions()))
         group_norm = self.group_norm() if config.feat_extract_norm == "group" else None
-        network = Network([*self.embedding(), *self.transformer(0, layer)])
+        network = Network(_together(self.embedding(), *map(self.transformer_layer, range(layer))))
         covered = json.dumps([sorted(self.tensors.checksums.items()), config.beyond_the_weights])
         settings = EncoderSettings(
             model=self.model if is_on_hub(self.model) else str(self.folder.resolve()),
@@ -177,7 +181,8 @@ class _Reader:
 
     def network(self, above: int) -> Network:
         config, audio = self.config, self.encoder(EncoderChoice(model=self.model, layer=above)).settings
-        layers = [self.dropout(f"layer{above}"), *self.transformer(above, config.num_hidden_layers)]
+        transformer = map(self.transformer_layer, range(above, config.num_hidden_layers))
+        layers = [self.dropout(f"layer{above}"), *_together(*transformer)]
         if config.do_stable_layer_norm:
             layers.append(self.norm("encoder.layer_norm"))
             layers[-1].name = "final_norm"
