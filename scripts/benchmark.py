@@ -33,6 +33,7 @@ from measuring.workloads import WORKLOADS
 
 SECTIONS = {
     "training": training.TRAINING,
+    "bf16": training.BF16,
     "avx2": training.AVX2,
     "precision": precision.PRECISION,
     "operators": single_ops.OPERATORS,
@@ -62,16 +63,16 @@ def machine(device: str) -> str:
 
 
 def tables(results: dict[str, Any], device: str, names: Iterable[str] = SECTIONS) -> str:
-    own = results.get(device, {})
-    parts = [textwrap.fill(f"Measured on: {own['machine']}.", _PAGE_WIDTH)] if own else []
+    own, parts = results.get(device, {}), []
     for name in (each for each in names if device in SECTIONS[each].targets):
         section = SECTIONS[name]
         target = section.targets[device] and textwrap.fill(f"Target: {section.targets[device]}", _PAGE_WIDTH)
-        parts += [
-            f"### {section.title}",
-            target,
-            section.table(own[name]) if name in own else "**Not measured.**",
-        ]
+        parts += [f"### {section.title}", target]
+        if name in own:
+            where = textwrap.fill(f"Measured on {own['machines'][name]}.", _PAGE_WIDTH)
+            parts += [section.table(own[name]), where]
+        else:
+            parts.append("**Not measured.**")
     return "\n\n".join(filter(None, parts))
 
 
@@ -122,16 +123,18 @@ def main() -> None:
     precisions = arguments.precision or (["fp32"] if device == "cpu" else ["tf32", "bf16"])
     path = RESULTS if arguments.publish else arguments.json
     results = json.loads(path.read_text()) if path.exists() else {}
-    if results.get(device, {}).get("machine") != (here := machine(description)):
-        results[device] = {"machine": here}  # figures of two machines do not belong in one table
+    own, here = results.setdefault(device, {}), machine(description)
     names = [each for each in arguments.sections or SECTIONS if device in SECTIONS[each].targets]
     for name in names:
         with tempfile.TemporaryDirectory() as folder:
             run = Run(device, precisions, arguments.rounds, arguments.workloads, Path(folder))
             for row, figures in SECTIONS[name].measure(run):
                 print(f"{time.perf_counter() - began:4.0f} s  {name}: {row}", file=sys.stderr)
+                # Figures of two machines do not belong in one table.
+                if own.setdefault("machines", {}).get(name) != here:
+                    own["machines"][name], own[name] = here, {}
+                own[name][row] = figures
                 # After each row, so that a run that is cut short leaves its figures.
-                results[device].setdefault(name, {})[row] = figures
                 path.write_text(json.dumps(results, indent=1) + "\n")
                 if arguments.publish:
                     PAGE.write_text(filled(PAGE.read_text(), results))

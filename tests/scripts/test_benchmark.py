@@ -25,11 +25,28 @@ def test_the_page_shows_the_stored_figures(script):
 
 
 def test_a_section_without_figures_says_so_beside_its_target(script):
-    results = {"cuda": {"machine": "a GPU", "precision": {"fp32": 0.6, "bf16": 0.595}}}
+    results = {"cuda": {"machines": {"precision": "a GPU"}, "precision": {"fp32": 0.6, "bf16": 0.595}}}
     text = script("benchmark").tables(results, "cuda", ["precision", "start"])
     measured, missing = text.split("### Start")
     assert "59.50%" in measured and "-0.50" in measured and "Not measured" not in measured
     assert "Target: 1.2 s" in missing and "Not measured" in missing
+
+
+def test_another_machine_replaces_only_the_section_that_it_measures(script, monkeypatch, folder):
+    benchmark, path, old = script("benchmark"), folder / "figures.json", {"fp32": 0.6, "bf16": 0.5}
+    machines = dict.fromkeys(("precision", "start"), "another")
+    path.write_text(json.dumps({"cpu": {"machines": machines, "precision": old, "start": old}}))
+    section = replace(benchmark.SECTIONS["precision"], measure=lambda run: [("fp32", 0.7)])
+    monkeypatch.setitem(benchmark.SECTIONS, "precision", section)
+    monkeypatch.setattr(benchmark, "isolated", lambda *_: "cpu")
+    monkeypatch.setattr("sys.argv", ["benchmark.py", "precision", "--json", str(path)])
+    benchmark.main()
+    machines["precision"] = benchmark.machine("cpu")
+    assert json.loads(path.read_text())["cpu"] == {
+        "machines": machines,
+        "precision": {"fp32": 0.7},
+        "start": old,
+    }
 
 
 def test_the_profile_lists_the_real_step_beside_its_floor(ops, script, folder):

@@ -13,6 +13,7 @@ from measuring.sections.base import Measured, Rows, Run, Section
 from measuring.tables import markdown
 from measuring.timing import alternate, worker
 from measuring.workloads import RECOGNIZERS, WORKLOADS
+from tnet.backends.cpu.processor import HAS_BF16
 
 # On a GPU, the compiled mode is graphed too.
 _MODES = {"cpu": ("eager", "compiled", "oneDNN"), "cuda": ("eager", "graphed", "compiled")}
@@ -62,11 +63,20 @@ def measure(run: Run) -> Measured:
                 yield f"`{name}`" + f", {precision}" * (on != ("cpu", "fp32")), figures
 
 
+def _measure_six(run: Run, *precisions: str) -> Measured:
+    six = [each for each in run.workloads if each not in RECOGNIZERS]
+    return measure(replace(run, precisions=list(precisions), workloads=six))
+
+
+def measure_bf16(run: Run) -> Measured:
+    if HAS_BF16:
+        yield from _measure_six(run, "fp32", "bf16")
+
+
 def measure_avx2(run: Run) -> Measured:
     if platform.machine() == "x86_64":
-        six = [each for each in run.workloads if each not in RECOGNIZERS]
         with mock.patch.dict(os.environ, _AVX2):
-            yield from measure(replace(run, precisions=["fp32"], workloads=six))
+            yield from _measure_six(run, "fp32")
 
 
 def _beside_peers(rows: Rows) -> str:
@@ -135,13 +145,21 @@ TRAINING = Section(
     "Training",
     {
         "cpu": "over the first six, a geometric mean of 1.45 times PyTorch's best mode (aim: 1.6) with none "
-        "under 1.15; 1.5 on `tdnnf` and `conformer` (aim: 2). In bf16, a geometric mean of 1.2 (aim: 1.6), "
-        "and 1.5 times fp32 on `dnn` and `lstmp` (aim: 1.9).",
+        "under 1.15; 1.5 on `tdnnf` and `conformer` (aim: 2).",
         "cuda": "at tf32 and at bf16, a geometric mean of 1.5 times PyTorch's best mode and no workload "
         "under 1.1 (aim: 2 on each); 4 times eager PyTorch on `mlp` and `blocks` (aim: 8).",
     },
     measure,
     lambda rows: f"{_beside_peers(rows)}\n\n{_beside_floors(rows)}",
+)
+BF16 = Section(
+    "Training in bf16",
+    {
+        "cpu": "a geometric mean of 1.2 times PyTorch's best mode in bf16 (aim: 1.6), and 1.5 times fp32 on "
+        "`dnn` and `lstmp` (aim: 1.9)."
+    },
+    measure_bf16,
+    _beside_peers,
 )
 AVX2 = Section(
     "Training with AVX2 only",

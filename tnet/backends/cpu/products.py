@@ -79,6 +79,12 @@ def _coming(x: Matrix, matrix: int, row: int, column: int, rows: int, columns: i
 
 
 @compiled
+def _share(lines: Lines, tiles: int) -> int:
+    """The bytes of a patch's row, for so many tiles to ask for all."""
+    return CACHE_LINE * -(-lines[2] // (CACHE_LINE * max(1, tiles * HEIGHT // max(1, lines[3]))))
+
+
+@compiled
 def _next_patch(lines: Lines, most: int) -> tuple[Patch, Lines]:
     """What one tile asks of memory, at most so many bytes wide, and the rest."""
     start, step, length, count, done = lines
@@ -131,7 +137,7 @@ def _multiply(
         top, side = block // blocks_across * tall, block % blocks_across * wide
         bottom, columns = min(top + tall, height), min(wide, width - side)
         tiles = -(-columns // (MOST_VECTORS * LANES))
-        share = CACHE_LINE * -(-4 * depth // (CACHE_LINE * tiles)) if across == 4 else 4 * BAND
+        on_left = _share((0, 0, 4 * depth, HEIGHT, 0), tiles) if across == 4 else 4 * BAND
         for term in range(0, inner, depth):
             terms, kept = min(depth, inner - term), ONE if term else np.float32(keep)
             words, panels, pitch = (terms + pairs) >> pairs, space, PANEL_BYTES
@@ -143,6 +149,7 @@ def _multiply(
                 right = _place(b, matrix, term, side)
                 pack_panels(right, b.strides[1], b.strides[2], terms, columns, paired, panels, pitch)
                 rights = _coming(b, matrix, term + depth, side, depth, columns)
+            on_right = _share(rights, tiles * -(-(bottom - top) // HEIGHT))
             band, lefts = HEIGHT if across == 4 else BAND, (0, 0, 0, 0, 0)
             for row in range(top, bottom, HEIGHT):
                 strip, rows, by_row, by_word = _place(a, matrix, row, term), bottom - row, down, across
@@ -160,8 +167,8 @@ def _multiply(
                     strip, by_row = strips, ROW_BYTES
                 column = 0
                 while column < columns:
-                    left, lefts = _next_patch(lefts, share)
-                    ahead, rights = _next_patch(rights, 4 * CACHE_LINE)
+                    left, lefts = _next_patch(lefts, on_left)
+                    ahead, rights = _next_patch(rights, on_right)
                     tile = _place(out, matrix, row, side + column)
                     given = strip, by_row, by_word, words, kept, tile, stride, rows, columns - column
                     column += _tile(bf16, panels, pitch, column, columns, (*given, (left, ahead)))
