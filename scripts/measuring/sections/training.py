@@ -75,7 +75,8 @@ def measure_bf16(run: Run) -> Measured:
 
 def measure_avx2(run: Run) -> Measured:
     if platform.machine() == "x86_64":
-        with mock.patch.dict(os.environ, _AVX2):
+        # PyTorch would take from its cache what it compiled for AVX-512, and crash.
+        with mock.patch.dict(os.environ, _AVX2, TORCHINDUCTOR_CACHE_DIR=str(run.folder / "avx2")):
             yield from _measure_six(run, "fp32")
 
 
