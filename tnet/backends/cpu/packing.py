@@ -7,10 +7,11 @@ so that pairing takes two whole vectors however the matrix lies.
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 
-from tnet.backends.cpu.compiled import compiled
-from tnet.backends.cpu.intrinsics import WORD, instructions
+from tnet.backends.cpu.compiled import Matrix, compiled
+from tnet.backends.cpu.intrinsics import WORD, floats_at, instructions
 from tnet.backends.cpu.processor import HAS_BF16
 from tnet.backends.cpu.tiles import (
     BAND,
@@ -29,11 +30,25 @@ from tnet.backends.cpu.tiles import (
     prefetch,
     shuffle,
 )
+from tnet.backends.cpu.vectors import ZERO, fill
 
 #: In place of the distance to a term's partner: it stays a float32, or is paired with 0.
 UNPAIRED, LAST = -1, -2
 ROW_BYTES = 4 * (DEPTH + WIDTH + 16)  # of a strip that is packed row by row
+GROUP = 16  # AMX takes so many pairs at once, so packed runs of pairs end in zeros up to a multiple
 _AHEAD = 8  # rows that are asked of memory before they are packed
+
+
+@compiled
+def run_length(inner: int, pairs: int) -> int:
+    """The terms of one run. Runs are even in length, so that the last is no sliver."""
+    words = (inner + pairs) >> pairs
+    return -(-words // -(-words // DEPTH)) << pairs
+
+
+@compiled
+def place(x: Matrix, matrix: int, row: int, column: int) -> Any:
+    return np.int64(x.ctypes.data) + matrix * x.strides[0] + row * x.strides[1] + column * x.strides[2]
 
 
 def _paired(builder: Any, low: Any, high: Any) -> Any:
@@ -146,6 +161,9 @@ def pack_panels(
                 _transpose_four(at + 4 * word, partner, across, rest, target + 4 * WIDTH * word)
             for word in range(words & ~3, words):
                 _transpose_one(at + 4 * word, partner, across, rest, target + 4 * WIDTH * word)
+    words = (terms + 1) // 2
+    for panel in range(-(-columns // WIDTH) if pairs else 0):
+        fill(floats_at(panels + panel * pitch + 4 * WIDTH * words, -words % GROUP * WIDTH), ZERO)
 
 
 @compiled

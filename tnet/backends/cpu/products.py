@@ -10,12 +10,13 @@ stay in the first. With `pairs`, packing rounds both to bfloat16; sums are alway
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from tnet.backends.cpu import amx
 from tnet.backends.cpu.compiled import Matrix, Task, compiled, kernel
-from tnet.backends.cpu.packing import ROW_BYTES, pack_panels, pack_strips, pair_rows
+from tnet.backends.cpu.packing import GROUP, ROW_BYTES, pack_panels, pack_strips, pair_rows, place, run_length
 from tnet.backends.cpu.sums import column_sums
 from tnet.backends.cpu.threads import CACHE_LINE
 from tnet.backends.cpu.tiles import (
@@ -34,8 +35,17 @@ from tnet.backends.cpu.tiles import (
 )
 from tnet.backends.cpu.vectors import ONE
 
-# Packing an element, or fetching one that is packed, takes about as long as so many multiplications with it.
-_PACKING, _FETCHING = 16, 4
+
+class _Tiling(NamedTuple):
+    """Packing an element, or fetching one that is packed, takes about as long as so many multiplications."""
+
+    height: int
+    breadth: int
+    packing: int
+    fetching: int
+
+
+_VECTORS, _AMX = _Tiling(HEIGHT, BREADTH, 16, 4), _Tiling(amx.SIDE, amx.BREADTH, 128, 32)
 _SMALL_OUTPUT, _LONG_SUM = 1 << 17, 4 * DEPTH
 #: Equally spaced runs of memory: the first one's address, their distance, their bytes, their number, and how
 #: many bytes of the first HEIGHT have been asked for.
@@ -45,26 +55,14 @@ Patch = tuple[int, int, int]
 _NOT_PACKED: Matrix = np.zeros((0, 0, 0, 0), np.float32)
 
 
-@compiled
-def _depth(inner: int, pairs: int) -> int:
-    """The terms of one run. Runs are even in length, so that the last is no sliver."""
-    words = (inner + pairs) >> pairs
-    return -(-words // -(-words // DEPTH)) << pairs
-
-
-@compiled
-def _place(x: Matrix, matrix: int, row: int, column: int) -> Any:
-    return np.int64(x.ctypes.data) + matrix * x.strides[0] + row * x.strides[1] + column * x.strides[2]
-
-
 @kernel
 def _pack(first: int, end: int, b: Matrix, pairs: int, packed: Matrix) -> None:
     """An item is a block of panels. `packed` has the axes matrix, run, panel and word."""
     (_, inner, width), (_, down, across), runs = b.shape, b.strides, packed.shape[1]
-    depth, blocks = _depth(inner, pairs), -(-width // BREADTH)
+    depth, blocks = run_length(inner, pairs), -(-width // BREADTH)
     for item in range(first, end):
         (matrix, run), side = divmod(item // blocks, runs), item % blocks * BREADTH
-        source, panels = _place(b, matrix, run * depth, side), _place(packed, matrix, run, side // WIDTH)
+        source, panels = place(b, matrix, run * depth, side), place(packed, matrix, run, side // WIDTH)
         terms, columns = min(depth, inner - run * depth), min(BREADTH, width - side)
         pack_panels(source, down, across, terms, columns, pairs > 0, panels, packed.strides[2])
 
@@ -74,8 +72,8 @@ def _coming(x: Matrix, matrix: int, row: int, column: int, rows: int, columns: i
     """Those of a block that will be needed next; none beyond the matrix."""
     rows, columns = min(rows, x.shape[1] - row), min(columns, x.shape[2] - column)
     if x.strides[2] == 4:
-        return _place(x, matrix, row, column), x.strides[1], 4 * columns, rows, 0
-    return _place(x, matrix, row, column), x.strides[2], 4 * rows, columns, 0
+        return place(x, matrix, row, column), x.strides[1], 4 * columns, rows, 0
+    return place(x, matrix, row, column), x.strides[2], 4 * rows, columns, 0
 
 
 @compiled
@@ -129,7 +127,7 @@ def _multiply(
     """An item is a block of `tall` by `wide` in one matrix of the stack."""
     (_, height, width), inner, paired = out.shape, a.shape[2], bf16 is not None
     pairs = int(paired)
-    blocks_down, blocks_across, depth = -(-height // tall), -(-width // wide), _depth(inner, pairs)
+    blocks_down, blocks_across, depth = -(-height // tall), -(-width // wide), run_length(inner, pairs)
     space, (_, down, across), stride = packing_space(0), a.strides, out.strides[1]
     strips = space + BREADTH // WIDTH * PANEL_BYTES
     for item in range(first, end):
@@ -142,17 +140,17 @@ def _multiply(
             terms, kept = min(depth, inner - term), ONE if term else np.float32(keep)
             words, panels, pitch = (terms + pairs) >> pairs, space, PANEL_BYTES
             if len(packed):
-                panels, pitch = _place(packed, matrix, term // depth, side // WIDTH), packed.strides[2]
+                panels, pitch = place(packed, matrix, term // depth, side // WIDTH), packed.strides[2]
                 count = columns * (term + depth < inner)
                 rights = panels + packed.strides[1], pitch // WIDTH, 4 * words, count, 0
             else:
-                right = _place(b, matrix, term, side)
+                right = place(b, matrix, term, side)
                 pack_panels(right, b.strides[1], b.strides[2], terms, columns, paired, panels, pitch)
                 rights = _coming(b, matrix, term + depth, side, depth, columns)
             on_right = _share(rights, tiles * -(-(bottom - top) // HEIGHT))
             band, lefts = HEIGHT if across == 4 else BAND, (0, 0, 0, 0, 0)
             for row in range(top, bottom, HEIGHT):
-                strip, rows, by_row, by_word = _place(a, matrix, row, term), bottom - row, down, across
+                strip, rows, by_row, by_word = place(a, matrix, row, term), bottom - row, down, across
                 starts = across == 4 or (row - top) % BAND == 0
                 if starts:
                     below, later = (row + band, term) if rows > band else (top, term + depth)
@@ -169,7 +167,7 @@ def _multiply(
                 while column < columns:
                     left, lefts = _next_patch(lefts, on_left)
                     ahead, rights = _next_patch(rights, on_right)
-                    tile = _place(out, matrix, row, side + column)
+                    tile = place(out, matrix, row, side + column)
                     given = strip, by_row, by_word, words, kept, tile, stride, rows, columns - column
                     column += _tile(bf16, panels, pitch, column, columns, (*given, (left, ahead)))
 
@@ -181,18 +179,19 @@ def _lengths(total: int, unit: int, most: int) -> set[int]:
 
 
 @cache
-def _block(shape: tuple[int, ...], threads: int, is_packed: bool) -> tuple[int, int]:
+def _block(shape: tuple[int, ...], threads: int, is_packed: bool, tiling: _Tiling) -> tuple[int, int]:
     """The block that should finish first: small ones share out evenly, but pack the same operands again."""
-    (stack, height, width), right = shape, _FETCHING if is_packed else _PACKING
+    (stack, height, width), right = shape, tiling.fetching if is_packed else tiling.packing
 
     def time(block: tuple[int, int]) -> float:
         tall, wide = block
         blocks = stack * -(-height // tall) * -(-width // wide)
-        work = stack * (height + right * -(-height // tall)) * (width + _PACKING * -(-width // wide))
+        work = stack * (height + right * -(-height // tall)) * (width + tiling.packing * -(-width // wide))
         # Threads do not start together or run equally fast, so some of a block is always waited for.
         return max(work / blocks * -(-blocks // threads), tall * wide) + tall * wide / 4 * (threads > 1)
 
-    heights, widths = _lengths(height, HEIGHT, height + HEIGHT), _lengths(width, WIDTH, BREADTH)
+    heights = _lengths(height, tiling.height, height + tiling.height)
+    widths = _lengths(width, WIDTH, tiling.breadth)
     return min(((tall, wide) for tall in heights for wide in widths), key=time)
 
 
@@ -208,9 +207,9 @@ def _stack(x: Matrix) -> Matrix:
 def pack(b: Matrix, pairs: bool, allocate: Callable[[tuple[int, ...]], Matrix]) -> tuple[Task, Matrix]:
     """A right operand in panels, for several products to share."""
     b = _stack(b)
-    (stack, inner, width), depth = b.shape, _depth(b.shape[1], pairs)
-    runs = -(-inner // depth)
-    packed = allocate((stack, runs, -(-width // WIDTH), ((depth >> pairs) | 1) * WIDTH))
+    (stack, inner, width), depth = b.shape, run_length(b.shape[1], pairs)
+    runs, words = -(-inner // depth), GROUP * -(-depth // (2 * GROUP)) if pairs else depth
+    packed = allocate((stack, runs, -(-width // WIDTH), (words | 1) * WIDTH))
     return _pack(stack * runs * -(-width // BREADTH), depth * min(width, BREADTH), b, pairs, packed), packed
 
 
@@ -218,11 +217,15 @@ def product(
     a: Matrix, b: Matrix, out: Matrix, keep: float, threads: int, pairs: bool, packed: Matrix | None = None
 ) -> Task:
     a, b, out = map(_stack, (a, b, out))
-    (stack, height, width), (tall, wide) = out.shape, _block(out.shape, threads, packed is not None)
+    tiling = _AMX if pairs and amx.is_granted() else _VECTORS
+    (stack, height, width), (tall, wide) = out.shape, _block(out.shape, threads, packed is not None, tiling)
     if width > 1 and out.strides[2] != 4:
         raise ValueError("the output of a product must not be transposed")
-    blocks, cost = stack * -(-height // tall) * -(-width // wide), (tall + _PACKING) * wide * a.shape[2] // 16
+    blocks = stack * -(-height // tall) * -(-width // wide)
+    cost = (tall + tiling.packing) * wide * a.shape[2] // tiling.packing
     packed = _NOT_PACKED if packed is None else packed
+    if tiling is _AMX:
+        return amx.multiply(blocks, cost, a, b, out, packed, float(keep), tall, wide)
     return _multiply(blocks, cost, a, b, out, packed, 1 if pairs else None, float(keep), tall, wide)
 
 

@@ -99,12 +99,12 @@ def emit_store(builder: Any, value: Any, address: Any, mask: Any = None) -> None
         call_llvm(builder, name, ir.VoidType(), value, place, _INDEX(4), mask)
 
 
-def _fused(builder: Any, x: Any, y: Any, z: Any) -> Any:
+def fused(builder: Any, x: Any, y: Any, z: Any) -> Any:
     return call_llvm(builder, f"fmuladd.v{x.type.count}f32", x.type, x, y, z)
 
 
 def _dot_pairs(builder: Any, x: Any, y: Any, z: Any) -> Any:
-    """As `_fused`, but each word of x and y is two terms in bfloat16."""
+    """As `fused`, but each word of x and y is two terms in bfloat16."""
     x, y = (builder.bitcast(each, bfloats(32)) for each in (x, y))
     return call_llvm(builder, "x86.avx512bf16.dpbf16ps.512", z.type, z, x, y)
 
@@ -185,7 +185,7 @@ def _tile(multiply: Callable[..., Any]) -> Any:
             with builder.if_then(builder.fcmp_unordered("!=", keep, _FLOAT(0))):
                 for target, total in zip(targets, sums[half], strict=True):
                     kept, factor = emit_load(builder, target, kind, mask), splat(builder, keep, LANES)
-                    builder.store(_fused(builder, factor, kept, builder.load(total)), total)
+                    builder.store(fused(builder, factor, kept, builder.load(total)), total)
             for target, total in zip(targets, sums[half], strict=True):
                 emit_store(builder, builder.load(total), target, mask)
 
@@ -195,4 +195,4 @@ def _tile(multiply: Callable[..., Any]) -> Any:
     return multiply_tile
 
 
-multiply_tile, multiply_pairs = _tile(_fused), _tile(_dot_pairs)
+multiply_tile, multiply_pairs = _tile(fused), _tile(_dot_pairs)

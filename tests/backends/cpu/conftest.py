@@ -1,0 +1,15 @@
+import pytest
+
+from tnet.backends.cpu import amx
+from tnet.backends.cpu.ops import CpuOps
+
+needs_bf16 = pytest.mark.skipif("bf16" not in CpuOps.precisions, reason="the processor has no bf16")
+needs_amx = pytest.mark.skipif(not amx.is_granted(), reason="the processor has no matrix units")
+BF16 = [pytest.param("bf16", marks=needs_bf16), pytest.param("amx", marks=needs_amx)]
+
+
+@pytest.fixture(params=["fp32", *BF16])
+def precision(request, monkeypatch):
+    """bf16 comes twice: in vectors, and on the matrix units."""
+    monkeypatch.setattr(amx, "is_granted", lambda: request.param == "amx")
+    return request.param.replace("amx", "bf16")
