@@ -218,6 +218,12 @@ def test_only_the_hub_s_names_are_fetched_and_only_once(command, refusal, hub):
     assert "layer3" in command("info", "hf:Owner/Name@v2")[1] and not hub
 
 
+def test_a_name_on_the_hub_without_its_prefix_gets_a_hint(refusal, hub):
+    set_up()
+    assert "write hf:Owner/Name" in refusal("transcribe", "Owner/Name", "clips") and not hub
+    assert "hf:" not in refusal("transcribe", "clips/Name", "clips")
+
+
 @pytest.mark.parametrize("missing", ["vocab.json", "preprocessor_config.json", "model.safetensors"])
 def test_a_file_that_another_program_left_out_of_the_cache_is_fetched(hub, missing):
     shutil.copytree(set_up(), "cache/main", ignore=shutil.ignore_patterns(missing))
