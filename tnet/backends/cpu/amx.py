@@ -16,7 +16,7 @@ from numba.core import cgutils
 
 from tnet.backends.cpu.compiled import Matrix, compiled, kernel
 from tnet.backends.cpu.intrinsics import WORD, instructions
-from tnet.backends.cpu.packing import GROUP, ROW_BYTES, pack_panels, pair_rows, place, run_length
+from tnet.backends.cpu.packing import GROUP, ROW_BYTES, group_count, pack_panels, pair_rows, place, run_length
 from tnet.backends.cpu.processor import HAS_AMX
 from tnet.backends.cpu.tiles import (
     PANEL_BYTES,
@@ -116,7 +116,7 @@ def _pack_strip(source: int, down: int, across: int, terms: int, rows: int, spac
         return ROW_BYTES, _PANEL_ROW
     # A transposed operand is paired as a panel, whose words are then transposed like any floats.
     pack_panels(source, across, 4, terms, rows, True, space + _TURNED, 0)
-    words = GROUP * -(-terms // (2 * GROUP))
+    words = GROUP * group_count(terms)
     pack_panels(space + _TURNED, 4, _PANEL_ROW, SIDE, words, False, space + _STRIP, _SQUARE)
     return _PANEL_ROW, _SQUARE
 
@@ -135,7 +135,7 @@ def multiply(
         bottom, columns = min(top + tall, height), min(wide, width - side)
         for term in range(0, inner, depth):
             terms, kept = min(depth, inner - term), ONE if term else np.float32(keep)
-            groups, panels, pitch = -(-terms // (2 * GROUP)), space, PANEL_BYTES
+            groups, panels, pitch = group_count(terms), space, PANEL_BYTES
             if len(packed):
                 panels, pitch = place(packed, matrix, term // depth, side // SIDE), packed.strides[2]
             else:

@@ -47,6 +47,12 @@ def run_length(inner: int, pairs: int) -> int:
 
 
 @compiled
+def group_count(terms: int) -> int:
+    """The groups of pairs that hold a run."""
+    return -(-terms // (2 * GROUP))
+
+
+@compiled
 def place(x: Matrix, matrix: int, row: int, column: int) -> Any:
     return np.int64(x.ctypes.data) + matrix * x.strides[0] + row * x.strides[1] + column * x.strides[2]
 

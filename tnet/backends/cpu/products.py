@@ -16,7 +16,16 @@ import numpy as np
 
 from tnet.backends.cpu import amx
 from tnet.backends.cpu.compiled import Matrix, Task, compiled, kernel
-from tnet.backends.cpu.packing import GROUP, ROW_BYTES, pack_panels, pack_strips, pair_rows, place, run_length
+from tnet.backends.cpu.packing import (
+    GROUP,
+    ROW_BYTES,
+    group_count,
+    pack_panels,
+    pack_strips,
+    pair_rows,
+    place,
+    run_length,
+)
 from tnet.backends.cpu.sums import column_sums
 from tnet.backends.cpu.threads import CACHE_LINE
 from tnet.backends.cpu.tiles import (
@@ -77,9 +86,9 @@ def _coming(x: Matrix, matrix: int, row: int, column: int, rows: int, columns: i
 
 
 @compiled
-def _share(lines: Lines, tiles: int) -> int:
-    """The bytes of a patch's row, for so many tiles to ask for all."""
-    return CACHE_LINE * -(-lines[2] // (CACHE_LINE * max(1, tiles * HEIGHT // max(1, lines[3]))))
+def _share(length: int, count: int, tiles: int) -> int:
+    """The bytes of a patch's row, for so many tiles to ask for `count` lines of `length` bytes."""
+    return CACHE_LINE * -(-length // (CACHE_LINE * max(1, tiles * HEIGHT // max(1, count))))
 
 
 @compiled
@@ -135,7 +144,7 @@ def _multiply(
         top, side = block // blocks_across * tall, block % blocks_across * wide
         bottom, columns = min(top + tall, height), min(wide, width - side)
         tiles = -(-columns // (MOST_VECTORS * LANES))
-        on_left = _share((0, 0, 4 * depth, HEIGHT, 0), tiles) if across == 4 else 4 * BAND
+        on_left = _share(4 * depth, HEIGHT, tiles) if across == 4 else 4 * BAND
         for term in range(0, inner, depth):
             terms, kept = min(depth, inner - term), ONE if term else np.float32(keep)
             words, panels, pitch = (terms + pairs) >> pairs, space, PANEL_BYTES
@@ -147,7 +156,7 @@ def _multiply(
                 right = place(b, matrix, term, side)
                 pack_panels(right, b.strides[1], b.strides[2], terms, columns, paired, panels, pitch)
                 rights = _coming(b, matrix, term + depth, side, depth, columns)
-            on_right = _share(rights, tiles * -(-(bottom - top) // HEIGHT))
+            on_right = _share(rights[2], rights[3], tiles * -(-(bottom - top) // HEIGHT))
             band, lefts = HEIGHT if across == 4 else BAND, (0, 0, 0, 0, 0)
             for row in range(top, bottom, HEIGHT):
                 strip, rows, by_row, by_word = place(a, matrix, row, term), bottom - row, down, across
@@ -208,7 +217,7 @@ def pack(b: Matrix, pairs: bool, allocate: Callable[[tuple[int, ...]], Matrix]) 
     """A right operand in panels, for several products to share."""
     b = _stack(b)
     (stack, inner, width), depth = b.shape, run_length(b.shape[1], pairs)
-    runs, words = -(-inner // depth), GROUP * -(-depth // (2 * GROUP)) if pairs else depth
+    runs, words = -(-inner // depth), GROUP * group_count(depth) if pairs else depth
     packed = allocate((stack, runs, -(-width // WIDTH), (words | 1) * WIDTH))
     return _pack(stack * runs * -(-width // BREADTH), depth * min(width, BREADTH), b, pairs, packed), packed
 
