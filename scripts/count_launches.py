@@ -13,7 +13,7 @@ from measuring.tables import markdown
 from measuring.workloads import WORKLOADS
 
 from tnet.backends.cuda.ops import CudaOps
-from tnet.recipe.settings import load_recipe
+from tnet.training.recipe.settings import load_recipe
 
 
 def counts(name: str) -> tuple[int, int]:

@@ -13,7 +13,7 @@ import tnet
 from tnet.formats.hdf5 import archive
 from tnet.formats.networks import read_network, write_network
 from tnet.formats.utterances import Utterances, offsets_of
-from tnet.recipe.bundled import BUNDLED
+from tnet.training.recipe.bundled import BUNDLED
 
 FILES = BUNDLED / "files"
 BROAD = {

@@ -4,7 +4,7 @@
 import json
 from collections.abc import Iterator
 
-from tnet.recipe.schema import Schema, recipe_schema
+from tnet.training.recipe.schema import Schema, recipe_schema
 
 OPENING = """# Recipe reference
 

@@ -10,7 +10,7 @@ import onnxruntime
 import tnet
 from tnet.cli import convert
 from tnet.formats.hdf5.archive import Archive
-from tnet.recipe.bundled import BUNDLED
+from tnet.training.recipe.bundled import BUNDLED
 
 
 def measured(network: Path, *flags: str) -> str:

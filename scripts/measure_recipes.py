@@ -13,7 +13,7 @@ import yaml
 from measuring.commands import call
 
 from tnet.formats.hdf5.archive import Archive
-from tnet.recipe.bundled import BUNDLED, recipes_in
+from tnet.training.recipe.bundled import BUNDLED, recipes_in
 
 
 def result(run: Path) -> str:

@@ -11,7 +11,7 @@ from measuring.workloads import PRODUCT_SIDE, WORKLOADS
 
 from tnet.backends import open_device
 from tnet.base.errors import TnetError
-from tnet.recipe.settings import load_recipe
+from tnet.training.recipe.settings import load_recipe
 
 
 def report(step: Step, limits: Rates, rounds: int) -> str:

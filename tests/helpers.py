@@ -10,17 +10,17 @@ import pytest
 
 from tests.reference import reference_forward as reference_forward
 from tnet.components.base import create
-from tnet.corpus.batching import Batching
+from tnet.components.network import Network
 from tnet.corpus.frames import host_targets, place
+from tnet.engine.batching import Batching
 from tnet.engine.objectives import OBJECTIVES
 from tnet.engine.optimizers.base import Rule
 from tnet.engine.optimizers.sgd import Sgd
 from tnet.engine.weights import Weights
-from tnet.evaluation.runner import Runner
 from tnet.formats.utterances import Utterances, offsets_of
 from tnet.inference.batched import Forwarder
-from tnet.network import Network
-from tnet.recipe.settings import load_recipe
+from tnet.training.loop.runner import Runner
+from tnet.training.recipe.settings import load_recipe
 from tnet.training.trainer import run_recipe
 
 ROOT = Path(__file__).parents[1]

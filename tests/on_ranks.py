@@ -11,9 +11,9 @@ from tests.conftest import open_ops
 from tests.host_gpu import nccl
 from tests.training.test_ranks import counted_reads
 from tests.training.test_resume import signal_at
-from tnet.evaluation import runner as passes
-from tnet.recipe.settings import load_recipe
+from tnet.training.loop import runner as passes
 from tnet.training.mpi import together
+from tnet.training.recipe.settings import load_recipe
 from tnet.training.trainer import run_recipe
 
 with together("cpu", "fp32") as cpu:

@@ -17,14 +17,14 @@ import yaml
 
 import tnet
 from tests.alignment import corpora
-from tests.decoding.tones import recognizer, speech
 from tests.formats.pretrained import tiny
 from tests.helpers import ROOT, layer, make_network, toy_archive
 from tests.htk_files import mlf_text, write_htk
+from tests.inference.decoding.tones import recognizer, speech
 from tests.sounds import record, voice
 from tnet.formats.audio.settings import AudioSettings
 from tnet.formats.networks import write_network
-from tnet.recipe.settings import load_recipe
+from tnet.training.recipe.settings import load_recipe
 
 PAGES = {page.stem: page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
 COMMANDS = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["scripts"]

@@ -8,8 +8,8 @@ import pytest
 from tests.helpers import ROOT
 
 TOP_TO_BOTTOM = (
-    "__main__ cli compat __init__ api alignment training recipe evaluation decoding inference packing "
-    "corpus formats hmm engine network components backends base"
+    "__main__ cli compat __init__ api alignment training inference corpus formats engine components "
+    "backends base"
 )
 LEVEL = {name: index for index, name in enumerate(TOP_TO_BOTTOM.split())}
 

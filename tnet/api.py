@@ -19,12 +19,10 @@ from tnet.base.files import reading
 from tnet.components.base import Component as Component
 from tnet.components.base import Trainable as Trainable
 from tnet.components.base import component as component
+from tnet.components.network import Network
 from tnet.corpus.labelled import bad_ids
-from tnet.decoding.recognizer import Recognizer, units_of
-from tnet.decoding.search import Search, choose_search
-from tnet.decoding.vocabulary import SearchOptions
+from tnet.corpus.packing import dictionaries
 from tnet.engine.weights import Weights
-from tnet.evaluation import derivatives
 from tnet.formats.audio import single
 from tnet.formats.audio.settings import EncoderSettings, from_json, is_encoder
 from tnet.formats.hdf5 import archive
@@ -32,11 +30,13 @@ from tnet.formats.networks import read_network, write_network
 from tnet.formats.utterances import Utterances
 from tnet.inference import windows
 from tnet.inference.batched import Forwarder
+from tnet.inference.decoding.recognizer import Recognizer, units_of
+from tnet.inference.decoding.search import Search, choose_search
+from tnet.inference.decoding.vocabulary import SearchOptions
 from tnet.inference.encoder import Extractor, extractor_for
 from tnet.inference.live import LiveUtterance, run_piecewise
-from tnet.network import Network
-from tnet.packing import dictionaries
-from tnet.recipe.settings import load_recipe
+from tnet.training.loop import derivatives
+from tnet.training.recipe.settings import load_recipe
 from tnet.training.trainer import run_recipe
 
 _LARGEST = np.finfo(np.float32).max

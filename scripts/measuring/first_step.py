@@ -12,9 +12,9 @@ from typing import Any
 import tnet.cli.train  # noqa: F401
 from measuring.steps import first_step
 from tnet.backends import open_device
-from tnet.corpus.feed import Feed
-from tnet.recipe.settings import load_recipe
 from tnet.training import assembly
+from tnet.training.data.loader import Feed
+from tnet.training.recipe.settings import load_recipe
 
 passes: list[float] = []
 

@@ -17,10 +17,10 @@ from tnet.backends.arguments import Array
 from tnet.backends.geometry import Pooling
 from tnet.backends.ops import Ops
 from tnet.components.base import Component, create
+from tnet.components.network import Network
 from tnet.corpus.frames import reach_of
 from tnet.engine.plan import Frames, Plan
 from tnet.engine.weights import Weights
-from tnet.network import Network
 
 
 def _seconds(ops: Ops, device: str, describe: Callable[[], object]) -> float:

@@ -17,7 +17,7 @@ import numpy as np
 from measuring.timing import seconds_per_call
 from tnet.backends.arguments import Array, Cell, CellErrors, Program
 from tnet.backends.ops import Ops
-from tnet.recipe.settings import Recipe
+from tnet.training.recipe.settings import Recipe
 from tnet.training.trainer import run_recipe
 
 _NOT_RECORDED = {"zeros", "constant", "write", "read", "record", "aside", "free_memory"}

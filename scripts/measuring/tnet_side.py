@@ -16,7 +16,7 @@ from measuring.timing import REPEATS, seconds_per_call
 from measuring.workloads import INFERENCE_BATCH, PRODUCT_SIDE, Workload
 from tnet.backends import open_device
 from tnet.cli import forward, pack
-from tnet.recipe.settings import load_recipe
+from tnet.training.recipe.settings import load_recipe
 
 
 def describe_device(device: str) -> str:

@@ -5,8 +5,8 @@ import numpy as np
 from tests.conftest import open_ops
 from tnet.alignment.acoustics import Passage
 from tnet.alignment.gaussian_stage import trusted_labels
-from tnet.hmm.search import Search
-from tnet.hmm.topology import Topology
+from tnet.engine.hmm.search import Search
+from tnet.engine.hmm.topology import Topology
 
 
 def test_a_passage_in_which_a_state_swallows_speech_is_not_learnt():

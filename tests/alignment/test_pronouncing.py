@@ -1,7 +1,7 @@
 """Which model each letter or phone gets."""
 
 from tnet.alignment.pronouncing import Pronouncer
-from tnet.hmm.topology import UNKNOWN
+from tnet.engine.hmm.topology import UNKNOWN
 
 
 def models(pronouncer, word):

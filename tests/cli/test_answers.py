@@ -9,9 +9,9 @@ import pytest
 
 from tests.helpers import layer, make_network, write_archive
 from tests.sounds import packed, read, record, spelt
-from tnet.decoding.segments import Viterbi
-from tnet.evaluation import breakdown
 from tnet.formats.networks import write_network
+from tnet.inference.decoding.segments import Viterbi
+from tnet.inference.scoring import breakdown
 
 pytestmark = pytest.mark.usefixtures("folder")
 

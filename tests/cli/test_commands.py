@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 from tests.helpers import layer, make_network, reference_forward, toy_archive, write_archive
+from tnet.components.network import Network
 from tnet.formats.networks import write_network
-from tnet.network import Network
 
 LENGTHS = {"zeta": 5, "folder/č": 1, "empty": 0, "file": 9}
 PRIORS = np.array([0.5, 0.125, 0.375])

@@ -13,7 +13,7 @@ import pytest
 
 from tests.helpers import layer, make_network, toy_archive
 from tnet.formats.networks import write_network
-from tnet.recipe.settings import load_recipe
+from tnet.training.recipe.settings import load_recipe
 
 RECIPE = """\
 data:

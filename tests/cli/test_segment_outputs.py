@@ -8,8 +8,8 @@ import pytest
 from tests.cli.test_answers import echo, logits
 from tests.helpers import layer, make_network
 from tests.sounds import noise, packed, record, spelt, write
-from tnet.decoding.selection import Selection
 from tnet.formats.networks import write_network
+from tnet.inference.decoding.selection import Selection
 
 pytestmark = pytest.mark.usefixtures("folder")
 

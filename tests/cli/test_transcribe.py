@@ -12,12 +12,12 @@ import numpy as np
 import pytest
 
 import tnet
-from tests.decoding.tones import RATE, recognizer, speech
 from tests.helpers import layer, make_network
+from tests.inference.decoding.tones import RATE, recognizer, speech
 from tests.sounds import packed, record, write
-from tnet.decoding import recognizer as running
 from tnet.formats.audio import held
 from tnet.formats.networks import write_network
+from tnet.inference.decoding import recognizer as running
 
 SAID = "AB BAD CAB"
 

@@ -19,7 +19,7 @@ from tests.helpers import (
     write_archive,
 )
 from tnet.components.base import Memory
-from tnet.corpus.batching import Batching, cut_for_streams
+from tnet.engine.batching import Batching, cut_for_streams
 from tnet.engine.weights import Weights
 from tnet.formats.networks import write_network
 from tnet.formats.utterances import offsets_of

@@ -11,15 +11,15 @@ import pytest
 import tnet
 from tests.conftest import open_ops
 from tests.helpers import gradients, layer, make_network, one_pass, train, utterances, values, write_archive
-from tnet.corpus.batching import Batching
 from tnet.corpus.frames import host_targets, place
+from tnet.engine.batching import Batching
 from tnet.engine.objectives.sampled import SampledSoftmax
 from tnet.engine.optimizers.base import Rule
 from tnet.engine.optimizers.sgd import Sgd
 from tnet.engine.weights import Weights
-from tnet.evaluation.runner import Runner
 from tnet.formats.hdf5.archive import Archive
 from tnet.formats.networks import write_network
+from tnet.training.loop.runner import Runner
 
 TEXT = "the cat sat\n\nthe dog sat on the čat\nA\n"
 

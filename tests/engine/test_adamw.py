@@ -6,14 +6,14 @@ import pytest
 from tests.conftest import open_ops
 from tests.helpers import layer, make_network, train, utterances, values
 from tnet.base.errors import TnetError
-from tnet.corpus.batching import Batching
 from tnet.corpus.frames import host_targets, place
+from tnet.engine.batching import Batching
 from tnet.engine.objectives.cross_entropy import CrossEntropy
 from tnet.engine.optimizers.adamw import AdamW
 from tnet.engine.optimizers.base import Rule
 from tnet.engine.weights import Weights
-from tnet.evaluation.runner import Runner
-from tnet.recipe.settings import load_recipe
+from tnet.training.loop.runner import Runner
+from tnet.training.recipe.settings import load_recipe
 
 
 @pytest.mark.parametrize("clip", [None, 0.2])

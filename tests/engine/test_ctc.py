@@ -13,8 +13,8 @@ from tests.conftest import open_ops
 from tests.helpers import layer, make_network, train, values, write_archive
 from tests.training.test_resume import pause_after_every_step, signal_at  # noqa: F401
 from tnet.base.errors import TnetError
-from tnet.decoding.units import Speller
 from tnet.formats.networks import read_network, write_network
+from tnet.inference.decoding.units import Speller
 from tnet.training import transcripts
 
 TEXTS = ["ab ba", "aab", "", "b", "ba a bb", "abab", "a", "bb a"]

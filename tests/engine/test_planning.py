@@ -6,8 +6,8 @@ import pytest
 
 from tests.conftest import open_ops
 from tests.helpers import layer
-from tnet.recipe.settings import load_recipe
 from tnet.training.assembly import assemble
+from tnet.training.recipe.settings import load_recipe
 from tnet.training.trainer import Trainer
 
 BLOCK = [

@@ -19,8 +19,8 @@ from tests.helpers import (
 from tnet.backends.cpu.ops import CpuOps
 from tnet.base.errors import TnetError
 from tnet.components.base import Memory
-from tnet.corpus.batching import Batching
 from tnet.corpus.frames import place
+from tnet.engine.batching import Batching
 from tnet.engine.plan import Plan
 from tnet.engine.weights import Weights
 from tnet.formats.networks import write_network

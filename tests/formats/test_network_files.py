@@ -203,7 +203,7 @@ def test_one_long_class_name_does_not_widen_the_others(folder):
     ],
 )
 def test_too_many_layers_are_refused_at_once(folder, monkeypatch, start, line, end):
-    monkeypatch.setattr("tnet.network.MAX_LAYERS", 5)
+    monkeypatch.setattr("tnet.components.network.MAX_LAYERS", 5)
     Path("net").write_text("\n".join([start, *[line] * (6 - ("block" in start)), end]))
     with pytest.raises(TnetError, match="net: a network may have 5 layers"):
         read_network(Path("net"))

@@ -7,8 +7,8 @@ from dataclasses import replace
 import pytest
 
 from tests.helpers import ROOT, layer, toy_archive
-from tnet.recipe.settings import load_recipe
 from tnet.training.assembly import assemble
+from tnet.training.recipe.settings import load_recipe
 
 
 @pytest.fixture

@@ -12,19 +12,19 @@ import tnet
 from tests.conftest import open_ops
 from tests.helpers import layer, make_network, reference_forward, toy_archive, train, utterances
 from tests.sounds import write
-from tnet.corpus.batching import Batching
-from tnet.corpus.corpus import Corpus
 from tnet.corpus.frames import host_targets, place
-from tnet.corpus.source import Source
-from tnet.corpus.split import hold_out
+from tnet.engine.batching import Batching
 from tnet.engine.objectives.cross_entropy import CrossEntropy
 from tnet.engine.optimizers.base import Rule
 from tnet.engine.optimizers.sgd import Sgd
 from tnet.engine.weights import Weights
-from tnet.evaluation.runner import Runner
 from tnet.formats.audio.settings import EncoderSettings
 from tnet.formats.hdf5 import archive
 from tnet.formats.networks import read_network, write_network
+from tnet.training.data.dataset import Corpus
+from tnet.training.data.source import Source
+from tnet.training.data.split import hold_out
+from tnet.training.loop.runner import Runner
 
 pytestmark = pytest.mark.usefixtures("folder")
 

@@ -11,8 +11,8 @@ from tnet.components.linear import Affine, DiscreteLinear
 from tnet.engine.optimizers.base import Rule
 from tnet.formats.networks import read_network, write_network
 from tnet.inference.batched import forward_groups
-from tnet.recipe.schedules import ScheduleOptions
 from tnet.training.progress import Schedule
+from tnet.training.recipe.schedules import ScheduleOptions
 
 GOLDEN = ROOT / "tests/golden/tnet"
 

@@ -24,12 +24,12 @@ from tnet.backends.cpu.ops import CpuOps
 from tnet.backends.cuda.ops import CudaOps
 from tnet.backends.ranks import Ranks
 from tnet.base.checksums import joined_crc32
-from tnet.corpus.source import OpenSource
 from tnet.formats.networks import read_network
-from tnet.recipe.building import draw_weights
-from tnet.recipe.settings import load_recipe
 from tnet.training.assembly import assemble
+from tnet.training.data.source import OpenSource
 from tnet.training.mpi import share_of_cores, together
+from tnet.training.recipe.building import draw_weights
+from tnet.training.recipe.settings import load_recipe
 from tnet.training.trainer import Trainer
 
 PROGRAMS = Path(sys.executable).parent

@@ -21,10 +21,10 @@ from tests.conftest import open_ops
 from tests.helpers import ROOT, layer, make_network, toy_archive, train, values
 from tests.runs import DEEP, VARIANTS, assert_like, outcome, same_bits, write_recipe
 from tnet import TnetError
-from tnet.evaluation import runner as passes
 from tnet.formats.hdf5 import checkpoint
 from tnet.formats.networks import read_network, write_network
 from tnet.training.folder import RunFolder
+from tnet.training.loop import runner as passes
 from tnet.training.trainer import Trainer
 
 NEWBOB = [

@@ -25,14 +25,14 @@ from tests.helpers import (
 from tests.host_gpu import graph_of
 from tests.runs import DEEP, VARIANTS, same_bits
 from tnet import TnetError
-from tnet.corpus.corpus import Corpus
-from tnet.corpus.source import Source
-from tnet.corpus.split import hold_out
 from tnet.engine.optimizers.base import Rule
-from tnet.evaluation.scoring import score_archive
 from tnet.formats.networks import read_network, write_network
-from tnet.recipe.settings import load_recipe
 from tnet.training.assembly import assemble
+from tnet.training.data.dataset import Corpus
+from tnet.training.data.source import Source
+from tnet.training.data.split import hold_out
+from tnet.training.loop.scoring import score_archive
+from tnet.training.recipe.settings import load_recipe
 from tnet.training.trainer import Trainer
 
 

@@ -7,13 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tnet.backends.ops import Ops
+from tnet.components.network import Network
+from tnet.engine.hmm.gaussians import Gaussians
+from tnet.engine.hmm.search import Matrix, Scorer, Search
+from tnet.engine.hmm.topology import FILLER, FIRST_PHONE, PAUSE, Hmm, Pronunciations, Topology
 from tnet.engine.weights import Weights
 from tnet.formats.utterances import offsets_of, runs
-from tnet.hmm.gaussians import Gaussians
-from tnet.hmm.search import Matrix, Scorer, Search
-from tnet.hmm.topology import FILLER, FIRST_PHONE, PAUSE, Hmm, Pronunciations, Topology
 from tnet.inference.batched import Forwarder
-from tnet.network import Network
 
 _LEAST_PRIOR = 0.05  # of the mean one. Dividing by less would favour units that were hardly trained.
 # What a frame costs, as a share of what it costs under a wrong transcript.

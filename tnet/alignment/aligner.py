@@ -14,13 +14,13 @@ from tnet.alignment.pronouncing import NOISE, Pronouncer
 from tnet.alignment.speech import Speech
 from tnet.alignment.verdicts import Status, Verdict, judge
 from tnet.backends.ops import Ops
+from tnet.components.network import Network
+from tnet.engine.hmm.gaussians import Gaussians
+from tnet.engine.hmm.topology import Topology
 from tnet.formats.audio.settings import AudioSettings
 from tnet.formats.labels.textgrid import Interval
 from tnet.formats.transcripts.spelling import Word
 from tnet.formats.utterances import offsets_of, runs
-from tnet.hmm.gaussians import Gaussians
-from tnet.hmm.topology import Topology
-from tnet.network import Network
 
 _GROUP_FRAMES = 4 * LONGEST
 

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from tnet.engine.hmm.observations import with_deltas
+from tnet.engine.hmm.search import Matrix
 from tnet.formats.audio.settings import AudioSettings
-from tnet.hmm.observations import with_deltas
-from tnet.hmm.search import Matrix
 
 _BINS, _CEPSTRA = 23, 13
 _COSINES = np.cos(np.pi / _BINS * np.outer(np.arange(_BINS) + 0.5, np.arange(_CEPSTRA))).astype(np.float32)

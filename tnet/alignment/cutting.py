@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tnet.alignment.acoustics import Acoustics, Passage
-from tnet.hmm.topology import FILLER, PAUSE
+from tnet.engine.hmm.topology import FILLER, PAUSE
 
 #: In frames. An utterance up to this long is one passage.
 LONGEST = 4000

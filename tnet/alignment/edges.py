@@ -9,9 +9,9 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from tnet.hmm.flat_start import Labels
-from tnet.hmm.search import Matrix
-from tnet.hmm.topology import FIRST_PHONE, PAUSE, Topology
+from tnet.engine.hmm.flat_start import Labels
+from tnet.engine.hmm.search import Matrix
+from tnet.engine.hmm.topology import FIRST_PHONE, PAUSE, Topology
 
 _REACH = 5  # frames, of the slopes and half a window. Further silence may be a stop's closure.
 _AUDIBLE = 1.0  # in nats above the pauses, about 4 dB

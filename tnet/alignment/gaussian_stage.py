@@ -8,11 +8,11 @@ import numpy as np
 from tnet.alignment.acoustics import Acoustics, Calibration, Passage
 from tnet.alignment.cutting import LONGEST, cuts
 from tnet.backends.ops import Ops
-from tnet.hmm.flat_start import Labels, flat_start, refitted, unit_labels
-from tnet.hmm.gaussians import Gaussians
-from tnet.hmm.search import Search
-from tnet.hmm.topology import FIRST_PHONE, Topology
-from tnet.network import Network
+from tnet.components.network import Network
+from tnet.engine.hmm.flat_start import Labels, flat_start, refitted, unit_labels
+from tnet.engine.hmm.gaussians import Gaussians
+from tnet.engine.hmm.search import Search
+from tnet.engine.hmm.topology import FIRST_PHONE, Topology
 
 log = logging.getLogger(__name__)
 

@@ -8,14 +8,14 @@ import numpy as np
 
 from tnet.alignment.cepstra import Norm
 from tnet.backends.ops import Ops
+from tnet.components.network import Network
+from tnet.engine.hmm.flat_start import Labels
+from tnet.engine.hmm.search import Matrix
+from tnet.engine.hmm.topology import FILLER, Topology
 from tnet.formats.hdf5 import archive
 from tnet.formats.utterances import grouped
-from tnet.hmm.flat_start import Labels
-from tnet.hmm.search import Matrix
-from tnet.hmm.topology import FILLER, Topology
-from tnet.network import Network
-from tnet.recipe.settings import load_recipe
 from tnet.training import trainer
+from tnet.training.recipe.settings import load_recipe
 
 log = logging.getLogger(__name__)
 

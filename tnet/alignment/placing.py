@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tnet.alignment.acoustics import Acoustics, Passage
-from tnet.hmm.search import Matrix
-from tnet.hmm.topology import FILLER, PAUSE, Hmm, chain_graph
+from tnet.engine.hmm.search import Matrix
+from tnet.engine.hmm.topology import FILLER, PAUSE, Hmm, chain_graph
 
 #: What a frame under a wrong transcript costs while boundaries are found. So low a weight lets the frames
 #: around a boundary share in it, and their mean is nearer to the truth than the best path is.

@@ -7,9 +7,9 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 
+from tnet.engine.hmm.topology import SILENT, UNKNOWN, Pronunciations
 from tnet.formats.transcripts.lexicon import Lexicon
 from tnet.formats.transcripts.spelling import is_tag, letters, parts
-from tnet.hmm.topology import SILENT, UNKNOWN, Pronunciations
 
 log = logging.getLogger(__name__)
 

@@ -9,12 +9,12 @@ import numpy as np
 from tqdm import tqdm
 
 from tnet.alignment.cepstra import Norm, Sums, cepstra_of
+from tnet.engine.hmm.search import Matrix
 from tnet.formats.audio.recordings import Recording
 from tnet.formats.audio.sets import features_of
 from tnet.formats.audio.settings import AudioSettings
 from tnet.formats.spill import Spill
 from tnet.formats.transcripts.spelling import Word, words
-from tnet.hmm.search import Matrix
 
 
 class Speech:

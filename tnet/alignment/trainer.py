@@ -25,10 +25,10 @@ from tnet.alignment.speech import Speech
 from tnet.backends.ops import Ops
 from tnet.base.errors import TnetError
 from tnet.base.files import replacing
-from tnet.hmm.flat_start import refitted
-from tnet.hmm.gaussians import Gaussians
-from tnet.hmm.observations import deviations
-from tnet.hmm.topology import Topology
+from tnet.engine.hmm.flat_start import refitted
+from tnet.engine.hmm.gaussians import Gaussians
+from tnet.engine.hmm.observations import deviations
+from tnet.engine.hmm.topology import Topology
 
 log = logging.getLogger(__name__)
 

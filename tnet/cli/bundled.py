@@ -5,8 +5,8 @@ from argparse import ArgumentParser, Namespace
 from functools import partial
 
 from tnet.cli.common import ExitingAction
-from tnet.recipe import bundled
-from tnet.recipe.schema import recipe_schema
+from tnet.training.recipe import bundled
+from tnet.training.recipe.schema import recipe_schema
 
 
 def _list(arguments: Namespace) -> None:

@@ -9,15 +9,13 @@ from pathlib import Path
 from tnet.backends import open_device
 from tnet.base.errors import TnetError, located
 from tnet.base.files import Inputs
+from tnet.base.prefetch import ahead
 from tnet.cli.channel import add_channel
 from tnet.cli.common import add_input, execute, new_parser, with_progress
 from tnet.cli.listening import listen, read_ahead
 from tnet.cli.outputs import add_outputs, read_chosen
 from tnet.cli.penalty import add_penalty, add_selection, selection_of
-from tnet.corpus.ahead import ahead
-from tnet.decoding.answers import answers
-from tnet.decoding.segments import segmented
-from tnet.decoding.selection import Selection
+from tnet.components.network import Network
 from tnet.formats.features import Features, Writer, choose_writer
 from tnet.formats.kaldi.tables import Table, is_specifier
 from tnet.formats.labels.by_utterance import TABLES, write_answers
@@ -25,9 +23,11 @@ from tnet.formats.labels.writing import SegmentOutput, segment_output
 from tnet.formats.lists import read_priors
 from tnet.formats.networks import network_files, read_network
 from tnet.inference.batched import forward_groups, run_whole
+from tnet.inference.decoding.answers import answers
+from tnet.inference.decoding.segments import segmented
+from tnet.inference.decoding.selection import Selection
 from tnet.inference.ivectors import Ivectors, ivector_layer
 from tnet.inference.live import run_piecewise
-from tnet.network import Network
 
 log = logging.getLogger(__name__)
 

@@ -6,13 +6,13 @@ from contextlib import AbstractContextManager, nullcontext
 
 from tnet.backends.ops import Ops
 from tnet.base.errors import TnetError, located
-from tnet.corpus.ahead import ahead
+from tnet.base.prefetch import ahead
+from tnet.components.network import Network
 from tnet.formats.audio import settings as audio_settings
 from tnet.formats.features import Features
 from tnet.formats.pretrained.files import files_of
 from tnet.formats.utterances import Utterances
 from tnet.inference.encoder import extractor_for
-from tnet.network import Network
 
 
 def listen(ops: Ops, features: Features, network: Network, place: object, arguments: Namespace) -> None:

@@ -4,8 +4,8 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from tnet.base.errors import located
+from tnet.components.network import Network
 from tnet.formats.networks import read_network
-from tnet.network import Network
 
 
 def add_outputs(parser: ArgumentParser) -> None:

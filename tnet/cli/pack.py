@@ -13,6 +13,9 @@ from tnet.base.kinds import FileKind
 from tnet.cli.channel import add_channel
 from tnet.cli.common import add_input, add_text, execute, new_parser, with_progress
 from tnet.corpus.labelled import check_classes
+from tnet.corpus.packing.labels import Labels, with_labels, with_weights
+from tnet.corpus.packing.skipping import labelled_groups, labelled_recordings
+from tnet.corpus.packing.utterance_labels import UtteranceLabels
 from tnet.formats import text
 from tnet.formats.audio import recordings
 from tnet.formats.audio import sets as audio_sets
@@ -29,9 +32,6 @@ from tnet.formats.pretrained.wav2vec2 import read_encoder, reopen_encoder
 from tnet.formats.transcripts.texts import transcripts_of, with_transcripts
 from tnet.formats.utterances import Utterances
 from tnet.inference.encoder import Extractor
-from tnet.packing.labels import Labels, with_labels, with_weights
-from tnet.packing.skipping import labelled_groups, labelled_recordings
-from tnet.packing.utterance_labels import UtteranceLabels
 
 log = logging.getLogger(__name__)
 

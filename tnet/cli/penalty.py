@@ -5,9 +5,9 @@ import sys
 from functools import partial
 
 from tnet.cli.common import number
-from tnet.decoding.segments import PENALTY, class_names
-from tnet.decoding.selection import Selection, chosen_classes
-from tnet.network import Network
+from tnet.components.network import Network
+from tnet.inference.decoding.segments import PENALTY, class_names
+from tnet.inference.decoding.selection import Selection, chosen_classes
 
 _amount = number(float, 0, sys.float_info.max, "number of 0 or more")
 

@@ -9,13 +9,13 @@ from pathlib import Path
 from tnet.backends.ops import Ops
 from tnet.cli.common import number, with_progress
 from tnet.cli.listening import read_ahead
-from tnet.decoding.recognizer import Recognizer, units_of
-from tnet.decoding.search import choose_search
-from tnet.decoding.vocabulary import SearchOptions
+from tnet.components.network import Network
 from tnet.formats.features import Features
 from tnet.formats.transcripts.timed_words import Transcription
 from tnet.formats.utterances import Utterances
-from tnet.network import Network
+from tnet.inference.decoding.recognizer import Recognizer, units_of
+from tnet.inference.decoding.search import choose_search
+from tnet.inference.decoding.vocabulary import SearchOptions
 
 _FILES = {
     "lm": "a language model, whose words are the vocabulary: an ARPA file, or plain sentences, one a line",

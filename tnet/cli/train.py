@@ -8,9 +8,9 @@ from tnet.backends.ops import Ops
 from tnet.cli.bundled import add_flags
 from tnet.cli.common import execute, new_parser
 from tnet.cli.summaries import layer_table
-from tnet.recipe.settings import Recipe, load_recipe
 from tnet.training.assembly import assemble
 from tnet.training.mpi import together
+from tnet.training.recipe.settings import Recipe, load_recipe
 from tnet.training.trainer import Trainer, run_recipe
 
 

@@ -14,12 +14,12 @@ from tnet.cli.channel import add_channel
 from tnet.cli.common import add_input, execute, new_parser
 from tnet.cli.listening import listen
 from tnet.cli.recognition import add_search, search_options, transcribing
-from tnet.decoding.recognizer import units_of
 from tnet.formats.audio.recordings import Recording
 from tnet.formats.features import Features
 from tnet.formats.networks import network_files, read_network
 from tnet.formats.transcripts import timed_words
 from tnet.formats.transcripts.timed_words import SUBTITLES, Transcription
+from tnet.inference.decoding.recognizer import units_of
 
 
 def _several(output: Path) -> TnetError:

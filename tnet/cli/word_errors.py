@@ -10,11 +10,11 @@ from tnet.backends.ops import Ops
 from tnet.base.errors import TnetError
 from tnet.cli.listening import listen
 from tnet.cli.recognition import search_options, transcribing
-from tnet.evaluation.error_rates import ErrorCounts
+from tnet.components.network import Network
 from tnet.formats.features import Features
 from tnet.formats.transcripts.texts import transcripts_of, with_transcripts
 from tnet.formats.utterances import Utterances
-from tnet.network import Network
+from tnet.inference.scoring.error_rates import ErrorCounts
 
 _CONFUSIONS, _SPEAKERS_SHOWN = 10, 64
 _NOTHING = "***"  # as NIST's and Kaldi's tools write it

@@ -1,8 +1,8 @@
 """The old programs count on one output for each frame."""
 
 from tnet.base.errors import TnetError
+from tnet.components.network import Network
 from tnet.components.timing import Timing
-from tnet.network import Network
 
 
 def check_frame_rate(network: Network, source: str, remedy: str = "train it with a recipe") -> None:

@@ -1,1 +1,1 @@
-"""Archives in, batches out."""
+"""Finding recordings, attaching their texts, speakers and labels, and packing them into archives."""

@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tnet.base.errors import TnetError, located
+from tnet.components.network import Network
 from tnet.engine.objectives.base import Objective
 from tnet.engine.objectives.cross_entropy import CrossEntropy
 from tnet.formats.audio.settings import check_same
 from tnet.formats.utterances import Utterances, offsets_of
-from tnet.network import Network
 
 
 def check_values(part: Utterances) -> None:

@@ -7,10 +7,10 @@ from itertools import takewhile
 from tnet.components.base import Component
 from tnet.components.chain import working
 from tnet.components.fusion import subsampled_early
+from tnet.components.network import Network
 from tnet.components.normalize import ShiftScale
 from tnet.components.splice import Splice, Subsample
 from tnet.components.timing import Timing
-from tnet.network import Network
 
 
 @dataclass(frozen=True)

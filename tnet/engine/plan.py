@@ -16,11 +16,11 @@ from tnet.components.base import Memory, Step
 from tnet.components.chain import Chain
 from tnet.components.edges import check_edges, extended
 from tnet.components.fusion import leaves_bias
+from tnet.components.network import Network
 from tnet.components.timing import Timing
 from tnet.engine.front_end import FrontEnd, split_front_end
 from tnet.engine.optimizers.base import Optimizer
 from tnet.engine.weights import Weights
-from tnet.network import Network
 
 FAR_OUTSIDE = 1 << 60  # a frame so far away that no context reaches back into the corpus
 

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable
 
 from tnet.backends.ops import Ops
 from tnet.components.base import Buffers, Parameter
-from tnet.network import Network
+from tnet.components.network import Network
 
 _MOST_STEADY = 256 << 20  # bytes. The CPU keeps these weights twice, for a few percent of speed.
 

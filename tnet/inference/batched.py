@@ -12,17 +12,17 @@ from numpy.typing import NDArray
 from tnet.backends.ops import Ops
 from tnet.base.errors import TnetError, located
 from tnet.components.base import Memory
+from tnet.components.network import Network
 from tnet.components.softmax import LogSoftmax
 from tnet.components.timing import Timing
-from tnet.corpus.batching import Batches, Batching, Order, power_of_two
 from tnet.corpus.frames import reach_of
 from tnet.corpus.labelled import check_features
-from tnet.corpus.replay import Replayer
+from tnet.engine.batching import Batches, Batching, Order, power_of_two
 from tnet.engine.plan import Frames, Plan
+from tnet.engine.replay import Replayer
 from tnet.engine.weights import Weights
 from tnet.formats.audio.settings import check_same
 from tnet.formats.utterances import Utterances, bounded
-from tnet.network import Network
 
 log = logging.getLogger(__name__)
 

@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from tnet.backends.ops import Ops
 from tnet.components.pretrained import StridedConv
-from tnet.corpus.batching import power_of_two
+from tnet.engine.batching import power_of_two
 from tnet.engine.weights import Weights
 from tnet.formats.audio.held import Held, LazyFeatures, Matrix, hold, pieces_of
 from tnet.formats.audio.settings import EncoderSettings, FeatureSettings

@@ -10,9 +10,10 @@ import numpy as np
 from tnet.backends.arguments import Program
 from tnet.base.errors import TnetError
 from tnet.components.base import Memory
+from tnet.components.network import Network
 from tnet.components.whole_utterance import StatisticsPool
-from tnet.corpus.batching import Batching
 from tnet.corpus.frames import reach_of
+from tnet.engine.batching import Batching
 from tnet.engine.plan import Plan
 from tnet.engine.weights import Weights
 from tnet.formats.audio.held import sums_of
@@ -20,7 +21,6 @@ from tnet.formats.audio.settings import is_encoder
 from tnet.formats.utterances import Utterances, bounded, offsets_of
 from tnet.inference import windows
 from tnet.inference.batched import Forwarder, at_outputs, frame_buffers, output_frames, run_whole
-from tnet.network import Network
 
 _LONGEST_STEP = 64
 

@@ -13,24 +13,24 @@ from tnet.base.errors import TnetError
 from tnet.base.inventory import Units
 from tnet.base.seeds import SPLIT
 from tnet.components.base import Memory
+from tnet.components.network import Network
 from tnet.corpus import labelled
-from tnet.corpus.augmentation import Augmentation
-from tnet.corpus.batching import Batching, cut_for_streams
-from tnet.corpus.corpus import Corpus
 from tnet.corpus.labelled import check_head
-from tnet.corpus.source import Source
-from tnet.corpus.split import hold_out
-from tnet.corpus.statistics import outputs_needed, scan
-from tnet.decoding.units import build_units
+from tnet.engine.batching import Batching, cut_for_streams
 from tnet.engine.front_end import carried_context
 from tnet.engine.objectives.base import Objective
 from tnet.formats.audio.settings import is_encoder
 from tnet.formats.networks import FORMATS
 from tnet.formats.utterances import Utterances
-from tnet.network import Network
-from tnet.recipe.building import build_network
-from tnet.recipe.schedules import ScheduleOptions
-from tnet.recipe.settings import MAX_BATCH, Recipe
+from tnet.inference.decoding.units import build_units
+from tnet.training.data.augmentation import Augmentation
+from tnet.training.data.dataset import Corpus
+from tnet.training.data.source import Source
+from tnet.training.data.split import hold_out
+from tnet.training.data.statistics import outputs_needed, scan
+from tnet.training.recipe.building import build_network
+from tnet.training.recipe.schedules import ScheduleOptions
+from tnet.training.recipe.settings import MAX_BATCH, Recipe
 from tnet.training.transcripts import aligned, spelt, transcripts_of
 
 log = logging.getLogger(__name__)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tnet.network import Network
+from tnet.components.network import Network
 
 
 class WeightAverage:

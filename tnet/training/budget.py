@@ -12,11 +12,11 @@ from tnet.backends.ops import Ops
 from tnet.backends.sizer import Sizer
 from tnet.base.errors import TnetError
 from tnet.components.base import Memory
-from tnet.corpus.batching import Batching
-from tnet.corpus.corpus import Corpus
-from tnet.corpus.feed import Feed, frame_bytes
-from tnet.corpus.windows import Windows, smallest_window
+from tnet.engine.batching import Batching
 from tnet.training.assembly import Assembly
+from tnet.training.data.dataset import Corpus
+from tnet.training.data.loader import Feed, frame_bytes
+from tnet.training.data.shards import Windows, smallest_window
 from tnet.training.learner import Learner
 
 log = logging.getLogger(__name__)

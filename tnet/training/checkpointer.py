@@ -14,19 +14,19 @@ from tnet.base.errors import TnetError, located
 from tnet.base.files import write_text
 from tnet.base.last_words import last_words
 from tnet.base.version import VERSION
+from tnet.components.network import Network, checksum
 from tnet.engine.weights import Weights
-from tnet.evaluation.epoch import Position
 from tnet.formats.hdf5 import checkpoint
 from tnet.formats.hdf5.checkpoint import Checkpoint
 from tnet.formats.networks import read_network
-from tnet.network import Network, checksum
-from tnet.recipe.settings import Recipe
 from tnet.training.assembly import Assembly
 from tnet.training.folder import RunFolder, default_folder
 from tnet.training.identity import check_same, identify
 from tnet.training.journal import Events, RunLog, event_library
 from tnet.training.learner import Learner
+from tnet.training.loop.epoch import Position
 from tnet.training.progress import Progress
+from tnet.training.recipe.settings import Recipe
 from tnet.training.report.page import render
 from tnet.training.report.sample import Sample, take_sample
 from tnet.training.report.setup import describe_setup

@@ -16,8 +16,8 @@ import yaml
 
 from tnet.base.errors import TnetError
 from tnet.base.files import DRAFT_PREFIX, write_text
+from tnet.components.network import Network
 from tnet.formats.networks import FORMATS, write_network
-from tnet.network import Network
 
 log = logging.getLogger(__name__)
 

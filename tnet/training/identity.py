@@ -12,8 +12,8 @@ from tnet.base.errors import TnetError
 from tnet.base.files import reading
 from tnet.formats.networks import network_files
 from tnet.formats.pretrained.files import TOKENIZER
-from tnet.recipe.settings import load_recipe
 from tnet.training.assembly import Assembly
+from tnet.training.recipe.settings import load_recipe
 
 log = logging.getLogger(__name__)
 

@@ -7,17 +7,17 @@ from numpy.typing import NDArray
 
 from tnet.backends.arguments import Array
 from tnet.backends.ops import Ops
-from tnet.corpus.feed import Feed
 from tnet.engine.objectives.base import Objective, Score
 from tnet.engine.optimizers import OPTIMIZERS
 from tnet.engine.optimizers.averaging import Averaging, local_rule
 from tnet.engine.optimizers.base import Optimizer, Rule
 from tnet.engine.weights import Weights
-from tnet.evaluation.best_paths import BestPaths
-from tnet.evaluation.epoch import EpochLoop
-from tnet.evaluation.runner import Runner
 from tnet.training.assembly import Assembly
 from tnet.training.average import WeightAverage
+from tnet.training.data.loader import Feed
+from tnet.training.loop.best_paths import BestPaths
+from tnet.training.loop.epoch import EpochLoop
+from tnet.training.loop.runner import Runner
 
 
 class Learner:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tnet.recipe.schedules import ScheduleOptions
+from tnet.training.recipe.schedules import ScheduleOptions
 
 _STATE = ("epoch", "rate", "best", "retries", "_first_rate", "_halving", "_converged")
 _MEAN_ALLOWANCE = 1.1

@@ -14,11 +14,11 @@ from numpy.typing import NDArray
 
 from tnet.backends.ops import Ops
 from tnet.engine.graphs import ctc_graph
+from tnet.engine.hmm.search import Search
 from tnet.formats.hdf5 import archive
 from tnet.formats.utterances import Utterances, offsets_of
-from tnet.hmm.search import Search
 from tnet.inference.batched import forward_groups
-from tnet.recipe.settings import load_recipe
+from tnet.training.recipe.settings import load_recipe
 from tnet.training.trainer import run_recipe
 
 #: How far a figure may be from the known one. The figures are near 1 in size.

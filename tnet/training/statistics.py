@@ -4,14 +4,14 @@ from functools import partial
 
 import numpy as np
 
+from tnet.components.network import Network
 from tnet.components.normalize import Normalize
-from tnet.corpus.batching import Batching
-from tnet.corpus.feed import Feed
-from tnet.corpus.replay import Replayer
-from tnet.corpus.windows import Windows
+from tnet.engine.batching import Batching
 from tnet.engine.plan import Plan
+from tnet.engine.replay import Replayer
 from tnet.engine.weights import Weights
-from tnet.network import Network
+from tnet.training.data.loader import Feed
+from tnet.training.data.shards import Windows
 
 
 def estimate_normalization(layer: Normalize, network: Network, weights: Weights, feed: Feed) -> None:

@@ -17,18 +17,18 @@ from pydantic import ByteSize
 from tnet.backends.ops import Ops
 from tnet.base.errors import TnetError
 from tnet.base.signals import leaving, noting_signals
+from tnet.components.network import Network
 from tnet.components.normalize import Normalize
 from tnet.engine.objectives.base import Score
-from tnet.evaluation.epoch import Epoch, Position
 from tnet.formats.hdf5.checkpoint import Checkpoint
-from tnet.network import Network
-from tnet.recipe.building import draw_weights
-from tnet.recipe.settings import Recipe
 from tnet.training.assembly import Assembly, assemble
 from tnet.training.budget import make_feeds
 from tnet.training.checkpointer import Checkpointer
 from tnet.training.learner import Learner
+from tnet.training.loop.epoch import Epoch, Position
 from tnet.training.progress import Progress, Schedule
+from tnet.training.recipe.building import draw_weights
+from tnet.training.recipe.settings import Recipe
 from tnet.training.statistics import estimate_normalization
 from tnet.training.transcripts import warn_if_stuck
 

@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 
 from tnet.backends.ops import Ops
 from tnet.base.errors import TnetError
-from tnet.corpus.corpus import Corpus
-from tnet.corpus.spelling import Numbers, Spelling
-from tnet.decoding.units import Speller, frames_needed
+from tnet.components.network import Network
+from tnet.engine.hmm.flat_start import frame_labels
 from tnet.engine.objectives.base import Score
-from tnet.hmm.flat_start import frame_labels
-from tnet.network import Network
+from tnet.inference.decoding.units import Speller, frames_needed
+from tnet.training.data.dataset import Corpus
+from tnet.training.data.spelling import Numbers, Spelling
 
 log = logging.getLogger(__name__)
 

@@ -11,8 +11,8 @@ import sherpa_onnx
 import soundfile
 
 import tnet
-from tests.decoding.tones import RATE, recognizer, speech
 from tests.helpers import layer, make_network
+from tests.inference.decoding.tones import RATE, recognizer, speech
 from tests.sounds import record, write
 from tnet.base.inventory import SPACE
 from tnet.formats.networks import write_network

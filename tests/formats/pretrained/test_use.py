@@ -13,10 +13,10 @@ from tests.sounds import noise, packed, read, record, write
 from tnet.backends.cpu.ops import CpuOps
 from tnet.base.errors import TnetError
 from tnet.base.options import validate
-from tnet.corpus.augmentation import Augmentation, AugmentOptions
 from tnet.engine.weights import Weights
 from tnet.formats.networks import read_network
 from tnet.inference.batched import Forwarder
+from tnet.training.data.augmentation import Augmentation, AugmentOptions
 
 pytestmark = pytest.mark.usefixtures("folder")
 LABELS = "long 1 0 0.2 a\nlong 1 0.2 0.22 b\nshort 1 0 0.1 b\nshort 1 0.1 0.1 a\nleast 1 0 0.02 a\n"

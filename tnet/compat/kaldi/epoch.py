@@ -9,15 +9,15 @@ from numpy.typing import NDArray
 from tnet.backends.arguments import Array
 from tnet.backends.ops import Ops
 from tnet.compat.kaldi.losses import Loss, Steps
-from tnet.corpus.batching import Batches, Batching, Order, Shape, power_of_two
+from tnet.components.network import Network
 from tnet.corpus.frames import on_device, place
+from tnet.engine.batching import Batches, Batching, Order, Shape, power_of_two
 from tnet.engine.objectives.base import Objective
 from tnet.engine.optimizers.sgd import Sgd
 from tnet.engine.plan import Plan
 from tnet.engine.weights import Weights
-from tnet.evaluation.runner import Runner
 from tnet.formats.utterances import Utterances
-from tnet.network import Network
+from tnet.training.loop.runner import Runner
 
 
 def _order(steps: Steps, sequences: bool) -> Order:

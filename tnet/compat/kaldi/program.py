@@ -13,13 +13,13 @@ from tnet.base.errors import TnetError, located, suggest
 from tnet.base.files import Inputs
 from tnet.base.kinds import FileKind
 from tnet.base.options import AnyCase, OptionError, options, validate
+from tnet.components.network import Network
 from tnet.formats.kaldi import network as kaldi_network
 from tnet.formats.kaldi import streams as kaldi_streams
 from tnet.formats.kaldi.nnet1 import Record, write_records
 from tnet.formats.kaldi.primitives import Writer
 from tnet.formats.lists import streamed_lines
 from tnet.formats.networks import read_network
-from tnet.network import Network
 
 
 @options

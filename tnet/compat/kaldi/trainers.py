@@ -12,10 +12,10 @@ from tnet.base.options import Positive, options
 from tnet.compat.kaldi.losses import Steps
 from tnet.compat.kaldi.training import Count, NnetTrainer
 from tnet.components.base import Memory
+from tnet.components.network import Network
 from tnet.engine.front_end import carried_context
 from tnet.formats.kaldi.network import SEED
 from tnet.formats.utterances import Utterances
-from tnet.network import Network
 
 
 def _utterances(data: Utterances) -> Steps:

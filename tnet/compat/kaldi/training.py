@@ -19,6 +19,7 @@ from tnet.compat.kaldi.epoch import run_epoch
 from tnet.compat.kaldi.losses import Loss, Steps, multitask_report, tasks_of
 from tnet.compat.kaldi.program import Computing, Writing, files_of, read_model
 from tnet.compat.kaldi.rules import follow_kaldi, freeze
+from tnet.components.network import Network
 from tnet.components.timing import Timing
 from tnet.corpus.labelled import check_features, check_targets, join
 from tnet.engine.optimizers.base import Rule
@@ -33,7 +34,6 @@ from tnet.formats.kaldi.primitives import Reader
 from tnet.formats.kaldi.tables import Table
 from tnet.formats.utterances import Item, Utterances, grouped
 from tnet.inference.batched import forward_groups
-from tnet.network import Network
 
 Count = Annotated[int, Field(ge=1, lt=2**31)]
 

@@ -19,6 +19,7 @@ from tnet.compat.tnet.cache import NO_FRAME, Rand48, bunches
 from tnet.compat.tnet.program import Job, Transforming
 from tnet.components.base import Component, set_rate_factor
 from tnet.components.linear import SparseLinear
+from tnet.components.network import Network
 from tnet.engine.front_end import carried_context
 from tnet.engine.weights import Weights
 from tnet.formats.htk.config import Integer, Switch
@@ -28,7 +29,6 @@ from tnet.formats.htk.scp import derived_name
 from tnet.formats.networks import write_network
 from tnet.formats.utterances import Utterances, inner_rows, offsets_of
 from tnet.inference.batched import Forwarder
-from tnet.network import Network
 
 log = logging.getLogger(__name__)
 

@@ -9,10 +9,10 @@ from tnet.base.files import check_writable
 from tnet.base.kinds import FileKind
 from tnet.base.options import options
 from tnet.compat.tnet.program import Job, Name, OnGpu, Program
+from tnet.components.network import Network
 from tnet.components.normalize import Normalize
 from tnet.formats.networks import write_network
 from tnet.inference.batched import forward_groups
-from tnet.network import Network
 
 
 @options

@@ -12,13 +12,13 @@ from tnet.base.errors import TnetError, located
 from tnet.base.files import Inputs
 from tnet.base.options import options
 from tnet.compat.frame_rate import check_frame_rate
+from tnet.components.network import Network
 from tnet.formats.htk import sets as htk_sets
 from tnet.formats.htk.config import Integer, Switch
 from tnet.formats.htk.processing import HtkOptions
 from tnet.formats.htk.scp import ScpEntry
 from tnet.formats.networks import read_network
 from tnet.formats.utterances import Utterances
-from tnet.network import Network
 
 Name = Annotated[str, Field(min_length=1)]
 

@@ -7,15 +7,15 @@ from tnet.base.options import Fraction, NonNegative, options
 from tnet.compat.tnet.learner import Cached, FeatureTransform
 from tnet.compat.tnet.program import Job, OnGpu
 from tnet.compat.tnet.report import Tally, gpu_ending, objective_line
+from tnet.components.network import Network
 from tnet.components.rbm import Rbm
-from tnet.corpus.batching import Order
 from tnet.corpus.frames import place
+from tnet.engine.batching import Order
 from tnet.engine.objectives.contrastive import ContrastiveDivergence
 from tnet.engine.optimizers.base import Rule
 from tnet.engine.optimizers.sgd import Sgd, Variant
 from tnet.engine.weights import Weights
-from tnet.evaluation.runner import Runner
-from tnet.network import Network
+from tnet.training.loop.runner import Runner
 
 
 @options

@@ -16,14 +16,14 @@ from tnet.compat.tnet.supervised import Supervised
 from tnet.compat.tnet.train import LayerFactors
 from tnet.components.base import Memory, Step
 from tnet.components.recurrent import Recurrent
-from tnet.corpus.batching import Batching
+from tnet.engine.batching import Batching
 from tnet.engine.objectives import OBJECTIVES
 from tnet.engine.optimizers.base import Rule
 from tnet.engine.optimizers.sgd import Sgd, Variant
 from tnet.engine.weights import Weights
-from tnet.evaluation.runner import Runner
 from tnet.formats.htk.config import Integer
 from tnet.inference.batched import forward_groups
+from tnet.training.loop.runner import Runner
 
 
 class _FrameByFrame(Recurrent):

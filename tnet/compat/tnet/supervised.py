@@ -16,8 +16,10 @@ from tnet.base.options import Fraction, NonNegative, options
 from tnet.compat.tnet.learner import WritingProgram
 from tnet.compat.tnet.program import Job
 from tnet.components.linear import SparseLinear
+from tnet.components.network import Network
 from tnet.corpus.frames import host_targets, place
 from tnet.corpus.labelled import check_features, check_targets
+from tnet.corpus.packing.labels import length_mismatch, refuse_all
 from tnet.engine.objectives import OBJECTIVES
 from tnet.engine.plan import Frames
 from tnet.formats.htk.config import Switch
@@ -28,8 +30,6 @@ from tnet.formats.labels.mlf import Mlf, per_frame
 from tnet.formats.lists import read_label_map
 from tnet.formats.networks import FORMATS
 from tnet.formats.utterances import Utterances
-from tnet.network import Network
-from tnet.packing.labels import length_mismatch, refuse_all
 
 log = logging.getLogger(__name__)
 

@@ -7,9 +7,9 @@ from pathlib import Path
 from tnet.base.errors import located
 from tnet.base.files import check_distinct
 from tnet.components.base import Component
+from tnet.components.network import Network
 from tnet.formats.networks import FORMATS, read_network, warn_of_losses
 from tnet.formats.tnet_text import snet
-from tnet.network import Network
 
 
 def run(words: Sequence[str], device: str, precision: str) -> None:

@@ -18,17 +18,17 @@ from tnet.compat.tnet.report import ConfusionMode, ConfusionReport, Tally, gpu_e
 from tnet.compat.tnet.supervised import Supervised, TargetReader
 from tnet.components.base import Trainable
 from tnet.components.linear import Linear, SharedLinear
-from tnet.corpus.batching import Order
-from tnet.corpus.replay import Replayer
+from tnet.components.network import Network
+from tnet.engine.batching import Order
 from tnet.engine.objectives import OBJECTIVES
 from tnet.engine.objectives.base import Score
 from tnet.engine.optimizers.base import Rule
 from tnet.engine.optimizers.sgd import Sgd
 from tnet.engine.plan import Plan
+from tnet.engine.replay import Replayer
 from tnet.engine.weights import Weights
-from tnet.evaluation.runner import Runner
 from tnet.formats.htk.config import Integer, Switch
-from tnet.network import Network
+from tnet.training.loop.runner import Runner
 
 _Factors = Annotated[tuple[NonNegative, ...], BeforeValidator(lambda text: re.findall("[^:,]+", text))]
 

@@ -9,8 +9,8 @@ from typing import Any, ClassVar, Literal
 from numpy.typing import NDArray
 
 from tnet.backends.arguments import Array, Total
+from tnet.components.network import Network
 from tnet.engine.plan import Frames, Plan, Top
-from tnet.network import Network
 
 Figure = Literal["accuracy", "loss", "error_rate"]
 

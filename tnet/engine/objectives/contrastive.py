@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 from tnet.backends.arguments import Array, Targets
 from tnet.base.errors import TnetError
 from tnet.components.base import Step, set_rate_factor
+from tnet.components.network import Network
 from tnet.components.rbm import Rbm, function_of
 from tnet.engine.objectives.base import Objective
 from tnet.engine.optimizers.base import Optimizer
 from tnet.engine.plan import Plan, Top
-from tnet.network import Network
 
 _WANTED_ACTIVITY, _ACTIVITY_KEPT = 1e-4, 0.95
 

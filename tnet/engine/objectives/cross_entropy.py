@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from tnet.backends.arguments import Array
 from tnet.base.errors import TnetError, suggest
+from tnet.components.network import Network
 from tnet.engine.objectives.base import Figure, Objective
 from tnet.engine.plan import Frames, Plan, Top
-from tnet.network import Network
 
 
 class CrossEntropy(Objective):

@@ -12,9 +12,9 @@ import numpy as np
 from tnet.backends.arguments import Array
 from tnet.backends.ops.graphs import Trellis
 from tnet.base.errors import TnetError
+from tnet.components.network import Network
 from tnet.engine.objectives.base import Figure, Objective
 from tnet.engine.plan import Frames, Plan, Top
-from tnet.network import Network
 
 _GUIDED_SHARE = 0.4  # of the run, over which the second loss falls to 0
 

@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 from tnet.backends.arguments import Array, Candidates
 from tnet.base.errors import TnetError
 from tnet.components.linear import Linear
+from tnet.components.network import Network
 from tnet.engine.objectives.base import Figure, Objective
 from tnet.engine.objectives.cross_entropy import CrossEntropy
 from tnet.engine.plan import Frames, Plan, Top
-from tnet.network import Network
 
 
 def _bounds(priors: NDArray[np.float64]) -> NDArray[np.int64]:

@@ -1,9 +1,9 @@
 """The sum of squared errors. As in TNet, the gradient is that of half of it."""
 
 from tnet.backends.arguments import Array
+from tnet.components.network import Network
 from tnet.engine.objectives.base import Objective
 from tnet.engine.plan import Plan
-from tnet.network import Network
 
 
 class SquaredError(Objective):

@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 from tnet.base.errors import TnetError, located
 from tnet.base.kinds import FileKind
+from tnet.components.network import Network
 from tnet.formats.hdf5 import common as hdf5
 from tnet.formats.hdf5 import network as hdf5_network
-from tnet.network import Network
 
 _VERSION = 1
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from tnet.base.errors import TnetError
 from tnet.base.files import reading
+from tnet.components.network import Network
 from tnet.components.normalize import Normalize
 from tnet.formats.kaldi.primitives import Reader
-from tnet.network import Network
 
 _VARIANCE_FLOOR = 1e-10  # that of cmvn-to-nnet
 

@@ -7,13 +7,13 @@ from tnet.base.errors import TnetError, located
 from tnet.base.files import reading, replacing
 from tnet.base.kinds import FileKind
 from tnet.components.base import Component
+from tnet.components.network import Network
 from tnet.formats.kaldi.nnet1 import read_records, write_records
 from tnet.formats.kaldi.nnet1_export import records_of
 from tnet.formats.kaldi.nnet1_import import layers_of
 from tnet.formats.kaldi.nnet3.model import read_model
 from tnet.formats.kaldi.primitives import Reader, Writer
 from tnet.formats.kaldi.prototypes import read_prototype
-from tnet.network import Network
 
 SEED = 777  # that of nnet-initialize
 _PROTOTYPE = re.compile(rb"<NnetProto>|<\w+>\s+<(In|Out)putDim>")

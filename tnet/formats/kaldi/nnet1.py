@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from tnet.base.errors import TnetError, located, suggest
+from tnet.components.network import check_layer_count
 from tnet.formats.kaldi.primitives import Reader, Writer, quoted
-from tnet.network import check_layer_count
 
 # A nested component may become two levels of layers.
 MAX_DEPTH = 8

@@ -12,6 +12,7 @@ from tnet.components.dropout import Dropout
 from tnet.components.images import Conv, Pool, window_columns
 from tnet.components.linear import DiscreteLinear, Linear, SharedLinear
 from tnet.components.lstm import Lstm
+from tnet.components.network import Network
 from tnet.components.normalize import ShiftScale
 from tnet.components.parallel import Parallel
 from tnet.components.rbm import Rbm
@@ -21,7 +22,6 @@ from tnet.components.splice import Splice
 from tnet.components.whole_utterance import UtteranceMean
 from tnet.formats.kaldi.nnet1 import RATE, Record
 from tnet.formats.kaldi.nnet1_import import LSTM_CLIPS, PLAIN, frame_pooling_matrix, image_and_window
-from tnet.network import Network
 
 _PLAIN = {kind: marker for marker, kind in PLAIN.items()}
 

@@ -13,10 +13,10 @@ import psutil
 from tnet.base.errors import TnetError, located, suggest
 from tnet.base.files import reading
 from tnet.base.options import MAX_WIDTH
+from tnet.components.network import Network, check_layer_count
 from tnet.formats.kaldi.nnet1 import LAYOUTS, MAX_DEPTH, Record, read_marker, read_option, read_records, whole
 from tnet.formats.kaldi.nnet1_import import LARGEST_MATRIX, divided, layers_of, shapes
 from tnet.formats.kaldi.primitives import Reader, quoted
-from tnet.network import Network, check_layer_count
 
 _AFFINE = {"<ParamStddev>": 0.1, "<BiasMean>": -2.0, "<BiasRange>": 2.0}
 _RBM = {f"<{side}Bias{what}>": 0.0 for side in ("Visible", "Hidden") for what in ("Mean", "Range")}

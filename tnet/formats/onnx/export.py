@@ -18,6 +18,7 @@ from tnet.components.embedding import Embedding
 from tnet.components.fusion import subsampled_early
 from tnet.components.images import Conv, Pool
 from tnet.components.linear import DiscreteLinear, Linear, SharedLinear
+from tnet.components.network import Network
 from tnet.components.normalize import ShiftScale
 from tnet.components.parallel import Parallel
 from tnet.components.rbm import Rbm
@@ -36,7 +37,6 @@ from tnet.formats.onnx.functions import scaled
 from tnet.formats.onnx.graph import FLOAT, Graph, floats, ints
 from tnet.formats.onnx.normalization import normalized
 from tnet.formats.pretrained.wav2vec2 import reopen_encoder
-from tnet.network import Network
 
 _LARGEST_BYTES = 2**31 - 2**24  # of one protocol buffer, less room for the graph
 

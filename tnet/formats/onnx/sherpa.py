@@ -15,11 +15,11 @@ from tnet.base.errors import TnetError
 from tnet.base.files import replacing, replacing_together, write_text
 from tnet.base.inventory import BLANK, SPACE, Units
 from tnet.base.kinds import FileKind
+from tnet.components.network import Network
 from tnet.formats.audio.settings import AudioSettings, from_json
 from tnet.formats.onnx.export import add_network, check_size
 from tnet.formats.onnx.graph import Graph, floats, ints
 from tnet.formats.onnx.normalization import normalized
-from tnet.network import Network
 
 log = logging.getLogger(__name__)
 

@@ -8,6 +8,7 @@ from tnet.base.files import replacing
 from tnet.base.kinds import FileKind
 from tnet.components.base import Component, create
 from tnet.components.container import MAX_NESTING
+from tnet.components.network import Network, check_layer_count
 from tnet.components.normalize import ShiftScale
 from tnet.components.parallel import Parallel
 from tnet.components.rbm import Rbm
@@ -15,7 +16,6 @@ from tnet.components.recurrent import Recurrent
 from tnet.formats.tnet_text import new_layers as tnet_new_layers
 from tnet.formats.tnet_text.payloads import Payload, items_of, read_payload
 from tnet.formats.tnet_text.tokens import Tokens, write_item
-from tnet.network import Network, check_layer_count
 
 _KINDS = {
     "<biasedlinearity>": "linear",

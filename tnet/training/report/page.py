@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Callable, Iterator, Sequence
 
 from tnet.base.options import as_plain
-from tnet.network import Network
+from tnet.components.network import Network
 from tnet.training.report.answers import transcriptions, worst_recordings
 from tnet.training.report.confusion import confusion
 from tnet.training.report.curves import Point, chart

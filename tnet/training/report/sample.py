@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tnet.corpus.batching import WINDOW
-from tnet.decoding.segments import block_ranges
+from tnet.components.network import Network
+from tnet.engine.batching import WINDOW
 from tnet.engine.weights import Weights
-from tnet.evaluation.breakdown import WORST, Mistake, mistakes
 from tnet.formats.utterances import Utterances
 from tnet.inference.batched import Forwarder
-from tnet.network import Network
+from tnet.inference.decoding.segments import block_ranges
+from tnet.inference.scoring.breakdown import WORST, Mistake, mistakes
 
 _MOST_OUTPUTS, _MOST_ACTIVATIONS, _MOST_PRODUCTS = 1 << 23, 1 << 25, 1 << 35
 _SHOWN_FRAMES, _SHOWN_WORDS, _SHOWN_COLUMNS, _SHOWN_CLASSES, _SHOWN_TASKS = 300, 20, 96, 30, 6

@@ -5,10 +5,10 @@ from datetime import timedelta
 from typing import Any
 
 from tnet.base.options import as_plain, validate
-from tnet.corpus.corpus import Corpus
 from tnet.formats.audio.settings import from_json
-from tnet.recipe.settings import Settings
 from tnet.training.assembly import Assembly
+from tnet.training.data.dataset import Corpus
+from tnet.training.recipe.settings import Settings
 from tnet.training.report.drawing import text
 
 _NAMES_SHOWN = 24

@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 
 from tnet.base.errors import TnetError
 from tnet.components.base import Component
+from tnet.components.network import check_layer_count
 from tnet.components.parallel import Parallel
 from tnet.formats.kaldi.nnet1_import import assemble, check_shapes, convolution, divided, pooling
 from tnet.formats.kaldi.primitives import Reader, quoted
-from tnet.network import check_layer_count
 
 #: How a field is read, by its token. Any other is a real number. Their order has changed over the years.
 _FIELDS: dict[str, Callable[[Reader], Any]] = {

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from tnet.base.errors import TnetError
 from tnet.base.files import read_text
+from tnet.components.network import Network
 from tnet.formats.audio.settings import from_json, from_options
-from tnet.network import Network
 
 log = logging.getLogger(__name__)
 

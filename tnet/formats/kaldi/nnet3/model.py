@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tnet.base.errors import located
+from tnet.components.network import Network, check_layer_count
 from tnet.formats.kaldi.nnet3.components import read_component
 from tnet.formats.kaldi.nnet3.graph import Node, NodeGraph
 from tnet.formats.kaldi.primitives import Reader
-from tnet.network import Network, check_layer_count
 
 log = logging.getLogger(__name__)
 

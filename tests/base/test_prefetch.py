@@ -1,0 +1,82 @@
+"""Overlapping the making of items with their use."""
+
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+
+import pytest
+
+from tests.helpers import ROOT, make_network, toy_archive
+from tnet.base.errors import TnetError
+from tnet.base.prefetch import ahead
+from tnet.formats.hdf5.archive import Archive
+from tnet.formats.networks import write_network
+
+
+def test_the_next_item_is_made_during_the_use_of_the_last_and_no_more():
+    begun, closed = [threading.Event() for _ in range(4)], []
+
+    def source():
+        try:
+            for number, event in enumerate(begun):
+                event.set()
+                yield number
+        finally:
+            closed.append(True)
+
+    with ahead(source()) as items:
+        assert next(items) == 0
+        assert begun[1].wait(60)
+    assert closed and not begun[2].is_set()
+
+
+def test_items_keep_their_order_and_an_error_comes_in_its_turn():
+    def source():
+        yield from (0, None, [])
+        raise TnetError("damaged")
+
+    seen = []
+    with pytest.raises(TnetError, match="damaged"), ahead(source()) as first, ahead(first) as second:
+        seen.extend(second)
+    assert seen == [0, None, []]
+    with ahead(range(5)) as items:
+        assert list(items) == [0, 1, 2, 3, 4]
+
+
+ECHO = """
+import sys
+from tnet.base.prefetch import ahead
+
+with ahead(sys.stdin.buffer) as lines, ahead(line.upper() for line in lines) as answers:
+    for answer in answers:
+        if answer == b"BAD\\n":
+            sys.exit(3)
+        print(answer.decode(), end="", flush=True)
+"""
+
+
+def test_a_pipe_is_answered_line_by_line_and_left_while_it_is_open():
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen([sys.executable, "-c", ECHO], cwd=ROOT, text=True, bufsize=1, **pipes) as process:
+        for word in ("one", "two"):
+            print(word, file=process.stdin)
+            assert process.stdout.readline() == f"{word.upper()}\n"
+        print("bad", file=process.stdin)
+        assert (process.wait(60), process.stderr.read()) == (3, "")
+
+
+def test_a_failing_command_leaves_no_thread_inside_hdf5(folder, refusal, monkeypatch):
+    write_network(make_network(4, ["relu"]), Path("net.h5"))
+    read, finished = Archive.read, []
+
+    def slowly(*arguments):
+        time.sleep(0.2)
+        finished.append(True)
+        return read(*arguments)
+
+    monkeypatch.setattr("tnet.base.prefetch._PATIENCE", 0)
+    monkeypatch.setattr(Archive, "read", slowly)
+    assert "cannot write" in refusal("forward", "net.h5", toy_archive("in.h5"), "missing/out.h5")
+    assert finished

@@ -1,0 +1,67 @@
+import numpy as np
+import pytest
+
+from tnet.base.errors import TnetError
+from tnet.base.inventory import SPACE
+from tnet.base.options import validate
+from tnet.components.base import create
+from tnet.components.network import Network
+from tnet.formats.hdf5 import network as stored
+from tnet.formats.transcripts.vocabularies import units_of_vocabulary
+from tnet.inference.decoding.units import Speller, UnitOptions, build_units, frames_needed
+
+TEXTS = ["Two cats, [noise] too.", "", "two all cats", "it's well-known", "caf\u00e9 \u025b\u0301 \ud55c"]
+
+
+def path_of(numbers, blank=0):
+    return np.array([each for number in numbers for each in (number, number, blank)], int)
+
+
+@pytest.mark.parametrize("chosen", [{}, {"type": "bpe", "size": 26}, {"type": "bpe", "size": 5000}])
+def test_transcripts_come_back_from_their_units(chosen):
+    speller = Speller(build_units(UnitOptions(**chosen), TEXTS))
+    found = [speller.text(path_of(speller.encode(text))) for text in TEXTS]
+    assert found == ["two cats too", *TEXTS[1:]]
+    assert speller.units.as_json() == build_units(UnitOptions(**chosen), TEXTS[::-1]).as_json()
+    assert speller.unknown("two zoos") == ["zoos"]
+    with pytest.raises(TnetError, match="'zoos' has a character"):
+        speller.encode("two zoos")
+
+
+def test_words_have_frames_and_keep_capitals():
+    speller = Speller(build_units(UnitOptions(), ["AB <unk> A"]))
+    assert speller.units.symbols == ["<blk>", SPACE, "a", "b"]
+    assert speller.by_word("aab a") == [[2, 2, 3], [2]]
+    assert frames_needed(speller.encode("aab")) == 4
+    assert speller.words(np.array([1, 0, 2, 2, 0, 2, 3, 0, 1, 0, 1, 3])) == [("AAB", 2, 7), ("B", 11, 12)]
+
+
+def test_phones_become_the_commonest_word_that_sounds_so(tmp_path):
+    (path := tmp_path / "lexicon").write_text("too t 2\ntwo t 2\nten 0.2 t 9 n\nten 0.8 t E n\n")
+    speller = Speller(build_units(UnitOptions(type="lexicon", path=path), ["two ten two too"]))
+    assert speller.text(path_of(speller.encode("too ten-two"))) == "two ten two"
+    assert speller.spellings("ten") == [speller.numbers("tEn"), speller.numbers("t9n")]
+    assert speller.text(path_of(speller.numbers("nt"))) == "n_t"
+    assert speller.unknown("ten net") == ["net"]
+
+
+def test_a_blank_that_is_not_unit_0_is_stored_with_the_network(tmp_path):
+    units = units_of_vocabulary({"<s>": 0, "|": 1, "A": 2, "B": 3, "<pad>": 4}, blank=4)
+    (layer := create("softmax", {})).connect(5, None)
+    stored.write(Network([layer], units=units), tmp_path / "final.h5")
+    speller = Speller(stored.read(tmp_path / "final.h5").for_inference().units)
+    assert speller.text(np.array([0, 2, 4, 2, 1, 4, 3, 0])) == "AA B"
+
+
+@pytest.mark.parametrize(
+    ("chosen", "texts", "message"),
+    [
+        ({"type": "lexicon"}, TEXTS, "go together"),
+        ({"size": 30}, TEXTS, "needs type: bpe"),
+        ({"type": "BPE", "size": 5}, ["abcd"], "alone take 6"),
+        ({}, ["", "[noise]"], "no words"),
+    ],
+)
+def test_mistakes(chosen, texts, message):
+    with pytest.raises(TnetError, match=message):
+        build_units(validate(UnitOptions, chosen), texts)

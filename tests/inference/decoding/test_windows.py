@@ -1,0 +1,26 @@
+import numpy as np
+import pytest
+
+from tnet.inference.decoding.windows import Overlapping
+
+
+@pytest.mark.parametrize("stride", [1, 4])
+@pytest.mark.parametrize("frames", [0, 5, 159, 160, 161, 256, 257, 999])
+def test_every_output_comes_once(stride, frames):
+    features = np.arange(frames, dtype=np.float32)[:, None]
+    pieces = Overlapping(160, 64, stride, 0).scores(np.array_split(features, 7), lambda each: each[::stride])
+    np.testing.assert_array_equal(np.concatenate(list(pieces)), features[::stride])
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_no_unit_is_lost_or_doubled_where_windows_disagree_on_its_time(seed):
+    random, path = np.random.default_rng(seed), np.zeros(3000, int)
+    places = np.cumsum(random.integers(4, 12, 250))
+    path[places] = units = random.integers(1, 4, 250)
+    shifts = iter([-1, 1] * 99)
+
+    def run(window):
+        return np.eye(4, dtype=np.float32)[np.roll(window, next(shifts))] * 9 - 9
+
+    heard = np.concatenate(list(Overlapping(80, 40, 1, 0).scores([path], run))).argmax(1)
+    assert heard[heard > 0].tolist() == units.tolist()

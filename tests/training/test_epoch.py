@@ -1,0 +1,25 @@
+import threading
+
+import pytest
+
+from tests.conftest import open_ops
+from tests.helpers import train
+from tests.runs import same_bits
+from tnet.training.data.loader import Feed
+from tnet.training.data.shards import Windows
+
+
+@pytest.mark.parametrize("memory", ["1MB", "9kB"])
+def test_a_gpu_waits_for_the_first_shuffle_alone_and_no_bit_changes(recipe, folder, monkeypatch, memory):
+    arrange, waited_for = Windows.arrange, []
+
+    def noting(self, window, random=None):
+        if random:
+            waited_for.append(threading.current_thread() is threading.main_thread())
+        return arrange(self, window, random)
+
+    monkeypatch.setattr(Windows, "arrange", noting)
+    overlapped, _ = train(open_ops("host"), recipe, folder / "a", f"data.memory={memory}")
+    assert sum(waited_for) == 1 and len(waited_for) >= (3 if memory == "1MB" else 6)
+    monkeypatch.setattr(Feed, "can_arrange_ahead", False)
+    assert same_bits(overlapped, train(open_ops("host"), recipe, folder / "b", f"data.memory={memory}")[0])

@@ -1,0 +1,78 @@
+"""Utterances from dictionaries in memory, as `tnet.pack` takes them."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tnet.base.errors import TnetError
+from tnet.corpus.packing.labels import Labels, with_labels
+from tnet.formats.lists import composed
+from tnet.formats.utterances import Item, Utterances, grouped
+
+ByName = Mapping[str, Any]
+
+
+def _array(values: ByName, name: str, what: str) -> NDArray[Any]:
+    try:
+        array = np.asarray(values[name])
+        # pandas keeps strings as objects.
+        return np.array(array.tolist()) if array.dtype == object else array
+    except (TypeError, ValueError) as error:
+        raise TnetError(
+            f"{what}, utterance {name!r}: this is no array ({error}); give a NumPy array"
+        ) from None
+
+
+def _items(features: ByName) -> Iterator[Item]:
+    for name in features:
+        if not (isinstance(name, str) and name):
+            raise TnetError(f"features: {name!r} cannot name an utterance; use strings as keys")
+        yield name, {"features": _array(features, name, "features")}
+
+
+def _check_texts(what: str, texts: ByName, features: ByName) -> None:
+    for name in (name for name in features if not isinstance(texts.get(name), str)):
+        raise TnetError(
+            f"{what}: utterance {name!r} has {texts.get(name)!r:.60}; give each utterance a string"
+        )
+
+
+def _groups(features: ByName, texts: dict[str, ByName]) -> Iterator[Utterances]:
+    for group in grouped("features", _items(features)):
+        group.check_finite()
+        lists: dict[str, Any] = {
+            what: [composed(" ".join(each[name].split())) for name in group.names]
+            for what, each in texts.items()
+        }
+        # Whole numbers stay whole, since they may be the ids of an embedding.
+        values = group.features.astype(np.float32) if group.features.dtype.kind == "f" else group.features
+        yield replace(group, columns={"features": values}, **lists)
+
+
+def _frame_labels(labels: ByName, features: ByName) -> dict[str, NDArray[Any]]:
+    """A single label stands for every frame of its utterance."""
+    found = {name: _array(labels, name, "labels") for name in features if name in labels}
+    return {
+        name: each if each.ndim else np.broadcast_to(each, _array(features, name, "features").shape[:1])
+        for name, each in found.items()
+    }
+
+
+def read_groups(
+    features: ByName, labels: ByName | None, transcripts: ByName | None, speakers: ByName | None
+) -> Iterator[Utterances]:
+    """The utterances are those of `features`, in its order."""
+    texts = {"transcripts": transcripts, "speakers": speakers}
+    for what, each in ({"features": features, "labels": labels} | texts).items():
+        if each is not None and not isinstance(each, Mapping):
+            raise TnetError(f"{what}: this is a {type(each).__name__}; give a dictionary by utterance name")
+    if not features:
+        raise TnetError("features: there are no utterances; give at least one")
+    given = {what: each for what, each in texts.items() if each is not None}
+    for what, each in given.items():
+        _check_texts(what, each, features)
+    groups = _groups(features, given)
+    return groups if labels is None else with_labels(groups, Labels(_frame_labels(labels, features), None))

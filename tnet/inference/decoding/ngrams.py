@@ -1,0 +1,60 @@
+"""A language model from a file: read if it is in the ARPA format, and otherwise estimated from its lines."""
+
+import math
+import sys
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
+
+from tnet.base.errors import TnetError
+from tnet.formats.transcripts import arpa
+from tnet.formats.transcripts.arpa import BEGIN, END, MAX_NGRAMS, Ngram, NgramModel
+from tnet.inference.decoding.units import spoken_words
+
+ORDER = 3
+# The usual estimate is 0 or 1 for a few lines, or for lines that are all repeated.
+_LEAST_DISCOUNT, _MOST_DISCOUNT = 0.5, 0.9
+
+
+def _counts(sentences: Iterable[list[str]], source: object) -> list[Counter[Ngram]]:
+    """By order. Below the highest, Kneser and Ney count the different words that an n-gram follows."""
+    counts = [Counter[Ngram]() for _ in range(ORDER)]
+    for sentence in filter(None, sentences):
+        words = (BEGIN, *map(sys.intern, sentence), END)
+        for end in range(2, len(words) + 1):
+            ngram = words[max(0, end - ORDER) : end]
+            counts[len(ngram) - 1][ngram] += 1
+            while len(ngram) > 1 and counts[len(ngram) - 1][ngram] == 1:
+                ngram = ngram[1:]
+                counts[len(ngram) - 1][ngram] += 1
+        if sum(map(len, counts)) > MAX_NGRAMS:
+            raise TnetError(
+                f"{source}: there are more than the {MAX_NGRAMS:,} n-grams that the search takes; "
+                "give fewer, or a pruned ARPA file"
+            )
+    return counts
+
+
+def estimate(sentences: Iterable[list[str]], source: object = "the text") -> NgramModel:
+    """By interpolated Kneser-Ney smoothing."""
+    probabilities: dict[Ngram, float] = {}
+    backoffs: dict[Ngram, float] = {}
+    for index, counts in enumerate(_counts(sentences, source)):
+        often, totals, kinds = Counter(counts.values()), Counter[Ngram](), Counter[Ngram]()
+        usual = often[1] / max(often[1] + 2 * often[2], 1)
+        discount = min(max(usual, _LEAST_DISCOUNT), _MOST_DISCOUNT)
+        for ngram, count in counts.items():
+            totals[ngram[:-1]] += count
+            kinds[ngram[:-1]] += 1
+        backoffs |= {history: discount * kinds[history] / total for history, total in totals.items()}
+        for ngram, count in counts.items():
+            lower = probabilities[ngram[1:]] if index else 1 / len(counts)
+            probabilities[ngram] = (count - discount) / totals[ngram[:-1]] + backoffs[ngram[:-1]] * lower
+    model = {each: (math.log(own), math.log(backoffs.get(each, 1))) for each, own in probabilities.items()}
+    return model | {(BEGIN,): (-math.inf, math.log(backoffs.get((BEGIN,), 1)))}
+
+
+def read_language_model(path: Path) -> NgramModel:
+    if arpa.is_arpa(path):
+        return arpa.read_arpa(path)
+    return estimate((spoken_words(line) for _, line in arpa.lines(path)), source=path)

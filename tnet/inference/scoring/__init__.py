@@ -1,0 +1,1 @@
+"""Error rates, confusions and detection errors of a network's answers."""

@@ -1,0 +1,1 @@
+"""Archives in, batches out."""

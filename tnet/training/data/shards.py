@@ -1,0 +1,123 @@
+"""Dividing a corpus that does not fit in memory into windows: sets of blocks, drawn anew in each epoch."""
+
+import logging
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tnet.engine.batching import Batching, Order, Random, arrange_chunks, cut_long
+from tnet.formats.utterances import offsets_of, runs
+
+log = logging.getLogger(__name__)
+
+_BLOCKS = 128  # in a window; more, if each would be longer than the next
+_LONGEST_BLOCK = 16_384
+
+
+def _none() -> NDArray[np.int64]:
+    return np.zeros(0, np.int64)
+
+
+@dataclass(frozen=True)
+class Window:
+    """Spans of the corpus, which lie one after another in a buffer."""
+
+    blocks: list[tuple[int, int]]  # the frames that a pass takes; rising
+    spans: list[tuple[int, int]]  # those, with the context that they read
+    #: If it is made of whole utterances: their numbers in the corpus, and their frames in the buffer.
+    utterances: NDArray[np.int64] = field(default_factory=_none, compare=False)
+    lengths: NDArray[np.int64] = field(default_factory=_none, compare=False)
+    seed: tuple[int, ...] = ()  # of its augmentation, if it is to have any
+
+    @property
+    def frames(self) -> int:
+        return sum(end - start for start, end in self.blocks)
+
+    @property
+    def rows(self) -> int:
+        """The frames with their context."""
+        return sum(end - start for start, end in self.spans)
+
+
+def smallest_window(batching: Batching) -> int:
+    chunks, length = batching.shape
+    frames = chunks * length * batching.timing.stride
+    return frames * (2 if batching.by_utterance else 1) + sum(batching.timing.context)
+
+
+class Windows:
+    """Without recurrence a block is any run of frames, read with its context, so that every frame is what it
+    is in memory and only an epoch's last batch is short. With recurrence, a stride or
+    `augmented` frames it is whole utterances.
+    """
+
+    def __init__(
+        self, batching: Batching, offsets: NDArray[np.int64], capacity: int, augmented: bool = False
+    ) -> None:
+        self.batching, self.shape = batching, batching.shape
+        self.frames = int(offsets[-1])
+        self.capacity, self.whole = min(capacity, self.frames), capacity >= self.frames
+        self._block = min(max(1, capacity // _BLOCKS), _LONGEST_BLOCK)
+        self.offsets, self._by_utterance = offsets, batching.by_utterance or augmented
+        if self._by_utterance and not self.whole:
+            self.offsets = cut_long(offsets, capacity // 2, max(1, capacity // max(2, self.shape[0])))
+            if len(self.offsets) > len(offsets):
+                log.warning("utterances of over %d frames are cut, to fit data.memory", capacity // 2)
+
+    @classmethod
+    def for_scoring(
+        cls, batching: Batching, offsets: NDArray[np.int64], capacity: int, ranks: int = 1
+    ) -> "Windows":
+        chunks, length = batching.shape
+        if capacity < offsets[-1] and not batching.by_utterance:
+            length = min(length, (capacity - sum(batching.timing.context)) // ranks)
+        shared = replace(batching, shape=(chunks * ranks, length), budget=batching.budget * ranks)
+        return cls(shared, offsets, capacity)
+
+    def draw(self, random: Random) -> list[Window]:
+        everything = [(0, self.frames)]
+        if self._by_utterance:
+            return [self._holding(everything)] if self.whole else self._of_utterances(random)
+        return [Window(everything, everything)] if self.whole else self._of_frames(random)
+
+    def _holding(self, blocks: list[tuple[int, int]]) -> Window:
+        own = np.concatenate([np.arange(*edges) for edges in np.searchsorted(self.offsets, blocks)])
+        return Window(blocks, blocks, own, self.offsets[own + 1] - self.offsets[own])
+
+    def _of_frames(self, random: Random) -> list[Window]:
+        batch, (left, right) = self.shape[0] * self.shape[1], self.batching.timing.context
+        # A block is whole batches, and long enough to be worth its context.
+        wanted = self.capacity if random is None else max(self._block, 4 * (left + right))
+        block = max(1, min(wanted, self.capacity - left - right) // batch) * batch
+        count = self.capacity // (block + left + right)
+        starts = np.arange(0, self.frames, block)
+        if random is not None:
+            random.shuffle(starts[: self.frames // block])  # a short block stays last
+        windows = []
+        for first in range(0, len(starts), count):
+            own = sorted(starts[first : first + count].tolist())
+            blocks = [(start, min(start + block, self.frames)) for start in own]
+            spans = [(max(0, start - left), min(end + right, self.frames)) for start, end in blocks]
+            windows.append(Window(blocks, spans))
+        return windows
+
+    def _of_utterances(self, random: Random) -> list[Window]:
+        near = np.searchsorted(self.offsets, np.arange(0, self.frames, self._block))
+        blocks = list(pairwise(np.unique(np.append(self.offsets[near], self.frames)).tolist()))
+        if random is not None:
+            random.shuffle(blocks)
+        offsets = offsets_of([end - start for start, end in blocks])
+        return [self._holding(sorted(blocks[first:end])) for first, end in runs(offsets, self.capacity)]
+
+    def arrange(self, window: Window, random: Random = None) -> Order:
+        """The steps over a window, in the rows of its buffer."""
+        if self._by_utterance:
+            return self.batching.arrange(offsets_of(window.lengths), random)
+        rows = offsets_of([end - start for start, end in window.spans])[:-1]
+        starts = [
+            np.arange(row + start - span[0], row + end - span[0], self.shape[1])
+            for row, span, (start, end) in zip(rows, window.spans, window.blocks, strict=True)
+        ]
+        return arrange_chunks(np.concatenate(starts), self.shape, random)

@@ -1,0 +1,53 @@
+"""The recipes that come with tnet.
+
+Each in `recipes/` runs as it is. Those in `recipes/stages/` go on from earlier runs: their paths that start
+with `runs/` lie in the working folder, and their comments give the commands that come first.
+"""
+
+import json
+import re
+from pathlib import Path
+
+from tnet.base.errors import TnetError, suggest
+from tnet.base.files import read_text, write_text
+
+# A wheel has the recipes inside the package; a checkout has them beside it.
+_PACKAGE = Path(__file__).parents[2]
+BUNDLED = _PACKAGE / "recipes" if (_PACKAGE / "recipes").is_dir() else _PACKAGE.parent / "recipes"
+STAGES = BUNDLED / "stages"
+
+
+def recipes_in(*folders: Path) -> dict[str, Path]:
+    return {path.stem: path for folder in folders for path in sorted(folder.glob("*.yaml"))}
+
+
+def summary(path: Path) -> str:
+    return read_text(path).partition("\n")[0].removeprefix("# ")
+
+
+def _portable_text(path: Path) -> str:
+    """With the bundled files named by their whole paths."""
+    return re.sub(
+        r"(?<= )(\.\./|files/)[\w./]+",
+        lambda found: json.dumps(str((path.parent / found[0]).resolve()), ensure_ascii=False),
+        read_text(path),
+    )
+
+
+def copy_recipe(name: str) -> Path:
+    """Write NAME.yaml in the working folder."""
+    known, target = recipes_in(BUNDLED, STAGES), Path(f"{name}.yaml")
+    if name not in known:
+        raise TnetError(f"there is no bundled recipe '{name}'; {suggest(name, known)}")
+    if target.exists() or target.is_symlink():
+        raise TnetError(f"{target}: the copy would overwrite this file; rename it, or work in another folder")
+    write_text(target, _portable_text(known[name]))
+    return target
+
+
+def earlier_output(stage: Path, path: Path) -> Path:
+    if not path.exists():
+        commands = re.findall(r"^#(   tnet-.*)", _portable_text(stage), re.MULTILINE)
+        heading = f"this stage needs {path} from an earlier one; it comes after these commands:"
+        raise TnetError("\n".join([heading, *commands[:-1]]))
+    return path.resolve()

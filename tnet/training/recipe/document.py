@@ -1,0 +1,154 @@
+"""A recipe's YAML with its overrides, remembering where each value was written."""
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from tnet.base.errors import TnetError
+from tnet.base.files import head, read_text
+from tnet.base.options import Key, OptionError
+from tnet.training.recipe.bundled import STAGES, earlier_output
+
+MAX_BYTES = 1 << 20
+MAX_VALUES = 100_000  # with aliases expanded
+MAX_DEPTH = 32
+_ODD_SPACES = {"\t": "tabs", "\N{NO-BREAK SPACE}": "no-break spaces"}
+
+
+class Document:
+    def __init__(self, name: str, folder: Path) -> None:
+        self.name, self._folder = name, folder
+        self.values: Any = {}
+        self._places: dict[Key, tuple[str, Path]] = {}
+        self._count = 0
+
+    @classmethod
+    def from_file(cls, path: Path) -> "Document":
+        if len(head(path, MAX_BYTES + 1)) > MAX_BYTES:
+            raise TnetError(f"{path}: a recipe may have at most {MAX_BYTES} bytes; is this the right file?")
+        document = cls(str(path), path.parent)
+        document.values = document._parse(read_text(path), (), None)
+        if not isinstance(document.values, dict):
+            raise TnetError(f"{path}: this is not a recipe; write the keys 'data' and 'network' in it")
+        return document
+
+    @classmethod
+    def from_mapping(cls, values: Mapping[str, Any]) -> "Document":
+        document = cls("the recipe", Path())
+        document.values = _copied(values)
+        return document
+
+    def override(self, assignment: str) -> None:
+        """Apply `sgd.momentum=0.5`, or `network.2.units=512` for an item of a list."""
+        dotted, equals, text = assignment.partition("=")
+        if not equals or not dotted:
+            raise TnetError(f"'{assignment}' is not an override; write KEY=VALUE, as in sgd.momentum=0.5")
+        key: Key = tuple(
+            int(part) if part.isdecimal() else part for part in dotted.strip().lower().split(".")
+        )
+        place = f"override '{assignment}'"
+        parent: Any = self.values
+        part: Any
+        for depth, part in enumerate(key):
+            if isinstance(parent, dict):
+                self._places.setdefault(key[: depth + 1], (place, Path()))
+                parent.setdefault(part, None)
+            elif not isinstance(parent, list) or not isinstance(part, int) or part >= len(parent):
+                raise TnetError(f"{place}: there is no '{_dotted(key[: depth + 1])}'; lists count from 0")
+            if depth == len(key) - 1:
+                self._places = {known: at for known, at in self._places.items() if known[: len(key)] != key}
+                self._places[key] = (place, Path())
+                parent[part] = self._parse(text, key, place)
+            elif parent[part] is None:
+                parent[part] = {}
+            elif isinstance(parent[part], str) and isinstance(parent, list):
+                parent[part] = {"type": parent[part]}
+            parent = parent[part]
+
+    def _origin(self, key: Key) -> tuple[str, Path]:
+        known = (self._places[key[:end]] for end in range(len(key), 0, -1) if key[:end] in self._places)
+        return next(known, (self.name, self._folder))
+
+    def resolve(self, key: Key, path: str | Path) -> Path:
+        """A path is relative to the recipe's folder, or to the working folder if it is an override."""
+        folder, path = self._origin(key)[1], Path(path).expanduser()
+        if folder == STAGES and path.is_relative_to("runs"):
+            with self.at(*key):
+                return earlier_output(Path(self.name), path)
+        return (folder / path).resolve()
+
+    @contextmanager
+    def at(self, *key: str | int) -> Iterator[None]:
+        """Name the place of `key` in errors that arise from its value."""
+        try:
+            yield
+        except TnetError as error:
+            key += error.key if isinstance(error, OptionError) else ()
+            raise TnetError(f"{self._origin(key)[0]}{f' ({_dotted(key)})' if key else ''}: {error}") from None
+
+    def _parse(self, text: str, key: Key, override: str | None) -> Any:
+        try:
+            # YAML forbids tabs, but an editor that inserts them shows them as spaces.
+            loader = yaml.SafeLoader(text.expandtabs(8))
+            node = loader.get_single_node()
+            return None if node is None else self._convert(loader, node, key, override)
+        except yaml.MarkedYAMLError as error:
+            marks = [mark for mark in (error.context_mark, error.problem_mark) if mark]
+            lines = " to ".join(dict.fromkeys(str(mark.line + 1) for mark in marks))
+            reason = ", ".join(filter(None, (error.context, error.problem)))
+            place = override or f"{self.name}, line {lines}"
+            unseen = "".join(
+                f", and replace the {name}" for space, name in _ODD_SPACES.items() if space in text
+            )
+            raise TnetError(
+                f"{place}: {reason}; check the indentation, colons and brackets{unseen}"
+            ) from None
+        except (yaml.YAMLError, ValueError, RecursionError) as error:
+            reason = str(error).partition("\n")[0]
+            raise TnetError(
+                f"{override or self.name}: this is not plain YAML ({reason}); correct it"
+            ) from None
+
+    def _convert(self, loader: yaml.SafeLoader, node: yaml.Node, key: Key, override: str | None) -> Any:
+        self._count += 1
+        if self._count > MAX_VALUES or len(key) > MAX_DEPTH:
+            raise TnetError(
+                f"{self.name}: a recipe may have {MAX_VALUES} values, {MAX_DEPTH} deep; simplify it"
+            )
+        children: dict[Any, tuple[yaml.Node, yaml.Node]] = {}
+        if isinstance(node, yaml.SequenceNode):
+            children = {index: (child, child) for index, child in enumerate(node.value)}
+        elif isinstance(node, yaml.MappingNode):
+            for name, child in node.value:
+                word = str(name.value).lower() if isinstance(name, yaml.ScalarNode) else "?"
+                if word in children:
+                    place = override or f"{self.name}, line {name.start_mark.line + 1}"
+                    raise TnetError(f"{place}: '{word}' is given twice; keep one")
+                children[word] = (name, child)
+        elif re.fullmatch(r"[-+]?0[0-9]+", node.value):
+            return node.value  # YAML would read 010 as eight
+        else:
+            return loader.construct_object(node)
+        values = {}
+        for word, (name, child) in children.items():
+            if not override:
+                self._places[(*key, word)] = (f"{self.name}, line {name.start_mark.line + 1}", self._folder)
+            values[word] = self._convert(loader, child, (*key, word), override)
+        if isinstance(node, yaml.SequenceNode):
+            return list(values.values())
+        return values.pop("<<") | values if isinstance(values.get("<<"), dict) else values
+
+
+def _dotted(key: Key) -> str:
+    return ".".join(map(str, key))
+
+
+def _copied(value: Any) -> Any:
+    """Overrides must change neither the caller's dictionary nor a layer that it lists twice."""
+    if isinstance(value, Mapping):
+        return {key: _copied(each) for key, each in value.items()}
+    return [_copied(each) for each in value] if isinstance(value, list | tuple) else value

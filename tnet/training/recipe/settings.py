@@ -1,0 +1,367 @@
+"""The keys of a recipe; their descriptions here are the source of docs/recipe-reference.md."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from operator import attrgetter
+from os import PathLike
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Literal
+
+from pydantic import BeforeValidator, ByteSize, Field, GetPydanticSchema, PlainValidator, WithJsonSchema
+
+from tnet.base.errors import TnetError
+from tnet.base.options import (
+    MAX_LAYERS,
+    AnyCase,
+    Fraction,
+    NonNegative,
+    Positive,
+    Width,
+    as_plain,
+    fixed_options,
+    one_or_more,
+    validate,
+)
+from tnet.components.base import Component, create
+from tnet.components.container import LayerOptions
+from tnet.components.embedding import Embedding
+from tnet.components.splice import MAX_OFFSET
+from tnet.engine.objectives import OBJECTIVES
+from tnet.engine.objectives.base import Objective
+from tnet.engine.objectives.cross_entropy import CrossEntropy
+from tnet.engine.optimizers import OPTIMIZERS
+from tnet.formats.pretrained.files import is_on_hub
+from tnet.inference.decoding.units import UnitOptions, UnitType
+from tnet.training.data.augmentation import AugmentOptions
+from tnet.training.recipe.bundled import BUNDLED, STAGES, recipes_in
+from tnet.training.recipe.document import Document
+from tnet.training.recipe.schedules import ScheduleOptions
+
+_DERIVED = ("channels", "input_shape", "branches", "layers")
+MAX_BATCH = 1 << 20
+Batch = Annotated[int, Field(ge=1, le=MAX_BATCH)]
+Size = Annotated[ByteSize, Field(ge=1), WithJsonSchema({"anyOf": [{"type": "string"}, {"type": "integer"}]})]
+Export = Annotated[Literal["tnet", "kaldi", "onnx"], AnyCase]
+
+
+def _paths(value: Any) -> list[Path]:
+    paths = value if isinstance(value, list) else [value]
+    if not paths or not all(isinstance(path, str | PathLike) for path in paths):
+        raise ValueError("give the path of an archive, or a list of paths")
+    return [Path(path) for path in paths]
+
+
+def _paths_or_fraction(value: Any) -> list[Path] | float:
+    try:
+        fraction = float(value or 0)
+    except (TypeError, ValueError):
+        return _paths(value)
+    if not 0 <= fraction < 1:
+        raise ValueError("give an archive, a fraction below 1 such as 0.1, or 0 for no validation")
+    return fraction
+
+
+_Weights = Literal["balanced"] | dict[str, Positive]
+
+
+def _class_weights(value: Any) -> str | dict[str, float] | None:
+    if value is None or str(value).lower() == "balanced":
+        return value and "balanced"
+    with suppress(AttributeError, TypeError, ValueError):
+        weights = {str(name): float(each) for name, each in value.items()}
+        if all(0 < each < 1e9 for each in weights.values()):
+            return weights
+    raise ValueError("give 'balanced', or classes with weights above 0, as in {alarm: 5}")
+
+
+def _layers(value: Any) -> Any:
+    return [{"type": "file", "path": value}] if isinstance(value, str | PathLike) else value
+
+
+def _one_of(names: Iterable[str]) -> GetPydanticSchema:
+    """The names of a registry, in any case."""
+    choices = Annotated[Literal[tuple(names)], AnyCase]  # type: ignore[valid-type]
+    return GetPydanticSchema(lambda _, handler: handler.generate_schema(choices))
+
+
+def _section(cls: type, names: Any = None) -> BeforeValidator:
+    """A section whose keys are all commented out is empty. A `type` among `names` may stand alone."""
+
+    def keys(value: Any) -> Any:
+        return {} if value is None else {"type": value} if names and isinstance(value, str) else value
+
+    return BeforeValidator(keys, json_schema_input_type=cls | names | None)
+
+
+@fixed_options
+class DataOptions:
+    """The archives to learn from."""
+
+    train: Annotated[list[Path], BeforeValidator(_paths, json_schema_input_type=Path | list[Path])]
+    """An archive, or a list of them."""
+    valid: Annotated[
+        Any, PlainValidator(_paths_or_fraction, json_schema_input_type=Path | list[Path] | Fraction)
+    ] = 0.1
+    """Archives; or a fraction of the utterances, taken as whole speakers if there are several, and from the
+    end if there is one utterance; or 0 for none.
+    """
+    memory: Size | None = None
+    """The budget for frames in memory, such as `200MB`. Data that needs more is streamed from disk. By
+    default it follows from what is free.
+    """
+
+
+@fixed_options
+class SgdOptions:
+    """Batches and the update."""
+
+    learning_rate: NonNegative | None = None
+    """The rate that the schedule starts from: by default 0.5, or 0.001 for `adamw`."""
+    momentum: Fraction = 0.0
+    """The share of the velocity that a step keeps. `adamw` has its `betas` instead."""
+    weight_decay: NonNegative = 0.0
+    """Each step multiplies the weights, but not the biases, by 1 - rate * weight_decay."""
+    batch_size: Batch | None = None
+    """Output frames in a step; 256 by default. A recurrent network takes `streams` and `steps` instead."""
+    batch_frames: Batch | None = None
+    """Makes a batch of whole utterances of like length, up to this many input frames with their padding. It
+    takes the place of `batch_size`, `streams` and `steps`. Where whole utterances are needed it is 2000 by
+    default.
+    """
+    streams: Batch | None = None
+    """Utterances side by side in a batch of a recurrent network; 16 by default."""
+    steps: Batch | None = None
+    """Frames of each stream in a batch; 20 by default. The error goes back no further. For a bidirectional
+    network it only sets the update's N, and defaults to the utterances' mean length.
+    """
+    gradient: Annotated[Literal["mean", "sum"], AnyCase] = "mean"
+    """`mean` divides a batch's summed gradient by the nominal size of a batch; `sum` does not."""
+    shuffle: bool = True
+    """A new order of frames in each epoch."""
+    clip_norm: Positive | None = None
+    """Scales the gradient down so that its norm over all parameters, after any division by the size of a
+    batch, is at most this.
+    """
+    chunk_frames: Width = 8
+    """With a splice above other layers, runs of frames are shuffled, so that they share their context. Their
+    length is the largest divisor of `batch_size` up to this.
+    """
+    l1: NonNegative = 0.0
+    """After the step, each weight of a `sparse_linear` moves rate * l1 towards 0."""
+    target_delay: Annotated[int, Field(ge=0, le=MAX_OFFSET)] = 0
+    """How many frames of right context the network gets before it answers."""
+    samples: Annotated[int, Field(ge=1, le=1 << 16)] = 1024
+    """How many classes a batch draws for `sampled_softmax`."""
+
+
+@fixed_options
+class OptimizerOptions:
+    """The update rule. Its rate, decay, clipping and batches are those of `sgd`."""
+
+    type: Annotated[str, _one_of(OPTIMIZERS)] = "sgd"
+    """`sgd` is gradient descent with momentum. `adamw` is Adam with decoupled weight decay, as in PyTorch."""
+    betas: tuple[Fraction, Fraction] = (0.9, 0.98)
+    """The shares that each step of `adamw` keeps of the gradient's mean and of its mean square."""
+    epsilon: Positive = 1e-8
+    """What `adamw` adds to the root of the mean square."""
+
+
+@fixed_options
+class ParallelOptions:
+    """How several ranks share a run."""
+
+    type: Annotated[Literal["sync", "bmuf"], AnyCase] = "sync"
+    """`sync` sums the gradients over the ranks in every step; `bmuf` averages their models after each block
+    of steps.
+    """
+    block_steps: Batch = 100
+    """Steps in a block of `bmuf`."""
+    block_momentum: Fraction | None = None
+    """The momentum of `bmuf` from block to block; by default 1 - 1/ranks."""
+
+
+@fixed_options
+class Settings:
+    """What tnet-train is to train, on what, and how."""
+
+    data: DataOptions
+    network: Annotated[
+        list[LayerOptions], BeforeValidator(_layers), Field(min_length=1, max_length=MAX_LAYERS)
+    ]
+    """A list of layers, or the path of a network file."""
+    objective: Annotated[str, _one_of(OBJECTIVES)] = "xent"
+    """`xent` needs a last softmax. `mse` reports the sum of squared errors, and follows the gradient of half
+    of it. `sampled_softmax` estimates `xent` over very many classes. `rbm` pre-trains a last `rbm` layer.
+    `ctc` learns from transcripts, and needs a last softmax too.
+    """
+    label_smoothing: Fraction = 0.0
+    """For `xent`: the share of each label that training spreads evenly over all classes. The losses that are
+    reported leave it out.
+    """
+    class_weights: Annotated[Any, PlainValidator(_class_weights, json_schema_input_type=_Weights | None)] = (
+        None
+    )
+    """For `xent`: `balanced` makes each class count equally in training, however rare it is. Or give weights
+    by name, as in `{alarm: 5}`; the other classes have 1. The figures that are reported leave them out.
+    """
+    aligned_loss: NonNegative = 1.0
+    """For `ctc`: the first weight of a second loss on a quick aligner's labels, which falls to 0 over the
+    first 40% of the run. It keeps a small corpus from getting stuck. 0 turns it off, as does a run of only
+    one or two epochs.
+    """
+    units: Annotated[UnitOptions, _section(UnitOptions, UnitType)] = field(default_factory=UnitOptions)
+    augment: Annotated[AugmentOptions, _section(AugmentOptions)] = field(default_factory=AugmentOptions)
+    sgd: Annotated[SgdOptions, _section(SgdOptions)] = field(default_factory=SgdOptions)
+    optimizer: Annotated[OptimizerOptions, _section(OptimizerOptions, str)] = field(
+        default_factory=OptimizerOptions
+    )
+    schedule: Annotated[ScheduleOptions, _section(ScheduleOptions)] = field(default_factory=ScheduleOptions)
+    parallel: Annotated[ParallelOptions, _section(ParallelOptions)] = field(default_factory=ParallelOptions)
+    checkpoint_minutes: NonNegative = 5.0
+    """The time between checkpoints within an epoch."""
+    seed: Annotated[int, Field(ge=0)] = 1
+    """Decides the first weights, the validation split, the shuffling and dropout's masks."""
+    export: Annotated[list[Export], one_or_more(Export)] | None = None
+    """Formats written beside `final.h5`; `[]` for none. By default `tnet`, if that can hold the network."""
+    tensorboard: bool = False
+    """Writes each epoch's figures to the run's folder as events for TensorBoard. It needs the extra
+    `tensorboard`.
+    """
+
+    def arguments(self, keys: Mapping[str, str]) -> dict[str, Any]:
+        """Those of an objective or an optimiser, from its `recipe_keys`."""
+        return {name: attrgetter(key)(self) for name, key in keys.items()}
+
+    def make_objective(self) -> Objective:
+        kind = OBJECTIVES[self.objective]
+        for key in CrossEntropy.recipe_keys.values():
+            if getattr(self, key) and key not in kind.recipe_keys.values():
+                raise TnetError(f"{key} is for 'objective: xent', not {self.objective}; leave it out")
+        return kind(**self.arguments(kind.recipe_keys))
+
+
+@fixed_options
+class HammingDct:
+    """TNet's front end: each channel's trajectory, windowed and reduced to cosine coefficients. It stands for
+    `splice`, `transpose`, a Hamming window as `scale`, and `block_transform`.
+    """
+
+    kind: ClassVar[str] = "hamming_dct"
+    context: Annotated[int, Field(ge=1, le=MAX_OFFSET)]
+    """Frames on each side."""
+    coefficients: Width
+    """How many are kept for each channel."""
+    name: str | None = None
+    """The name of the last of these layers."""
+
+
+@fixed_options
+class FileLayers:
+    """The layers of a network file, in place."""
+
+    kind: ClassVar[str] = "file"
+    path: Path
+    """A network in any format that tnet reads; or a pretrained encoder, as a folder or `hf:OWNER/NAME`, of
+    which the layers above the archive's are taken.
+    """
+    up_to: str | None = None
+    """The last layer to take, by the name that `tnet-info` shows; those above it are left out."""
+    name: str | None = None
+    """A new name for the last layer taken."""
+    learning_rate_factor: NonNegative = 1.0
+    """Applies to all the layers; 0 freezes them."""
+
+
+Entry = Component | FileLayers | HammingDct
+GROUPS: dict[str, type[FileLayers | HammingDct]] = {each.kind: each for each in (FileLayers, HammingDct)}
+
+
+@dataclass(frozen=True)
+class Recipe:
+    name: str
+    settings: Settings
+    entries: list[Entry]
+    document: Document
+
+    def changed(self, **sections: Any) -> "Recipe":
+        """A copy with other values: for each section a dictionary of them, or for a plain key its value."""
+        new = {
+            name: replace(getattr(self.settings, name), **own) if isinstance(own, dict) else own
+            for name, own in sections.items()
+        }
+        return replace(self, settings=replace(self.settings, **new))
+
+    def resolved(self) -> Any:
+        """Every value, defaults included, in a form that can be run again from any folder."""
+        layers = []
+        for entry, given in zip(self.entries, self.settings.network, strict=True):
+            # What follows from the layers below is left to follow again, since an override may change them.
+            own = {key: value for key, value in as_plain(entry).items() if key not in _DERIVED}
+            layers.append(
+                {"type": entry.kind, **own, **{key: given[key] for key in _DERIVED if key in given}}
+            )
+        return as_plain(self.settings) | {"network": layers}
+
+
+def load_recipe(source: str | PathLike[str] | Mapping[str, Any], overrides: Sequence[str] = ()) -> Recipe:
+    if isinstance(source, Mapping):
+        name, document = "recipe", Document.from_mapping(source)
+    else:
+        path = _find(Path(source))
+        name, document = path.stem, Document.from_file(path)
+    for assignment in sorted(overrides, key=lambda each: not _sets_score(each)):
+        schedule = document.values.get("schedule")
+        if _sets_score(assignment) and isinstance(schedule, dict) and schedule.get("score"):
+            _forget_thresholds(schedule, assignment.partition("=")[2])
+        document.override(assignment)
+    with document.at():
+        settings = validate(Settings, document.values)
+    data = {
+        key: [document.resolve(("data", key, index), path) for index, path in enumerate(paths)]
+        for key in ("train", "valid")
+        if isinstance(paths := getattr(settings.data, key), list)
+    }
+    entries = [_entry(document, index, values) for index, values in enumerate(settings.network)]
+    rate = settings.sgd.learning_rate
+    rate = OPTIMIZERS[settings.optimizer.type].default_rate if rate is None else rate
+    units = {"path": settings.units.path and document.resolve(("units", "path"), settings.units.path)}
+    return Recipe(name, settings, entries, document).changed(
+        data=data, sgd={"learning_rate": rate}, units=units
+    )
+
+
+def _sets_score(assignment: str) -> bool:
+    return assignment.lower().startswith("schedule.score=")
+
+
+def _forget_thresholds(schedule: dict[str, Any], score: str) -> None:
+    """Newbob's thresholds are in the units of its score, so they mean nothing for another."""
+    if (str(schedule["score"]).lower() == "accuracy") != (score.strip().lower() == "accuracy"):
+        schedule.update(start_halving=None, end_halving=None)
+
+
+def _find(path: Path) -> Path:
+    bundled = recipes_in(BUNDLED, STAGES)
+    if path.is_file():
+        return path
+    if str(path) not in bundled:
+        names = ", ".join(recipes_in(BUNDLED))
+        raise TnetError(f"{path}: there is no such recipe file; check the path, or use one of: {names}")
+    return bundled[str(path)]
+
+
+def _entry(document: Document, index: int, values: dict[str, Any]) -> Entry:
+    rest = {key: value for key, value in values.items() if key != "type"}
+    with document.at("network", index):
+        if "type" not in values:
+            raise TnetError("'type' is missing; write a layer as {type: linear, units: 1024}")
+        kind = str(values["type"]).lower()
+        entry = validate(GROUPS[kind], rest) if kind in GROUPS else create(kind, rest, GROUPS)
+    files = ("path",) if kind == "file" else ("vectors", "words") if isinstance(entry, Embedding) else ()
+    found: dict[str, Any] = {
+        key: document.resolve(("network", index, key), path)
+        for key in files
+        if (path := getattr(entry, key)) and not is_on_hub(path)
+    }
+    return replace(entry, **found) if found else entry
