@@ -30,4 +30,4 @@ with together("cpu", "fp32") as cpu:
         with counted_reads() as rows:
             network = run_recipe(load_recipe("r.yaml", overrides), Path(name), ops, resume=True)
         Path(f"{name}.rows{cpu.ranks.rank}").write_text(str(sum(rows)))
-        assert len(set(cpu.ranks.everyone(network.checksum()))) == 1, f"the ranks drifted apart in {name}"
+        assert len(set(cpu.ranks.allgather(network.checksum()))) == 1, f"the ranks drifted apart in {name}"

@@ -13,7 +13,7 @@ import tnet.cli.train  # noqa: F401
 from measuring.steps import first_step
 from tnet.backends import open_device
 from tnet.training import assembly
-from tnet.training.data.loader import Feed
+from tnet.training.data.loader import Loader
 from tnet.training.recipe.settings import load_recipe
 
 passes: list[float] = []
@@ -29,7 +29,7 @@ def _timed(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 if __name__ == "__main__":
-    for owner, name in ((assembly, "scan"), (Feed, "load")):
+    for owner, name in ((assembly, "scan"), (Loader, "load")):
         setattr(owner, name, _timed(getattr(owner, name)))
     step = first_step(load_recipe(json.loads(sys.argv[1])), open_device(*sys.argv[2:]))
     print(step.ended, step.earlier_seconds + sum(passes))

@@ -1,6 +1,6 @@
 """Which model each letter or phone gets."""
 
-from tnet.alignment.pronouncing import Pronouncer
+from tnet.alignment.pronouncing import Lexicon
 from tnet.engine.hmm.topology import UNKNOWN
 
 
@@ -10,7 +10,7 @@ def models(pronouncer, word):
 
 
 def test_a_letter_has_a_model_for_each_place_where_it_often_stands():
-    trained = Pronouncer(None).trained_on(["o", "oo", *["gogog", "g", "q"] * 10])
+    trained = Lexicon(None).trained_on(["o", "oo", *["gogog", "g", "q"] * 10])
     (first, o, inner, again, last), (alone,), (q,) = (models(trained, word) for word in ("gogog", "g", "q"))
     assert sorted([first, o, inner, last, alone, q]) == list(range(6)) and again == o
     assert models(trained, "o") == [o] and models(trained, "qgx") == [q, inner, UNKNOWN]
@@ -19,4 +19,4 @@ def test_a_letter_has_a_model_for_each_place_where_it_often_stands():
 
 def test_a_lexicons_phone_has_one_model_wherever_it_stands():
     lexicon = {"oh": {("OW1",): 1.0}, "go": {("G", "OW0"): 1.0}}
-    assert Pronouncer(lexicon).trained_on(["oh", "go"] * 10).phones == ["G", "OW"]
+    assert Lexicon(lexicon).trained_on(["oh", "go"] * 10).phones == ["G", "OW"]

@@ -12,7 +12,7 @@ import pytest
 from tests.helpers import ROOT, layer, make_network, toy_archive, utterances, write_archive
 from tests.training.test_resume import contents, in_child
 from tnet import TnetError
-from tnet.base.files import Inputs, replacing, replacing_together
+from tnet.base.files import Inputs, atomic_write, replacing_together
 from tnet.formats.features import choose_writer
 from tnet.formats.hdf5 import archive
 from tnet.formats.networks import FORMATS, write_network
@@ -28,7 +28,7 @@ def features(target):
 
 def text(content):
     def write(path):
-        with replacing(path) as draft:
+        with atomic_write(path) as draft:
             draft.write_text(content)
 
     return write
@@ -36,7 +36,7 @@ def text(content):
 
 def copy_of(name):
     def write(path):
-        with replacing(path) as draft:
+        with atomic_write(path) as draft:
             shutil.copyfile(name, draft)
 
     return write

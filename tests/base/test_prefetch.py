@@ -10,7 +10,7 @@ import pytest
 
 from tests.helpers import ROOT, make_network, toy_archive
 from tnet.base.errors import TnetError
-from tnet.base.prefetch import ahead
+from tnet.base.prefetch import prefetch
 from tnet.formats.hdf5.archive import Archive
 from tnet.formats.networks import write_network
 
@@ -26,7 +26,7 @@ def test_the_next_item_is_made_during_the_use_of_the_last_and_no_more():
         finally:
             closed.append(True)
 
-    with ahead(source()) as items:
+    with prefetch(source()) as items:
         assert next(items) == 0
         assert begun[1].wait(60)
     assert closed and not begun[2].is_set()
@@ -38,18 +38,18 @@ def test_items_keep_their_order_and_an_error_comes_in_its_turn():
         raise TnetError("damaged")
 
     seen = []
-    with pytest.raises(TnetError, match="damaged"), ahead(source()) as first, ahead(first) as second:
+    with pytest.raises(TnetError, match="damaged"), prefetch(source()) as first, prefetch(first) as second:
         seen.extend(second)
     assert seen == [0, None, []]
-    with ahead(range(5)) as items:
+    with prefetch(range(5)) as items:
         assert list(items) == [0, 1, 2, 3, 4]
 
 
 ECHO = """
 import sys
-from tnet.base.prefetch import ahead
+from tnet.base.prefetch import prefetch
 
-with ahead(sys.stdin.buffer) as lines, ahead(line.upper() for line in lines) as answers:
+with prefetch(sys.stdin.buffer) as lines, prefetch(line.upper() for line in lines) as answers:
     for answer in answers:
         if answer == b"BAD\\n":
             sys.exit(3)

@@ -14,7 +14,7 @@ from tests.helpers import layer, make_network, train, values, write_archive
 from tests.training.test_resume import pause_after_every_step, signal_at  # noqa: F401
 from tnet.base.errors import TnetError
 from tnet.formats.networks import read_network, write_network
-from tnet.inference.decoding.units import Speller
+from tnet.inference.decoding.units import Tokenizer
 from tnet.training import transcripts
 
 TEXTS = ["ab ba", "aab", "", "b", "ba a bb", "abab", "a", "bb a"]
@@ -81,7 +81,7 @@ def test_loss_and_gradient_are_pytorchs(ops, folder, spoilt_scratch, aligned_los
     loss, rows = 0, 0
     for x, text in zip(utterances, TEXTS, strict=True):
         y = (torch.tanh(x[::2] @ weights[0].T + weights[1]) @ weights[2].T + weights[3]).log_softmax(1)
-        units = torch.tensor(Speller(network.units).encode(text)).long()
+        units = torch.tensor(Tokenizer(network.units).encode(text)).long()
         loss += torch.nn.functional.ctc_loss(y[:, None], units[None], [len(y)], [len(units)], reduction="sum")
         rows += len(y)
     loss.backward()

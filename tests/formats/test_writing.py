@@ -14,7 +14,7 @@ import pytest
 from tests.helpers import ROOT, layer, make_network, toy_archive
 from tests.training.test_resume import contents, in_child
 from tnet import TnetError
-from tnet.base.files import replacing
+from tnet.base.files import atomic_write
 from tnet.base.kinds import FileKind
 from tnet.formats.hdf5 import archive
 from tnet.formats.hdf5 import common as hdf5
@@ -116,7 +116,7 @@ def test_a_closed_standard_output_is_no_error(command, old, monkeypatch):
 
 def test_termination_leaves_no_drafts(folder, old):
     def work():
-        with replacing(Path("old.scp")) as draft, hdf5.creating(Path("old.h5"), FileKind.ARCHIVE):
+        with atomic_write(Path("old.scp")) as draft, hdf5.creating(Path("old.h5"), FileKind.ARCHIVE):
             draft.touch()
             signal.raise_signal(signal.SIGTERM)
 

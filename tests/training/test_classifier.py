@@ -21,7 +21,7 @@ from tnet.engine.weights import Weights
 from tnet.formats.audio.settings import EncoderSettings
 from tnet.formats.hdf5 import archive
 from tnet.formats.networks import read_network, write_network
-from tnet.training.data.dataset import Corpus
+from tnet.training.data.dataset import Dataset
 from tnet.training.data.source import Source
 from tnet.training.data.split import hold_out
 from tnet.training.loop.runner import Runner
@@ -60,7 +60,7 @@ def test_validation_takes_no_class_whole(speakers):
     others = {name: str(index % 5) for index, name in enumerate(labels)}
     given = {"none": None, "the classes": labels, "others": others}[speakers]
     tnet.pack("train.h5", dict.fromkeys(labels, np.ones((2, 1))), labels=labels, speakers=given)
-    corpus, whole = Corpus.of([Source(Path("train.h5"), ["labels"])]), 0
+    corpus, whole = Dataset.of([Source(Path("train.h5"), ["labels"])]), 0
     for seed in range(8):
         kept, held = hold_out(corpus, 0.2, np.random.default_rng(seed), by_class=True)
         assert sorted(labels[name] for name in held.listed("names")) == list("aaaaaabb")
@@ -72,7 +72,7 @@ def test_the_report_samples_all_over_data_that_is_sorted_by_class():
     for name in "ab":
         features = {f"{name}{index}": np.full((10, 1), index) for index in range(50)}
         tnet.pack(f"{name}.h5", features, labels=dict.fromkeys(features, "ab".index(name)))
-    sample = Corpus.of([Source(Path(f"{name}.h5"), ["labels"]) for name in "ab"]).scattered(205)
+    sample = Dataset.of([Source(Path(f"{name}.h5"), ["labels"]) for name in "ab"]).scattered(205)
     assert len(set(sample.names)) == 20 and {name[0] for name in sample.names} == {"a", "b"}
     assert all(rows.ravel().tolist() == [int(name[1:])] * 10 for name, rows in sample.each())
 

@@ -5,7 +5,7 @@ import pytest
 from tests.conftest import open_ops
 from tests.helpers import train
 from tests.runs import same_bits
-from tnet.training.data.loader import Feed
+from tnet.training.data.loader import Loader
 from tnet.training.data.shards import Windows
 
 
@@ -21,5 +21,5 @@ def test_a_gpu_waits_for_the_first_shuffle_alone_and_no_bit_changes(recipe, fold
     monkeypatch.setattr(Windows, "arrange", noting)
     overlapped, _ = train(open_ops("host"), recipe, folder / "a", f"data.memory={memory}")
     assert sum(waited_for) == 1 and len(waited_for) >= (3 if memory == "1MB" else 6)
-    monkeypatch.setattr(Feed, "can_arrange_ahead", False)
+    monkeypatch.setattr(Loader, "can_arrange_ahead", False)
     assert same_bits(overlapped, train(open_ops("host"), recipe, folder / "b", f"data.memory={memory}")[0])

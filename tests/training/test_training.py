@@ -28,7 +28,7 @@ from tnet import TnetError
 from tnet.engine.optimizers.base import Rule
 from tnet.formats.networks import read_network, write_network
 from tnet.training.assembly import assemble
-from tnet.training.data.dataset import Corpus
+from tnet.training.data.dataset import Dataset
 from tnet.training.data.source import Source
 from tnet.training.data.split import hold_out
 from tnet.training.loop.scoring import score_archive
@@ -273,7 +273,7 @@ def test_several_archives_make_one_corpus_with_its_priors(recipe, folder):
 
 @pytest.mark.parametrize("seed", range(5))
 def test_a_fraction_holds_out_whole_speakers(folder, seed):
-    corpus = Corpus.of([Source(folder / toy_archive("a.h5", speakers=list("abcdeabcde")), ["labels"])])
+    corpus = Dataset.of([Source(folder / toy_archive("a.h5", speakers=list("abcdeabcde")), ["labels"])])
     kept, held = hold_out(corpus, 0.2, np.random.default_rng(seed))
     first, second = held.sample(200).names
     assert int(second[1]) - int(first[1]) == 5
@@ -282,7 +282,7 @@ def test_a_fraction_holds_out_whole_speakers(folder, seed):
 
 def test_a_fraction_of_one_utterance_is_its_end(folder):
     path = write_archive(folder / "a.h5", features=np.arange(50)[:, None], offsets=[0, 0, 50])
-    kept, held = hold_out(Corpus.of([Source(path, ())]), 0.1, np.random.default_rng(0))
+    kept, held = hold_out(Dataset.of([Source(path, ())]), 0.1, np.random.default_rng(0))
     assert kept.frames == 45 and held.sample(50).features.ravel().tolist() == [45, 46, 47, 48, 49]
 
 

@@ -44,7 +44,7 @@ class Calibration(NamedTuple):
         return 1 - self.right / self.wrong
 
 
-class Acoustics:
+class AcousticModel:
     """Scores are minus a unit's loss against the frame's best unit, so they are 0 at most.
 
     They are divided by the passage's spread of losses. A strange voice or room narrows that spread, and

@@ -6,13 +6,13 @@ from functools import cache
 from itertools import groupby
 from typing import NamedTuple
 
-from tnet.alignment.acoustics import Acoustics, Calibration, Passage
+from tnet.alignment.acoustics import AcousticModel, Calibration, Passage
 from tnet.alignment.cepstra import Norm
 from tnet.alignment.cutting import LONGEST, Cut, cuts
 from tnet.alignment.placing import Placement, place
-from tnet.alignment.pronouncing import NOISE, Pronouncer
+from tnet.alignment.pronouncing import NOISE, Lexicon
 from tnet.alignment.speech import Speech
-from tnet.alignment.verdicts import Status, Verdict, judge
+from tnet.alignment.verdicts import Quality, Status, judge
 from tnet.backends.ops import Ops
 from tnet.components.network import Network
 from tnet.engine.hmm.gaussians import Gaussians
@@ -29,7 +29,7 @@ _GROUP_FRAMES = 4 * LONGEST
 class Aligner:
     settings: AudioSettings
     norm: Norm
-    pronouncer: Pronouncer
+    pronouncer: Lexicon
     network: Network
     gaussians: Gaussians | None  # if they measured better than the network
     usual: Calibration
@@ -37,19 +37,19 @@ class Aligner:
 
 class Aligned(NamedTuple):
     utterance: int
-    verdict: Verdict
+    verdict: Quality
     words: list[Interval]
     phones: list[Interval]
 
 
-def whole_passage(speech: Speech, index: int, pronouncer: Pronouncer, norm: Norm) -> Passage:
+def whole_passage(speech: Speech, index: int, pronouncer: Lexicon, norm: Norm) -> Passage:
     numbered = cache(pronouncer.numbered)
     words = [numbered(word.spelling) for word in speech.words(index)]
     return Passage(speech.observations(index, norm), words)
 
 
 def _intervals(
-    placement: Placement, words: Sequence[Word], times: Sequence[float], pronouncer: Pronouncer
+    placement: Placement, words: Sequence[Word], times: Sequence[float], pronouncer: Lexicon
 ) -> Iterator[tuple[Interval, list[Interval]]]:
     """Each word with its phones."""
     for (word, choice), run in groupby(enumerate(placement.places.tolist()), lambda row: row[1][:2]):
@@ -69,10 +69,10 @@ def _assembled(
     words, placed = speech.words(index), [(cut, each) for cut, each in parts if each]
     if not words:
         return Aligned(
-            index, Verdict(0, Status.MISSING if speech.texts[index] is None else Status.EMPTY), [], []
+            index, Quality(0, Status.MISSING if speech.texts[index] is None else Status.EMPTY), [], []
         )
     if not placed:
-        return Aligned(index, Verdict(0, Status.EXCESS), [], [])
+        return Aligned(index, Quality(0, Status.EXCESS), [], [])
     unplaced = len(words) - sum(len(cut.words) for cut, _ in placed)
     found = Aligned(index, judge([each for _, each in placed], aligner.usual, unplaced), [], [])
     seconds, shift = speech.seconds(index), speech.settings.seconds_a_frame
@@ -89,7 +89,7 @@ def _assembled(
 def align(ops: Ops, aligner: Aligner, speech: Speech) -> Iterator[Aligned]:
     """Every utterance, in order."""
     topology = Topology(len(aligner.pronouncer.phones))
-    acoustics = Acoustics(ops, topology, aligner.gaussians or aligner.network, aligner.usual)
+    acoustics = AcousticModel(ops, topology, aligner.gaussians or aligner.network, aligner.usual)
     for first, end in runs(offsets_of(speech.frames), _GROUP_FRAMES):
         wholes = {at: whole_passage(speech, at, aligner.pronouncer, aligner.norm) for at in range(first, end)}
         found = [(at, cut) for at, each in wholes.items() if each.words for cut in cuts(acoustics, each)]

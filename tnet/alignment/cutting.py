@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tnet.alignment.acoustics import Acoustics, Passage
+from tnet.alignment.acoustics import AcousticModel, Passage
 from tnet.engine.hmm.topology import FILLER, PAUSE
 
 #: In frames. An utterance up to this long is one passage.
@@ -48,7 +48,7 @@ def _cut_point(places: NDArray[np.int32], end: int) -> int:
     return end
 
 
-def cuts(acoustics: Acoustics, whole: Passage) -> Iterator[Cut]:
+def cuts(acoustics: AcousticModel, whole: Passage) -> Iterator[Cut]:
     """They cover every frame. Words that could not be found in the sound lie between them.
 
     A window moves along the sound and takes as many of the next words as it finds there.

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tnet.alignment.acoustics import Acoustics, Calibration, Passage
+from tnet.alignment.acoustics import AcousticModel, Calibration, Passage
 from tnet.alignment.cutting import LONGEST, cuts
 from tnet.backends.ops import Ops
 from tnet.components.network import Network
@@ -30,18 +30,18 @@ def fits(topology: Topology, passage: Passage) -> bool:
 
 def calibrated(
     ops: Ops, topology: Topology, model: Gaussians | Network, passages: Sequence[Passage]
-) -> Acoustics:
-    acoustics = Acoustics(ops, topology, model, Calibration())
+) -> AcousticModel:
+    acoustics = AcousticModel(ops, topology, model, Calibration())
     acoustics.calibrate(passages[:: len(passages) // _CALIBRATION_PASSAGES + 1])
     return acoustics
 
 
-def passages_of(acoustics: Acoustics, wholes: Sequence[Passage]) -> list[Passage]:
+def passages_of(acoustics: AcousticModel, wholes: Sequence[Passage]) -> list[Passage]:
     found = (cut.of(whole) for whole in wholes for cut in cuts(acoustics, whole))
     return [each for each in found if fits(acoustics.topology, each)]
 
 
-def plausible(acoustics: Acoustics, passages: Sequence[Passage]) -> list[Passage]:
+def plausible(acoustics: AcousticModel, passages: Sequence[Passage]) -> list[Passage]:
     usual = acoustics.usual
     fit = 1 - acoustics.losses(passages)[:, 0] / usual.wrong
     kept = [each for each, own in zip(passages, fit, strict=True) if not own < _LEAST_SHARE * usual.contrast]
@@ -103,7 +103,7 @@ def train_gaussians(ops: Ops, topology: Topology, wholes: Sequence[Passage]) -> 
         for frames in (_OPENING_FRAMES, _ENOUGH_FRAMES):
             if model:
                 openings = [Passage(each.observations[:frames], each.words) for each in long[:_OPENINGS]]
-                passages = short + passages_of(Acoustics(ops, topology, model, Calibration()), openings)
+                passages = short + passages_of(AcousticModel(ops, topology, model, Calibration()), openings)
                 model = _flat(ops, topology, passages) if passages and frames < _ENOUGH_FRAMES else None
     if not passages:
         return None

@@ -10,9 +10,9 @@ from pathlib import Path
 from tnet.alignment.aligner import Aligned
 from tnet.alignment.speech import Speech
 from tnet.alignment.stored import read_aligner
-from tnet.alignment.verdicts import Verdict
+from tnet.alignment.verdicts import Quality
 from tnet.base.errors import TnetError
-from tnet.base.files import DRAFT_PREFIX, Inputs, replacing, write_text
+from tnet.base.files import DRAFT_PREFIX, Inputs, atomic_write, write_text
 from tnet.formats.audio.recordings import Recording
 from tnet.formats.htk.sets import output_path
 from tnet.formats.labels import ctm, textgrid
@@ -76,7 +76,7 @@ class AlignmentFolder(ExitStack):
     def write_times(self, speech: Speech, found: Iterable[Aligned]) -> Iterable[Aligned]:
         """Writes each utterance's TextGrid and its lines of the CTM files, and passes it on."""
         with ExitStack() as stack:
-            drafts = [stack.enter_context(replacing(self.path / f"{tier}.ctm")) for tier in _TIERS]
+            drafts = [stack.enter_context(atomic_write(self.path / f"{tier}.ctm")) for tier in _TIERS]
             files = [stack.enter_context(each.open("w", encoding="utf-8")) for each in drafts]
             for each in found:
                 recording, seconds = speech.recordings[each.utterance], speech.seconds(each.utterance)
@@ -90,9 +90,9 @@ class AlignmentFolder(ExitStack):
                         file.write(" ".join(ctm.as_words(line)) + "\n")
                 yield each
 
-    def finish(self, speech: Speech, verdicts: Sequence[Verdict]) -> None:
+    def finish(self, speech: Speech, verdicts: Sequence[Quality]) -> None:
         """The scores come last, and so mark the run as finished."""
-        with replacing(self.path / SCORES) as draft, draft.open("w", encoding="utf-8", newline="") as file:
+        with atomic_write(self.path / SCORES) as draft, draft.open("w", encoding="utf-8", newline="") as file:
             table = csv.writer(file, lineterminator="\n")
             table.writerow(["name", "score", "status"])
             for recording, (score, status, _) in zip(speech.recordings, verdicts, strict=True):

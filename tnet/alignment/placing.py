@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tnet.alignment.acoustics import Acoustics, Passage
+from tnet.alignment.acoustics import AcousticModel, Passage
 from tnet.engine.hmm.search import Matrix
 from tnet.engine.hmm.topology import FILLER, PAUSE, Hmm, chain_graph
 
@@ -30,7 +30,7 @@ def _changes(rows: NDArray[np.int32]) -> NDArray[np.int64]:
 
 
 def _fit(
-    acoustics: Acoustics, hmm: Hmm, path: NDArray[np.int32], scores: Matrix
+    acoustics: AcousticModel, hmm: Hmm, path: NDArray[np.int32], scores: Matrix
 ) -> tuple[NDArray[np.float32], NDArray[np.bool_]]:
     units, places = hmm.graph.units[path], hmm.places[path]
     misfit = -scores[np.arange(len(path)), units] / np.float32(acoustics.usual.wrong)
@@ -43,7 +43,7 @@ def _fit(
     return misfit, extra
 
 
-def place(acoustics: Acoustics, passages: Sequence[Passage]) -> list[Placement | None]:
+def place(acoustics: AcousticModel, passages: Sequence[Passage]) -> list[Placement | None]:
     """None where the words need more frames than there are."""
     topology = acoustics.topology
     kept = [at for at, (frames, words) in enumerate(passages) if topology.fewest_frames(words) <= len(frames)]

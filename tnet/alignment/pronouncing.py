@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 
 from tnet.engine.hmm.topology import SILENT, UNKNOWN, Pronunciations
-from tnet.formats.transcripts.lexicon import Lexicon
+from tnet.formats.transcripts.lexicon import LexiconEntries
 from tnet.formats.transcripts.spelling import is_tag, letters, parts
 
 log = logging.getLogger(__name__)
@@ -27,10 +27,10 @@ def _modelled(phone: str) -> str:
     return _STRESS.sub("", phone)
 
 
-class Pronouncer:
+class Lexicon:
     """Without a lexicon, letters are the phones."""
 
-    def __init__(self, lexicon: Lexicon | None, phones: Sequence[str] = ()) -> None:
+    def __init__(self, lexicon: LexiconEntries | None, phones: Sequence[str] = ()) -> None:
         self.lexicon, self.phones = lexicon, list(phones)
         self._numbers = {phone: number for number, phone in enumerate(phones)}
 
@@ -84,7 +84,7 @@ class Pronouncer:
                 found[phone + place * (count >= _LEAST_COUNT)] += count
         return found
 
-    def trained_on(self, words: Iterable[str]) -> "Pronouncer":
+    def trained_on(self, words: Iterable[str]) -> "Lexicon":
         """With a model for each phone of these words, or for the commonest if there are too many."""
         if len(used := self.used(words)) > _MOST_PHONES:
             log.warning(
@@ -93,4 +93,4 @@ class Pronouncer:
                 _MOST_PHONES,
                 len(used),
             )
-        return Pronouncer(self.lexicon, sorted(phone for phone, _ in used.most_common(_MOST_PHONES)))
+        return Lexicon(self.lexicon, sorted(phone for phone, _ in used.most_common(_MOST_PHONES)))

@@ -11,7 +11,7 @@ import numpy as np
 
 from tnet.alignment.aligner import Aligned
 from tnet.alignment.speech import Speech
-from tnet.alignment.verdicts import LEAST_SCORE, Status, Verdict
+from tnet.alignment.verdicts import LEAST_SCORE, Quality, Status
 from tnet.base.errors import TnetError
 from tnet.formats.audio import sound
 from tnet.formats.audio.recordings import Recording
@@ -98,7 +98,7 @@ def _listing(title: str, heads: Sequence[str], rows: Sequence[Sequence[object]])
 
 
 def render(
-    title: str, speech: Speech, verdicts: Sequence[Verdict], worst: Sequence[Aligned], missing: Counter[str]
+    title: str, speech: Speech, verdicts: Sequence[Quality], worst: Sequence[Aligned], missing: Counter[str]
 ) -> str:
     minutes = sum(speech.frames) * speech.settings.seconds_a_frame / 60
     figures = [(f"{len(verdicts):,}", f"utterances, {minutes:,.1f} minutes")]

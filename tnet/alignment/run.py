@@ -13,17 +13,17 @@ from tnet.alignment import report
 from tnet.alignment.aligner import Aligned, Aligner, align
 from tnet.alignment.cepstra import aligner_settings
 from tnet.alignment.output import MISSING, MODEL, REPORT, AlignmentFolder
-from tnet.alignment.pronouncing import Pronouncer
+from tnet.alignment.pronouncing import Lexicon
 from tnet.alignment.speech import Speech
 from tnet.alignment.stored import read_aligner, write_aligner
 from tnet.alignment.trainer import train_aligner
-from tnet.alignment.verdicts import Status, Verdict
+from tnet.alignment.verdicts import Quality, Status
 from tnet.backends.ops import Ops
 from tnet.base.errors import TnetError, located
 from tnet.base.files import Inputs, write_text
 from tnet.formats.audio.recordings import Recording
 from tnet.formats.audio.sets import lowest_rate
-from tnet.formats.transcripts.lexicon import Lexicon, read_lexicon
+from tnet.formats.transcripts.lexicon import LexiconEntries, read_lexicon
 from tnet.formats.transcripts.spelling import words
 
 log = logging.getLogger(__name__)
@@ -42,11 +42,11 @@ class AlignmentJob:
     resume: bool = False
 
 
-def _with_lexicon(aligner: Aligner, lexicon: Lexicon) -> Aligner:
+def _with_lexicon(aligner: Aligner, lexicon: LexiconEntries) -> Aligner:
     """Its entries take the place of the aligner's own."""
     if aligner.pronouncer.lexicon is None:
         raise TnetError("the model was trained on letters, so it has no use for phones; leave out --lexicon")
-    used = Pronouncer(lexicon).used(list(lexicon))
+    used = Lexicon(lexicon).used(list(lexicon))
     if strange := sorted(set(used) - set(aligner.pronouncer.phones)):
         if 2 * len(strange) > len(used):
             raise TnetError(
@@ -54,11 +54,11 @@ def _with_lexicon(aligner: Aligner, lexicon: Lexicon) -> Aligner:
             )
         log.warning("warning: the model never met the phones %s, so any speech fits them", " ".join(strange))
     return replace(
-        aligner, pronouncer=Pronouncer(aligner.pronouncer.lexicon | lexicon, aligner.pronouncer.phones)
+        aligner, pronouncer=Lexicon(aligner.pronouncer.lexicon | lexicon, aligner.pronouncer.phones)
     )
 
 
-def _missing(job: AlignmentJob, pronouncer: Pronouncer) -> Counter[str]:
+def _missing(job: AlignmentJob, pronouncer: Lexicon) -> Counter[str]:
     spoken = Counter(word.spelling for text in job.texts for word in words(text or ""))
     if not spoken:
         raise TnetError(f"{job.source}: every transcript is empty; check them, or give others with --text")
@@ -82,7 +82,7 @@ def _missing(job: AlignmentJob, pronouncer: Pronouncer) -> Counter[str]:
 def _write(
     ops: Ops, aligner: Aligner, speech: Speech, folder: AlignmentFolder, missing: Counter[str]
 ) -> None:
-    verdicts, worst = list[Verdict](), list[Aligned]()
+    verdicts, worst = list[Quality](), list[Aligned]()
     found = folder.write_times(speech, align(ops, aligner, speech))
     for each in tqdm(found, "aligning", len(speech.frames), leave=False, disable=None):
         verdicts.append(each.verdict)
@@ -113,7 +113,7 @@ def run_alignment(ops: Ops, job: AlignmentJob) -> None:
             "leave out --model to train on these recordings"
         )
     with AlignmentFolder(job.output, job.recordings, job.inputs, job.resume) as folder:
-        missing = _missing(job, aligner.pronouncer if aligner else Pronouncer(lexicon))
+        missing = _missing(job, aligner.pronouncer if aligner else Lexicon(lexicon))
         speech = Speech(job.recordings, job.texts, settings)
         run = hashlib.sha256(repr((speech.digest, lexicon, origin or job.seed)).encode()).hexdigest()
         if not folder.begin(run):
@@ -122,6 +122,6 @@ def run_alignment(ops: Ops, job: AlignmentJob) -> None:
         if (job.output / MODEL).exists():
             aligner = read_aligner(job.output / MODEL)[0]
         else:
-            aligner = aligner or train_aligner(ops, speech, Pronouncer(lexicon), folder.work, job.seed)
+            aligner = aligner or train_aligner(ops, speech, Lexicon(lexicon), folder.work, job.seed)
             write_aligner(aligner, job.output / MODEL, run)
         _write(ops, aligner, speech, folder, missing)

@@ -9,7 +9,7 @@ import numpy as np
 from tnet.alignment.acoustics import Calibration
 from tnet.alignment.aligner import Aligner
 from tnet.alignment.cepstra import Norm
-from tnet.alignment.pronouncing import Pronouncer
+from tnet.alignment.pronouncing import Lexicon
 from tnet.base.errors import TnetError, located
 from tnet.base.kinds import FileKind
 from tnet.engine.hmm.gaussians import Gaussians
@@ -57,7 +57,7 @@ def read_aligner(path: Path) -> tuple[Aligner, str]:
             for word, found in contents["lexicon"].items()
         }
         settings, usual = audio_settings.from_json(contents["audio"]), Calibration(**contents["usual"])
-        pronouncer = Pronouncer(lexicon, contents["phones"])
+        pronouncer = Lexicon(lexicon, contents["phones"])
         norm = Norm(**{name: np.array(values, np.float32) for name, values in contents["norm"].items()})
         gaussians, run = None if stored is None else Gaussians(stored[()]), str(contents["run"])
     network, units = hdf5_network.read(path), Topology(len(pronouncer.phones)).units

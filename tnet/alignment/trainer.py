@@ -20,11 +20,11 @@ from tnet.alignment.gaussian_stage import (
     trusted_labels,
 )
 from tnet.alignment.network_stage import train_network
-from tnet.alignment.pronouncing import Pronouncer
+from tnet.alignment.pronouncing import Lexicon
 from tnet.alignment.speech import Speech
 from tnet.backends.ops import Ops
 from tnet.base.errors import TnetError
-from tnet.base.files import replacing
+from tnet.base.files import atomic_write
 from tnet.engine.hmm.flat_start import refitted
 from tnet.engine.hmm.gaussians import Gaussians
 from tnet.engine.hmm.observations import deviations
@@ -51,7 +51,7 @@ def _gaussians(ops: Ops, topology: Topology, wholes: Sequence[Passage], saved: P
             "no utterance can be learnt from, as each has more text than fits its sound or no word with a "
             "pronunciation; check that the transcripts and the lexicon belong to these recordings"
         )
-    with replacing(saved) as draft:
+    with atomic_write(saved) as draft:
         np.save(draft, gaussians.coefficients)
     return gaussians
 
@@ -67,7 +67,7 @@ def _network_is_better(by_network: Calibration, by_gaussians: Calibration) -> bo
     return better
 
 
-def train_aligner(ops: Ops, speech: Speech, pronouncer: Pronouncer, work: Path, seed: int) -> Aligner:
+def train_aligner(ops: Ops, speech: Speech, pronouncer: Lexicon, work: Path, seed: int) -> Aligner:
     """What an interrupted run has left in the folder `work` is taken up."""
     chosen, norm = _sample(speech, seed), Norm.unscaled(speech.sums)
     norm = norm._replace(deviations=deviations([speech.observations(at, norm) for at in chosen]))

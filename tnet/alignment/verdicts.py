@@ -34,7 +34,7 @@ class Status(StrEnum):
     MISSING = "no transcript"
 
 
-class Verdict(NamedTuple):
+class Quality(NamedTuple):
     score: float
     status: Status
     frame: int = 0  # the middle of the stretch that fits worst
@@ -59,12 +59,12 @@ def _is_hurried(placements: Sequence[Placement], usual: Calibration) -> bool:
     return bool(min(np.quantile(lengths, 0.75), lengths.mean() / _HURRIED) < usual.frames_a_phone)
 
 
-def judge(placements: Sequence[Placement], usual: Calibration, unplaced: int) -> Verdict:
+def judge(placements: Sequence[Placement], usual: Calibration, unplaced: int) -> Quality:
     """The placements follow each other. `unplaced` counts the words that are in none of them."""
     misfit = np.concatenate([each.misfit for each in placements])
     extra, known = np.concatenate([each.extra for each in placements]), np.isfinite(misfit)
     if not (known & ~extra).any():
-        return Verdict(0, Status.MISMATCH if unplaced else Status.UNCHECKED)
+        return Quality(0, Status.MISMATCH if unplaced else Status.UNCHECKED)
     lengths = np.concatenate(list(map(_phone_lengths, placements)))
     weights = np.maximum(1, _LEAST_LENGTH * usual.frames_a_phone / lengths)
     least = max(_LEAST_FIT, _LEAST_SHARE * usual.contrast)
@@ -83,4 +83,4 @@ def judge(placements: Sequence[Placement], usual: Calibration, unplaced: int) ->
         status = Status.PARTIAL if words_fit and not unplaced else Status.MISMATCH
     else:
         status = Status.EXCESS if unplaced or _is_hurried(placements, usual) else Status.MISMATCH
-    return Verdict(float(score), status, (stretch.start + stretch.stop) // 2)
+    return Quality(float(score), status, (stretch.start + stretch.stop) // 2)

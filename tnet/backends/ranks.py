@@ -21,7 +21,7 @@ class Ranks:
         """Fill `out` with each rank's `values` in turn."""
         out.reshape(values.shape)[...] = values
 
-    def everyone(self, own: T) -> list[T]:
+    def allgather(self, own: T) -> list[T]:
         """Each rank's object."""
         return [own]
 
@@ -37,7 +37,7 @@ class Ranks:
     def fill_in(self, values: NDArray[Any]) -> None:
         """Complete contiguous `values`, of which each rank has its share of the rows."""
 
-    def from_first(self, make: Callable[[], T]) -> T:
+    def broadcast(self, make: Callable[[], T]) -> T:
         """What `make` gives on the first rank, the only one to call it."""
         return make()
 

@@ -130,13 +130,13 @@ _together: ContextVar[_Drafts | None] = ContextVar("together", default=None)
 
 
 def check_writable(target: Path, kind: FileKind | None = None) -> None:
-    """Fail before long work as `replacing` would after it."""
+    """Fail before long work as `atomic_write` would after it."""
     with _Drafts() as drafts, _writing(target):
         drafts.begin(target, kind)[0].touch()
 
 
 @contextmanager
-def replacing(target: Path, kind: FileKind | None = None) -> Iterator[Path]:
+def atomic_write(target: Path, kind: FileKind | None = None) -> Iterator[Path]:
     """A path to write to. It takes the place of `target` only if the block ends well.
 
     A `target` of another kind is refused: at once if the new `kind` is given, or else by what was written.
@@ -155,8 +155,8 @@ def replacing(target: Path, kind: FileKind | None = None) -> Iterator[Path]:
 
 
 def write_text(target: Path, text: str | Iterable[str], kind: FileKind | None = None) -> None:
-    """As `replacing` does, in UTF-8. The text may come in pieces."""
-    with replacing(target, kind) as draft, draft.open("w", encoding="utf-8") as file:
+    """As `atomic_write` does, in UTF-8. The text may come in pieces."""
+    with atomic_write(target, kind) as draft, draft.open("w", encoding="utf-8") as file:
         file.writelines([text] if isinstance(text, str) else text)
 
 

@@ -12,7 +12,7 @@ _PATIENCE = 1.0  # seconds: enough to close a file properly, whereas a pipe may 
 
 
 @contextmanager
-def ahead(items: Iterable[T], wait: bool = False) -> Iterator[Iterator[T]]:
+def prefetch(items: Iterable[T], wait: bool = False) -> Iterator[Iterator[T]]:
     """`items`, made by a thread that stays one ahead. An error is raised in its turn.
 
     With `wait`, leaving early waits for the item under way, however long that takes.

@@ -3,7 +3,7 @@
 import atexit
 import gc
 
-from tnet.base.last_words import spare_tracebacks
+from tnet.base.exit_message import spare_tracebacks
 
 spare_tracebacks()  # here, since a command's own imports take long enough to be interrupted
 gc.set_threshold(*gc.get_threshold()[:2], 100)  # or the imports set off full collections that find nothing

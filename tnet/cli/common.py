@@ -13,7 +13,7 @@ from typing import get_args
 from tqdm import tqdm
 
 from tnet.backends.arguments import Precision
-from tnet.base.last_words import last_words
+from tnet.base.exit_message import exit_message
 from tnet.base.version import VERSION
 from tnet.formats.utterances import Utterances
 
@@ -113,7 +113,7 @@ def run_reporting(
         run(arguments)
         print(end="", flush=True)  # which allows for a closed standard output
     except BaseException as error:
-        if not (ending := last_words(error)):
+        if not (ending := exit_message(error)):
             raise
         status, message = ending
         if message:

@@ -9,7 +9,7 @@ from pathlib import Path
 from tnet.backends import open_device
 from tnet.base.errors import TnetError, located
 from tnet.base.files import Inputs
-from tnet.base.prefetch import ahead
+from tnet.base.prefetch import prefetch
 from tnet.cli.channel import add_channel
 from tnet.cli.common import add_input, execute, new_parser, with_progress
 from tnet.cli.listening import listen, read_ahead
@@ -131,7 +131,7 @@ def run(arguments: Namespace) -> None:
     )
     # Reading, computing and writing each have a thread.
     reading = read_ahead(features.padded_groups(piecewise=True), features)
-    with reading as groups, ahead(forward(ivectors.appended(groups) if ivectors else groups)) as outputs:
+    with reading as groups, prefetch(forward(ivectors.appended(groups) if ivectors else groups)) as outputs:
         write(with_progress(features.unpadded(outputs)))
 
 

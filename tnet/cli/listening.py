@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, nullcontext
 
 from tnet.backends.ops import Ops
 from tnet.base.errors import TnetError, located
-from tnet.base.prefetch import ahead
+from tnet.base.prefetch import prefetch
 from tnet.components.network import Network
 from tnet.formats.audio import settings as audio_settings
 from tnet.formats.features import Features
@@ -39,4 +39,4 @@ def read_ahead(
 ) -> AbstractContextManager[Iterator[Utterances]]:
     """An encoder shares the network's device, and so its thread."""
     # A reading thread that was left inside h5py would block the exit for ever.
-    return nullcontext(iter(groups)) if features.encode else ahead(groups, wait=features.is_hdf5)
+    return nullcontext(iter(groups)) if features.encode else prefetch(groups, wait=features.is_hdf5)

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from tnet.base.errors import TnetError
-from tnet.base.files import head, replacing
+from tnet.base.files import atomic_write, head
 from tnet.compat.kaldi import program as kaldi_program
 from tnet.compat.kaldi.forward import Forward
 from tnet.compat.kaldi.models import Concat, Info, Initialize, NnetCopy
@@ -44,6 +44,6 @@ def link(folder: Path, flags: list[str]) -> None:
     for name in PROGRAMS:
         # -P: an experiment's folder may well hold something called tnet.
         command = shlex.join([sys.executable, "-P", "-m", "tnet.cli.compat", *flags, name])
-        with replacing(folder / name) as draft:
+        with atomic_write(folder / name) as draft:
             draft.touch(0o777)
             draft.write_bytes(_PREAMBLE + os.fsencode(f'exec {command} "$@"\n'))

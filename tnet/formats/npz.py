@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tnet.base.errors import TnetError
-from tnet.base.files import head, replacing
+from tnet.base.files import atomic_write, head
 from tnet.base.kinds import FileKind
 from tnet.formats.utterances import Utterances, each_in_pieces, grouped
 
@@ -66,7 +66,7 @@ def read_groups(path: Path) -> Iterator[Utterances]:
 
 
 def write(groups: Iterable[Utterances], path: Path) -> None:
-    with replacing(path, FileKind.NPZ) as draft, zipfile.ZipFile(draft, "w") as file:
+    with atomic_write(path, FileKind.NPZ) as draft, zipfile.ZipFile(draft, "w") as file:
         seen = set()
         for rows in each_in_pieces(groups):
             if rows.name in seen:

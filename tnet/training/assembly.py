@@ -24,7 +24,7 @@ from tnet.formats.networks import FORMATS
 from tnet.formats.utterances import Utterances
 from tnet.inference.decoding.units import build_units
 from tnet.training.data.augmentation import Augmentation
-from tnet.training.data.dataset import Corpus
+from tnet.training.data.dataset import Dataset
 from tnet.training.data.source import Source
 from tnet.training.data.split import hold_out
 from tnet.training.data.statistics import outputs_needed, scan
@@ -44,15 +44,15 @@ class Assembly:
     recipe: Recipe  # with the defaults that depend on the network and the data
     objective: Objective
     network: Network  # whose new layers have no weights until a trainer has found room for them
-    train: Corpus
-    valid: Corpus | None
+    train: Dataset
+    valid: Dataset | None
     batching: Batching
     checksums: dict[Path, int]  # of each archive
     listed_classes: list[str] | None  # those that the archives name
     augmentation: Augmentation | None = None
 
     @property
-    def corpora(self) -> list[Corpus]:
+    def corpora(self) -> list[Dataset]:
         return [self.train, self.valid] if self.valid else [self.train]
 
     def aligned(self, ops: Ops) -> "Assembly":
@@ -69,7 +69,7 @@ def assemble(recipe: Recipe, ranks: Ranks = ALONE) -> Assembly:
     heads = [each.head for each in everything]
     classes = labelled.check_alike(heads)
 
-    train, valid = Corpus.of(sources["train"]), Corpus.of(sources["valid"]) if sources["valid"] else None
+    train, valid = Dataset.of(sources["train"]), Dataset.of(sources["valid"]) if sources["valid"] else None
     units = _units(recipe, train) if objective.transcribed else None
     outputs = len(units.symbols) if units else outputs_needed(everything)
     network = build_network(recipe, heads[0], outputs, classes)
@@ -127,7 +127,7 @@ def assemble(recipe: Recipe, ranks: Ranks = ALONE) -> Assembly:
     return Assembly(recipe, objective, network, train, valid, batching, by_path, classes, augmentation)
 
 
-def _units(recipe: Recipe, corpus: Corpus) -> Units:
+def _units(recipe: Recipe, corpus: Dataset) -> Units:
     with recipe.document.at("data", "train"):
         transcripts = transcripts_of(corpus)
     with recipe.document.at("units"):
@@ -147,7 +147,7 @@ def _schedule(recipe: Recipe, network: Network, objective: Objective, head: Utte
     return schedule
 
 
-def _sized(recipe: Recipe, batching: Batching, corpus: Corpus) -> ScheduleOptions:
+def _sized(recipe: Recipe, batching: Batching, corpus: Dataset) -> ScheduleOptions:
     schedule = recipe.settings.schedule
     if not schedule.updates or "epochs" in recipe.document.values["schedule"]:
         return schedule
@@ -177,7 +177,9 @@ def _exports(recipe: Recipe, network: Network) -> Sequence[str]:
     return ["tnet"] if named is None else named
 
 
-def _batching(recipe: Recipe, network: Network, data: Corpus, whole: bool) -> tuple[Batching, dict[str, int]]:
+def _batching(
+    recipe: Recipe, network: Network, data: Dataset, whole: bool
+) -> tuple[Batching, dict[str, int]]:
     """Also gives the sizes in `sgd`, whose defaults depend on the network."""
     sgd, timing = recipe.settings.sgd, network.timing
     typical = timing.strides(round(np.diff(data.offsets).mean()))

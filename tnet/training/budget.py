@@ -14,8 +14,8 @@ from tnet.base.errors import TnetError
 from tnet.components.base import Memory
 from tnet.engine.batching import Batching
 from tnet.training.assembly import Assembly
-from tnet.training.data.dataset import Corpus
-from tnet.training.data.loader import Feed, frame_bytes
+from tnet.training.data.dataset import Dataset
+from tnet.training.data.loader import Loader, frame_bytes
 from tnet.training.data.shards import Windows, smallest_window
 from tnet.training.learner import Learner
 
@@ -30,22 +30,22 @@ _BATCH_KEYS = {
 }
 
 
-def _validation_data(assembly: Assembly) -> Corpus | None:
+def _validation_data(assembly: Assembly) -> Dataset | None:
     """Newbob must validate on something."""
     return assembly.valid or (assembly.train if assembly.recipe.settings.schedule.type == "newbob" else None)
 
 
-def _feeds(assembly: Assembly, ops: Ops, capacities: Sequence[int]) -> tuple[Feed, Feed | None]:
+def _feeds(assembly: Assembly, ops: Ops, capacities: Sequence[int]) -> tuple[Loader, Loader | None]:
     network, corpus, validated = assembly.network, assembly.train, _validation_data(assembly)
     blocks = assembly.objective.blocks(network)
     windows = Windows(assembly.batching, corpus.offsets, capacities[0], bool(assembly.augmentation))
-    train = Feed(ops, corpus, blocks, windows, assembly.augmentation)
+    train = Loader(ops, corpus, blocks, windows, assembly.augmentation)
     if not validated:
         return train, None
     offsets = train.windows.offsets if validated is corpus else validated.offsets
     batching = Batching.for_inference(network, offsets, ops.slice_bytes, assembly.objective.transcribed)
     windows = Windows.for_scoring(batching, offsets, capacities[-1], ops.ranks.size)
-    return train, train.sharing(windows) if validated is corpus else Feed(ops, validated, blocks, windows)
+    return train, train.sharing(windows) if validated is corpus else Loader(ops, validated, blocks, windows)
 
 
 def plan_bytes(assembly: Assembly, ops: Ops) -> tuple[int, int]:
@@ -65,7 +65,7 @@ def _room_for_frames(assembly: Assembly, ops: Ops) -> int:
     weights, batches = plan_bytes(assembly, ops)
     # On the CPU the weights themselves are in memory already.
     held = sum(each.value.nbytes for each in assembly.network.parameters()) * ops.shares_host_memory
-    free = min(ops.ranks.everyone(ops.free_memory())) + held
+    free = min(ops.ranks.allgather(ops.free_memory())) + held
     if weights + batches > free:
         keys = (
             "sgd.batch_frames, or cut the utterances"
@@ -85,7 +85,7 @@ def _default_budget(ops: Ops, room: int, whole: int) -> int | None:
     """None for holding all. Otherwise a round figure, so that one machine always gives the same windows."""
     if whole <= _SHARE_HELD_WHOLE * room:
         return None
-    room = min(room, *ops.ranks.everyone(free_host_memory() // ops.ranks.local_size))
+    room = min(room, *ops.ranks.allgather(free_host_memory() // ops.ranks.local_size))
     return min(_LARGEST_DEFAULT, 1 << max(1, room // 2).bit_length() - 1)
 
 
@@ -123,7 +123,7 @@ def _capacities(assembly: Assembly, ranks: int, budget: int) -> list[int]:
     ]
 
 
-def make_feeds(assembly: Assembly, ops: Ops) -> tuple[tuple[Feed, Feed | None], ByteSize | None]:
+def make_feeds(assembly: Assembly, ops: Ops) -> tuple[tuple[Loader, Loader | None], ByteSize | None]:
     """The training frames and those that validate an epoch; and the `data.memory` that gives these."""
     data, corpora, room = assembly.recipe.settings.data, assembly.corpora, _room_for_frames(assembly, ops)
     whole = sum(each.frames * cost[0] for each, cost in zip(corpora, _costs(assembly), strict=True))

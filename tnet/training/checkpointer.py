@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from tnet.backends.ops import Ops
 from tnet.base.errors import TnetError, located
+from tnet.base.exit_message import exit_message
 from tnet.base.files import write_text
-from tnet.base.last_words import last_words
 from tnet.base.version import VERSION
 from tnet.components.network import Network, checksum
 from tnet.engine.weights import Weights
@@ -63,12 +63,12 @@ class Checkpointer(ExitStack):
             assert self._folder
             return checkpoint.read(self._folder.checkpoint) if self._folder.checkpoint.exists() else None
 
-        return self._ranks.from_first(read)
+        return self._ranks.broadcast(read)
 
     def begin(self, assembly: Assembly, saved: Checkpoint | None) -> None:
         self._network, self._identity = assembly.network, identify(assembly)
         if self._ranks.size > 1:
-            first = self._ranks.from_first(lambda: self._identity)
+            first = self._ranks.broadcast(lambda: self._identity)
             check_same(self._identity, first, "give every process the same recipe and files")
         self._identity |= {"device": self._ops.description, "ranks": self._ranks.size}
         if self._folder:
@@ -91,7 +91,7 @@ class Checkpointer(ExitStack):
         """Put the reason why the run was cut short into its log and its report."""
         if error:
             signalled = isinstance(error, KeyboardInterrupt | SystemExit)
-            message = (last_words(error) or (1, ""))[1] or f"error: {error!r}"
+            message = (exit_message(error) or (1, ""))[1] or f"error: {error!r}"
             reason = (
                 "it was told to stop, and --resume goes on" if signalled else message.removeprefix("error: ")
             )
@@ -117,7 +117,7 @@ class Checkpointer(ExitStack):
 
     def save(self, learner: Learner, progress: Progress, position: Position | None) -> None:
         """The host must hold the weights. Without a position, the next epoch is about to begin."""
-        buffers = self._ranks.everyone(position.buffers if position else {})
+        buffers = self._ranks.allgather(position.buffers if position else {})
         if self._folder:
             state = self._identity | {"progress": progress.state()}
             state["position"] = position and [position.window, position.steps]
@@ -127,7 +127,7 @@ class Checkpointer(ExitStack):
             parts |= {f"ranks/{rank}": own.items() for rank, own in enumerate(buffers)}
             arrays = ((f"{part}/{name}", each) for part, own in parts.items() for name, each in own)
             checkpoint.write(self._folder.checkpoint, self._network, state, arrays)
-        self._ranks.everyone(None)  # no rank may leave before the file is whole
+        self._ranks.allgather(None)  # no rank may leave before the file is whole
 
     def restore(self, saved: Checkpoint, progress: Progress, window: int) -> Position | None:
         """`window` is how many training frames are in memory at a time."""
@@ -168,9 +168,9 @@ class Checkpointer(ExitStack):
 
     def read_best(self, expected: int) -> list[NDArray[np.float32]]:
         """The parameters of the best network, whose checksum is `expected`."""
-        return self._ranks.from_first(lambda: self._best(expected))
+        return self._ranks.broadcast(lambda: self._best(expected))
 
     def export(self, network: Network, formats: Sequence[str]) -> None:
         if self._folder:
             self._folder.save(network, formats)
-        self._ranks.everyone(None)
+        self._ranks.allgather(None)

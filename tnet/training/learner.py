@@ -14,14 +14,14 @@ from tnet.engine.optimizers.base import Optimizer, Rule
 from tnet.engine.weights import Weights
 from tnet.training.assembly import Assembly
 from tnet.training.average import WeightAverage
-from tnet.training.data.loader import Feed
+from tnet.training.data.loader import Loader
 from tnet.training.loop.best_paths import BestPaths
 from tnet.training.loop.epoch import EpochLoop
 from tnet.training.loop.runner import Runner
 
 
 class Learner:
-    def __init__(self, assembly: Assembly, ops: Ops, train: Feed, validated: Feed | None) -> None:
+    def __init__(self, assembly: Assembly, ops: Ops, train: Loader, validated: Loader | None) -> None:
         recipe, network, objective = assembly.recipe, assembly.network, assembly.objective
         settings, options, parallel = recipe.settings, recipe.settings.sgd, recipe.settings.parallel
         self.weights, (chunks, length) = Weights(ops, network), train.windows.shape
@@ -37,7 +37,7 @@ class Learner:
             with recipe.document.at("parallel", "type"):
                 averaging = Averaging(self.weights, self.optimizer, parallel.block_steps, momentum)
 
-        def over(feed: Feed, objective: Objective, optimizer: Optimizer | None = None) -> Runner:
+        def over(feed: Loader, objective: Objective, optimizer: Optimizer | None = None) -> Runner:
             return Runner(network, self.weights, feed.frames, objective, feed.windows.batching, optimizer)
 
         self.training = EpochLoop(train, over(train, objective, self.optimizer), averaging)

@@ -46,7 +46,7 @@ class MpiRanks(Ranks):
     def all_gather(self, values: NDArray[Any], out: NDArray[Any]) -> None:
         self._world.Allgather(values.ravel(), out)
 
-    def everyone(self, own: T) -> list[T]:
+    def allgather(self, own: T) -> list[T]:
         return self._objects.allgather(own)
 
     def neighbours(self, own: T) -> list[T]:
@@ -58,7 +58,7 @@ class MpiRanks(Ranks):
             own: T | TnetError = make()
         except TnetError as error:
             own = TnetError(str(error))
-        results = self.everyone(own)
+        results = self.allgather(own)
         for failure in (each for each in results if isinstance(each, TnetError)):
             raise failure
         return cast(list[T], results)
@@ -71,7 +71,7 @@ class MpiRanks(Ranks):
         self._world.Allgatherv(self._in_place, [values, places, row])
         row.Free()
 
-    def from_first(self, make: Callable[[], T]) -> T:
+    def broadcast(self, make: Callable[[], T]) -> T:
         return cast(T, self._objects.bcast(None if self.rank else make()))
 
     def fail(self, error: BaseException) -> None:
@@ -122,7 +122,7 @@ def _open_own(ranks: MpiRanks, device: str, precision: str) -> Ops:
     if device in ("auto", "cuda") and (gpus := count_gpus()):
         device = f"cuda:{ranks.local_rank % gpus}"
     ops = open_device(device, precision)
-    if len(set(ranks.everyone((ops.shares_host_memory, precision)))) > 1:
+    if len(set(ranks.allgather((ops.shares_host_memory, precision)))) > 1:
         raise TnetError(
             "the processes differ in device or precision; give all the same --device and --precision"
         )

@@ -10,11 +10,11 @@ from tnet.engine.batching import Batching
 from tnet.engine.plan import Plan
 from tnet.engine.replay import Replayer
 from tnet.engine.weights import Weights
-from tnet.training.data.loader import Feed
+from tnet.training.data.loader import Loader
 from tnet.training.data.shards import Windows
 
 
-def estimate_normalization(layer: Normalize, network: Network, weights: Weights, feed: Feed) -> None:
+def estimate_normalization(layer: Normalize, network: Network, weights: Weights, feed: Loader) -> None:
     """From the layer's input over all training frames."""
     ops, below = weights.ops, network.below(network.layers.index(layer))
     offsets = feed.windows.offsets

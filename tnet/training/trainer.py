@@ -83,7 +83,7 @@ class Trainer:
                     self._retry(diverged)
                 start = None
                 if not progress.schedule.finished:  # a short epoch has no pause
-                    self._leave(max(self._ops.ranks.everyone(max(self._signals, default=0))))
+                    self._leave(max(self._ops.ranks.allgather(max(self._signals, default=0))))
         if progress.schedule.epoch <= self._settings.schedule.epochs:
             log.info("newbob ends the run, since a lower rate gained less than schedule.end_halving")
         if self.network.checksum() != progress.best:
@@ -145,7 +145,7 @@ class Trainer:
         if not self._progress.first_loss:  # the first pause follows the first step
             self._progress.first_loss = self.learner.training.steps.score().loss
         due = time.monotonic() - self._saved_at >= 60 * self._settings.checkpoint_minutes
-        reasons = self._ops.ranks.everyone((max(self._signals, default=0), due))
+        reasons = self._ops.ranks.allgather((max(self._signals, default=0), due))
         number, due = (max(each) for each in zip(*reasons, strict=True))
         if (number or due) and not self._saved_in_validation:  # which changes nothing that is saved
             self._count_time()

@@ -14,8 +14,8 @@ from tnet.base.errors import TnetError
 from tnet.components.network import Network
 from tnet.engine.hmm.flat_start import frame_labels
 from tnet.engine.objectives.base import Score
-from tnet.inference.decoding.units import Speller, frames_needed
-from tnet.training.data.dataset import Corpus
+from tnet.inference.decoding.units import Tokenizer, frames_needed
+from tnet.training.data.dataset import Dataset
 from tnet.training.data.spelling import Numbers, Spelling
 
 log = logging.getLogger(__name__)
@@ -26,7 +26,7 @@ _NAMED = 5
 _STUCK = 0.85  # a character error rate that blanks and guessing reach
 
 
-def transcripts_of(corpus: Corpus) -> list[str]:
+def transcripts_of(corpus: Dataset) -> list[str]:
     for source in corpus.sources:
         if not source.listed("transcripts"):
             raise TnetError(f"{source.path}: the archive has no transcripts; pack it with tnet-pack --text")
@@ -37,10 +37,10 @@ def _some(items: Sequence[str]) -> str:
     return ", ".join(items[:_NAMED]) + f" and {len(items) - _NAMED} more" * (len(items) > _NAMED)
 
 
-def spelt(corpus: Corpus, network: Network, purpose: str) -> Corpus:
+def spelt(corpus: Dataset, network: Network, purpose: str) -> Dataset:
     """An utterance that the units cannot spell, or that is too short for them, adds nothing to the loss."""
     assert network.units
-    speller, timing, transcripts = Speller(network.units), network.timing, transcripts_of(corpus)
+    speller, timing, transcripts = Tokenizer(network.units), network.timing, transcripts_of(corpus)
     unknown = [speller.unknown(each) for each in transcripts]
     numbers = [
         None if words else speller.encode(each) for each, words in zip(transcripts, unknown, strict=True)
@@ -74,7 +74,7 @@ def spelt(corpus: Corpus, network: Network, purpose: str) -> Corpus:
 class _Features(Sequence[NDArray[Any]]):
     """Chosen utterances, read as they are asked for."""
 
-    corpus: Corpus
+    corpus: Dataset
     chosen: list[int]
 
     def __len__(self) -> int:
@@ -85,17 +85,17 @@ class _Features(Sequence[NDArray[Any]]):
         return np.concatenate([piece.features for piece, _ in self.corpus.read([(first, end)])])
 
 
-def aligned(corpus: Corpus, network: Network, ops: Ops) -> Corpus:
+def aligned(corpus: Dataset, network: Network, ops: Ops) -> Dataset:
     """With a unit for each frame, and the blank for pauses."""
     spelling = corpus.spelling
     assert spelling and network.units
     usable = [index for index, each in enumerate(spelling.numbers) if each is not None]
     chosen = usable[:: -(-corpus.frames // _MOST_ALIGNED_FRAMES)]
-    speller, speakers = Speller(network.units), corpus.listed("speakers")
+    speller, speakers = Tokenizer(network.units), corpus.listed("speakers")
     words = [speller.by_word(spelling.transcripts[index]) for index in chosen]
     owners = [speakers[index] for index in chosen] if speakers else None
     log.info("aligning the transcripts, for the second loss")
-    found = ops.ranks.from_first(
+    found = ops.ranks.broadcast(
         lambda: frame_labels(ops, _Features(corpus, chosen), words, spelling.blank, owners)
     )
     labels: dict[int, Numbers | None] = dict(zip(chosen, found, strict=True))

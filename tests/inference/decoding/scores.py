@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from tnet.formats.transcripts.vocabularies import units_of_vocabulary
-from tnet.inference.decoding.units import Speller, UnitOptions, build_units
+from tnet.inference.decoding.units import Tokenizer, UnitOptions, build_units
 
 TEXT = "the cat sat on a mat and ate two hats too"
 LEXICON = "".join(f"{word} {' '.join(word.upper())}\n" for word in [*TEXT.split(), "hat", "cot", "man"])
@@ -15,10 +15,10 @@ KINDS = ["characters", "bpe", "lexicon", "wav2vec"]
 def speller_of(kind):
     if kind == "wav2vec":
         symbols = ["<s>", "</s>", "<unk>", "|", *"ACDEHMNOSTW'", "<pad>"]
-        return Speller(units_of_vocabulary({each: n for n, each in enumerate(symbols)}, len(symbols) - 1))
+        return Tokenizer(units_of_vocabulary({each: n for n, each in enumerate(symbols)}, len(symbols) - 1))
     Path("units.dict").write_text(LEXICON)
     chosen = {"bpe": {"size": 20}, "lexicon": {"path": Path("units.dict")}}.get(kind, {})
-    return Speller(build_units(UnitOptions(type=kind, **chosen), [TEXT]))
+    return Tokenizer(build_units(UnitOptions(type=kind, **chosen), [TEXT]))
 
 
 def scores_of(speller, text, sure=12.0):

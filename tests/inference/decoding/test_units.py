@@ -8,7 +8,7 @@ from tnet.components.base import create
 from tnet.components.network import Network
 from tnet.formats.hdf5 import network as stored
 from tnet.formats.transcripts.vocabularies import units_of_vocabulary
-from tnet.inference.decoding.units import Speller, UnitOptions, build_units, frames_needed
+from tnet.inference.decoding.units import Tokenizer, UnitOptions, build_units, frames_needed
 
 TEXTS = ["Two cats, [noise] too.", "", "two all cats", "it's well-known", "caf\u00e9 \u025b\u0301 \ud55c"]
 
@@ -19,7 +19,7 @@ def path_of(numbers, blank=0):
 
 @pytest.mark.parametrize("chosen", [{}, {"type": "bpe", "size": 26}, {"type": "bpe", "size": 5000}])
 def test_transcripts_come_back_from_their_units(chosen):
-    speller = Speller(build_units(UnitOptions(**chosen), TEXTS))
+    speller = Tokenizer(build_units(UnitOptions(**chosen), TEXTS))
     found = [speller.text(path_of(speller.encode(text))) for text in TEXTS]
     assert found == ["two cats too", *TEXTS[1:]]
     assert speller.units.as_json() == build_units(UnitOptions(**chosen), TEXTS[::-1]).as_json()
@@ -29,7 +29,7 @@ def test_transcripts_come_back_from_their_units(chosen):
 
 
 def test_words_have_frames_and_keep_capitals():
-    speller = Speller(build_units(UnitOptions(), ["AB <unk> A"]))
+    speller = Tokenizer(build_units(UnitOptions(), ["AB <unk> A"]))
     assert speller.units.symbols == ["<blk>", SPACE, "a", "b"]
     assert speller.by_word("aab a") == [[2, 2, 3], [2]]
     assert frames_needed(speller.encode("aab")) == 4
@@ -38,7 +38,7 @@ def test_words_have_frames_and_keep_capitals():
 
 def test_phones_become_the_commonest_word_that_sounds_so(tmp_path):
     (path := tmp_path / "lexicon").write_text("too t 2\ntwo t 2\nten 0.2 t 9 n\nten 0.8 t E n\n")
-    speller = Speller(build_units(UnitOptions(type="lexicon", path=path), ["two ten two too"]))
+    speller = Tokenizer(build_units(UnitOptions(type="lexicon", path=path), ["two ten two too"]))
     assert speller.text(path_of(speller.encode("too ten-two"))) == "two ten two"
     assert speller.spellings("ten") == [speller.numbers("tEn"), speller.numbers("t9n")]
     assert speller.text(path_of(speller.numbers("nt"))) == "n_t"
@@ -49,7 +49,7 @@ def test_a_blank_that_is_not_unit_0_is_stored_with_the_network(tmp_path):
     units = units_of_vocabulary({"<s>": 0, "|": 1, "A": 2, "B": 3, "<pad>": 4}, blank=4)
     (layer := create("softmax", {})).connect(5, None)
     stored.write(Network([layer], units=units), tmp_path / "final.h5")
-    speller = Speller(stored.read(tmp_path / "final.h5").for_inference().units)
+    speller = Tokenizer(stored.read(tmp_path / "final.h5").for_inference().units)
     assert speller.text(np.array([0, 2, 4, 2, 1, 4, 3, 0])) == "AA B"
 
 

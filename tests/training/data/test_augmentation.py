@@ -14,8 +14,8 @@ from tnet.formats.audio import filterbank
 from tnet.formats.audio.settings import AudioSettings
 from tnet.formats.utterances import offsets_of
 from tnet.training.data.augmentation import Augmentation, AugmentOptions
-from tnet.training.data.dataset import Corpus
-from tnet.training.data.loader import Feed
+from tnet.training.data.dataset import Dataset
+from tnet.training.data.loader import Loader
 from tnet.training.data.shards import Windows
 from tnet.training.data.source import Source
 
@@ -32,10 +32,10 @@ def test_labels_follow_their_frames_at_any_speed(folder, capacity):
     path = write_archive(
         folder / "a.h5", features=numbers[:, None], labels=numbers, offsets=offsets_of(LENGTHS)
     )
-    corpus = Corpus.of([Source(path, ["labels"])])
+    corpus = Dataset.of([Source(path, ["labels"])])
     windows = Windows(Batching((8, 1)), corpus.offsets, capacity, augmented=True)
     feed, ratios = (
-        Feed(open_ops("cpu"), corpus, [999], windows, augmentation(corpus.head, speed=[0.5, 2])),
+        Loader(open_ops("cpu"), corpus, [999], windows, augmentation(corpus.head, speed=[0.5, 2])),
         set(),
     )
     for seed in range(3):

@@ -17,8 +17,8 @@ from tnet.base import limits
 from tnet.corpus.frames import reach_of
 from tnet.engine.batching import Batching
 from tnet.training.data import source
-from tnet.training.data.dataset import Corpus
-from tnet.training.data.loader import Feed
+from tnet.training.data.dataset import Dataset
+from tnet.training.data.loader import Loader
 from tnet.training.data.shards import Windows
 from tnet.training.data.source import Source
 from tnet.training.loop import scoring
@@ -38,7 +38,7 @@ def numbered_corpus(folder, random):
         features = first + np.arange(offsets[-1])[:, None]
         sources.append(Source(write_archive(folder / f"{index}.h5", features=features, offsets=offsets), ()))
         first += offsets[-1]
-    whole = Corpus.of(sources)
+    whole = Dataset.of(sources)
     chosen = random.random(len(whole.places)) < 0.7
     return whole.select(chosen), np.flatnonzero(np.repeat(chosen, np.diff(whole.offsets)))
 
@@ -52,7 +52,7 @@ def test_windows_give_each_frame_once_with_its_context(folder, small_reads, seed
     random, network = np.random.default_rng(seed), make_network(1, [kind])
     corpus, numbers = numbered_corpus(folder, random)
     windows = Windows(Batching.of(network, (2, 3)), corpus.offsets, int(random.integers(20, 200)))
-    feed, seen = Feed(open_ops("cpu"), corpus, [1], windows), []
+    feed, seen = Loader(open_ops("cpu"), corpus, [1], windows), []
     drawn, reach = windows.draw(random), dict(zip(numbers, reach_of(windows.offsets), strict=True))
     for window in feed.serve(drawn):
         for group in windows.arrange(window, random).groups:
@@ -106,9 +106,9 @@ def test_streaming_sees_every_frame_and_repeats_its_bits(recipe, folder, extra):
 
 def test_a_gpu_is_fed_from_pinned_memory_without_a_second_copy(cuda_ops, folder):
     features = np.random.default_rng(0).normal(size=(3000, 23)).astype(np.float32)
-    corpus = Corpus.of([Source(write_archive(folder / "a.h5", features=features), ())])
+    corpus = Dataset.of([Source(write_archive(folder / "a.h5", features=features), ())])
     windows = Windows(Batching((100, 1)), corpus.offsets, 1000)
-    feed = Feed(cuda_ops, corpus, [1], windows)
+    feed = Loader(cuda_ops, corpus, [1], windows)
     served = [cuda_ops.read(feed.frames.features) for _ in feed.serve(windows.draw(None))]
     np.testing.assert_array_equal(np.concatenate(served), features)
 

@@ -22,7 +22,7 @@ class Nccl:
     def __init__(self, library: Any, ranks: Ranks) -> None:
         """`library` is `cupy.cuda.nccl`, and this rank's GPU is the current one."""
         self._library = library
-        identifier = ranks.from_first(library.get_unique_id)
+        identifier = ranks.broadcast(library.get_unique_id)
         try:
             self._communicator = library.NcclCommunicator(ranks.size, identifier, ranks.rank)
         except library.NcclError as error:

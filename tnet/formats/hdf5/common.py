@@ -10,7 +10,7 @@ import h5py
 import numpy as np
 
 from tnet.base.errors import TnetError
-from tnet.base.files import head, replacing
+from tnet.base.files import atomic_write, head
 from tnet.base.kinds import FileKind
 from tnet.base.signals import uninterrupted
 from tnet.formats.hdf5.strings import as_attribute, check_heaps
@@ -113,7 +113,7 @@ def creating_in_steps(
     So neither a failed write nor a signal is raised before the step ends.
     """
     name = ARCHIVE if kind is FileKind.ARCHIVE else NETWORK
-    with replacing(path, kind) as draft, _Patient(draft, "w+") as raw, ExitStack() as stack:
+    with atomic_write(path, kind) as draft, _Patient(draft, "w+") as raw, ExitStack() as stack:
 
         @contextmanager
         def guarded() -> Iterator[None]:

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tnet.base.errors import TnetError
-from tnet.base.files import head, replacing
+from tnet.base.files import atomic_write, head
 
 BASES = "WAVEFORM LPC LPREFC LPCEPSTRA LPDELCEP IREFC MFCC FBANK MELSPEC USER DISCRETE PLP ANON"
 _QUALIFIERS = "ENDACZK0VT"  # from bit 6 up
@@ -148,7 +148,7 @@ def write(
     order, text = "<" if little_endian else ">", path.suffix.lower() == ".gz"
     if width > _MAX_WIDTH and not text:
         raise TnetError(f"{path}: HTK holds {_MAX_WIDTH} values a frame, not {width}; write .h5 or .npz")
-    with replacing(path) as draft, gzip.open(draft, "wb") if text else draft.open("wb") as file:
+    with atomic_write(path) as draft, gzip.open(draft, "wb") if text else draft.open("wb") as file:
         if not text:
             file.write(struct.pack(order + _HEADER, frames, period, 4 * width, BASES.split().index("USER")))
         for values in pieces:

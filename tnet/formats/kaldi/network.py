@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from tnet.base.errors import TnetError, located
-from tnet.base.files import reading, replacing
+from tnet.base.files import atomic_write, reading
 from tnet.base.kinds import FileKind
 from tnet.components.base import Component
 from tnet.components.network import Network
@@ -77,5 +77,5 @@ def check_writable(network: Network) -> None:
 
 
 def write(network: Network, path: Path, binary: bool) -> None:
-    with replacing(path, FileKind.NETWORK) as draft, draft.open("wb") as file:
+    with atomic_write(path, FileKind.NETWORK) as draft, draft.open("wb") as file:
         write_records(Writer(file, binary).begin(), records_of(network.layers))

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import IO, Any, TypeVar, cast
 
 from tnet.base.errors import TnetError
-from tnet.base.files import Inputs, reading, replacing
+from tnet.base.files import Inputs, atomic_write, reading
 from tnet.base.kinds import FileKind
 from tnet.formats.kaldi.primitives import Reader
 
@@ -123,5 +123,5 @@ def created(location: str, inputs: Inputs, kind: FileKind | None = None) -> Iter
             yield file
     else:
         inputs.check_spared(Path(location))
-        with replacing(Path(location), kind) as draft, draft.open("wb") as file:
+        with atomic_write(Path(location), kind) as draft, draft.open("wb") as file:
             yield file

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tnet.base.errors import TnetError
-from tnet.base.files import reading, replacing
+from tnet.base.files import atomic_write, reading
 from tnet.base.kinds import FileKind
 from tnet.formats.audio.recordings import name_key
 from tnet.formats.audio.sound import SUFFIXES
@@ -84,7 +84,7 @@ class Answer(NamedTuple):
 
 def write_answers(answers: Iterable[Answer], path: Path) -> None:
     # A kind of its own, so that the table of a user's labels is never replaced by a network's guesses.
-    with replacing(path, FileKind.ANSWERS) as draft, draft.open("w", encoding="utf-8", newline="") as file:
+    with atomic_write(path, FileKind.ANSWERS) as draft, draft.open("w", encoding="utf-8", newline="") as file:
         table = csv.writer(file, delimiter=TABLES[path.suffix.lower()], lineterminator="\n")
         table.writerow(Answer._fields)
         for name, label, probability in answers:

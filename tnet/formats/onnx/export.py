@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tnet.base.errors import TnetError
-from tnet.base.files import replacing
+from tnet.base.files import atomic_write
 from tnet.base.kinds import FileKind
 from tnet.components.blocks import Block
 from tnet.components.columns import BlockTransform, Gather
@@ -269,5 +269,5 @@ def check_writable(network: Network, waveform: bool = False, int8: bool = False)
 
 def write(network: Network, path: Path, waveform: bool = False, int8: bool = False) -> None:
     model = _graph(network, waveform, int8).serialized(_metadata(network))
-    with replacing(path, FileKind.NETWORK) as draft:
+    with atomic_write(path, FileKind.NETWORK) as draft:
         draft.write_bytes(model)

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from tnet.base.errors import TnetError
-from tnet.base.files import replacing, replacing_together, write_text
+from tnet.base.files import atomic_write, replacing_together, write_text
 from tnet.base.inventory import BLANK, SPACE, Units
 from tnet.base.kinds import FileKind
 from tnet.components.network import Network
@@ -120,7 +120,7 @@ def write(network: Network, folder: Path, int8: bool = False) -> None:
     except OSError as error:
         raise TnetError(f"{folder}: cannot be made a folder ({error.strerror}); choose another") from None
     with replacing_together():
-        with replacing(folder / MODEL, FileKind.NETWORK) as draft:
+        with atomic_write(folder / MODEL, FileKind.NETWORK) as draft:
             draft.write_bytes(model)
         write_text(folder / TOKENS, _tokens(units), FileKind.TEXT)
     log.info(

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import TextIO
 
 from tnet.base.errors import TnetError, located, suggest
-from tnet.base.files import replacing
+from tnet.base.files import atomic_write
 from tnet.base.kinds import FileKind
 from tnet.components.base import Component, create
 from tnet.components.container import MAX_NESTING
@@ -136,7 +136,10 @@ def check_writable(network: Network) -> None:
 
 
 def write(network: Network, path: Path) -> None:
-    with replacing(path, FileKind.NETWORK) as draft, draft.open("w", encoding="ascii", newline="\n") as file:
+    with (
+        atomic_write(path, FileKind.NETWORK) as draft,
+        draft.open("w", encoding="ascii", newline="\n") as file,
+    ):
         for layer in network.layers:
             _write_layer(file, layer)
 

@@ -8,7 +8,7 @@ from tnet.formats.lists import streamed_lines
 from tnet.formats.transcripts.spelling import normalized
 
 #: By each word's normalised spelling, its pronunciations with their probabilities, in the file's order.
-Lexicon = dict[str, dict[tuple[str, ...], float]]
+LexiconEntries = dict[str, dict[tuple[str, ...], float]]
 
 _NUMBER = re.compile(r"(\d+[.,]?\d*|\.\d+)([eE][-+]?\d+)?")
 _LEAST_PROBABILITY = 1e-4
@@ -26,7 +26,7 @@ def _numbers(fields: list[str]) -> int:
     return 0
 
 
-def read_lexicon(path: Path) -> Lexicon:
+def read_lexicon(path: Path) -> LexiconEntries:
     lines = [
         (number, re.sub(r"\s+#\s.*", "", line))
         for number, line in streamed_lines(path)
@@ -45,7 +45,7 @@ def read_lexicon(path: Path) -> Lexicon:
     if not entries:
         raise TnetError(f"{path}: there are no words in this lexicon; check how it was made")
     # 2 and 9 are phones in SAMPA. So whole numbers are taken for a column only if every line has it.
-    columns, lexicon = min(_numbers(fields) for _, fields in entries), Lexicon()
+    columns, lexicon = min(_numbers(fields) for _, fields in entries), LexiconEntries()
     for word, fields in entries:
         own = _numbers(fields)
         skipped = own if not all(map(str.isdecimal, fields[columns:own])) else columns

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from tnet.base.extras import import_extra
 from tnet.base.inventory import SPACE
 from tnet.formats.transcripts.arpa import BEGIN, END, Ngram, NgramModel
-from tnet.inference.decoding.units import Speller
+from tnet.inference.decoding.units import Tokenizer
 
 #: From a state to a state, with the labels in and out and the cost; or a final state and its cost.
 Row = tuple[int, int, int, int, float] | tuple[int, float]
@@ -74,7 +74,7 @@ def _grammar(model: NgramModel, terms: dict[str, Term], weight: float) -> Iterat
             yield state, target, labels[name], labels[name], cost + skipped - terms[name].bonus
 
 
-def _any_word(speller: Speller, label: int, opened: int) -> Iterator[Row]:
+def _any_word(speller: Tokenizer, label: int, opened: int) -> Iterator[Row]:
     """Takes three states: after a piece that is only a space, within the word, and after it."""
     symbols, within, after = speller.units.symbols, opened + 1, opened + 2
     for unit in set(range(len(symbols))) - speller.silent - {speller.space}:
@@ -86,7 +86,7 @@ def _any_word(speller: Speller, label: int, opened: int) -> Iterator[Row]:
     yield after, 0, len(symbols) + _FIRST_WORD, 0, 0
 
 
-def _lexicon(speller: Speller, terms: dict[str, Term], marks: list[int]) -> Iterator[Row]:
+def _lexicon(speller: Tokenizer, terms: dict[str, Term], marks: list[int]) -> Iterator[Row]:
     """Each word ends in the space, if the units have one. The marks that are used are added to `marks`."""
     count, ending = len(speller.units.symbols), [] if speller.space is None else [speller.space + 1]
     for mark in (_BACK_OFF, _RESTART):
@@ -108,7 +108,7 @@ def _lexicon(speller: Speller, terms: dict[str, Term], marks: list[int]) -> Iter
     marks += range(count + _FIRST_WORD, count + _FIRST_WORD + max(homophones.values(), default=0) + 1)
 
 
-def _neighbours(speller: Speller, terms: dict[str, Term]) -> Iterable[tuple[int, int]]:
+def _neighbours(speller: Tokenizer, terms: dict[str, Term]) -> Iterable[tuple[int, int]]:
     """The units that can follow each other. All pairs would be millions for a large inventory."""
     if not all(term.words for term in terms.values()):
         spoken = set(range(len(speller.units.symbols))) - speller.silent
@@ -120,7 +120,7 @@ def _neighbours(speller: Speller, terms: dict[str, Term]) -> Iterable[tuple[int,
     return {*across, *(pair for each in spellings for pair in pairwise(each))}
 
 
-def _topology(speller: Speller, neighbours: Iterable[tuple[int, int]], marks: list[int]) -> Iterator[Row]:
+def _topology(speller: Tokenizer, neighbours: Iterable[tuple[int, int]], marks: list[int]) -> Iterator[Row]:
     """The state is the last frame's unit. Spaces at the start, and several in a row, count for nothing."""
     blank, space, units = speller.units.blank, speller.space, range(len(speller.units.symbols))
     yield blank if space is None else space, 0
@@ -134,7 +134,7 @@ def _topology(speller: Speller, neighbours: Iterable[tuple[int, int]], marks: li
     yield from ((one, other, other + 1, other + 1, 0) for one, other in neighbours if one != other)
 
 
-def build_graph(speller: Speller, model: NgramModel, terms: dict[str, Term], weight: float) -> Any:
+def build_graph(speller: Tokenizer, model: NgramModel, terms: dict[str, Term], weight: float) -> Any:
     fst, marks = import_kaldi("kaldifst"), list[int]()
     lexicon = _compiled(_lexicon(speller, terms, marks), "olabel")
     words = fst.compose(lexicon, _compiled(_grammar(model, terms, weight), "ilabel"))

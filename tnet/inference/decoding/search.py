@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from tnet.base.inventory import Units
 from tnet.formats.spill import Spill
 from tnet.inference.decoding.graph import Term, build_graph, import_kaldi, terms_of
-from tnet.inference.decoding.units import Speller, WordSpan
+from tnet.inference.decoding.units import Tokenizer, WordSpan
 from tnet.inference.decoding.vocabulary import BOOSTED_LETTERS, SearchOptions, Vocabulary
 
 #: A row for each frame and a column for each unit.
@@ -39,7 +39,7 @@ def _with_confidences(spans: list[WordSpan], path: NDArray[np.int64], scores: Sc
 
 class BestPath:
     def __init__(self, units: Units) -> None:
-        self._speller = Speller(units)
+        self._speller = Tokenizer(units)
 
     def __call__(self, pieces: Iterable[Scores]) -> list[Heard]:
         best = [(each.argmax(1), each.max(1)) for each in pieces if len(each)]

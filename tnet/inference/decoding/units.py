@@ -22,7 +22,7 @@ from tnet.base.extras import import_extra
 from tnet.base.inventory import BLANK, SPACE, Units
 from tnet.base.options import AnyCase, options
 from tnet.formats.lists import composed
-from tnet.formats.transcripts.lexicon import Lexicon, read_lexicon
+from tnet.formats.transcripts.lexicon import LexiconEntries, read_lexicon
 from tnet.formats.transcripts.spelling import is_tag, letters, normalized, parts
 
 UnitType = Literal["characters", "bpe", "lexicon"]
@@ -63,7 +63,7 @@ def frames_needed(numbers: NDArray[np.int32]) -> int:
     return len(numbers) + int(np.count_nonzero(numbers[1:] == numbers[:-1]))
 
 
-def pronunciations(lexicon: Lexicon) -> dict[str, list[str]]:
+def pronunciations(lexicon: LexiconEntries) -> dict[str, list[str]]:
     """In the form of `Units.lexicon`."""
     return {
         word: [" ".join(phones) for phones in sorted(ways, key=lambda each: -ways[each])]
@@ -127,7 +127,7 @@ def _learn_pieces(counts: Counter[str], size: int) -> str:
     return base64.b64encode(model.getvalue()).decode()
 
 
-class Speller:
+class Tokenizer:
     """Words to the numbers of units, and a path of such numbers to words."""
 
     def __init__(self, units: Units) -> None:

@@ -13,7 +13,7 @@ from tnet.formats.transcripts.arpa import NgramModel
 from tnet.formats.transcripts.lexicon import read_lexicon
 from tnet.inference.decoding.graph import Term
 from tnet.inference.decoding.ngrams import read_language_model
-from tnet.inference.decoding.units import Speller, pronunciations, spoken_words
+from tnet.inference.decoding.units import Tokenizer, pronunciations, spoken_words
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +52,7 @@ class Vocabulary:
     """`model` has the probabilities of the `terms`, which `speller` can spell."""
 
     def __init__(self, units: Units, chosen: SearchOptions) -> None:
-        self.speller, self._chosen = Speller(units), chosen
+        self.speller, self._chosen = Tokenizer(units), chosen
         self._respelled: dict[str, list[list[int]]] = {}
         listed = self._add_pronunciations(chosen.lexicon) if chosen.lexicon else []
         self.terms: dict[str, Term] = {}
@@ -85,7 +85,7 @@ class Vocabulary:
                     unusable.append(f"{word} {way}")
         kind = "phones" if units.lexicon else "letters"
         _left_out(path, unusable, bool(usable or self._respelled), f"the recogniser lacks their {kind}")
-        self.speller = Speller(replace(units, lexicon=units.lexicon | usable))
+        self.speller = Tokenizer(replace(units, lexicon=units.lexicon | usable))
         return [*usable, *self._respelled]
 
     def _respelling(self, way: str) -> list[list[int]]:

@@ -19,7 +19,7 @@ _SAMPLE_UTTERANCES, _SCATTERED_UTTERANCES = 200, 1000
 
 
 @dataclass(frozen=True, eq=False)
-class Corpus:
+class Dataset:
     sources: Sequence[Source]
     #: Where each utterance begins when the archives are laid end to end; rising. None is empty.
     places: Indices
@@ -27,7 +27,7 @@ class Corpus:
     spelling: Spelling | None = None
 
     @classmethod
-    def of(cls, sources: Sequence[Source]) -> "Corpus":
+    def of(cls, sources: Sequence[Source]) -> "Dataset":
         lengths = np.concatenate([np.diff(each.offsets) for each in sources])
         offsets = offsets_of(lengths[lengths > 0])
         return cls(sources, offsets[:-1], offsets)
@@ -59,12 +59,12 @@ class Corpus:
         ends = np.cumsum(np.concatenate([np.diff(each.offsets) for each in self.sources]))
         return [entries[index] for index in np.searchsorted(ends, self.places, "right")]
 
-    def select(self, chosen: NDArray[np.bool_]) -> "Corpus":
-        return Corpus(self.sources, self.places[chosen], offsets_of(np.diff(self.offsets)[chosen]))
+    def select(self, chosen: NDArray[np.bool_]) -> "Dataset":
+        return Dataset(self.sources, self.places[chosen], offsets_of(np.diff(self.offsets)[chosen]))
 
-    def cut(self, offsets: Indices) -> "Corpus":
+    def cut(self, offsets: Indices) -> "Dataset":
         """The same frames, with more boundaries between utterances."""
-        return Corpus(self.sources, self._places_of(offsets[:-1]), offsets)
+        return Dataset(self.sources, self._places_of(offsets[:-1]), offsets)
 
     def _owners(self, frames: Any) -> Any:
         return np.searchsorted(self.offsets, frames, "right") - 1

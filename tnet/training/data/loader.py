@@ -22,7 +22,7 @@ from tnet.corpus.labelled import target_kind
 from tnet.engine.plan import Frames
 from tnet.formats.utterances import Utterances, offsets_of
 from tnet.training.data.augmentation import Augmentation
-from tnet.training.data.dataset import Corpus
+from tnet.training.data.dataset import Dataset
 from tnet.training.data.shards import Window, Windows
 
 Columns = dict[str, NDArray[Any]]
@@ -39,7 +39,7 @@ def _columns(piece: Utterances, reach: NDArray[np.int32], blocks: Sequence[int])
 
 
 def frame_bytes(
-    corpus: Corpus, blocks: Sequence[int], listed: bool, augmentation: Augmentation | None = None
+    corpus: Dataset, blocks: Sequence[int], listed: bool, augmentation: Augmentation | None = None
 ) -> tuple[int, int]:
     """What a frame costs when the corpus is held whole, and in a window, which is held twice."""
     stored = sum(
@@ -51,11 +51,11 @@ def frame_bytes(
     return twice if augmentation else stored + ordering, twice
 
 
-class Feed:
+class Loader:
     def __init__(
         self,
         ops: Ops,
-        corpus: Corpus,
+        corpus: Dataset,
         blocks: Sequence[int],
         windows: Windows,
         augmentation: Augmentation | None = None,
@@ -88,7 +88,7 @@ class Feed:
         """The CPU has no core to spare for it, and augmentation changes the lengths that it goes by."""
         return not (self._ops.shares_host_memory or self._augmentation)
 
-    def sharing(self, windows: Windows) -> "Feed":
+    def sharing(self, windows: Windows) -> "Loader":
         """The same buffers in another arrangement, for use while this one rests."""
         other = copy.copy(self)
         other.windows = windows

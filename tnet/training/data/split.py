@@ -7,12 +7,12 @@ from numpy.typing import NDArray
 
 from tnet.base.errors import TnetError
 from tnet.components.timing import Timing
-from tnet.training.data.dataset import Corpus
+from tnet.training.data.dataset import Dataset
 
 log = logging.getLogger(__name__)
 
 
-def _labels(corpus: Corpus) -> NDArray[np.int64] | None:
+def _labels(corpus: Dataset) -> NDArray[np.int64] | None:
     """Of each utterance of some whole archives, if that has one."""
     if corpus.head.columns.get("labels", corpus.head.features).ndim != 1:
         return None
@@ -34,8 +34,8 @@ def _of_each_class(
 
 
 def hold_out(
-    corpus: Corpus, fraction: float, random: np.random.Generator, by_class: bool = False
-) -> tuple[Corpus, Corpus]:
+    corpus: Dataset, fraction: float, random: np.random.Generator, by_class: bool = False
+) -> tuple[Dataset, Dataset]:
     """Split off about `fraction` of the utterances, by whole speakers if there are several.
 
     `by_class` says that each utterance has one label. No class is then held out whole.

@@ -18,7 +18,7 @@ from tnet.corpus import labelled
 from tnet.corpus.frames import as_targets, check_some_count, class_counts, counted
 from tnet.engine.objectives.base import Objective
 from tnet.formats.utterances import Utterances
-from tnet.training.data.dataset import Corpus
+from tnet.training.data.dataset import Dataset
 from tnet.training.data.source import Source
 
 log = logging.getLogger(__name__)
@@ -51,7 +51,7 @@ class _Share:
 def _scan_share(
     pieces: Iterable[Utterances],
     place: int,
-    corpora: Sequence[Corpus],
+    corpora: Sequence[Dataset],
     network: Network,
     objective: Objective,
 ) -> _Share:
@@ -87,7 +87,7 @@ def _checksum(source: Source, shares: Sequence[_Share]) -> int:
 
 
 def scan(
-    corpora: Sequence[Corpus], network: Network, objective: Objective, ranks: Ranks = ALONE
+    corpora: Sequence[Dataset], network: Network, objective: Objective, ranks: Ranks = ALONE
 ) -> Statistics:
     """`corpora` share their archives, which the ranks read in parts. The priors are those of the first."""
     sources, place, checksums, blocks = corpora[0].sources, 0, [], objective.blocks(network)

@@ -8,18 +8,18 @@ from tnet.backends.ops import Ops
 from tnet.components.network import Network
 from tnet.engine.objectives.base import Score
 from tnet.formats.utterances import offsets_of
-from tnet.inference.decoding.units import Speller
+from tnet.inference.decoding.units import Tokenizer
 from tnet.inference.scoring.error_rates import ErrorCounts
-from tnet.training.data.loader import Feed
+from tnet.training.data.loader import Loader
 from tnet.training.data.shards import Window
 
 _SHOWN = 8
 
 
 class BestPaths:
-    def __init__(self, ops: Ops, network: Network, feed: Feed) -> None:
+    def __init__(self, ops: Ops, network: Network, feed: Loader) -> None:
         assert network.units and feed.spelling and feed.frames.transcribed
-        self._ops, self._speller, self._stride = ops, Speller(network.units), network.timing.stride
+        self._ops, self._speller, self._stride = ops, Tokenizer(network.units), network.timing.stride
         self._transcripts, self._guesses = feed.spelling.transcripts, feed.frames.transcribed.guesses
         self._answers = [""] * len(self._transcripts)
 

@@ -13,7 +13,7 @@ from tnet.base.seeds import AUGMENT, NOISE, SHUFFLE
 from tnet.engine.batching import Order
 from tnet.engine.objectives.base import Score
 from tnet.engine.optimizers.averaging import Averaging
-from tnet.training.data.loader import Feed
+from tnet.training.data.loader import Loader
 from tnet.training.data.shards import Window, Windows
 from tnet.training.loop.runner import Runner
 
@@ -70,7 +70,7 @@ class _Orders:
 
 
 class EpochLoop:
-    def __init__(self, feed: Feed, steps: Runner, averaging: Averaging | None = None) -> None:
+    def __init__(self, feed: Loader, steps: Runner, averaging: Averaging | None = None) -> None:
         self.feed, self.steps, self._averaging = feed, steps, averaging
         self._window = self._taken = 0
         self._orders = _Orders(feed.windows, feed.can_arrange_ahead)

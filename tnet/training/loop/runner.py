@@ -129,7 +129,7 @@ class Runner:
                 if len(shares) < wanted or not math.isfinite(score.loss):
                     return score
                 fitting = int(wanted * _SECONDS_BETWEEN_READS / (time.perf_counter() - start))
-                self._burst = max(1, min(self._ops.ranks.everyone(fitting)))
+                self._burst = max(1, min(self._ops.ranks.allgather(fitting)))
                 bar.set_postfix_str(str(score), refresh=False)
                 bar.update(shares[-1] - bar.n)
                 pause()

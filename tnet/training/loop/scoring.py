@@ -13,8 +13,8 @@ from tnet.engine.objectives.base import Score
 from tnet.engine.objectives.cross_entropy import CrossEntropy
 from tnet.engine.objectives.squared_error import SquaredError
 from tnet.engine.weights import Weights
-from tnet.training.data.dataset import Corpus
-from tnet.training.data.loader import Feed, frame_bytes
+from tnet.training.data.dataset import Dataset
+from tnet.training.data.loader import Loader, frame_bytes
 from tnet.training.data.shards import Windows, smallest_window
 from tnet.training.data.source import Source
 from tnet.training.data.statistics import scan
@@ -29,7 +29,7 @@ def score_archive(ops: Ops, network: Network, path: Path) -> Score:
     objective = CrossEntropy() if network.softmax else SquaredError()
     source, blocks = Source(path, objective.targets), objective.blocks(network)
     check_head(source.head, network, objective, "the network")
-    corpus = Corpus.of([source])
+    corpus = Dataset.of([source])
     scan([corpus], network, objective)
     network = network.for_inference()
     batching = Batching.for_inference(network, corpus.offsets, ops.slice_bytes)
@@ -39,7 +39,7 @@ def score_archive(ops: Ops, network: Network, path: Path) -> Score:
         _BUDGET // frame_bytes(corpus, blocks, batching.by_utterance)[1],
         smallest_window(replace(batching, shape=(1, batching.timing.strides(longest)))),
     )
-    feed = Feed(ops, corpus, blocks, Windows.for_scoring(batching, corpus.offsets, capacity))
+    feed = Loader(ops, corpus, blocks, Windows.for_scoring(batching, corpus.offsets, capacity))
     runner = Runner(network, Weights.frozen(ops, network), feed.frames, objective, feed.windows.batching)
     score = EpochLoop(feed, runner).run("scoring")
     return score.with_perplexity() if "perplexity" in objective.further_figures(network) else score

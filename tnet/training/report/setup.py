@@ -7,7 +7,7 @@ from typing import Any
 from tnet.base.options import as_plain, validate
 from tnet.formats.audio.settings import from_json
 from tnet.training.assembly import Assembly
-from tnet.training.data.dataset import Corpus
+from tnet.training.data.dataset import Dataset
 from tnet.training.recipe.settings import Settings
 from tnet.training.report.drawing import text
 
@@ -25,7 +25,7 @@ def _some(names: Sequence[str]) -> str:
     return ", ".join(each[:40] for each in names[:_NAMES_SHOWN]) + f" and {rest:,} more" * (rest > 0)
 
 
-def _size(corpus: Corpus, speakers: set[str]) -> str:
+def _size(corpus: Dataset, speakers: set[str]) -> str:
     count, shift = len(corpus.places), corpus.sources[0].head.frame_shift
     size = f"{count:,} utterance{'s' * (count != 1)}, {corpus.frames:,} frames"
     size += f" ({duration(corpus.frames * shift)})" if shift else ""

@@ -10,7 +10,7 @@ from tnet.base.errors import TnetError
 _PACKAGE = Path(__file__).parents[1]
 
 
-def last_words(error: BaseException) -> tuple[int, str] | None:
+def exit_message(error: BaseException) -> tuple[int, str] | None:
     """The exit status and the message, for whatever a user or the machine can cause."""
     match error:
         # A library that is interrupted while it is imported may say so with an error of its own.
@@ -40,7 +40,7 @@ def _end(kind: type[BaseException], error: BaseException, trace: TracebackType |
         sys.__excepthook__(kind, error, trace)
         return
     place = f"{Path(frames[-1].filename).relative_to(_PACKAGE)}, line {frames[-1].lineno}"
-    _, message = last_words(error) or (
+    _, message = exit_message(error) or (
         1,
         f"error: {kind.__name__} in {place}: {' '.join(str(error).split()):.300}; check the input for "
         "extreme values. If it has none, this is a fault in tnet: please report it, with the traceback "
