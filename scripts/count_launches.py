@@ -8,10 +8,9 @@ from importlib import import_module
 from pathlib import Path
 from unittest.mock import patch
 
-from measuring.steps import first_step
-from measuring.tables import markdown
-from measuring.workloads import WORKLOADS
-
+from benchmarks.steps import first_step
+from benchmarks.tables import markdown
+from benchmarks.workloads import WORKLOADS
 from tnet.backends.cuda.ops import CudaOps
 from tnet.training.recipe.settings import load_recipe
 

@@ -9,8 +9,9 @@ from contextlib import chdir
 from pathlib import Path
 
 import numpy as np
-from make_nnet3_cases import initialize, sh, write_table
 from make_recipe_files import FILES, speech
+
+from tests.makers.nnet3_cases import initialize, sh, write_table
 
 XCONFIG = """input dim=23 name=input
 batchnorm-component name=batchnorm0

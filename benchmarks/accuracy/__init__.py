@@ -1,0 +1,1 @@
+"""Measurements of accuracy. Each prints a table of the manual."""

@@ -1,0 +1,1 @@
+"""The programs that tnet is measured against."""

@@ -1,0 +1,1 @@
+"""Programs that make the test data of tests/golden again."""
