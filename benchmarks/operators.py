@@ -40,7 +40,7 @@ def reductions(device: str, copy_rate: float) -> dict[str, dict[str, Any]]:
         host = np.random.default_rng(0).random(prod(SQUARES[-1])).astype(dtype)
         ours, theirs = ops.constant(host), library.asarray(host)
         for shape, axis, squared in product(REDUCTIONS + SQUARES, (0, 1), (False, True)):
-            x, other = (each[: prod(shape)].reshape(shape) for each in (ours, theirs))
+            x, other = (values[: prod(shape)].reshape(shape) for values in (ours, theirs))
             out, op = ops.zeros((shape[1 - axis],), dtype), (ops.column_sums, ops.row_sums)[axis]
             calls = max(CALLS[device], min(500, (1 << 23) // prod(shape)))
             seconds = seconds_per_call(

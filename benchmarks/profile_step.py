@@ -33,13 +33,14 @@ def report(step: Step, limits: Rates, rounds: int) -> str:
     return f"{step.ops.description} multiplies at {speeds}.\n\n{table}"
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("what", metavar="WORKLOAD|RECIPE", help=f"{', '.join(WORKLOADS)}, or a recipe")
     parser.add_argument("--device", default="auto", help="auto, cpu, cuda or cuda:N")
     parser.add_argument("--precision", choices=("fp32", "tf32", "bf16"), default="tf32", help="default: tf32")
     parser.add_argument("--rounds", type=int, default=7, help="times are medians of so many (default: 7)")
-    arguments = parser.parse_args()
+
+
+def run(arguments: argparse.Namespace) -> None:
     try:
         ops = open_device(arguments.device, arguments.precision)
         device = "cpu" if ops.shares_host_memory else "cuda"
@@ -50,9 +51,5 @@ def main() -> None:
                 source = workload.on(device).recipe(archive, 1)
             step = first_step(load_recipe(source), ops)
     except TnetError as error:
-        parser.error(str(error))
+        arguments.error(str(error))
     print(report(step, rates(ops, PRODUCT_SIDE[device]), max(1, arguments.rounds)))
-
-
-if __name__ == "__main__":
-    main()

@@ -12,38 +12,28 @@ import time
 from collections.abc import Iterable
 from importlib.metadata import distributions
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
 
-from benchmarks.sections import (
-    alignment,
-    encoder,
-    inference,
-    nnet3,
-    precision,
-    single_ops,
-    start,
-    streaming,
-    training,
-    vocabulary,
-)
-from benchmarks.sections.base import Run
+from benchmarks.sections.base import Run, Section
 from benchmarks.timing import isolated
 from benchmarks.workloads import WORKLOADS
 
+#: Where in `benchmarks.sections` each section is.
 SECTIONS = {
-    "training": training.TRAINING,
-    "bf16": training.BF16,
-    "avx2": training.AVX2,
-    "precision": precision.PRECISION,
-    "operators": single_ops.OPERATORS,
-    "vocabulary": vocabulary.VOCABULARY,
-    "streaming": streaming.STREAMING,
-    "start": start.START,
-    "inference": inference.INFERENCE,
-    "nnet3": nnet3.NNET3,
-    "alignment": alignment.ALIGNMENT,
-    "encoder": encoder.SPEED,
-    "hour": encoder.HOUR,
+    "training": "training:TRAINING",
+    "bf16": "training:BF16",
+    "avx2": "training:AVX2",
+    "precision": "precision:PRECISION",
+    "operators": "single_ops:OPERATORS",
+    "vocabulary": "vocabulary:VOCABULARY",
+    "streaming": "streaming:STREAMING",
+    "start": "start:START",
+    "inference": "inference:INFERENCE",
+    "nnet3": "nnet3:NNET3",
+    "alignment": "alignment:ALIGNMENT",
+    "encoder": "encoder:SPEED",
+    "hour": "encoder:HOUR",
 }
 PAGE = Path(__file__).parents[1] / "docs/performance.md"
 RESULTS = PAGE.with_suffix(".json")
@@ -51,38 +41,47 @@ _PACKAGES = re.compile(r"tnet|numpy|numba|torch|onnxruntime.*|cupy.*")
 _PAGE_WIDTH = 115
 
 
+def load_section(name: str) -> Section:
+    """Import one section, so that it runs without the libraries that only the others need."""
+    section: Section = resolve_name(f"benchmarks.sections.{SECTIONS[name]}")
+    return section
+
+
 def machine(device: str) -> str:
+    """Describe the device, the processor and the versions of the libraries that matter."""
     details = Path("/proc/cpuinfo")
     name = re.search(r"model name\s*: (.*)", details.read_text()) if details.exists() else None
     versions = sorted(
-        {f"{each.name} {each.version}" for each in distributions() if _PACKAGES.fullmatch(each.name)}
+        {f"{found.name} {found.version}" for found in distributions() if _PACKAGES.fullmatch(found.name)}
     )
     parts = [f"{name[1] if name else platform.machine()}, {os.cpu_count()} cores", ", ".join(versions)]
     return "; ".join(parts if device == "cpu" else [device, *parts])
 
 
 def tables(results: dict[str, Any], device: str, names: Iterable[str] = SECTIONS) -> str:
+    """Return the named sections that apply to a device, as Markdown."""
     own, parts = results.get(device, {}), []
-    for name in (each for each in names if device in SECTIONS[each].targets):
-        section = SECTIONS[name]
+    for name in names:
+        section = load_section(name)
+        if device not in section.targets:
+            continue
         target = section.targets[device] and textwrap.fill(f"Target: {section.targets[device]}", _PAGE_WIDTH)
         parts += [f"### {section.title}", target]
         if name in own:
-            where = textwrap.fill(f"Measured on {own['machines'][name]}.", _PAGE_WIDTH)
-            parts += [section.table(own[name]), where]
+            where = own.get("machines", {}).get(name, "a machine that was not recorded")
+            parts += [section.table(own[name]), textwrap.fill(f"Measured on {where}.", _PAGE_WIDTH)]
         else:
             parts.append("**Not measured.**")
     return "\n\n".join(filter(None, parts))
 
 
 def filled(page: str, results: dict[str, Any]) -> str:
-    """`page`, with each device's tables between its two marks."""
+    """Return `page` with each device's tables between its two marks."""
     marked = re.compile(r"(<!-- (cpu|cuda) -->\n).*?(<!-- end -->)", re.DOTALL)
     return marked.sub(lambda match: f"{match[1]}\n{tables(results, match[2])}\n\n{match[3]}", page)
 
 
-def parse() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(description=__doc__)
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "sections", nargs="*", metavar="SECTION", help=f"{', '.join(SECTIONS)} (default: all)"
     )
@@ -107,30 +106,28 @@ def parse() -> argparse.Namespace:
         help="to merge the figures into (default: benchmark.json)",
     )
     output.add_argument("--publish", action="store_true", help="merge them into docs/performance.{json,md}")
-    arguments = parser.parse_args()
+
+
+def run(arguments: argparse.Namespace) -> None:
     for unknown in set(arguments.sections) - set(SECTIONS):
-        parser.error(f"there is no section '{unknown}'; choose among {', '.join(SECTIONS)}")
+        arguments.error(f"there is no section '{unknown}'; choose among {', '.join(SECTIONS)}")
     if arguments.rounds < 1:
-        parser.error("--rounds must be 1 or more")
-    return arguments
-
-
-def main() -> None:
-    arguments, began = parse(), time.perf_counter()
+        arguments.error("--rounds must be 1 or more")
+    began = time.perf_counter()
     description = isolated("tnet_side.describe_device", arguments.device)
     device = "cpu" if description == "cpu" else "cuda"
     precisions = arguments.precision or (["fp32"] if device == "cpu" else ["tf32", "bf16"])
     path = RESULTS if arguments.publish else arguments.json
     results = json.loads(path.read_text()) if path.exists() else {}
     own, here = results.setdefault(device, {}), machine(description)
-    names = [each for each in arguments.sections or SECTIONS if device in SECTIONS[each].targets]
+    names = [name for name in arguments.sections or SECTIONS if device in load_section(name).targets]
     for name in names:
         with tempfile.TemporaryDirectory() as folder:
-            run = Run(device, precisions, arguments.rounds, arguments.workloads, Path(folder))
-            for row, figures in SECTIONS[name].measure(run):
+            settings = Run(device, precisions, arguments.rounds, arguments.workloads, Path(folder))
+            for row, figures in load_section(name).measure(settings):
                 print(f"{time.perf_counter() - began:4.0f} s  {name}: {row}", file=sys.stderr)
                 # Figures of two machines do not belong in one table.
-                if own.setdefault("machines", {}).get(name) != here:
+                if own.setdefault("machines", {}).get(name) != here or name not in own:
                     own["machines"][name], own[name] = here, {}
                 own[name][row] = figures
                 # After each row, so that a run that is cut short leaves its figures.
@@ -138,7 +135,3 @@ def main() -> None:
                 if arguments.publish:
                     PAGE.write_text(filled(PAGE.read_text(), results))
     print(tables(results, device, names))
-
-
-if __name__ == "__main__":
-    main()

@@ -34,8 +34,8 @@ def _arrays(value: object) -> Iterator[Array]:
     if hasattr(value, "dtype"):
         yield value
     elif isinstance(value, list | tuple | Cell | CellErrors):
-        for each in value if isinstance(value, list | tuple) else vars(value).values():
-            yield from _arrays(each)
+        for part in value if isinstance(value, list | tuple) else vars(value).values():
+            yield from _arrays(part)
 
 
 @dataclass(frozen=True)
@@ -70,9 +70,8 @@ class Call:
         if self.op == "matmul":
             shapes = [self.arguments[name].shape for name in "ab"]
         else:
-            shapes = [each.shape for each in _arrays([self.arguments.get("out"), *self.arguments.values()])][
-                :1
-            ]
+            arrays = _arrays([self.arguments.get("out"), *self.arguments.values()])
+            shapes = [array.shape for array in arrays][:1]
         return f"{self.op} " + " @ ".join("x".join(map(str, shape)) for shape in shapes)
 
 
@@ -85,7 +84,7 @@ class Step:
     earlier_seconds: float = 0.0  # in the programs that ran before it: the passes over the data
 
     def replaying(self, calls: Sequence[Call]) -> Program:
-        return self.ops.record(lambda: [getattr(self.ops, each.op)(**each.arguments) for each in calls])
+        return self.ops.record(lambda: [getattr(self.ops, call.op)(**call.arguments) for call in calls])
 
 
 class _Caught(BaseException):
@@ -114,7 +113,7 @@ def first_step(recipe: Recipe, ops: Ops) -> Step:
         start = time.perf_counter()
         program()
         wait()
-        if any(each.op in ("update", "update_rows", "adam_update") for each in own):
+        if any(call.op in ("update", "update_rows", "adam_update") for call in own):
             step.program, step.calls, step.ended = program, own, time.time()
             raise _Caught
         step.earlier_seconds += time.perf_counter() - start
@@ -144,7 +143,7 @@ class Rates:
     bytes: float
 
     def floor(self, calls: Sequence[Call]) -> float:
-        return sum(max(each.flops / self.flops, each.traffic / self.bytes) for each in calls)
+        return sum(max(call.flops / self.flops, call.traffic / self.bytes) for call in calls)
 
 
 def rates(ops: Ops, side: int) -> Rates:
@@ -157,7 +156,7 @@ def rates(ops: Ops, side: int) -> Rates:
     copying = seconds_per_call(ops.record(partial(ops.copy, source, target)), wait, 4)
     programs: list[Callable[[], object]] = [ops.record(partial(ops.matmul, a, a, out))]
     programs += [partial(np.matmul, a, a, out=out)] if ops.shares_host_memory else []
-    multiplying = min(seconds_per_call(each, wait, 2) for each in programs)
+    multiplying = min(seconds_per_call(program, wait, 2) for program in programs)
     time.sleep(_BLAS_SPINS)
     return Rates(2 * side**3 / multiplying, 2 * _size(source) / copying)
 
@@ -169,7 +168,7 @@ def time_parts(step: Step, parts: Sequence[Sequence[Call]], rounds: int) -> list
     """
     ops, wait = step.ops, waiter(step.ops)
     repeats = 1 if ops.shares_host_memory else _GPU_REPEATS
-    cursor = next(each.arguments["cursor"] for each in step.calls if each.op == "advance")
+    cursor = next(call.arguments["cursor"] for call in step.calls if call.op == "advance")
 
     def seconds(program: Program) -> float:
         ops.write(np.array([-1 if program is step.program else 0]), cursor.step)
@@ -180,9 +179,9 @@ def time_parts(step: Step, parts: Sequence[Sequence[Call]], rounds: int) -> list
         return time.perf_counter() - start
 
     programs = [step.program, *(step.replaying(list(part) * repeats) for part in parts)]
-    times = [[seconds(each) for each in programs] for _ in range(1 + rounds)]
+    times = [[seconds(program) for program in programs] for _ in range(1 + rounds)]
     whole, *others = map(median, zip(*times[1:], strict=True))
-    return [whole, *(each / repeats for each in others)]
+    return [whole, *(total / repeats for total in others)]
 
 
 def by_label(step: Step) -> dict[str, list[Call]]:

@@ -50,12 +50,12 @@ def read_aloud(text: str, scratch: Path) -> tuple[dict[str, Spoken], str]:
 
 
 def joined(parts: Sequence[Spoken]) -> Spoken:
-    starts = np.cumsum([0, *(len(each.samples) for each in parts[:-1])]) / _RATE
+    starts = np.cumsum([0, *(len(part.samples) for part in parts[:-1])]) / _RATE
     return Spoken(
-        " ".join(each.text for each in parts),
-        np.concatenate([each.samples for each in parts]),
-        [phone for each in parts for phone in each.phones],
-        np.concatenate([each.times + start for each, start in zip(parts, starts, strict=True)]),
+        " ".join(part.text for part in parts),
+        np.concatenate([part.samples for part in parts]),
+        [phone for part in parts for phone in part.phones],
+        np.concatenate([part.times + start for part, start in zip(parts, starts, strict=True)]),
     )
 
 
@@ -64,17 +64,17 @@ def seconds(spoken: Spoken) -> float:
 
 
 def write(corpus: Mapping[str, Spoken], folder: Path) -> Path:
-    for name, each in corpus.items():
+    for name, spoken in corpus.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        soundfile.write(folder / f"{name}.wav", each.samples, _RATE)
-        (folder / f"{name}.txt").write_text(each.text + "\n")
+        soundfile.write(folder / f"{name}.wav", spoken.samples, _RATE)
+        (folder / f"{name}.txt").write_text(spoken.text + "\n")
     return folder
 
 
 def _differences(true: Spoken, grid: Path) -> Iterator[Any]:
     """Only phones that both sides have are compared. A long recording is matched a stretch at a time."""
-    found = [each for each in textgrid.read(grid, "phones") if each.label]
-    times, labels = np.array([each[:2] for each in found]).reshape(-1, 2), [each.label for each in found]
+    found = [phone for phone in textgrid.read(grid, "phones") if phone.label]
+    times, labels = np.array([phone[:2] for phone in found]).reshape(-1, 2), [phone.label for phone in found]
     for first in range(0, len(true.phones), 200):
         own = true.times[first : first + 200]
         low, high = np.searchsorted(times[:, 0], [own[0, 0] - 1, own[-1, 1] + 1])
@@ -92,5 +92,5 @@ def boundary_errors(corpus: Mapping[str, Spoken], grids: Path) -> dict[str, floa
     return {
         "mean_ms": round(1000 * errors.mean(), 2),
         "within_20_ms": round((errors <= 0.02).mean(), 4),
-        "compared": round(len(errors) / sum(each.times.size for each in corpus.values()), 4),
+        "compared": round(len(errors) / sum(spoken.times.size for spoken in corpus.values()), 4),
     }

@@ -53,7 +53,7 @@ def second_epoch(
 def demo_accuracy(device: str, precision: str) -> float:
     """On the validation set, of the network that is kept."""
     return float(
-        [each for each in _epochs("demo", device, precision) if each["accepted"]][-1]["valid_accuracy"]
+        [epoch for epoch in _epochs("demo", device, precision) if epoch["accepted"]][-1]["valid_accuracy"]
     )
 
 
@@ -65,8 +65,8 @@ def rates(device: str, precision: str) -> tuple[float, float]:
 def floors(workload: Workload, archive: Path, device: str, precision: str) -> tuple[float, float, int, int]:
     """A step's seconds, their share in products, their operations, and the bytes that its ops must move."""
     step = steps.first_step(load_recipe(workload.recipe(archive, 1)), open_device(device, precision))
-    whole, products = steps.time_parts(step, [[each for each in step.calls if each.products]], 5)
-    flops, traffic = sum(each.flops for each in step.calls), sum(each.traffic for each in step.calls)
+    whole, products = steps.time_parts(step, [[call for call in step.calls if call.products]], 5)
+    flops, traffic = sum(call.flops for call in step.calls), sum(call.traffic for call in step.calls)
     return whole, products / whole, flops, traffic
 
 

@@ -117,15 +117,15 @@ class Recognizer(Workload):
         random = np.random.default_rng(0)
         lengths = random.gamma(4.9, 54, self.batch * self.steps(device) // 265).clip(68, 638).astype(int)
         return [
-            (random.standard_normal((each, self.width), np.float32), random.integers(26, size=each // 14))
-            for each in lengths
+            (random.standard_normal((length, self.width), np.float32), random.integers(26, size=length // 14))
+            for length in lengths
         ]
 
     def write_archive(self, path: Path, device: str) -> None:
         features, letters = zip(*self.utterances(device), strict=True)
         with h5py.File(path, "w") as file:
             file["features"], file["offsets"] = np.concatenate(features), np.cumsum([0, *map(len, features)])
-            file["transcripts"] = np.array([bytes((each + ord("a")).tolist()) for each in letters])
+            file["transcripts"] = np.array([bytes((ids + ord("a")).tolist()) for ids in letters])
 
 
 def _sigmoid(units: int, kind: str = "linear", **options: int) -> list[Any]:

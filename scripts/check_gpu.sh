@@ -92,7 +92,7 @@ unfinished() {
 }
 
 listed() {
-    PYTHONPATH=scripts "$python" -c "import benchmark; print(*benchmark.$1)"
+    "$python" -c "from benchmarks import speed; print(*speed.$1)"
 }
 
 if [ "${1:-}" = --prepare ] && [ $# -ge 3 ]; then
@@ -118,7 +118,7 @@ export -f requirements install demo suite
 trap 'kill $running; exit 130' INT TERM
 
 cuda=$(nvidia-smi 2>&1 | tee "$output/nvidia-smi.txt" | sed -En 's/.*CUDA (UMD )?Version: *([0-9]+).*/\2/p')
-table=("$python" scripts/benchmark.py --device "$device" --quick --json "$output/benchmark.json")
+table=("$python" -m benchmarks speed --device "$device" --quick --json "$output/benchmark.json")
 
 stage install 300 install core "cuda$((${cuda:-0} > 13 ? 13 : ${cuda:-0}))"
 stage self-test 180 "$python" -m tnet info --self-test --device "$device"
@@ -137,7 +137,7 @@ for part in tests/*/__init__.py; do
 done
 stage suite-rest 300 suite tests/test_*.py
 for workload in $workloads; do
-    stage "profile-$workload" 120 "$python" scripts/profile_step.py "$workload" --device "$device"
+    stage "profile-$workload" 120 "$python" -m benchmarks profile "$workload" --device "$device"
 done
 for section in $(listed SECTIONS); do
     [ "$section" = training ] || stage "$section" 400 "${table[@]}" "$section"

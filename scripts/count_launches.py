@@ -8,6 +8,8 @@ from importlib import import_module
 from pathlib import Path
 from unittest.mock import patch
 
+sys.path.insert(0, str(Path(__file__).parents[1]))  # benchmarks/ and tests/ are not installed
+
 from benchmarks.steps import first_step
 from benchmarks.tables import markdown
 from benchmarks.workloads import WORKLOADS
@@ -16,7 +18,7 @@ from tnet.training.recipe.settings import load_recipe
 
 
 def counts(name: str) -> tuple[int, int]:
-    """Of the real trainer's graph at bf16, which the tests' stand-in for a GPU captures but does not run."""
+    """Count the launches and the longest chain of the trainer's graph at bf16, without running it."""
     host, workload = import_module("tests.host_gpu"), WORKLOADS[name].on("cuda")
     ops = CudaOps(host.host_gpu(), "bf16")
     with tempfile.TemporaryDirectory() as folder, patch.object(host.cupy.Graph, "launch"):
@@ -27,7 +29,6 @@ def counts(name: str) -> tuple[int, int]:
 
 def main() -> None:
     argparse.ArgumentParser(description=__doc__).parse_args()
-    sys.path.insert(0, str(Path(__file__).parents[1]))
     rows = [[f"`{name}`", *map(str, counts(name))] for name in WORKLOADS]
     print(markdown(["workload", "launches", "longest chain"], rows))
 

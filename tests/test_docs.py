@@ -32,7 +32,7 @@ _BLOCK = re.compile(r"^```(sh|python|yaml)\n(.*?)^```", re.S | re.M)
 _PLAIN = re.compile(r"tnet-[\w ./:,=-]+")
 
 # Installing, downloading, testing and measuring are left out: they are slow, and reach beyond the folder.
-_LEFT_OUT = re.compile(r"^(pip install|scripts/|tnet-.*hf:).*\n", re.M)
+_LEFT_OUT = re.compile(r"^(pip install|scripts/|python -m benchmarks|tnet-.*hf:).*\n", re.M)
 # These recipes size their schedules for real corpora, and would take minutes.
 _SHORTENED = re.compile(r"^tnet-train (recognizer|classifier) \S+=\S+", re.M)
 FEATURES = np.random.default_rng(0).normal(size=(6, 4)).astype(np.float32)

@@ -15,7 +15,7 @@ ENCODER = "encoder,model=hf:facebook/wav2vec2-base-960h,layer=5"
 
 
 def write_subset(corpus: Path, name: str, every: int, folder: Path) -> None:
-    """A data directory with all recordings of one speaker in `every`."""
+    """Write a data directory with all recordings of one speaker in `every`."""
     tables = {
         file: dict(line.split(maxsplit=1) for line in (corpus / name / file).read_text().splitlines())
         for file in ("wav.scp", "text", "utt2spk")
@@ -29,7 +29,7 @@ def write_subset(corpus: Path, name: str, every: int, folder: Path) -> None:
 
 
 def error_rates(folder: Path, name: str, features: str, overrides: list[str]) -> list[str]:
-    """By the best path. Work that an earlier call finished is not done again."""
+    """Return the error rates of the best path. Work that an earlier call finished is not done again."""
     train, test, output = (folder / f"{name}{end}" for end in ("-train.h5", "-test.h5", ""))
     for source, archive in ((folder / "train", train), (folder / "test", test)):
         if not archive.exists():
@@ -37,22 +37,19 @@ def error_rates(folder: Path, name: str, features: str, overrides: list[str]) ->
     data = f"data.train={train}", "data.valid=0.1"
     call("tnet-train", "recognizer", *data, *overrides, "--output", output, "--resume")
     found = json.loads(call("tnet-score", output / "final.h5", test, "--json"))
-    return [f"`{features}`", *(f"{found[f'{each}_error_rate']:.1%}" for each in ("character", "word"))]
+    return [f"`{features}`", *(f"{found[f'{unit}_error_rate']:.1%}" for unit in ("character", "word"))]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("corpus", type=Path, help="a copy of the repository")
     parser.add_argument("folder", type=Path, help="for the archives and the runs")
     parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE", help="changes to the recipe")
     parser.add_argument("--encoder", default=ENCODER, help="as --features takes it (default: %(default)s)")
-    arguments = parser.parse_args()
+
+
+def run(arguments: argparse.Namespace) -> None:
     write_subset(arguments.corpus, "train", 7, arguments.folder)
     write_subset(arguments.corpus, "test", 12, arguments.folder)
     kinds = {"fbank": "fbank", "encoder": arguments.encoder}
-    lines = [error_rates(arguments.folder, name, each, arguments.overrides) for name, each in kinds.items()]
+    lines = [error_rates(arguments.folder, name, kind, arguments.overrides) for name, kind in kinds.items()]
     print(markdown(["features", "characters wrong", "words wrong"], lines))
-
-
-if __name__ == "__main__":
-    main()

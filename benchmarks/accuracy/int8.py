@@ -7,15 +7,15 @@ from pathlib import Path
 import onnxruntime
 
 import tnet
-from tnet.cli import convert
+from benchmarks.commands import call
 from tnet.formats.hdf5.archive import Archive
 from tnet.training.recipe.bundled import BUNDLED
 
 
-def measured(network: Path, *flags: str) -> str:
+def accuracy_and_size(network: Path, *flags: str) -> str:
+    """Export a network to ONNX, and return its accuracy and size as two cells of the table."""
     model = network.with_suffix(".onnx")
-    if convert.main([str(network), str(model), *flags]):
-        raise SystemExit(1)
+    call("tnet-convert", network, model, *flags)
     session = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
     with Archive(BUNDLED.parent / "data/demo_valid.h5") as archive:
         data = archive.read()
@@ -26,16 +26,17 @@ def measured(network: Path, *flags: str) -> str:
     return f"{correct / len(data.features):.2%} | {model.stat().st_size / 1000:,.0f}"
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("recipes", nargs="*", default=["demo", "tdnn", "lstm"])
+
+
+def run(arguments: argparse.Namespace) -> None:
     print("| recipe | accuracy in float32 | size, kB | accuracy in int8 | size, kB |\n|---|---|---|---|---|")
-    for name in parser.parse_args().recipes:
+    for name in arguments.recipes:
         with tempfile.TemporaryDirectory() as folder:
             tnet.train(name, output=folder, device="cpu")
             network = Path(folder, "final.h5")
-            print(f"| `{name}` | {measured(network)} | {measured(network, '--int8')} |", flush=True)
-
-
-if __name__ == "__main__":
-    main()
+            print(
+                f"| `{name}` | {accuracy_and_size(network)} | {accuracy_and_size(network, '--int8')} |",
+                flush=True,
+            )

@@ -2,30 +2,33 @@
 
 import argparse
 import json
+import os
+import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 import onnxruntime
 import yaml
 
-from benchmarks.commands import call
+from benchmarks.commands import call, wall_seconds
 from tnet.formats.hdf5.archive import Archive
 from tnet.training.recipe.bundled import BUNDLED, recipes_in
+
+SCRIPTS = Path(__file__).parents[2] / "scripts"
 
 
 def result(run: Path) -> str:
     epochs = [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
     if "valid_perplexity" in epochs[0]:
-        return f"perplexity {min(each['valid_perplexity'] for each in epochs):.1f}"
+        return f"perplexity {min(epoch['valid_perplexity'] for epoch in epochs):.1f}"
     if "valid_character_error_rate" in epochs[0]:
-        return f"{min(each['valid_character_error_rate'] for each in epochs):.1%} of characters wrong"
-    return f"{max(each['valid_accuracy'] for each in epochs):.1%}"
+        return f"{min(epoch['valid_character_error_rate'] for epoch in epochs):.1%} of characters wrong"
+    return f"{max(epoch['valid_accuracy'] for epoch in epochs):.1%}"
 
 
 def onnx_difference(run: Path) -> float:
-    """The largest between ONNX Runtime and tnet-forward, over the archive that holds the validation data."""
+    """Return the largest difference between ONNX Runtime and tnet-forward on the validation archive."""
     data = yaml.safe_load((run / "recipe.yaml").read_text())["data"]
     (valid,) = data["valid"] if isinstance(data["valid"], list) else data["train"]
     call("tnet-convert", run / "final.h5", run / "final.onnx")
@@ -40,25 +43,22 @@ def onnx_difference(run: Path) -> float:
 
 
 def row(name: str, folder: Path) -> str:
-    script, start = Path(__file__).with_name(f"{name}.sh"), time.perf_counter()
+    """Train a recipe, with its later stages if it has any, and return its row of the table."""
     if any(BUNDLED.glob(f"stages/{name}-*")):
-        call(script, folder, "--device", "cpu")
+        path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+        seconds = wall_seconds(SCRIPTS / f"{name}.sh", folder, "--device", "cpu", PATH=path)
     else:
-        call("tnet-train", name, "--output", folder / name, "--device", "cpu")
-    seconds = time.perf_counter() - start
+        seconds = wall_seconds("tnet-train", name, "--output", folder / name, "--device", "cpu")
     runs = sorted(folder.iterdir())  # by name, which is the order of the stages
     return f"| `{name}` | {result(runs[-1])} | {seconds:.0f} | {max(map(onnx_difference, runs)):.0e} |"
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("names", nargs="*", default=list(recipes_in(BUNDLED)), help="default: all")
-    names = parser.parse_args().names
+
+
+def run(arguments: argparse.Namespace) -> None:
     print("| recipe | held-out result | seconds | ONNX difference |\n|---|---|---|---|")
-    for name in names:
+    for name in arguments.names:
         with tempfile.TemporaryDirectory() as folder:
             print(row(name, Path(folder)), flush=True)
-
-
-if __name__ == "__main__":
-    main()

@@ -30,7 +30,7 @@ class Splice(nn.Module):
     def forward(self, x: Any) -> Any:
         padded = torch.cat([*[x[:, :1]] * self.left, x, *[x[:, -1:]] * self.right], 1)
         offsets = range(self.left + self.right + 1)
-        return torch.cat([padded[:, each : each + x.shape[1] : self.stride] for each in offsets], 2)
+        return torch.cat([padded[:, offset : offset + x.shape[1] : self.stride] for offset in offsets], 2)
 
 
 class BatchNorm(nn.BatchNorm1d):
@@ -131,7 +131,7 @@ def _masked(frames: Any, random: np.random.Generator) -> Any:
 def _batches(workload: Recognizer, device: str) -> list[list[tuple[Any, Any]]]:
     """The same in each epoch, so that compiled and graphed shapes return."""
     groups: list[list[tuple[Any, Any]]] = [[]]
-    for frames, letters in sorted(workload.utterances(device), key=lambda each: len(each[0])):
+    for frames, letters in sorted(workload.utterances(device), key=lambda pair: len(pair[0])):
         if (len(groups[-1]) + 1) * len(frames) > workload.batch:
             groups.append([])
         groups[-1].append((torch.from_numpy(frames), torch.from_numpy(letters + 1)))
@@ -162,8 +162,8 @@ def _training_epoch(name: str, mode: str, device: str, precision: str) -> tuple[
     def epoch() -> None:
         for index in random.permutation(len(batches)):
             utterances, letters = zip(*batches[index], strict=True)
-            padded = nn.utils.rnn.pad_sequence([_masked(each, random) for each in utterances], True)
-            lengths = torch.tensor([-(-len(each) // STRIDE) for each in utterances])
+            padded = nn.utils.rnn.pad_sequence([_masked(frames, random) for frames in utterances], True)
+            lengths = torch.tensor([-(-len(frames) // STRIDE) for frames in utterances])
             adam.zero_grad()
             with torch.autocast(device, torch.bfloat16, enabled=precision == "bf16", cache_enabled=False):
                 logits = model(padded.to(device, non_blocking=True), lengths.to(device, non_blocking=True))

@@ -2,14 +2,13 @@
 
 import shutil
 import struct
-import subprocess
-import time
 from collections.abc import Callable
 from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 
+from benchmarks.commands import wall_seconds
 from benchmarks.workloads import SGD, Workload
 
 NETWORKS = ("mlp", "dnn")
@@ -22,11 +21,7 @@ def installed() -> bool:
 
 
 def _run(folder: Path, *command: object) -> float:
-    start = time.perf_counter()
-    result = subprocess.run(list(map(str, command)), cwd=folder, capture_output=True, text=True)
-    if result.returncode:
-        raise RuntimeError(result.stderr)
-    return time.perf_counter() - start
+    return wall_seconds(*command, folder=folder)
 
 
 def _prototype(workload: Workload) -> str:
@@ -48,7 +43,7 @@ def _write_tables(workload: Workload, stem: Path, steps: int) -> None:
             features.write(b"u%d \0BFM " % key + struct.pack("<bibi", 4, len(x), 4, x.shape[1]) + x.tobytes())
             print(
                 f"u{key}",
-                *(f"[ {each} 1 ]" for each in random.integers(workload.classes, size=len(x))),
+                *(f"[ {label} 1 ]" for label in random.integers(workload.classes, size=len(x))),
                 file=targets,
             )
 

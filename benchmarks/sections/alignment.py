@@ -3,9 +3,8 @@
 import csv
 import os
 import shutil
-import subprocess
 import sys
-import time
+import tempfile
 from collections.abc import Mapping
 from dataclasses import replace
 from itertools import cycle, islice
@@ -13,6 +12,7 @@ from pathlib import Path
 from statistics import mean
 
 from benchmarks import timed_speech
+from benchmarks.commands import call, command_line, wall_seconds
 from benchmarks.sections.base import Measured, Rows, Run, Section
 from benchmarks.tables import markdown
 from benchmarks.timed_speech import Spoken
@@ -23,13 +23,14 @@ _ROUND = 30  # of so many utterances, three get a wrong transcript
 
 
 def _cost(*command: str | Path, **variables: str) -> dict[str, float]:
-    """GNU time measures it, since a child of this process would start with this process's peak of memory."""
-    start, tally = time.perf_counter(), ["time", "--format", "%U %S %M"]
-    done = subprocess.run([*tally, *command], env=os.environ | variables, capture_output=True, text=True)
-    if done.returncode:
-        raise RuntimeError(done.stderr)
-    user, system, kilobytes = map(float, done.stderr.split()[-3:])
-    wall = time.perf_counter() - start
+    """Return a command's wall time, processor time and peak of memory.
+
+    GNU time measures it, since a child of this process would start with this process's peak of memory.
+    """
+    with tempfile.NamedTemporaryFile("r") as usage:
+        gnu_time = ["time", "--format", "%U %S %M", "--output", usage.name]
+        wall = wall_seconds(*gnu_time, *command_line(*command), folder=None, **variables)
+        user, system, kilobytes = map(float, usage.read().split())
     return {
         "seconds": round(wall, 1),
         "cpu_seconds": round(user + system, 1),
@@ -39,7 +40,7 @@ def _cost(*command: str | Path, **variables: str) -> dict[str, float]:
 
 def _tnet(corpus: Mapping[str, Spoken], folder: Path, *flags: str | Path) -> dict[str, float]:
     source, grids = timed_speech.write(corpus, folder / "corpus"), folder / "grids"
-    cost = _cost(sys.executable, "-m", "tnet", "align", source, grids, "--device", "cpu", *flags)
+    cost = _cost("tnet-align", source, grids, "--device", "cpu", *flags)
     return cost | timed_speech.boundary_errors(corpus, grids)
 
 
@@ -53,29 +54,29 @@ def _mfa(corpus: Mapping[str, Spoken], folder: Path, lexicon: Path) -> dict[str,
 
 def _mistranscribed(corpus: Mapping[str, Spoken]) -> dict[str, tuple[str, Spoken]]:
     """Each utterance with the kind of its transcript."""
-    found, texts = {}, [each.text for each in corpus.values()]
-    for index, (name, each) in enumerate(corpus.items()):
-        words, other = each.text.split(), texts[index - len(texts) // 2]
+    found, texts = {}, [spoken.text for spoken in corpus.values()]
+    for index, (name, spoken) in enumerate(corpus.items()):
+        words, other = spoken.text.split(), texts[index - len(texts) // 2]
         wrong = [
             ("another utterance's", other),
             ("only the first half", " ".join(words[: len(words) // 2])),
-            ("twice as long", f"{each.text} {other}"),
+            ("twice as long", f"{spoken.text} {other}"),
         ]
-        kind, text = wrong[index % _ROUND] if index % _ROUND < len(wrong) else ("right", each.text)
-        found[name] = kind, replace(each, text=text)
+        kind, text = wrong[index % _ROUND] if index % _ROUND < len(wrong) else ("right", spoken.text)
+        found[name] = kind, replace(spoken, text=text)
     return found
 
 
 def _verdicts(corpus: Mapping[str, Spoken], folder: Path, lexicon: Path) -> Rows:
     marked, kinds = _mistranscribed(corpus), dict[str, list[dict[str, str]]]()
-    _tnet({name: each for name, (_, each) in marked.items()}, folder, "--lexicon", lexicon)
+    _tnet({name: spoken for name, (_, spoken) in marked.items()}, folder, "--lexicon", lexicon)
     for row in csv.DictReader((folder / "grids/scores.csv").read_text().splitlines()):
         kinds.setdefault(marked[row["name"]][0], []).append(row)
     return {
         kind: {
             "utterances": len(rows),
-            "ok": mean(each["status"] == "ok" for each in rows),
-            "scores": [pick(float(each["score"]) for each in rows) for pick in (min, max)],
+            "ok": mean(row["status"] == "ok" for row in rows),
+            "scores": [pick(float(row["score"]) for row in rows) for pick in (min, max)],
         }
         for kind, rows in sorted(kinds.items())
     }
@@ -100,7 +101,7 @@ def measure(run: Run) -> Measured:
         )
     yield _WRONG, _verdicts(corpus, run.folder / "wrong", lexicon)
     if shutil.which("mfa"):
-        version = subprocess.check_output(["mfa", "version"], text=True).strip()
+        version = call("mfa", "version").strip()
         yield f"MFA {version}", _mfa(corpus, run.folder / "mfa", lexicon)
 
 

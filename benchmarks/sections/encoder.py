@@ -58,7 +58,7 @@ def measure_speed(run: Run) -> Measured:
 def speed_table(rows: Rows) -> str:
     lines = []
     for precision, row in rows.items():
-        speeds = {side: median(each) for side, each in row["speeds"].items()}
+        speeds = {side: median(rounds) for side, rounds in row["speeds"].items()}
         ours, peer = speeds.pop("tnet"), max(speeds.values())
         lines.append(
             [precision, f"{ours:.1f}", f"{peer:.1f}", f"{ours / peer:.2f}", f"{row['difference']:.1e}"]

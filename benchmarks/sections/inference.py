@@ -17,7 +17,7 @@ _MODES = {"cpu": ("eager", "compiled", "oneDNN"), "cuda": ("eager", "compiled")}
 def measure(run: Run) -> Measured:
     archive, network, graph = (run.folder / name for name in ("data.h5", "network.h5", "network.onnx"))
     with worker() as ours, worker() as torch, worker() as onnx:
-        for name in (each for each in run.workloads if each in _NETWORKS):
+        for name in (chosen for chosen in run.workloads if chosen in _NETWORKS):
             workload, device = WORKLOADS[name], run.device
             workload.write_archive(archive, device)
             ours("tnet_side.save_untrained", workload, archive, network)
@@ -42,11 +42,11 @@ def measure(run: Run) -> Measured:
 def table(rows: Rows) -> str:
     lines = []
     for name, row in rows.items():
-        speeds = {side: median(each) for side, each in row.items()}
+        speeds = {side: median(rounds) for side, rounds in row.items()}
         ours, onnx = (speeds.pop("command"), speeds.pop("model")), speeds.pop("onnx", 0)
         peers = max(speeds.values()), onnx
-        figures = (f"{each:,.0f}" if each else "" for each in (*ours, *peers))
-        lines.append([name, *figures, *(f"{each / max(peers):.2f}" for each in ours)])
+        figures = (f"{speed:,.0f}" if speed else "" for speed in (*ours, *peers))
+        lines.append([name, *figures, *(f"{speed / max(peers):.2f}" for speed in ours)])
     header = [
         "frames/s",
         "`tnet-forward`",

@@ -2,15 +2,14 @@
 
 import os
 import shutil
-import subprocess
 import sys
-import time
 from functools import partial
 from pathlib import Path
 from statistics import median
 
 import numpy as np
 
+from benchmarks.commands import wall_seconds
 from benchmarks.sections.base import Measured, Rows, Run, Section
 from benchmarks.tables import markdown
 from benchmarks.timing import alternate
@@ -44,7 +43,7 @@ def _config() -> str:
     product("NaturalGradientAffine", width, _WIDTH)
     below = rectified()
     for stride in _STRIDES:
-        before, after = (",".join(map(str, sorted({0, each}))) for each in (-stride, stride))
+        before, after = (",".join(map(str, sorted({0, offset}))) for offset in (-stride, stride))
         product("Tdnn", _WIDTH, _BOTTLENECK, f"use-bias=false time-offsets={before}")
         product("Tdnn", _BOTTLENECK, _WIDTH, f"time-offsets={after}")
         below = add("NoOp", f"dim={_WIDTH}", f"Sum(Scale(0.66, {below}), {rectified()})")
@@ -59,18 +58,7 @@ def _config() -> str:
 
 def _seconds(folder: Path, threads: int, command: str) -> float:
     counts = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS"), str(threads))
-    start = time.perf_counter()
-    done = subprocess.run(
-        command,
-        shell=True,
-        cwd=folder,
-        env=os.environ | counts,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.PIPE,
-    )
-    if done.returncode:
-        raise RuntimeError(done.stderr.decode())
-    return time.perf_counter() - start
+    return wall_seconds("sh", "-c", f"{command} >/dev/null", folder=folder, **counts)
 
 
 def prepare(folder: Path) -> int:
@@ -139,9 +127,12 @@ def measure(run: Run) -> Measured:
 def table(rows: Rows) -> str:
     lines = []
     for name, row in rows.items():
-        ours, *kaldis = (row["frames"] / median(each) for each in row["seconds"].values())
+        ours, *kaldis = (row["frames"] / median(rounds) for rounds in row["seconds"].values())
         peers = kaldis[0], max(kaldis)
-        speeds, ratios = (f"{each:,.0f}" for each in (ours, *peers)), (f"{ours / each:.2f}" for each in peers)
+        speeds, ratios = (
+            (f"{speed:,.0f}" for speed in (ours, *peers)),
+            (f"{ours / speed:.2f}" for speed in peers),
+        )
         lines.append([name, *speeds, *ratios, f"{row['difference']:.0e}"])
     header = [
         "frames/s",

@@ -13,7 +13,7 @@ def measure(run: Run) -> Measured:
         )
         for kind, cases in ours("operators.reductions", run.device, copy_rate).items():
             worst = {
-                key: min(each[key] for each in cases.values()) for key in ("share_of_copy_rate", "ratio")
+                key: min(case[key] for case in cases.values()) for key in ("share_of_copy_rate", "ratio")
             }
             yield f"{kind}, worst", worst | {"to": "NumPy" if run.device == "cpu" else "CuPy", "cases": cases}
         for name in POOLINGS:

@@ -2,7 +2,6 @@
 
 import compileall
 import json
-import subprocess
 import sys
 import time
 from pathlib import Path
@@ -10,6 +9,7 @@ from statistics import median
 from typing import Any
 
 import tnet
+from benchmarks.commands import call
 from benchmarks.sections.base import Measured, Rows, Run, Section
 from benchmarks.tables import markdown
 from benchmarks.workloads import WORKLOADS
@@ -17,8 +17,9 @@ from benchmarks.workloads import WORKLOADS
 
 def _seconds(recipe: Any, run: Run) -> tuple[float, float]:
     given = json.dumps(recipe, default=str), run.device, run.precisions[0]
-    command, start = [sys.executable, "-m", "benchmarks.first_step", *given], time.time()
-    ended, passes = map(float, subprocess.check_output(command, cwd=Path(__file__).parents[2]).split())
+    start = time.time()
+    printed = call(sys.executable, "-m", "benchmarks.first_step", *given, folder=Path(__file__).parents[2])
+    ended, passes = map(float, printed.split())
     return ended - start - passes, passes
 
 

@@ -1,16 +1,13 @@
 """Archives that are read from disk while they are trained on."""
 
-import subprocess
-import sys
-import time
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from statistics import median
 
 import h5py
 import numpy as np
 
+from benchmarks.commands import wall_seconds
 from benchmarks.sections.base import Measured, Rows, Run, Section
 from benchmarks.tables import markdown
 from benchmarks.timing import alternate, isolated, worker
@@ -54,19 +51,13 @@ def _streamed(run: Run) -> dict[str, list[float]]:
         )
 
 
-def _info_seconds(path: Path) -> float:
-    start = time.perf_counter()
-    subprocess.run([sys.executable, "-m", "tnet", "info", path], check=True, capture_output=True)
-    return time.perf_counter() - start
-
-
 def _opening(run: Run) -> dict[str, list[float]]:
     replace(SMALL, width=4).write_frames(path := run.folder / "many.h5", 5 * _UTTERANCES)
     with h5py.File(path, "a") as file:
         del file["offsets"]
         file["offsets"] = 5 * np.arange(_UTTERANCES + 1)
         file["names"] = [f"utterance{index}" for index in range(_UTTERANCES)]
-    return alternate(run.rounds, seconds=partial(_info_seconds, path))
+    return alternate(run.rounds, seconds=partial(wall_seconds, "tnet-info", path))
 
 
 def measure(run: Run) -> Measured:

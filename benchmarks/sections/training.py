@@ -64,7 +64,7 @@ def measure(run: Run) -> Measured:
 
 
 def _measure_six(run: Run, *precisions: str) -> Measured:
-    six = [each for each in run.workloads if each not in RECOGNIZERS]
+    six = [name for name in run.workloads if name not in RECOGNIZERS]
     return measure(replace(run, precisions=list(precisions), workloads=six))
 
 
@@ -84,7 +84,7 @@ def _beside_peers(rows: Rows) -> str:
     lines: list[list[str]] = []
     ratios: dict[str, list[tuple[float, float]]] = {}
     for name, row in rows.items():
-        speeds = {side: median(each) for side, each in row["frames_per_second"].items()}
+        speeds = {side: median(rounds) for side, rounds in row["frames_per_second"].items()}
         ours, kaldi = speeds.pop("tnet"), speeds.pop("kaldi", None)
         mode = max(speeds, key=speeds.__getitem__)
         best, eager = ours / speeds[mode], ours / speeds["eager"]
@@ -92,11 +92,11 @@ def _beside_peers(rows: Rows) -> str:
             ratios.setdefault(row["precision"], []).append((best, eager))
         exact = rows.get(name.removesuffix(", bf16")) if row["precision"] == "bf16" else None
         others = (kaldi, exact and median(exact["frames_per_second"]["tnet"]))
-        figures = (best, eager, *(each and ours / each for each in others))
-        shown = (f"{each:.2f}" if each else "" for each in figures)
+        figures = (best, eager, *(other and ours / other for other in others))
+        shown = (f"{ratio:.2f}" if ratio else "" for ratio in figures)
         lines.append([name, f"{ours:,.0f}", f"{speeds[mode]:,.0f} ({mode})", *shown])
     for precision, pairs in ratios.items():
-        means = (f"{geometric_mean(each):.2f}" for each in zip(*pairs, strict=True))
+        means = (f"{geometric_mean(column):.2f}" for column in zip(*pairs, strict=True))
         lines.append([f"geometric mean, {precision}", "", "", *means, "", ""])
     header = [
         "workload",
@@ -125,7 +125,7 @@ def _beside_floors(rows: Rows) -> str:
         lines.append(
             [
                 name,
-                *(f"{1e3 * each:.3g}" for each in times),
+                *(f"{1e3 * seconds:.3g}" for seconds in times),
                 f"{row['share_in_products']:.0%}",
                 f"{floor / step:.0%}",
             ]

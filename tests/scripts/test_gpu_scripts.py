@@ -89,6 +89,6 @@ def test_the_check_goes_on_in_slices_past_failures_and_repeats_nothing(folder):
     assert "FAILED: stopped" in (output / "demo-tf32.result").read_text()
 
     done, calls = run(*check)
-    marks = ["--precision bf16", "training --workloads mlp", "-m pytest", "profile_step.py mlp", "json start"]
+    marks = ["--precision bf16", "training --workloads mlp", "-m pytest", "profile mlp", "json start"]
     assert sorted(marks, key=calls.index) == marks and "tf32" not in calls
     assert done.returncode == 1 and (output / "summary.txt").read_text().count("FAILED") == 2
