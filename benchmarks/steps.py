@@ -20,7 +20,7 @@ from tnet.backends.ops import Ops
 from tnet.training.recipe.settings import Recipe
 from tnet.training.trainer import run_recipe
 
-_NOT_RECORDED = {"zeros", "constant", "write", "read", "record", "aside", "free_memory"}
+_NOT_RECORDED = {"zeros", "constant", "write", "read", "_record", "aside", "free_memory", "sizer"}
 _BLAS_SPINS = 0.3  # seconds after a product for which OpenBLAS's threads may keep the cores busy
 _GPU_REPEATS = 20  # of an op in one graph, so that its launch does not count
 
@@ -118,9 +118,9 @@ def first_step(recipe: Recipe, ops: Ops) -> Step:
             raise _Caught
         step.earlier_seconds += time.perf_counter() - start
 
-    def observed_record(describe: Callable[[], object]) -> Program:
+    def observed_record(describe: Callable[[], object], *scratch: Callable[..., Array]) -> Program:
         calls.clear()
-        return partial(run, record(describe), list(calls))
+        return partial(run, record(describe, *scratch), list(calls))
 
     spies = {
         name: partial(observed, name, getattr(ops, name)) for name in Ops.__abstractmethods__ - _NOT_RECORDED

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import tnet.backends
-from tests.host_gpu import host_gpu
+from tests.host_gpu import host_gpu, memory
 from tests.runs import toy_recipe
 from tnet.backends.arena import Arena
 from tnet.backends.cpu.ops import CpuOps
@@ -28,6 +28,13 @@ def short_collections():
     """What Numba and PyTorch leave in memory would otherwise be walked by every full collection."""
     gc.collect()
     gc.freeze()
+
+
+@pytest.fixture(autouse=True)
+def finished_launches():
+    """A kernel's fault belongs to the test that launched it."""
+    yield
+    memory.stream.synchronize()
 
 
 @cache

@@ -89,12 +89,12 @@ def batching(network, shape):
     return Batching.of(network, (1, shape), shape) if isinstance(shape, int) else Batching.of(network, shape)
 
 
-def one_pass(ops, network, data, shape, rule=None, rate=0.0, objective="xent"):
+def one_pass(ops, network, data, shape, rule=None, rate=0.0, objective="xent", optimizer=Sgd):
     """Go through `data` in order. With a rule, the network is trained in place."""
     weights, objective = Weights(ops, network), OBJECTIVES[objective]()
     frames = place(ops, data, host_targets(data, objective.blocks(network)))
     runner = Runner(
-        network, weights, frames, objective, batching(network, shape), rule and Sgd(weights, rule)
+        network, weights, frames, objective, batching(network, shape), rule and optimizer(weights, rule)
     )
     score = runner.run("test", rates=rate)
     weights.pull()

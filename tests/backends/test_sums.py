@@ -5,7 +5,7 @@ import pytest
 
 from tests.conftest import open_ops
 from tnet.backends.cuda.array import DeviceArray
-from tnet.backends.cuda.kernel import over_sums
+from tnet.backends.cuda.grids import over_sums
 from tnet.backends.geometry import Pooling, Windowing
 
 

@@ -2,7 +2,7 @@
 
 from unittest.mock import patch
 
-from tests.host_gpu import cublas, cupy, driver
+from tests.host_gpu import cublas, cupy, driver, memory
 from tnet.backends.cuda.gpu import Gpu
 
 
@@ -15,4 +15,5 @@ def graph_of(program):
     launched = []
     with patch.object(cupy.Graph, "launch", lambda graph: launched.append(graph)):
         program()
+        memory.stream.synchronize()
     return launched[0]

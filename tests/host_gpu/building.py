@@ -10,7 +10,11 @@ from pathlib import Path
 
 _FOLDER = Path(__file__).with_name("__pycache__")
 _HEADER = Path(__file__).with_name("cuda.h").read_text()
-_COMPILER = "g++ -std=c++17 -O1 -fPIC -fvisibility=hidden -U_FORTIFY_SOURCE -fno-strict-aliasing"
+_COMPILER = (
+    "g++ -std=c++17 -O1 -fPIC -fvisibility=hidden -U_FORTIFY_SOURCE -fno-strict-aliasing "
+    "-fsanitize=signed-integer-overflow,shift,integer-divide-by-zero,alignment,bounds,float-cast-overflow "
+    "-fsanitize-undefined-trap-on-error"
+)
 
 
 def _made(code, suffix, *arguments):
@@ -27,8 +31,14 @@ def _made(code, suffix, *arguments):
     return result
 
 
+def _spoilt(declaration):
+    arrays = re.findall(r"(\w+)\[", declaration[0])
+    return declaration[0] + "".join(f" SPOIL({name});" for name in arrays)
+
+
 @cache
 def built(code):
     exports = "".join(f"EXPORT({name})\n" for name in re.findall(r"__global__ void (\w+)", code))
+    code = re.sub(r"__shared__ [^;]*;", _spoilt, code)
     header = _made(_HEADER, ".gch", "-x", "c++-header").with_suffix("")
     return ctypes.CDLL(_made(code + exports, ".so", "-shared", "-include", header))

@@ -1,5 +1,5 @@
 // Just enough of CUDA to run the kernels on the host. Blocks run one after another; the threads of a block
-// are fibres that give way to each other at barriers and shuffles.
+// are fibres that give way to each other at barriers and shuffles. Blocks, warps and lanes come in shuffled orders.
 #include <math.h>
 #include <setjmp.h>
 #include <stdio.h>
@@ -16,13 +16,18 @@
 #define CHECK_INDEX(index, length) \
   if ((index) < 0 || (index) >= (length)) host::fail("index out of range: " #index)
 
+// Follows each declaration of shared memory, which a block then finds full of NaN.
+#define SPOIL(array)                    \
+  static long long array##_block;       \
+  if (array##_block != host::blocks_begun) array##_block = host::blocks_begun, memset((void*)array, 0xff, sizeof array)
+
 struct Dimensions {
   unsigned x, y, z;
 };
 static Dimensions threadIdx, blockIdx, blockDim, gridDim;
 
 namespace host {
-constexpr int MOST_THREADS = 1024, STACK_BYTES = 1 << 15;
+constexpr int MOST_THREADS = 1024, STACK_BYTES = 1 << 16;
 enum State { READY, AT_BARRIER, AT_SHUFFLE, DONE };
 
 static struct Fibre {
@@ -35,6 +40,7 @@ static struct Fibre {
 static jmp_buf scheduler, failure;
 static const char* fault;
 static int current;
+static long long blocks_begun;
 static bool in_fibre;
 static void (*call)(void**);
 static void** arguments;
@@ -84,21 +90,37 @@ static bool release(int first, int end, State state) {
   return true;
 }
 
-static void run_block(int threads, bool backwards) {
+// The same numbers in every run, so that a failure can be repeated.
+static unsigned draw(unsigned below) {
+  static unsigned long long state;
+  state = state * 6364136223846793005ull + 1442695040888963407ull;
+  return (state >> 32) * below >> 32;
+}
+
+static void shuffle(int* order, int count) {
+  for (int at = 0; at < count; ++at) order[at] = at, std::swap(order[at], order[draw(at + 1)]);
+}
+
+static void run_block(int threads) {
+  ++blocks_begun;
+  int order[MOST_THREADS], lanes[32];
+  shuffle(order, threads);
   for (int thread = 0; thread < threads; ++thread) fibres[thread].state = READY, fibres[thread].shuffles = 0;
-  resume(0);
-  if (fibres[0].state == DONE) {  // no barriers: the rest need no fibres
-    for (int thread = threads - 1; thread > 0; --thread) select(thread), call(arguments);
+  resume(order[0]);
+  if (fibres[order[0]].state == DONE) {  // no barriers: the rest need no fibres
+    for (int turn = 1; turn < threads; ++turn) select(order[turn]), call(arguments);
     return;
   }
-  // Each warp runs as far as it can before the next starts, from either end, to expose a missing barrier.
+  // Each warp runs as far as it can before another starts, to expose a missing barrier.
   const int warps = (threads + 31) / 32;
   do {
+    shuffle(order, warps);
     for (int turn = 0; turn < warps; ++turn) {
-      const int first = 32 * (backwards ? warps - 1 - turn : turn), end = first + 32 < threads ? first + 32 : threads;
+      const int first = 32 * order[turn], end = first + 32 < threads ? first + 32 : threads;
+      shuffle(lanes, end - first);
       do {
-        for (int thread = first; thread < end; ++thread)
-          if (fibres[thread].state == READY) resume(thread);
+        for (int lane = 0; lane < end - first; ++lane)
+          if (fibres[first + lanes[lane]].state == READY) resume(first + lanes[lane]);
       } while (release(first, end, AT_SHUFFLE));
     }
   } while (release(0, threads, AT_BARRIER));
@@ -122,9 +144,14 @@ const char* launch(void (*)(Parameters...), const unsigned* geometry, int count,
     for (Fibre& fibre : fibres) fibre.started = false;
     return fault;
   }
-  static bool backwards;
-  for (blockIdx.y = 0; blockIdx.y < gridDim.y; ++blockIdx.y)
-    for (blockIdx.x = 0; blockIdx.x < gridDim.x; ++blockIdx.x) run_block(blockDim.x * blockDim.y, backwards ^= 1);
+  const int blocks = gridDim.x * gridDim.y;
+  static int* order;
+  order = static_cast<int*>(realloc(order, blocks * sizeof(int)));
+  shuffle(order, blocks);
+  for (int turn = 0; turn < blocks; ++turn) {
+    blockIdx = {order[turn] % gridDim.x, order[turn] / gridDim.x, 0};
+    run_block(blockDim.x * blockDim.y);
+  }
   return nullptr;
 }
 }  // namespace host

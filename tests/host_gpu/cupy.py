@@ -4,42 +4,43 @@ import ctypes
 import heapq
 import threading
 from contextlib import contextmanager
+from functools import partial
 from itertools import count
 from types import SimpleNamespace
 from typing import ClassVar
 
 import numpy as np
 
+from tests.host_gpu import memory
 from tests.host_gpu.building import built
 
 
 class ndarray:
     """Device memory, which host code cannot index or compute with."""
 
-    def __init__(self, host):
+    def __init__(self, shape, dtype, fill):
         assert not Stream.capturing, "allocation during capture"
         contexts.add(_get_device())
-        self._host, self.shape, self.dtype = host, host.shape, host.dtype
-        self.data = SimpleNamespace(ptr=host.ctypes.data)
+        self._host = memory.allocate(shape, dtype, fill, self)
+        self.shape, self.dtype = self._host.shape, self._host.dtype
+        self.data = SimpleNamespace(ptr=self._host.ctypes.data)
 
-    def get(self, out=None):
-        if out is None:
-            return self._host.copy()
-        assert (out.shape, out.dtype) == (self.shape, self.dtype)
-        out[...] = self._host
-        return out
+    def get(self):
+        memory.stream.synchronize()
+        return self._host.copy()
 
 
 def zeros(shape, dtype):
-    return ndarray(np.zeros(shape, dtype))
+    return ndarray(shape, dtype, 0)
 
 
 def empty(shape, dtype):
-    return ndarray(np.full(shape, 77, dtype))
+    return ndarray(shape, dtype, 77)
 
 
 def asarray(values, dtype, order):
-    return ndarray(np.array(values, dtype, order=order))
+    assert isinstance(values, ndarray) and values.dtype == dtype
+    return values
 
 
 class Graph:
@@ -51,10 +52,16 @@ class Graph:
     def __init__(self, nodes, flags=None):
         self.nodes, self.flags, self.handle = nodes, flags, next(Graph._handles)
         self._launches = count()
+        self._exchanges = any(node.work.kernel in ("allReduce", "allGather") for node in nodes)
         Graph.all[self.handle] = self
 
+    def start(self):
+        memory.stream.enqueue(partial(self.launch))
+        if self._exchanges:  # MPI plays NCCL, and the ranks must make its calls in one order
+            memory.stream.synchronize()
+
     def launch(self):
-        """To expose races, launches take turns: of the nodes that may run, the newest first or the oldest."""
+        """Run the nodes. To expose races, launches take turns to prefer the newest or the oldest."""
         assert self.flags is not None, "a graph that was not instantiated"
         sign = 1 if next(self._launches) % 2 else -1
         waiting = [len(node.after) for node in self.nodes]
@@ -143,7 +150,7 @@ class RawModule:
                 assert fault is None, f"{name}: {fault.decode()}"
 
             work.kernel = name
-            Stream.current.enqueue(work) if Stream.current else work()
+            (Stream.current or memory.stream).enqueue(work)
 
         return kernel
 
@@ -172,36 +179,38 @@ def _device(index):
         _set_device(before)
 
 
-class Pinned(bytearray):
-    pass
-
-
 def get_default_memory_pool():
     return SimpleNamespace(free_bytes=int)
 
 
 def _memcpy(target, source, size, kind, stream):
-    assert kind == cuda.runtime.memcpyHostToDevice and not Stream.capturing
-    ctypes.memmove(target, source, size)
+    """With pinned memory the copy waits its turn. A pageable source is read at once, as CUDA stages it."""
+    assert stream == memory.stream.ptr and not Stream.capturing
+    if kind == cuda.runtime.memcpyDeviceToHost:
+        assert memory.is_pinned(target), "a copy to pageable memory would make the host wait"
+    elif not memory.is_pinned(source):
+        source = ctypes.string_at(source, size)
+    memory.stream.enqueue(partial(ctypes.memmove, target, source, size))
 
 
 cuda = SimpleNamespace(
     Device=_device,
-    PinnedMemory=Pinned,
-    PinnedMemoryPointer=lambda memory, offset: memoryview(memory)[offset:],
-    alloc_pinned_memory=Pinned,
-    get_current_stream=lambda: SimpleNamespace(synchronize=int, ptr=0),
+    PinnedMemory=memory.pinned,
+    PinnedMemoryPointer=lambda block, offset: memoryview(block)[offset:],
+    alloc_pinned_memory=memory.pinned,
+    get_current_stream=lambda: memory.stream,
     Stream=Stream,
     runtime=SimpleNamespace(
         getDevice=_get_device,
         setDevice=_set_device,
         getDeviceProperties=lambda index: {"name": b"host stand-in", "major": 9},
-        memGetInfo=lambda: (8 << 30, 16 << 30),
+        memGetInfo=lambda: (memory.device.total - memory.device.used, memory.device.total),
         memcpyAsync=_memcpy,
         memcpyHostToDevice=1,
+        memcpyDeviceToHost=2,
         streamBeginCapture=lambda stream: Stream.all[stream].begin_capture(),
         streamEndCapture=lambda stream: Stream.all[stream].end_capture(),
-        graphLaunch=lambda graph, stream: Graph.all[graph].launch(),
+        graphLaunch=lambda graph, stream: Graph.all[graph].start(),
         graphDestroy=Graph.all.pop,
         graphExecDestroy=Graph.all.pop,
     ),

@@ -4,6 +4,7 @@ import ctypes
 
 import numpy as np
 
+from tests.host_gpu import memory
 from tests.host_gpu.cupy import Stream
 
 NCCL_INT32, NCCL_INT64, NCCL_FLOAT32, NCCL_FLOAT64, NCCL_SUM = 2, 4, 7, 8, 0
@@ -23,6 +24,7 @@ def _view(address, count, kind):
 class Library:
     def __init__(self, ranks):
         self._ranks, self._last = ranks, None
+        self._connected = set()
 
     def __getattr__(self, name):
         return globals()[name]
@@ -35,6 +37,11 @@ class Library:
         return self
 
     def _enqueue(self, stream, name, work):
+        if stream == memory.stream.ptr:
+            self._connected.add(name)
+            memory.stream.enqueue(work)
+            return
+        assert name in self._connected, f"the first {name} is inside a capture"
         stream, work.kernel = Stream.all[stream], name
         stream.enqueue(work)
         if self._last and self._last[0] is stream.nodes:

@@ -83,7 +83,7 @@ def test_a_step_is_one_graph_with_one_kernel_between_products(recipe):
         "advance gather cublas activate cublas activate grouped_matmul activate cublas cross_entropy "
         "cublas grouped_matmul activation_gradient cublas activation_gradient"
     )
-    assert len(graph.nodes) - len(main) == 4 * 2  # each layer's product for its gradient, and its update
+    assert len(graph.nodes) - len(main) == 4 + 2  # each layer's gradient; all sums; all updates
 
 
 @pytest.mark.parametrize("clip_norm", [None, 0.05, 100.0])

@@ -2,7 +2,8 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from math import ceil, prod
+from dataclasses import dataclass
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -11,43 +12,76 @@ from numpy.typing import DTypeLike
 from tnet.backends.arguments import Array
 from tnet.backends.ops import Ops
 
+_ALIGNMENT = 128  # elements, so that every buffer starts on a cache line
+#: A new block is at least this part of those of its kind. Smaller ones would suit only the plan that asked
+#: for them, and of larger ones too much would stay unused.
+_GROWTH = 8
+_Kind = tuple[np.dtype[Any], tuple[int, ...]]  # the type, and the width if the rows have padding
+
+
+@dataclass
+class _Block:
+    memory: Array
+    used: int = 0  # by the current plan, along the first axis
+
 
 class Arena:
-    """Plans of one network ask for their buffers in one order, so the nth of each lies in the nth block."""
+    """Blocks of memory, which each plan fills anew with its buffers.
+
+    A plan that needs more adds blocks and replaces none, so the arena is about as large as its largest plan.
+    Padding must stay zero, so matrices that have some share blocks only with others of their width.
+    """
 
     def __init__(self, ops: Ops) -> None:
         self._ops = ops
-        self._blocks: dict[tuple[np.dtype[Any], int], Array] = {}
-        #: New blocks are made so many times as large as asked for, to suit the plans that are still to come.
-        self.headroom = 1.0
+        self._blocks: dict[_Kind, list[_Block]] = defaultdict(list)
+        self.allocated = 0  # bytes
         self.begin()
 
     def begin(self) -> None:
         """Start on another plan."""
         self.taken: list[Array] = []
-        self._counts = Counter[np.dtype[Any]]()
-        self._held: dict[int, Array] = {}
-        self._free: dict[tuple[np.dtype[Any], int], list[Array]] = defaultdict(list)
+        self._held: dict[int, tuple[_Kind, Array]] = {}
+        self._free: dict[tuple[_Kind, int], list[Array]] = defaultdict(list)
+        self._first_fit = Counter[tuple[_Kind, int]]()  # no earlier block has room for that size
+        for blocks in self._blocks.values():
+            for block in blocks:
+                block.used = 0
+
+    def _carve(self, kind: _Kind, length: int) -> Array:
+        """`length` elements, or rows of the kind's width, from the first block with room."""
+        (dtype, width), blocks = kind, self._blocks[kind]
+        room = length if width else -(-length // _ALIGNMENT) * _ALIGNMENT
+        place = self._first_fit[kind, room]
+        while place < len(blocks) and blocks[place].used + room > blocks[place].memory.shape[0]:
+            place += 1
+        if place == len(blocks):
+            least, before = sum(block.memory.shape[0] for block in blocks) // _GROWTH, self._ops.allocated
+            blocks.append(_Block(self._ops.zeros((max(room, least), *width), dtype)))
+            self.allocated += self._ops.allocated - before
+        self._first_fit[kind, room], block = place, blocks[place]
+        block.used += room
+        return block.memory[block.used - room :][:length]
 
     def take(self, shape: tuple[int, ...], dtype: DTypeLike | None = None) -> Array:
         """A buffer that holds anything, so each step must write all of it before reading any."""
-        ops, kind, size = self._ops, np.dtype(self._ops.dtype if dtype is None else dtype), prod(shape)
-        if any(length % ops.padding for length in shape[-2:]):
-            return ops.zeros(shape, kind)  # its padding must stay zero
-        if free := self._free[kind, size]:
-            vector = free.pop()
-        else:
-            key = kind, self._counts[kind]
-            self._counts[kind] += 1
-            if key not in self._blocks or self._blocks[key].shape[0] < size:
-                self._blocks[key] = ops.zeros((ceil(size * self.headroom),), kind)
-            vector = self._blocks[key][:size]
-        self.taken.append(buffer := vector.reshape(shape, copy=False))
-        self._held[id(buffer)] = vector
+        ops = self._ops
+        element = np.dtype(ops.dtype if dtype is None else dtype)
+        in_products = len(shape) > 1 and element in (ops.dtype, ops.master_dtype)
+        uneven = [length % ops.padding > 0 for length in shape[-2:]] if in_products else [False]
+        if any(uneven) and (uneven[0] or len(shape) > 2):
+            return ops.zeros(shape, element)
+        kind, length = ((element, shape[1:]), shape[0]) if any(uneven) else ((element, ()), prod(shape))
+        free = self._free[kind, length]
+        piece = free.pop() if free else self._carve(kind, length)
+        buffer = piece.reshape(shape, copy=False)
+        self.taken.append(buffer)
+        self._held[id(buffer)] = kind, piece
         return buffer
 
     def release(self, buffers: Iterable[Array]) -> None:
         """Let later ops of this step reuse these, while they are in the cache. Others are passed over."""
         for buffer in buffers:
-            if (vector := self._held.pop(id(buffer), None)) is not None:
-                self._free[vector.dtype, vector.shape[0]].append(vector)
+            if id(buffer) in self._held:
+                kind, piece = self._held.pop(id(buffer))
+                self._free[kind, piece.shape[0]].append(piece)

@@ -32,6 +32,10 @@ class Batches:
     table: NDArray[np.int64]
     capacity: int  # no other order of the same corpus needs more steps
 
+    @property
+    def steps(self) -> int:
+        return len(self.table)
+
     def frames(self, step: int) -> NDArray[np.int64]:
         """The frames of each chunk; some may lie outside the corpus."""
         own = self.table[step]

@@ -9,7 +9,6 @@ from pydantic import ByteSize
 
 from tnet.backends.host import free_host_memory, size_text
 from tnet.backends.ops import Ops
-from tnet.backends.sizer import Sizer
 from tnet.base.errors import TnetError
 from tnet.components.base import Memory
 from tnet.engine.batching import Batching
@@ -50,7 +49,7 @@ def _feeds(assembly: Assembly, ops: Ops, capacities: Sequence[int]) -> tuple[Loa
 
 def plan_bytes(assembly: Assembly, ops: Ops) -> tuple[int, int]:
     """What the weights with their optimiser take, and what the batches take."""
-    sizer = Sizer(ops)
+    sizer = ops.sizer()
     feeds = _feeds(assembly, sizer, [each.frames for each in assembly.corpora])
     sizer.allocated = 0
     learner = Learner(assembly, sizer, *feeds)

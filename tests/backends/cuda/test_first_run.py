@@ -8,7 +8,6 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import SimpleNamespace
 
-import numpy as np
 import pytest
 
 from tests.conftest import open_ops
@@ -16,6 +15,7 @@ from tests.helpers import ROOT, layer, make_network, toy_archive
 from tests.host_gpu import cublas, cupy, graph_of, host_gpu
 from tnet import TnetError
 from tnet.backends.cuda import libraries
+from tnet.backends.cuda.lanes import LANES
 from tnet.backends.cuda.ops import CudaOps
 from tnet.formats.networks import write_network
 
@@ -68,15 +68,7 @@ def test_a_collected_cublas_handle_is_used_again_and_not_destroyed():
     for _ in range(3):
         CudaOps(host_gpu(library=library), "fp32")
         gc.collect()
-    assert len(library._handles) == 1
-
-
-def test_outputs_come_through_pinned_memory():
-    ops = open_ops("host")
-    owner = ops.read(ops.zeros((3, 2)), like=np.zeros(1))
-    while isinstance(owner, np.ndarray):
-        owner = owner.base
-    assert isinstance(owner.obj, cupy.Pinned)
+    assert len(library._handles) == len(LANES)
 
 
 def test_a_gpu_without_tf32_says_fp32(monkeypatch):
@@ -103,6 +95,7 @@ import sys
 import tnet.backends
 from tests.host_gpu import host_gpu
 from tnet.__main__ import main
+from tnet.backends.cuda.lanes import LANES
 from tnet.backends.cuda.ops import CudaOps
 tnet.backends._open_gpu = lambda index, precision: CudaOps(host_gpu(), precision)
 for words in ("forward net.h5 in.h5 gpu.ctm", "score net.h5 in.h5"):

@@ -72,14 +72,16 @@ def _slope_kernel(expression: str) -> Callable[..., Task]:
 
 
 def activate(function: Function, x: Matrix, bias: Matrix | None, out: Matrix) -> Task:
-    return _value_kernel(FUNCTIONS[function].value)(len(x), 2 * x.shape[1], x, or_absent(bias), ABSENT, out)
+    task = _value_kernel(FUNCTIONS[function].value)(len(x), 2 * x.shape[1], x, or_absent(bias), ABSENT, out)
+    return task.by_rows(x, out)
 
 
 def shift_scale(x: Matrix, shift: Matrix | None, scale: Matrix | None, out: Matrix) -> Task:
-    return _value_kernel("x")(len(x), x.shape[1], x, or_absent(shift), or_absent(scale), out)
+    return _value_kernel("x")(len(x), x.shape[1], x, or_absent(shift), or_absent(scale), out).by_rows(x, out)
 
 
 def activation_gradient(
     function: Function, y: Matrix, dy: Matrix, out: Matrix, bias: Matrix | None = None
 ) -> Task:
-    return _slope_kernel(FUNCTIONS[function].slope)(len(y), y.shape[1], y, or_absent(bias), dy, out)
+    task = _slope_kernel(FUNCTIONS[function].slope)(len(y), y.shape[1], y, or_absent(bias), dy, out)
+    return task.by_rows(y, dy, out)

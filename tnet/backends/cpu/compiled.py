@@ -8,7 +8,7 @@ import struct
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
 from types import FunctionType
@@ -61,6 +61,12 @@ class Task:
     count: int
     cost: int  # of one item, roughly in elements read
     beside: bool = False  # it need not wait for the task before it
+    rows: tuple[Matrix, ...] = ()  # see `by_rows`
+    parameter: int = 0  # for an optimiser's step, the address of the values that it changes
+
+    def by_rows(self, *arrays: Matrix | None) -> "Task":
+        """Declare that item n touches only row n of these arguments, and that no other is written."""
+        return replace(self, rows=tuple(array for array in arrays if array is not None))
 
 
 _body: Any = None

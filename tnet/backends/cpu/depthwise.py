@@ -111,14 +111,15 @@ def _batch(rows: Rows) -> tuple[Matrix, Matrix, int]:
 
 
 def depthwise_conv(x: Matrix, rows: Rows, taps: Matrix, left: int, out: Matrix) -> Task:
-    return _convolve(
-        len(out), taps.size // 4 + 1, x, *_batch(rows), taps, left, rows.context([-left])[0], out
-    )
+    skipped = rows.context([-left])[0]
+    return _convolve(len(out), taps.size // 4 + 1, x, *_batch(rows), taps, left, skipped, out).by_rows(out)
 
 
 def depthwise_conv_gradient(dy: Matrix, rows: Rows, taps: Matrix, left: int, out: Matrix) -> Task:
     skipped = rows.context([-left])[0]
-    return _convolve_back(len(out), taps.size // 4 + 1, dy, *_batch(rows), taps, left, skipped, out)
+    return _convolve_back(len(out), taps.size // 4 + 1, dy, *_batch(rows), taps, left, skipped, out).by_rows(
+        out
+    )
 
 
 def depthwise_taps_gradient(x: Matrix, dy: Matrix, rows: Rows, left: int, out: Matrix) -> Task:

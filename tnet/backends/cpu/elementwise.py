@@ -68,7 +68,8 @@ def _combined(a: Matrix, b: Matrix, out: Matrix, sums: bool, p: float = 1, q: fl
     check_alike(a, b, out)
     a, b, out = (each if each.ndim == 2 else each.reshape((1, -1), copy=False) for each in (a, b, out))
     count = len(out) * -(-out.shape[1] // _RUN)
-    return _combine(count, 2 * min(_RUN, out.shape[1]), a, b, out, sums, float(p), float(q))
+    task = _combine(count, 2 * min(_RUN, out.shape[1]), a, b, out, sums, float(p), float(q))
+    return task.by_rows(a, b, out) if count == len(out) else task
 
 
 def add(a: Matrix, b: Matrix, out: Matrix, a_scale: float = 1.0, b_scale: float = 1.0) -> Task:
@@ -95,7 +96,7 @@ def _softmax(first: int, end: int, x: Matrix, bounds: Matrix, out: Matrix, log: 
 
 
 def softmax(x: Matrix, sizes: Sequence[int], out: Matrix, log: bool = False) -> Task:
-    return _softmax(len(x), 3 * x.shape[1], x, np.cumsum([0, *sizes]), out, log)
+    return _softmax(len(x), 3 * x.shape[1], x, np.cumsum([0, *sizes]), out, log).by_rows(x, out)
 
 
 def softmax_gradient(y: Matrix, dy: Matrix, sizes: Sequence[int], out: Matrix) -> None:

@@ -135,11 +135,11 @@ def _splicing(rows: Rows, offsets: Sequence[int]) -> tuple[Matrix, Matrix, int, 
 
 
 def splice(x: Matrix, rows: Rows, offsets: Sequence[int], out: Matrix, stride: int = 1) -> Task:
-    return _splice(len(out), out.shape[1], x, *_splicing(rows, offsets), stride, out)
+    return _splice(len(out), out.shape[1], x, *_splicing(rows, offsets), stride, out).by_rows(out)
 
 
 def splice_gradient(dy: Matrix, rows: Rows, offsets: Sequence[int], out: Matrix, stride: int = 1) -> Task:
-    return _splice_gradient(len(out), dy.shape[1], dy, *_splicing(rows, offsets), stride, out)
+    return _splice_gradient(len(out), dy.shape[1], dy, *_splicing(rows, offsets), stride, out).by_rows(out)
 
 
 @kernel
@@ -217,7 +217,7 @@ def _mask(first: int, end: int, x: Matrix, frames: Matrix, out: Matrix, value: f
 
 
 def mask(x: Matrix, rows: Rows, out: Matrix, fill: float = 0.0) -> Task:
-    return _mask(len(x), x.shape[1], x, rows.frames, out, float(fill))
+    return _mask(len(x), x.shape[1], x, rows.frames, out, float(fill)).by_rows(x, out)
 
 
 def chunk_sums(x: Matrix, rows: Rows, shrinkage: float | None, out: Matrix) -> None:

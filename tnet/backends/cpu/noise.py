@@ -74,7 +74,7 @@ def dropout(
     drawn = (cursor.key, cursor.step, salt, cursor.part, _mixed_columns(x.shape[1]), float(rate))
     bias, scale, skip, bypass = joining
     joined = (or_absent(bias), float(scale), x[:0] if skip is None else skip, float(bypass))
-    return _dropout(len(x), 2 * x.shape[1], x, *drawn, *joined, out)
+    return _dropout(len(x), 2 * x.shape[1], x, *drawn, *joined, out).by_rows(x, skip, out)
 
 
 def draw_noise(cursor: Cursor, gaussian: bool, out: Matrix) -> None:

@@ -92,11 +92,12 @@ def batch_norm_gradient(
     out: Matrix,
 ) -> list[Task]:
     means = np.zeros(sums.shape, np.float32)
+    task = _batch_norm_gradient(
+        len(out), 3 * out.shape[1], normalized, dy, means, rows.frames, scale, gain, out
+    )
     return [
         _error_means(1, 1, sums, summed.frames, out.shape[1] // len(gain), means),
-        _batch_norm_gradient(
-            len(out), 3 * out.shape[1], normalized, dy, means, rows.frames, scale, gain, out
-        ),
+        task.by_rows(normalized, dy, out),
     ]
 
 
@@ -142,7 +143,8 @@ def _layer_norm(
 
 
 def layer_norm(x: Matrix, norming: LayerNorming, bias: Matrix, epsilon: float, out: Matrix) -> Task:
-    return _layer_norm(len(x), 4 * x.shape[1], x, *norming, bias, float(epsilon), out)
+    task = _layer_norm(len(x), 4 * x.shape[1], x, *norming, bias, float(epsilon), out)
+    return task.by_rows(x, norming.normalized, norming.scales, out)
 
 
 @reduction
@@ -166,4 +168,5 @@ def _layer_norm_gradient(
 
 
 def layer_norm_gradient(dy: Matrix, norming: LayerNorming, out: Matrix) -> Task:
-    return _layer_norm_gradient(len(dy), 4 * dy.shape[1], dy, *norming, out)
+    task = _layer_norm_gradient(len(dy), 4 * dy.shape[1], dy, *norming, out)
+    return task.by_rows(dy, norming.normalized, norming.scales, out)

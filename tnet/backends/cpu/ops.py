@@ -11,7 +11,7 @@ from typing import Any, Concatenate, ParamSpec
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from tnet.backends.arguments import AdamUpdate, Precision, Program, Rows, Targets
+from tnet.backends.arguments import Precision, Program, Rows, Targets
 from tnet.backends.cpu import (
     activations,
     attention,
@@ -29,6 +29,7 @@ from tnet.backends.cpu import (
     update,
 )
 from tnet.backends.cpu.compiled import Matrix, Task
+from tnet.backends.cpu.fusion import fuse_rows, update_together
 from tnet.backends.cpu.graphs import CpuGraphs
 from tnet.backends.cpu.processor import HAS_BF16
 from tnet.backends.cpu.products import matmul, pack, product
@@ -37,6 +38,7 @@ from tnet.backends.cpu.threads import CACHE_LINE, in_parallel
 from tnet.backends.host import free_host_memory
 from tnet.backends.ops import Ops
 from tnet.backends.ops.products import check_product
+from tnet.backends.sizer import Sizer
 from tnet.base.errors import TnetError
 from tnet.base.limits import thread_count
 
@@ -76,7 +78,6 @@ class CpuOps(CpuGraphs, Ops):
         """In bf16 only products round their operands; all that is stored stays float32. tf32 means fp32."""
         self.threads, self._pairs = threads or thread_count(), precision == "bf16"
         self.description = f"cpu ({'bf16' if self._pairs else 'fp32'})"
-        self._updated: set[int] = set()
         if self._pairs and "bf16" not in self.precisions:
             raise TnetError("this processor has no bf16 instructions (AVX-512 BF16); use --precision fp32")
 
@@ -96,13 +97,13 @@ class CpuOps(CpuGraphs, Ops):
     def read(self, x: Matrix, like: Any = None) -> Matrix:
         return x.copy()
 
-    def record(self, describe: Callable[[], object]) -> Program:
+    def _record(self, describe: Callable[[], object]) -> Program:
         self._work: list[Work] = []
         describe()
         calls: list[Any] = []
         for are_tasks, run in groupby(self._work, lambda work: isinstance(work, Task)):
             works: list[Any] = list(run)
-            calls += [in_parallel(works, self.threads)] if are_tasks else works
+            calls += [in_parallel(update_together(fuse_rows(works)), self.threads)] if are_tasks else works
         del self._work
 
         def program() -> None:
@@ -120,6 +121,9 @@ class CpuOps(CpuGraphs, Ops):
 
     def free_memory(self) -> int:
         return free_host_memory() // self.ranks.local_size
+
+    def sizer(self) -> Ops:
+        return Sizer(self)
 
     def all_sum(self, x: Matrix) -> None:
         self._add(self.ranks.all_sum, x)
@@ -182,18 +186,8 @@ class CpuOps(CpuGraphs, Ops):
     count_adam_step = _compiled(update.count_adam_step)
     clip_factor = _compiled(update.clip_factor)
     update_rows = _compiled(update.update_rows)
+    adam_update = _compiled(update.adam_update)
     update = _compiled(update.update)
-
-    def adam_update(
-        self, value: Matrix, operand: Matrix, mean: Matrix, square: Matrix, gradient: Matrix, rule: AdamUpdate
-    ) -> None:
-        """Many parameters are too small to be shared out, so successive updates run side by side."""
-        task = update.adam_update(value, operand, mean, square, gradient, rule)
-        last = self._work[-1] if self._work else None
-        if not (isinstance(last, Task) and last.entry == task.entry) or value.ctypes.data in self._updated:
-            self._updated.clear()
-        self._work.append(replace(task, beside=bool(self._updated)))
-        self._updated.add(value.ctypes.data)
 
     def matmul(self, a: Matrix, b: Matrix, out: Matrix, keep: float = 0.0) -> None:
         check_product(a, b, out)

@@ -1,6 +1,7 @@
 """The optimiser's passes."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -79,7 +80,8 @@ def _update(
 
 def update(value: Matrix, operand: Matrix, velocity: Matrix, gradient: Matrix | None, rule: Update) -> Task:
     w, v, g = (each.reshape(-1, copy=False) for each in (value, velocity, or_absent(gradient)))
-    return _update(-(-len(w) // _RUN), _RUN, w, v, g, float(rule.momentum), *_numbers(rule))
+    task = _update(-(-len(w) // _RUN), _RUN, w, v, g, float(rule.momentum), *_numbers(rule))
+    return replace(task, parameter=w.ctypes.data)
 
 
 @kernel
@@ -156,7 +158,7 @@ def adam_update(
 ) -> Task:
     w, m, v, g = (each.reshape(-1, copy=False) for each in (value, mean, square, gradient))
     numbers = (rule.rate, or_absent(rule.clip), rule.corrections, np.array(rule.numbers))
-    return _adam_update(-(-len(w) // _RUN), 2 * _RUN, w, m, v, g, *numbers)
+    return replace(_adam_update(-(-len(w) // _RUN), 2 * _RUN, w, m, v, g, *numbers), parameter=w.ctypes.data)
 
 
 def sparsify(value: Matrix, operand: Matrix, mask: Matrix, rate: Matrix, l1: float, decay: float) -> None:

@@ -5,10 +5,13 @@ and products run over the padding too. A CuPy view cannot tell padding from a ne
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from math import prod
 from typing import Any, cast
 
 import numpy as np
+
+from tnet.backends.regions import Region
 
 ALIGNMENT = 8
 #: NumPy has no bfloat16, and nothing else is stored as uint16.
@@ -43,6 +46,11 @@ class DeviceArray:
     @property
     def address(self) -> int:
         return int(self.memory.data.ptr) + self.offset * self.dtype.itemsize
+
+    @cached_property
+    def region(self) -> Region:
+        size = self.dtype.itemsize
+        return Region.at(self.address, self.shape, [size * stride for stride in self.strides], size)
 
     @property
     def is_contiguous(self) -> bool:

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from tnet.backends.cuda.array import ALIGNMENT, DeviceArray, padded
-from tnet.backends.cuda.kernel import Argument, Launch, Stack, over_elements, over_rows
+from tnet.backends.cuda.grids import over_elements, over_rows
+from tnet.backends.cuda.kernel import Argument, Launch, Stack
 from tnet.backends.cuda.recorder import Recorder
 from tnet.backends.ops.attention import Heads
 

@@ -3,8 +3,9 @@
 import numpy as np
 
 from tnet.backends.arguments import Rows
-from tnet.backends.cuda.array import DeviceArray
-from tnet.backends.cuda.kernel import Argument, Launch, over_runs
+from tnet.backends.cuda.array import DeviceArray, padded
+from tnet.backends.cuda.grids import over_runs
+from tnet.backends.cuda.kernel import Argument, Launch
 from tnet.backends.cuda.recorder import Recorder
 
 _ROWS_A_PART, _MOST_PARTS = 32, 256
@@ -30,7 +31,7 @@ class Depthwise(Recorder):
     ) -> None:
         """The taps alone are too few to fill a GPU, so parts of the rows are summed apart."""
         (taps, width), parts = out.shape, min(-(-dy.shape[0] // _ROWS_A_PART), _MOST_PARTS)
-        sums = self.zeros((parts, taps * width), np.float32)
+        sums = self.scratch((padded(parts), taps * width), np.float32)[:parts]
         geometry = over_runs((parts * taps, width), x, dy)
         self._add(Launch("depthwise.sum_taps", (x, dy), geometry, x, dy, sums, *_batch(rows, left)))
         with self.writing(out, (taps * width,)) as vector:

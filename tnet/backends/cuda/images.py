@@ -1,7 +1,8 @@
 """Patches and pooling on a GPU. The geometry is compiled in, so an unused axis costs nothing."""
 
 from tnet.backends.cuda.array import DeviceArray
-from tnet.backends.cuda.kernel import Launch, over_elements, over_runs
+from tnet.backends.cuda.grids import over_elements, over_runs
+from tnet.backends.cuda.kernel import Launch
 from tnet.backends.cuda.recorder import Recorder
 from tnet.backends.geometry import Pooling, Windowing
 

@@ -9,7 +9,7 @@ from tnet.backends.cuda.work import Work, dependencies
 
 #: Work on the urgent lanes gets the GPU first. The others take what was set aside.
 URGENT_LANES, SIDE_LANES = range(4), range(4, 7)
-_LANES = range(SIDE_LANES.stop)
+LANES = range(SIDE_LANES.stop)
 #: Work with more than this still to follow it, such as a pass back through time, is urgent even if set aside.
 _LONG_CHAIN = 12
 
@@ -39,7 +39,7 @@ def take_turns(recorded: Sequence[Work]) -> list[Turn]:
     order, needs, ahead = _in_order(recorded)
     turn_of = {index: turn for turn, index in enumerate(order)}
     turns: list[Turn] = []
-    last = [-1 for _ in _LANES]
+    last = [-1 for _ in LANES]
     # For each turn, the latest turn on each lane that is over when it is. The key -1 stands for the start.
     over = {-1: list(last)}
     for index in order:

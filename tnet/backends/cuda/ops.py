@@ -22,8 +22,9 @@ from tnet.backends.cuda.array import DeviceArray
 from tnet.backends.cuda.attention import CudaAttention
 from tnet.backends.cuda.depthwise import Depthwise
 from tnet.backends.cuda.graphs import CudaGraphs
+from tnet.backends.cuda.grids import ONE_THREAD, over_elements, over_rows
 from tnet.backends.cuda.images import Images
-from tnet.backends.cuda.kernel import ONE_THREAD, Argument, Launch, over_elements, over_rows
+from tnet.backends.cuda.kernel import Argument, Launch
 from tnet.backends.cuda.products import Products
 from tnet.backends.cuda.sums import Sums
 from tnet.backends.cuda.tables import Tables
@@ -97,7 +98,7 @@ class CudaOps(CudaAttention, Depthwise, Products, Sums, Images, Tables, Updates,
         self, kernel: str, x: DeviceArray, rows: Rows, offsets: Sequence[int], out: DeviceArray, stride: int
     ) -> None:
         batch = (rows.frames, rows.reach, rows.stride)
-        self._each(kernel, x, out, *batch, self._integers(offsets), *rows.context(offsets), stride)
+        self._each_run(kernel, x, out, *batch, self._integers(offsets), *rows.context(offsets), stride)
 
     def splice(
         self, x: DeviceArray, rows: Rows, offsets: Sequence[int], out: DeviceArray, stride: int = 1
@@ -160,18 +161,18 @@ class CudaOps(CudaAttention, Depthwise, Products, Sums, Images, Tables, Updates,
         self._each("frames.repeat_edges_gradient", dy, out, rows.frames, count)
 
     def trim(self, rows: Rows, margins: Sequence[int], shortest: int, out: DeviceArray) -> None:
-        typed = self.zeros((1,))  # the file's other kernels compile only for activations
         arguments = (rows.frames, out, rows.reach, rows.stride, *margins, shortest)
-        self._add(Launch("frames.trim", (typed, typed), over_elements(out.shape), *arguments))
+        self._add(Launch("frames.trim", (self._typed, self._typed), over_elements(out.shape), *arguments))
 
     def mask(self, x: DeviceArray, rows: Rows, out: DeviceArray, fill: float = 0.0) -> None:
-        self._each("frames.mask", x, out, rows.frames, float(fill))
+        self._each_run("frames.mask", x, out, rows.frames, float(fill))
 
     def _in_type_of(self, out: DeviceArray, x: DeviceArray) -> DeviceArray:
         """A layer's input and output differ in type where one of them keeps full precision."""
         if x.dtype == out.dtype:
             return x
-        self.copy(x, converted := self.zeros(x.shape, out.dtype))
+        converted: DeviceArray = self.scratch(x.shape, out.dtype)
+        self.copy(x, converted)
         return converted
 
     def add(

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from tnet.backends.cuda.array import ALIGNMENT, DeviceArray, padded
 from tnet.backends.cuda.cublas import CublasCall, is_transposed
-from tnet.backends.cuda.kernel import Geometry, Launch
+from tnet.backends.cuda.grids import Geometry
+from tnet.backends.cuda.kernel import Launch
 from tnet.backends.cuda.recorder import Recorder
 from tnet.backends.ops.products import check_product
 
@@ -20,7 +21,7 @@ class Products(Recorder):
         inner = padded(inner) if is_transposed(b) or not is_transposed(a) else inner
         left, right = self._aligned(a, (rows, inner)), self._aligned(b, (inner, columns))
         result = self._aligned(out, (rows, columns), filled=keep != 0)
-        self._add(CublasCall(left, right, result, (rows, inner, columns), keep, self._tf32))
+        self._add(CublasCall(left, right, result, (rows, inner, columns), keep, self._precision == "tf32"))
         if result is not out:
             self.copy(result, out)
 
@@ -31,7 +32,7 @@ class Products(Recorder):
         fits = all(room >= length for room, length in zip(x.room[-2:], needed, strict=True))
         if fits and all(step % ALIGNMENT == 0 for step in (x.offset, *x.strides[:-1])):
             return x
-        scratch = self.zeros(x.shape, x.dtype)
+        scratch: DeviceArray = self.scratch(x.shape, x.dtype)
         if filled:
             self.copy(x, scratch)
         return scratch

@@ -10,22 +10,25 @@ from numpy.typing import DTypeLike, NDArray
 
 from tnet.backends.arguments import Precision, Program
 from tnet.backends.cuda.array import ALIGNMENT, BFLOAT16, DeviceArray
+from tnet.backends.cuda.counting import CountingGpu
 from tnet.backends.cuda.gpu import Gpu
-from tnet.backends.cuda.kernel import Argument, Geometry, Launch, Stack, over_elements, over_runs
+from tnet.backends.cuda.grids import Geometry, over_elements, over_runs
+from tnet.backends.cuda.kernel import Argument, Launch, Stack
 from tnet.backends.cuda.work import Work
 from tnet.backends.ops import Ops
 from tnet.backends.ranks import Ranks
 from tnet.base.errors import TnetError
 
-_DIRECT_BYTES = 1 << 16
-
 
 class Recorder(Ops):
+    """Collects the launches of the ops that are called, and has the GPU capture them as a graph."""
+
     slice_bytes = 256 << 20
     master_dtype = np.float32
     time_blocks = 5
-
+    inference_rows = 16_384
     padding = ALIGNMENT
+    _nccl: Any = None  # until `join`
 
     def __init__(self, gpu: Gpu, precision: Precision) -> None:
         if precision == "bf16" and not gpu.has_tf32_and_bf16:
@@ -34,9 +37,12 @@ class Recorder(Ops):
         precision = precision if precision in self.precisions else "fp32"
         self.description = f"{gpu.name} ({precision})"
         self.dtype = BFLOAT16 if precision == "bf16" else np.float32
-        self._gpu, self._tf32 = gpu, precision == "tf32"
+        self._gpu, self._precision = gpu, precision
         self._aside = False
-        self._try_out()
+        self._typed = self.zeros((1,))  # picks the activations' type for a kernel that takes none of them
+        self.overhead = gpu.overhead
+        if not isinstance(gpu, CountingGpu):
+            self._try_out()
 
     def _try_out(self) -> None:
         """Use the compiler, cuBLAS and a graph once, so that a broken installation shows before any work."""
@@ -61,8 +67,8 @@ class Recorder(Ops):
 
     def write(self, values: Any, out: DeviceArray) -> None:
         # Frames go straight to their place, so that the GPU never holds them twice.
-        plain = isinstance(values, np.ndarray) and values.flags.c_contiguous and values.dtype == out.dtype
-        if plain and values.nbytes >= _DIRECT_BYTES and values.shape == out.shape and out.is_contiguous:
+        plain = isinstance(values, np.ndarray) and out.dtype != BFLOAT16
+        if plain and values.shape == out.shape and out.is_contiguous:
             self._gpu.fill(out, values)
         else:
             self._gpu.run(_copy(self._gpu.upload(values, _host_type(out)), out))
@@ -76,6 +82,11 @@ class Recorder(Ops):
     def free_memory(self) -> int:
         return self._gpu.free_memory()
 
+    def sizer(self) -> Ops:
+        sizer = type(self)(CountingGpu(self._gpu), self._precision)
+        sizer.slice_bytes, sizer.ranks, sizer._nccl = self.slice_bytes, self.ranks, self._nccl
+        return sizer
+
     def join(self, ranks: Ranks, library: Any = None) -> None:
         """`library` stands in for NCCL in tests."""
         self.ranks, self._nccl = ranks, self._gpu.connect(library or _load_nccl(), ranks)
@@ -84,35 +95,33 @@ class Recorder(Ops):
         self._add(self._nccl.all_sum(x.storage()))
 
     def all_gather(self, x: DeviceArray, out: DeviceArray) -> None:
-        own, everyone = (self.zeros((prod(each.shape),), x.dtype) for each in (x, out))
+        own, everyone = (self.scratch((prod(array.shape),), x.dtype) for array in (x, out))
         self.copy(x, own)
         self._add(self._nccl.all_gather(own, everyone))
         self.copy(everyone, out)
 
-    def read(self, x: DeviceArray, like: Any = None) -> Any:
+    def fetch(self, x: DeviceArray, like: Any = None) -> Callable[[], Any]:
         plain = self._gpu.unpadded(x.shape, _host_type(x))
         self._gpu.run(_copy(x, plain))
         return self._gpu.download(plain, like)
 
-    def record(self, describe: Callable[[], object]) -> Program:
+    def read(self, x: DeviceArray, like: Any = None) -> Any:
+        return self.fetch(x, like)()
+
+    def _record(self, describe: Callable[[], object]) -> Program:
         self._recorded: list[Work] = []
-        self._block_start = 0  # where `aside` last began or ended; work is merged only since then
         describe()
-        program = self._gpu.capture([self._finished(each) for each in self._recorded])
+        program = self._gpu.capture(self._recorded)
         del self._recorded
         return program
 
-    def _finished(self, work: Work) -> Work:
-        """A family whose ops share launches makes them here, once all that share are known."""
-        return work
-
     @contextmanager
     def aside(self) -> Iterator[None]:
-        before, self._aside, self._block_start = self._aside, True, len(self._recorded)
+        before, self._aside = self._aside, True
         try:
             yield
         finally:
-            self._aside, self._block_start = before, len(self._recorded)
+            self._aside = before
 
     def _add(self, work: Work) -> None:
         work.aside = self._aside

@@ -1,22 +1,14 @@
 """Reductions on a GPU, and the ops that rest on them."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from tnet.backends.arguments import BATCH_NORM_EPSILON, LayerNorming, Moments, Rows
-from tnet.backends.cuda.array import ALIGNMENT, DeviceArray
-from tnet.backends.cuda.kernel import ONE_THREAD, Launch, over_elements, over_rows, over_sums
+from tnet.backends.cuda.array import DeviceArray, padded
+from tnet.backends.cuda.grids import over_elements, over_rows, over_sums, over_whole_rows
+from tnet.backends.cuda.jobs import KernelJob
+from tnet.backends.cuda.kernel import Launch
 from tnet.backends.cuda.recorder import Recorder
 from tnet.backends.ops.sums import check_sums
-
-
-class ColumnSums(Launch):
-    """Plain sums into float32 that take one launch, which the update of `out` may take over."""
-
-    def __init__(self, x: DeviceArray, out: DeviceArray, keep: float, scale: float) -> None:
-        self.x, self.out, self.factors = x, out, (float(keep), float(scale))
-        super().__init__("sums.column_sums", (x, out), over_sums(x.shape, False), x, None, out, *self.factors)
 
 
 class Sums(Recorder):
@@ -31,14 +23,12 @@ class Sums(Recorder):
     ) -> None:
         check_sums(x, out, times, kept_axis=0 if by_rows else 1)
         geometry, kernel = over_sums(x.shape, by_rows), "sums.row_sums" if by_rows else "sums.column_sums"
-        slices, plain = geometry.grid[1], not (by_rows or times or np.float64 in (x.dtype, out.dtype))
-        if slices == 1 and plain:
-            self._add(ColumnSums(x, out, keep, scale))
-        elif slices == 1:
-            self._add(Launch(kernel, (x, out), geometry, x, times, out, float(keep), float(scale)))
+        (across, slices), width = geometry.grid, geometry.block[0]
+        if slices == 1:
+            self._add(KernelJob(kernel, (x, out), across, x, times, out, float(keep), float(scale), width))
         else:
-            partial = self.zeros((slices, *out.shape), out.dtype)
-            self._add(Launch(kernel, (x, out), geometry, x, times, partial, 0.0, 1.0))
+            partial = self.scratch((padded(slices), padded(out.shape[0])), out.dtype)[:slices, : out.shape[0]]
+            self._add(KernelJob(kernel, (x, out), across * slices, x, times, partial, 0.0, 1.0, width))
             self.column_sums(partial, out, keep, scale=scale)
 
     def column_sums(
@@ -88,16 +78,17 @@ class Sums(Recorder):
         out: DeviceArray,
     ) -> None:
         batch = (sums, rows.frames, self._rows_inside(summed))
-        self._each("batch_norm.batch_norm_gradient", normalized, out, dy, *batch, scale, gain)
+        self._each_run("batch_norm.batch_norm_gradient", normalized, out, dy, *batch, scale, gain)
 
     def layer_norm(
         self, x: DeviceArray, norming: LayerNorming, bias: DeviceArray, epsilon: float, out: DeviceArray
     ) -> None:
-        geometry = over_rows(x.shape[0], x.shape[1])
+        geometry = over_whole_rows(x.shape[0], x.shape[1], x, out)
         self._over(geometry, "layer_norm.layer_norm", x, out, *norming, bias, float(epsilon))
 
     def layer_norm_gradient(self, dy: DeviceArray, norming: LayerNorming, out: DeviceArray) -> None:
-        self._over(over_rows(dy.shape[0], dy.shape[1]), "layer_norm.layer_norm_gradient", dy, out, *norming)
+        geometry = over_whole_rows(dy.shape[0], dy.shape[1], dy, out)
+        self._over(geometry, "layer_norm.layer_norm_gradient", dy, out, *norming)
 
     def chunk_statistics(self, x: DeviceArray, rows: Rows, variance_floor: float, out: DeviceArray) -> None:
         geometry, rest = over_elements((out.shape[0], x.shape[1])), (rows.frames, float(variance_floor))
@@ -108,11 +99,3 @@ class Sums(Recorder):
     ) -> None:
         geometry, rest = over_elements((dy.shape[0], x.shape[1])), (dy, rows.frames, float(variance_floor))
         self._over(geometry, "statistics.chunk_statistics_gradient", x, out, *rest)
-
-    def clip_factor(self, gradients: Sequence[DeviceArray], limit: float, out: DeviceArray) -> None:
-        squares = self.zeros((ALIGNMENT,), np.float64)
-        for index, gradient in enumerate(gradients):
-            flat = gradient.storage()
-            tall = flat.reshape((flat.shape[0] // ALIGNMENT, ALIGNMENT))
-            self.column_sums(tall, squares, keep=1 if index else 0, times=tall)
-        self._add(Launch("update.clip_factor", (out, out), ONE_THREAD, squares, out, float(limit)))

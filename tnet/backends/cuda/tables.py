@@ -4,7 +4,8 @@ import numpy as np
 
 from tnet.backends.arguments import Candidates, Cursor, Rows, Targets, Update
 from tnet.backends.cuda.array import DeviceArray
-from tnet.backends.cuda.kernel import Launch, over_elements, over_rows
+from tnet.backends.cuda.grids import over_elements, over_rows
+from tnet.backends.cuda.kernel import Launch
 from tnet.backends.cuda.recorder import Recorder
 
 

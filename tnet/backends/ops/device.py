@@ -28,8 +28,11 @@ class DeviceOps(ABC):
     #: independent ops side by side can then start a layer before the one below has ended.
     time_blocks = 1
     padding = 1  # `zeros` pads the last two axes to multiples of this
+    inference_rows = 2048  # the most rows in a batch that does not train
     allocated = 0  # bytes of buffers and constants so far
+    overhead = 0  # bytes that the back end took for itself when the device was opened
     ranks = ALONE  # who takes part in `all_sum` and `all_gather`
+    _scratch: Callable[..., Array] | None = None
 
     def join(self, ranks: Ranks) -> None:
         self.ranks = ranks
@@ -37,6 +40,10 @@ class DeviceOps(ABC):
     @abstractmethod
     def free_memory(self) -> int:
         """The bytes that this process may still take on the device."""
+
+    @abstractmethod
+    def sizer(self) -> Any:
+        """Make ops like these that run nothing, and only add up in `allocated` what they would allocate."""
 
     def staging(self, shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
         """Host memory that `write` copies from at full speed."""
@@ -58,9 +65,28 @@ class DeviceOps(ABC):
     def read(self, x: Array, like: Any = None) -> Any:
         """A NumPy copy of `x` after all earlier work; a CuPy one if `like` is a CuPy array."""
 
+    def fetch(self, x: Array, like: Any = None) -> Callable[[], Any]:
+        """Start to `read` without waiting for the device. The function that comes back gives the copy."""
+        values = self.read(x, like)
+        return lambda: values
+
+    def record(self, describe: Callable[[], object], scratch: Callable[..., Array] | None = None) -> Program:
+        """Call `describe` once, and return a program that runs the ops it called.
+
+        The ops take their own scratch space from `scratch`, which is called as `zeros` is.
+        """
+        before, self._scratch = self._scratch, scratch
+        try:
+            return self._record(describe)
+        finally:
+            self._scratch = before
+
     @abstractmethod
-    def record(self, describe: Callable[[], object]) -> Program:
-        """Call `describe` once, and return a program that runs the ops it called."""
+    def _record(self, describe: Callable[[], object]) -> Program: ...
+
+    def scratch(self, shape: tuple[int, ...], dtype: DTypeLike | None = None) -> Array:
+        """A buffer that may hold anything, for an op that writes all of it before it reads any."""
+        return (self._scratch or self.zeros)(shape, dtype)
 
     @abstractmethod
     def aside(self) -> AbstractContextManager[None]:
@@ -75,7 +101,7 @@ class DeviceOps(ABC):
         try:
             return x.reshape(shape, copy=False)
         except ValueError:
-            scratch = self.zeros(shape, x.dtype)
+            scratch = self.scratch(shape, x.dtype)
             self.copy(x, scratch)
             return scratch
 
@@ -85,7 +111,7 @@ class DeviceOps(ABC):
         try:
             view, scratch = out.reshape(shape, copy=False), None
         except ValueError:
-            view = scratch = self.zeros(shape, out.dtype)
+            view = scratch = self.scratch(shape, out.dtype)
         yield view
         if scratch is not None:
             self.copy(scratch, out)

@@ -62,16 +62,12 @@ class Optimizer(ABC):
     @contextmanager
     def learning(self, layer: Component, rate: Array) -> Iterator[None]:
         """Surrounds the recording of a layer's gradients, which must follow every use of its weights."""
-        if self.rule.clip_norm is None:
-            with self._ops.aside():
-                yield
-                for parameter in layer.learning():
-                    self._exchange(self._buffers[parameter])
-                    self._update(parameter, rate, None)
-        else:
+        with self._ops.aside():
             yield
             for parameter in layer.learning():
                 self._exchange(self._buffers[parameter])
+                if self.rule.clip_norm is None:
+                    self._update(parameter, rate, None)
 
     def _exchange(self, buffers: Buffers) -> None:
         """Sum a gradient over the ranks. Of a table, only the rows in use travel."""

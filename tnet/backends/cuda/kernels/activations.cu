@@ -7,14 +7,14 @@ __device__ inline float normal_pdf(float x) { return 0.39894228f * expf(-0.5f * 
 __device__ inline float value_of(Index function, float x) { return VALUES; }
 __device__ inline float slope_of(Index function, float x, float y) { return SLOPES; }
 
-extern "C" __global__ void activate(Matrix<const A> x, Matrix<B> out, Matrix<const float> bias, Index function) {
+extern "C" __global__ void activate(ByRow<const A> x, ByRow<B> out, Matrix<const float> bias, Index function) {
   for_each_run(out.rows, out.columns, [&](Index row, Index column) {
     const Run values = x.load(row, column), biases = bias.load_repeated(column, 0.f);
     out.store(row, column, run_of([&](int place) { return value_of(function, values[place] + biases[place]); }));
   });
 }
 
-extern "C" __global__ void activation_gradient(Matrix<const A> y, Matrix<B> out, Matrix<const B> dy,
+extern "C" __global__ void activation_gradient(ByRow<const A> y, ByRow<B> out, ByRow<const B> dy,
                                                Matrix<const float> bias, Index function) {
   for_each_run(out.rows, out.columns, [&](Index row, Index column) {
     const Run values = y.load(row, column), errors = dy.load(row, column), biases = bias.load_repeated(column, 0.f);

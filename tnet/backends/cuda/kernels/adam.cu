@@ -7,14 +7,14 @@ extern "C" __global__ void count_adam_step(Matrix<Index> steps, Matrix<float> co
 }
 
 // Both moments, the step, the decay and the bf16 copy in one pass.
-extern "C" __global__ void adam_update(Matrix<float> value, Matrix<B> operand, Matrix<float> means, Matrix<float> squares,
-                                       Matrix<const float> gradient, Matrix<const float> rate, Matrix<const float> clip,
-                                       Matrix<const float> corrections, double scale, double step, double decay,
-                                       double first, double second, double epsilon) {
+__device__ inline void adam_update(Share share, Matrix<float> value, Matrix<B> operand, Matrix<float> means,
+                                   Matrix<float> squares, Matrix<const float> gradient, Matrix<const float> rate,
+                                   Matrix<const float> clip, Matrix<const float> corrections, double scale, double step,
+                                   double decay, double first, double second, double epsilon) {
   const float factor = float(scale) * (clip ? clip[0] : 1.f), shrink = rate[0] * float(decay);
   const float stride = rate[0] * float(step) * corrections[0], unbias = corrections[1];
   const float to_mean = 1 - first, to_square = 1 - second, least = epsilon;
-  for_each_run(1, value.columns, [&](Index, Index at) {
+  job_runs(share, value.columns, [&](Index at) {
     Run values = value.load(0, at), mean = means.load(0, at), square = squares.load(0, at);
     const Run gradients = gradient.load(0, at);
     mean = run_of([&](int place) { return mean[place] + to_mean * (factor * gradients[place] - mean[place]); });
@@ -28,6 +28,6 @@ extern "C" __global__ void adam_update(Matrix<float> value, Matrix<B> operand, M
     means.store(0, at, mean);
     squares.store(0, at, square);
     value.store(0, at, values);
-    if (sizeof(B) != sizeof(float)) operand.store(0, at, values);
+    if (operand) operand.store(0, at, values);
   });
 }

@@ -26,15 +26,21 @@ extern "C" __global__ void batch_moments(Matrix<float> running_mean, Matrix<floa
   });
 }
 
-extern "C" __global__ void batch_norm_gradient(Matrix<const A> normalized, Matrix<B> out, Matrix<const B> dy,
+extern "C" __global__ void batch_norm_gradient(ByRow<const A> normalized, ByRow<B> out, ByRow<const B> dy,
                                                Matrix<const double> sums, Matrix<const Index> frames,
                                                Matrix<const float> inside, Matrix<const float> scale,
                                                Matrix<const float> gain) {
   const unsigned channels = gain.columns;
   const float share = 1.f / fmaxf(1.f, inside[0] * (out.columns / channels));
-  for_each(out.rows, out.columns, [&](Index row, unsigned column) {
-    const unsigned channel = column % channels;
-    const float common = share * (float(sums(0, channel)) + normalized(row, column) * float(sums(1, channel)));
-    out(row, column) = frame_of(frames, row) < 0 ? 0.f : scale[channel] * gain[channel] * (dy(row, column) - common);
+  for_each_run(out.rows, out.columns, [&](Index row, unsigned column) {
+    if (frame_of(frames, row) < 0) return out.store(row, column, Run{});
+    const Run values = normalized.load(row, column), errors = dy.load(row, column);
+    const Run scales = scale.load_repeated(column, 1.f), gains = gain.load_repeated(column, 1.f);
+    unsigned channel = column % channels;
+    out.store(row, column, run_of([&](int place) {
+      const float common = share * (float(sums(0, channel)) + values[place] * float(sums(1, channel)));
+      if (++channel == channels) channel = 0;
+      return scales[place] * gains[place] * (errors[place] - common);
+    }));
   });
 }

@@ -42,6 +42,10 @@ __device__ Run run_of(Element element) {
   return run;
 }
 
+__device__ inline Run product(Run a, Run b) {
+  return run_of([&](int place) { return a[place] * b[place]; });
+}
+
 struct alignas(16) Words {
   unsigned at[4];
 };
@@ -120,6 +124,16 @@ struct Matrix {
   __device__ Matrix up_to(Index end) const { return {data, rows, end, pitch}; }
 };
 
+// A matrix of which the work on row n touches only row n. A kernel that has one must share out its rows by
+// `for_each`, `for_each_run` or `for_each_row`; it can then be fused with others of its kind.
+template <typename T>
+using ByRow = Matrix<T>;
+
+// A job's part of a launch that many jobs share. Its blocks have 256 threads in one row.
+struct Share {
+  Index block, blocks;
+};
+
 template <typename T>
 struct Stack {
   T* data;
@@ -148,19 +162,33 @@ __device__ void for_each_run(Index rows, Index columns, Body body) {
   for_each(rows, (columns + RUN - 1) / RUN, [&](Index row, Index run) { body(row, run * RUN); });
 }
 
-// Shares the runs from one column up to another among a block.
+// The rows of `for_each`, for a body that reduces over its row. Every thread must take part in that, so the body
+// also gets the rows that fill up the last block, and must leave their elements alone.
+template <typename Body>
+__device__ void for_each_row(Index rows, Body body) {
+  for (Index first = Index(blockIdx.y) * blockDim.y; first < rows; first += Index(gridDim.y) * blockDim.y)
+    body(first + threadIdx.y);
+}
+
+// Shares the runs of a vector among a job's blocks.
+template <typename Body>
+__device__ void job_runs(Share share, Index length, Body body) {
+  for (Index at = (share.block * blockDim.x + threadIdx.x) * RUN; at < length; at += share.blocks * blockDim.x * RUN) body(at);
+}
+
+// Shares the runs from one column up to another among a row of a block's threads.
 template <typename Body>
 __device__ void block_runs(int first, int end, Body body) {
   for (int column = first + threadIdx.x * RUN; column < end; column += blockDim.x * RUN) body(column);
 }
 
-// Combines one value from each thread of a block of whole warps, in a fixed order, and gives all the result.
-// T is made of 32-bit words, and `combine` is commutative.
+// Combines one value from each thread in a row of the block, in a fixed order, and gives them all the result. The
+// block is whole warps, and its rows a power of two long. T is made of 32-bit words, and `combine` is commutative.
 template <typename T, typename Combine>
 __device__ T block_reduce(T value, Combine combine) {
   constexpr int WORDS = sizeof(T) / sizeof(int);
   __shared__ T of_warp[32];
-  for (int distance = 16; distance; distance /= 2) {
+  for (int distance = blockDim.x < 32 ? blockDim.x / 2 : 16; distance; distance /= 2) {
     int words[WORDS];
     memcpy(words, &value, sizeof(T));
     for (int word = 0; word < WORDS; ++word) words[word] = __shfl_xor_sync(0xffffffffu, words[word], distance);
@@ -168,39 +196,19 @@ __device__ T block_reduce(T value, Combine combine) {
     memcpy(&other, words, sizeof(T));
     value = combine(value, other);
   }
-  if (blockDim.x == 32) return value;
+  if (blockDim.x <= 32) return value;
+  const unsigned warps = blockDim.x / 32, first = threadIdx.y * warps;
   __syncthreads();  // an earlier reduction may still be being read
-  if (threadIdx.x % 32 == 0) of_warp[threadIdx.x / 32] = value;
+  if (threadIdx.x % 32 == 0) of_warp[first + threadIdx.x / 32] = value;
   __syncthreads();
-  value = of_warp[0];
-  for (unsigned warp = 1; warp < blockDim.x / 32; ++warp) value = combine(value, of_warp[warp]);
+  value = of_warp[first];
+  for (unsigned warp = 1; warp < warps; ++warp) value = combine(value, of_warp[first + warp]);
   return value;
 }
 
-__device__ inline float block_sum(float value) {
-  return block_reduce(value, [](float a, float b) { return a + b; });
-}
-
-// In a block of 256 threads, groups of `sharing` threads that lie `spacing` apart each add up their values. The
-// thread whose `share` is 0 gets its group's sum.
 template <typename T>
-__device__ T group_sum(T value, unsigned share, unsigned sharing, unsigned spacing) {
-  __shared__ T partial[256];
-  if (sharing == 1) return value;
-  const unsigned thread = threadIdx.y * blockDim.x + threadIdx.x;
-  partial[thread] = value;
-  for (unsigned half = sharing / 2; half; half /= 2) {
-    __syncthreads();
-    if (share < half) partial[thread] = value += partial[thread + half * spacing];
-  }
-  __syncthreads();  // before the next call overwrites what is being read
-  return value;
-}
-
-// The rounding is spelt out, so that a sum has the same bits in whichever kernel it is taken.
-template <typename T>
-__device__ void add_sum(T& result, T keep, T scale, T sum) {
-  result = keep == 0 ? scale * sum : fma(keep, result, scale * sum);
+__device__ T block_sum(T value) {
+  return block_reduce(value, [](T a, T b) { return a + b; });
 }
 
 #define LOWEST (-3.402823466e38f)

@@ -13,7 +13,7 @@ __device__ inline void add_product(Run& total, Run a, Run b) {
   for_each_place([&](int place) { total[place] += a[place] * b[place]; });
 }
 
-extern "C" __global__ void convolve(Matrix<const A> x, Matrix<B> out, Matrix<const float> taps,
+extern "C" __global__ void convolve(Matrix<const A> x, ByRow<B> out, Matrix<const float> taps,
                                     Matrix<const Index> frames, Matrix<const int> reach, Index spacing, Index left,
                                     Index skipped) {
   const unsigned length = out.rows / frames.rows;
@@ -28,7 +28,7 @@ extern "C" __global__ void convolve(Matrix<const A> x, Matrix<B> out, Matrix<con
   });
 }
 
-extern "C" __global__ void convolve_back(Matrix<const A> dy, Matrix<B> out, Matrix<const float> taps,
+extern "C" __global__ void convolve_back(Matrix<const A> dy, ByRow<B> out, Matrix<const float> taps,
                                          Matrix<const Index> frames, Matrix<const int> reach, Index spacing,
                                          Index left, Index skipped) {
   const Index length = dy.rows / frames.rows;

@@ -1,15 +1,15 @@
 // The passes between products. Each may work in place.
 
-extern "C" __global__ void shift_scale(Matrix<const A> x, Matrix<B> out, Matrix<const float> shift,
+extern "C" __global__ void shift_scale(ByRow<const A> x, ByRow<B> out, Matrix<const float> shift,
                                        Matrix<const float> scale) {
   for_each_run(out.rows, out.columns, [&](Index row, Index column) {
     out.store(row, column, shifted_and_scaled(x.load(row, column), column, shift, scale));
   });
 }
 
-extern "C" __global__ void dropout(Matrix<const A> x, Matrix<B> out, Matrix<const Index> key, Matrix<const Index> step,
+extern "C" __global__ void dropout(ByRow<const A> x, ByRow<B> out, Matrix<const Index> key, Matrix<const Index> step,
                                    Index part, Index salt, Index threshold, double gain, Matrix<const float> bias,
-                                   Matrix<const B> skip, double bypass) {
+                                   ByRow<const B> skip, double bypass) {
   const unsigned own_key = step_key(key, step, salt);
   for_each_run(out.rows, out.columns, [&](Index row, Index column) {
     const Run values = x.load(row, column), biases = bias.load_repeated(column, 0.f);
@@ -25,17 +25,16 @@ extern "C" __global__ void scale_rows(Matrix<const A> x, Matrix<B> out, Matrix<c
   for_each(out.rows, out.columns, [&](Index row, Index column) { out(row, column) = x(row, column) * factors[row]; });
 }
 
-extern "C" __global__ void add(Matrix<const A> a, Matrix<B> out, Matrix<const B> b, double a_scale, double b_scale) {
+extern "C" __global__ void add(ByRow<const A> a, ByRow<B> out, ByRow<const B> b, double a_scale, double b_scale) {
   for_each_run(out.rows, out.columns, [&](Index row, Index column) {
     const Run first = a.load(row, column), second = b.load(row, column);
     out.store(row, column, run_of([&](int place) { return float(a_scale) * first[place] + float(b_scale) * second[place]; }));
   });
 }
 
-extern "C" __global__ void multiply(Matrix<const A> a, Matrix<B> out, Matrix<const B> b) {
+extern "C" __global__ void multiply(ByRow<const A> a, ByRow<B> out, ByRow<const B> b) {
   for_each_run(out.rows, out.columns, [&](Index row, Index column) {
-    const Run first = a.load(row, column), second = b.load(row, column);
-    out.store(row, column, run_of([&](int place) { return first[place] * second[place]; }));
+    out.store(row, column, product(a.load(row, column), b.load(row, column)));
   });
 }
 

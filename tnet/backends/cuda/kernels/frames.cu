@@ -7,11 +7,24 @@ __device__ inline Index clamped(Index offset, Matrix<const int> reach, Index fra
   return offset < -before ? -before : offset > after ? after : offset;
 }
 
+// A run of a spliced row of `columns` values. `source` gives the row of x that fills each of its parts.
+template <typename Source>
+__device__ Run spliced(Matrix<const A> x, unsigned column, Index columns, Source source) {
+  const unsigned width = x.columns;  // 32-bit division is far cheaper
+  unsigned part = column / width, within = column % width;
+  Index from = source(part);
+  return within + RUN <= width ? x.load(from, within) : run_of([&](int place) {
+    if (column + place >= columns) return 0.f;
+    if (within == width) within = 0, from = source(++part);
+    return float(x(from, within++));
+  });
+}
+
 extern "C" __global__ void gather(Matrix<const A> features, Matrix<B> out, Matrix<Index> frames,
                                   Matrix<const int> reach, Matrix<const Index> offsets, Matrix<const Index> step,
                                   Matrix<const Index> starts, Index listed, Matrix<const float> shift,
                                   Matrix<const float> scale) {
-  const unsigned length = frames.columns, width = features.columns;  // 32-bit division is far cheaper
+  const unsigned length = frames.columns;
   for_each_run(out.rows, out.columns, [&](unsigned row, unsigned column) {
     Index frame =
         listed ? starts[step[0] * out.rows + row] : starts[step[0] * frames.rows + row / length] + row % length;
@@ -19,50 +32,44 @@ extern "C" __global__ void gather(Matrix<const A> features, Matrix<B> out, Matri
     if (column == 0) frames(row / length, row % length) = inside ? frame : -1;
     if (!inside) frame = 0;
     auto source = [&](unsigned part) { return frame + clamped(offsets[part], reach, frame); };
-    unsigned part = column / width, within = column % width;
-    Index from = source(part);
-    const Run values = within + RUN <= width ? features.load(from, within) : run_of([&](int place) {
-      if (column + place >= out.columns) return 0.f;
-      if (within == width) within = 0, from = source(++part);
-      return float(features(from, within++));
-    });
-    out.store(row, column, shifted_and_scaled(values, column, shift, scale));
+    out.store(row, column, shifted_and_scaled(spliced(features, column, out.columns, source), column, shift, scale));
   });
 }
 
-extern "C" __global__ void splice(Matrix<const A> x, Matrix<B> out, Matrix<const Index> frames,
-                                  Matrix<const int> reach, Index spacing, Matrix<const Index> offsets, Index left,
-                                  Index right, Index stride) {
-  const unsigned length = (frames.columns - left - right) / stride, width = x.columns;
-  for_each(out.rows, out.columns, [&](unsigned row, unsigned column) {
+extern "C" __global__ void splice(Matrix<const A> x, ByRow<B> out, Matrix<const Index> frames, Matrix<const int> reach,
+                                  Index spacing, Matrix<const Index> offsets, Index left, Index right, Index stride) {
+  const unsigned length = (frames.columns - left - right) / stride;
+  for_each_run(out.rows, out.columns, [&](unsigned row, unsigned column) {
     const Index chunk = row / length, time = left + row % length * stride, frame = frames(chunk, time);
-    const Index offset = frame < 0 ? 0 : clamped(offsets[column / width], reach, frame, spacing);
-    out(row, column) = x(chunk * frames.columns + time + offset, column % width);
+    out.store(row, column, spliced(x, column, out.columns, [&](unsigned part) {
+      return chunk * frames.columns + time + (frame < 0 ? 0 : clamped(offsets[part], reach, frame, spacing));
+    }));
   });
 }
 
 // Each input row collects from the output rows that read it, so no two threads add to one element.
-extern "C" __global__ void splice_gradient(Matrix<const A> dy, Matrix<B> out, Matrix<const Index> frames,
+extern "C" __global__ void splice_gradient(Matrix<const A> dy, ByRow<B> out, Matrix<const Index> frames,
                                            Matrix<const int> reach, Index spacing, Matrix<const Index> offsets,
                                            Index left, Index right, Index stride) {
   const unsigned span = frames.columns;
   const Index length = (span - left - right) / stride;
-  for_each(out.rows, out.columns, [&](unsigned row, unsigned column) {
+  for_each_run(out.rows, out.columns, [&](unsigned row, unsigned column) {
     const Index chunk = row / span, time = row % span, frame = frames(chunk, time);
     const Index before = frame < 0 ? 0 : reach(frame, 0) / int(spacing);
     const Index after = frame < 0 ? 0 : reach(frame, 1) / int(spacing);
-    float sum = 0.f;
+    Run sum = {};
     for (Index part = 0; part < offsets.columns; ++part) {
       // The reader lies `offset` rows back; at an utterance's end, so does every row nearer than that.
       const Index offset = offsets[part], direction = offset < 0 ? -1 : 1, distance = offset * direction;
       const Index behind = offset < 0 ? after : before, ahead = offset < 0 ? before : after;
       for (Index back = ahead ? distance : 0; back <= distance && back <= behind; ++back) {
-        const int place = time - direction * back - left, reader = place / int(stride);
-        if (place >= 0 && place % int(stride) == 0 && reader < length)
-          sum += dy(chunk * length + reader, part * out.columns + column);
+        const int step = time - direction * back - left, reader = step / int(stride);
+        if (step < 0 || step % int(stride) || reader >= length) continue;
+        const Run errors = dy.load(chunk * length + reader, part * out.columns + column);
+        for_each_place([&](int place) { sum[place] += errors[place]; });
       }
     }
-    out(row, column) = sum;
+    out.store(row, column, sum);
   });
 }
 
@@ -111,9 +118,9 @@ extern "C" __global__ void trim(Matrix<const Index> frames, Matrix<Index> out, M
   });
 }
 
-extern "C" __global__ void mask(Matrix<const A> x, Matrix<B> out, Matrix<const Index> frames, double fill) {
-  for_each(out.rows, out.columns, [&](Index row, Index column) {
-    out(row, column) = frame_of(frames, row) < 0 ? float(fill) : float(x(row, column));
+extern "C" __global__ void mask(ByRow<const A> x, ByRow<B> out, Matrix<const Index> frames, double fill) {
+  for_each_run(out.rows, out.columns, [&](Index row, Index column) {
+    out.store(row, column, frame_of(frames, row) < 0 ? run_of([&](int) { return float(fill); }) : x.load(row, column));
   });
 }
 

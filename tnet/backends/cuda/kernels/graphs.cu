@@ -27,8 +27,8 @@ struct Chunk {
   }
 };
 
-extern "C" __global__ void forward(Matrix<double> cells, Matrix<double> totals, Matrix<const Index> frames,
-                                   Matrix<const Index> chosen, Matrix<const Index> bounds, Matrix<const int> units,
+extern "C" __global__ void forward(Matrix<double> cells, Matrix<const Index> frames, Matrix<const Index> chosen,
+                                   Matrix<const Index> bounds, Matrix<const int> units, Matrix<double> totals,
                                    Matrix<const Index> arc_bounds, Matrix<const int> sources,
                                    Matrix<const float> weights, Matrix<const float> finals,
                                    Matrix<const float> starts, Matrix<const A> scores, Index best_only) {
@@ -57,40 +57,43 @@ extern "C" __global__ void forward(Matrix<double> cells, Matrix<double> totals, 
   if (threadIdx.x == 0) totals[blockIdx.x] = total;
 }
 
-// Replaces the forward sums with the states' probabilities. Two rows of `scratch` take turns to hold the backward
-// sums, with their own frame's score.
-extern "C" __global__ void backward(Matrix<double> cells, Matrix<const double> totals, Matrix<const Index> frames,
-                                    Matrix<const Index> chosen, Matrix<const Index> bounds, Matrix<const int> units,
-                                    Matrix<const Index> arc_bounds, Matrix<const int> targets,
-                                    Matrix<const float> weights, Matrix<const float> finals, Matrix<const A> scores,
-                                    Matrix<double> scratch) {
+// The backward sums of each row and state, without the row's own score. It needs nothing from `forward`, so the two
+// run side by side.
+extern "C" __global__ void backward(Matrix<double> cells, Matrix<const Index> frames, Matrix<const Index> chosen,
+                                    Matrix<const Index> bounds, Matrix<const int> units, Matrix<const Index> arc_bounds,
+                                    Matrix<const int> targets, Matrix<const float> weights, Matrix<const float> finals,
+                                    Matrix<const A> scores) {
   const Chunk chunk(frames, chosen, bounds);
-  const double whole = totals[blockIdx.x];
-  if (!chunk.states || !is_finite(whole)) return;
+  if (chunk.states > cells.columns) return;
   for (Index row = chunk.bottom - 1; row >= chunk.top; --row) {
-    const Index now = 2 * Index(blockIdx.x) + row % 2, later = now ^ 1;
     for (Index state = threadIdx.x; state < chunk.states; state += blockDim.x) {
       const Index at = chunk.base + state;
       double total = IMPOSSIBLE;
       if (row == chunk.bottom - 1) total = finals[at];
       else
-        for (Index arc = arc_bounds[at]; arc < arc_bounds[at + 1]; ++arc)
-          total = log_add(total, scratch(later, targets[arc]) + weights[arc]);
-      scratch(now, state) = total + float(scores(row, units[at]));
-      cells(row, state) = expf(float(cells(row, state) + total - whole));
+        for (Index arc = arc_bounds[at]; arc < arc_bounds[at + 1]; ++arc) {
+          const int target = targets[arc];
+          const double onwards = cells(row + 1, target) + float(scores(row + 1, units[chunk.base + target]));
+          total = log_add(total, onwards + weights[arc]);
+        }
+      cells(row, state) = total;
     }
     __syncthreads();
   }
 }
 
-// A warp for each row. Each unit belongs to one thread, which adds up its states in order.
-extern "C" __global__ void sum_by_unit(Matrix<const double> cells, Matrix<const double> totals,
-                                       Matrix<const Index> frames, Matrix<const Index> chosen,
-                                       Matrix<const Index> bounds, Matrix<const int> units, Matrix<float> occupancy) {
+// A warp for each row. It replaces the forward sums with the states' probabilities. Then each unit belongs to one
+// thread, which adds up its states in order.
+extern "C" __global__ void sum_by_unit(Matrix<double> cells, Matrix<const Index> frames, Matrix<const Index> chosen,
+                                       Matrix<const Index> bounds, Matrix<const int> units, Matrix<const double> totals,
+                                       Matrix<const double> backward_sums, Matrix<float> occupancy) {
   const Index row = blockIdx.x, chunk = row / frames.columns, graph = chosen[chunk];
   for (Index unit = threadIdx.x; unit < occupancy.columns; unit += 32) occupancy(row, unit) = 0.f;
   if (graph < 0 || frame_of(frames, blockIdx.x) < 0 || !is_finite(totals[chunk])) return;
   const Index base = bounds[graph], states = bounds[graph + 1] - base;
+  for (Index state = threadIdx.x; state < states; state += 32)
+    cells(row, state) = expf(float(cells(row, state) + backward_sums(row, state) - totals[chunk]));
+  __syncthreads();
   for (Index state = 0; state < states; ++state) {
     const unsigned unit = units[base + state];
     if (unit % 32 == threadIdx.x) occupancy(row, unit) += float(cells(row, state));
@@ -98,9 +101,9 @@ extern "C" __global__ void sum_by_unit(Matrix<const double> cells, Matrix<const 
 }
 
 // The block's first thread does it all. It finds each best arc again, so no back pointers are stored.
-extern "C" __global__ void trace_back(Matrix<const double> cells, Matrix<const double> totals,
-                                      Matrix<const Index> frames, Matrix<const Index> chosen,
-                                      Matrix<const Index> bounds, Matrix<const int>, Matrix<const Index> arc_bounds,
+extern "C" __global__ void trace_back(Matrix<const double> cells, Matrix<const Index> frames,
+                                      Matrix<const Index> chosen, Matrix<const Index> bounds, Matrix<const int> units,
+                                      Matrix<const double> totals, Matrix<const Index> arc_bounds,
                                       Matrix<const int> sources, Matrix<const float> weights,
                                       Matrix<const float> finals, Matrix<int> path) {
   if (threadIdx.x != 0) return;

@@ -1,16 +1,32 @@
-// Sums of columns or of rows, without atomics. Each row of the grid adds its slice of the terms into one row
-// of `out`; where there are several, a second launch adds those up. `over_sums` chooses the geometry.
+// Sums of columns or of rows, without atomics. A job's blocks form a grid with a row for each row of `out`, which
+// gets the sums of one slice of the terms. Its threads form rows of `width`. `over_sums` chooses both.
 
 constexpr int THREADS = 256;
 
+// Groups of `sharing` threads that lie `spacing` apart each add up their values. The thread whose `place` is 0 gets
+// its group's sum.
+__device__ inline B group_sum(B value, unsigned place, unsigned sharing, unsigned spacing) {
+  __shared__ B partial[THREADS];
+  if (sharing == 1) return value;
+  partial[threadIdx.x] = value;
+  for (unsigned half = sharing / 2; half; half /= 2) {
+    __syncthreads();
+    if (place < half) partial[threadIdx.x] = value += partial[threadIdx.x + half * spacing];
+  }
+  __syncthreads();  // before the next call overwrites what is being read
+  return value;
+}
+
 template <bool BY_ROWS>
-__device__ void sums(Matrix<const A> x, Matrix<const A> times, Matrix<B> out, B keep, B scale) {
+__device__ void sums(Share share, Matrix<const A> x, Matrix<const A> times, Matrix<B> out, B keep, B scale, unsigned width) {
+  const unsigned across = unsigned(share.blocks) / unsigned(out.rows), slice = unsigned(share.block) / across;
+  const unsigned thread_x = threadIdx.x % width, thread_y = threadIdx.x / width;
   // `sharing` threads, `spacing` apart, work on each of the block's `apart` sums.
-  const unsigned sharing = BY_ROWS ? blockDim.x : blockDim.y, share = BY_ROWS ? threadIdx.x : threadIdx.y;
-  const unsigned apart = THREADS / sharing, spacing = BY_ROWS ? 1 : blockDim.x;
-  const Index terms = BY_ROWS ? x.columns : x.rows, start = blockIdx.y * sharing + share, stride = gridDim.y * sharing;
-  for (Index first = Index(blockIdx.x) * apart; first < out.columns; first += Index(gridDim.x) * apart) {
-    const Index own = first + (BY_ROWS ? threadIdx.y : threadIdx.x);
+  const unsigned sharing = BY_ROWS ? width : THREADS / width, place = BY_ROWS ? thread_x : thread_y;
+  const unsigned apart = THREADS / sharing, spacing = BY_ROWS ? 1 : width;
+  const Index terms = BY_ROWS ? x.columns : x.rows, start = slice * sharing + place, stride = out.rows * sharing;
+  for (Index first = Index(unsigned(share.block) % across) * apart; first < out.columns; first += Index(across) * apart) {
+    const Index own = first + (BY_ROWS ? thread_y : thread_x);
     auto term = [&](Matrix<const A> of, Index at) { return B(BY_ROWS ? of(own, at) : of(at, own)); };
     B sum = 0;
     if (own < out.columns && times) {
@@ -20,17 +36,17 @@ __device__ void sums(Matrix<const A> x, Matrix<const A> times, Matrix<B> out, B 
 #pragma unroll 8
       for (Index at = start; at < terms; at += stride) sum += term(x, at);
     }
-    sum = group_sum(sum, share, sharing, spacing);
-    if (share == 0 && own < out.columns) add_sum(out(blockIdx.y, own), keep, scale, sum);
+    sum = group_sum(sum, place, sharing, spacing);
+    if (place == 0 && own < out.columns) out(slice, own) = keep == 0 ? scale * sum : fma(keep, out(slice, own), scale * sum);
   }
 }
 
-extern "C" __global__ void column_sums(Matrix<const A> x, Matrix<const A> times, Matrix<B> out, double keep,
-                                       double scale) {
-  sums<false>(x, times, out, keep, scale);
+__device__ inline void column_sums(Share share, Matrix<const A> x, Matrix<const A> times, Matrix<B> out, double keep,
+                                   double scale, Index width) {
+  sums<false>(share, x, times, out, keep, scale, width);
 }
 
-extern "C" __global__ void row_sums(Matrix<const A> x, Matrix<const A> times, Matrix<B> out, double keep,
-                                    double scale) {
-  sums<true>(x, times, out, keep, scale);
+__device__ inline void row_sums(Share share, Matrix<const A> x, Matrix<const A> times, Matrix<B> out, double keep,
+                                double scale, Index width) {
+  sums<true>(share, x, times, out, keep, scale, width);
 }

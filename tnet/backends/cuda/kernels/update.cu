@@ -4,11 +4,22 @@ extern "C" __global__ void advance(Matrix<Index> step, Matrix<const float> rates
   rate[0] = rates[++step[0]];
 }
 
+// Each of the job's blocks leaves the sum of its squares in its own element of `out`.
+__device__ inline void sum_squares(Share share, Matrix<const float> x, Matrix<double> out) {
+  double sum = 0;
+  job_runs(share, x.columns, [&](Index at) {
+    const Run values = x.load(0, at);
+    for_each_place([&](int place) { sum += double(values[place]) * values[place]; });
+  });
+  sum = block_sum(sum);
+  if (threadIdx.x == 0) out[share.block] = sum;
+}
+
 extern "C" __global__ void clip_factor(Matrix<const double> squares, Matrix<float> out, double limit) {
   double sum = 0;
-  for (Index part = 0; part < squares.columns; ++part) sum += squares[part];
-  const double norm = sqrt(sum);
-  out[0] = norm <= limit ? 1. : limit / norm;
+  for (Index part = threadIdx.x; part < squares.columns; part += blockDim.x) sum += squares[part];
+  const double norm = sqrt(block_sum(sum));
+  if (threadIdx.x == 0) out[0] = norm <= limit ? 1. : limit / norm;
 }
 
 struct Stride {
@@ -25,70 +36,23 @@ struct Stride {
   }
 };
 
-// One parameter's share of a launch, as updates.py packs it.
-struct Job {
-  Index first_block, end_block;
-  Matrix<float> value;
-  Matrix<B> operand;
-  Matrix<float> velocity, gradient;
-  Matrix<const float> rate, clip;
-  // If `apart` is not 0, the column sums of one of these first go into the gradient, or else the velocity. A block
-  // then takes that many columns, exactly as in sums.cu.
-  Matrix<const float> wide_terms;
-  Matrix<const bfloat16> narrow_terms;
-  Index decays_first, apart;
-  double step, decay, momentum, limit, keep, scale;
-};
-
-template <typename T>
-__device__ float share_of_sum(Matrix<const T> terms, Index column, unsigned share, unsigned sharing) {
-  float sum = 0.f;
-#pragma unroll 8
-  for (Index row = share; row < terms.rows; row += sharing) sum += terms(row, column);
-  return sum;
-}
-
-// A bias's sums, momentum (unless the gradient's product has applied it), step, decay and the bf16 copy in one
-// pass, for several parameters.
-extern "C" __global__ void update(Matrix<const Index> jobs) {
-  Index row = 0;
-  while (jobs(row, 1) <= blockIdx.x) ++row;
-  const Job job = *reinterpret_cast<const Job*>(&jobs(row, 0));
-  const Index block = blockIdx.x - job.first_block, blocks = job.end_block - job.first_block;
-  const Stride stride(job.rate[0], job.step, job.decay, job.decays_first);
-  const float kept = job.momentum, factor = job.clip ? job.clip[0] : 1.f, most = job.limit;
-  auto speed_of = [&](float velocity, float gradient) {
-    return clipped(job.gradient ? fmaf(kept, velocity, factor * gradient) : velocity, most);
-  };
-  if (const unsigned apart = job.apart) {
-    const unsigned share = threadIdx.x / apart, sharing = blockDim.x / apart;
-    const Index columns = job.wide_terms.columns + job.narrow_terms.columns;
-    for (Index first = block * apart; first < columns; first += blocks * apart) {
-      const Index at = first + threadIdx.x % apart;
-      float sum = 0.f;
-      if (at < columns && job.wide_terms) sum = share_of_sum(job.wide_terms, at, share, sharing);
-      else if (at < columns) sum = share_of_sum(job.narrow_terms, at, share, sharing);
-      sum = group_sum(sum, share, sharing, apart);
-      if (share || at >= columns) continue;
-      float& summed = job.gradient ? job.gradient[at] : job.velocity[at];
-      add_sum<float>(summed, job.keep, job.scale, sum);
-      job.velocity[at] = speed_of(job.velocity[at], summed);
-      job.value[at] = stride.moved(job.value[at], job.velocity[at]);
-      if (job.operand) job.operand[at] = job.value[at];
-    }
-    return;
-  }
-  for (Index at = (block * blockDim.x + threadIdx.x) * RUN; at < job.value.columns; at += blocks * blockDim.x * RUN) {
-    Run value = job.value.load(0, at), speed = job.velocity.load(0, at);
-    const Run gradient = job.gradient ? job.gradient.load(0, at) : Run{};
+// Momentum (unless the gradient's product has applied it), step, decay and the bf16 copy in one pass.
+__device__ inline void update(Share share, Matrix<float> values, Matrix<B> operand, Matrix<float> velocity,
+                              Matrix<const float> gradients, Matrix<const float> rate, Matrix<const float> clip,
+                              double step, double decay, double momentum, double limit, Index decays_first) {
+  const Stride stride(rate[0], step, decay, decays_first);
+  const float kept = momentum, factor = clip ? clip[0] : 1.f, most = limit;
+  job_runs(share, values.columns, [&](Index at) {
+    Run value = values.load(0, at), speed = velocity.load(0, at);
+    const Run gradient = gradients ? gradients.load(0, at) : Run{};
     for_each_place([&](int place) {
-      speed[place] = speed_of(speed[place], gradient[place]);
+      speed[place] = clipped(gradients ? fmaf(kept, speed[place], factor * gradient[place]) : speed[place], most);
       value[place] = stride.moved(value[place], speed[place]);
     });
-    if (job.gradient || most != 0.f) job.velocity.store(0, at, speed);
-    job.value.store(0, at, value);
-    if (sizeof(B) != sizeof(float) && job.operand) job.operand.store(0, at, value);
-  }
+    if (gradients || most != 0.f) velocity.store(0, at, speed);
+    values.store(0, at, value);
+    if (operand) operand.store(0, at, value);
+  });
 }
 
 extern "C" __global__ void update_rows(Matrix<float> value, Matrix<B> operand, Matrix<const int> distinct,
