@@ -1,5 +1,6 @@
 """Proving a device: small networks are trained and run on it, and the results compared with known ones."""
 
+import json
 import logging
 import tempfile
 from collections.abc import Iterator, Mapping
@@ -13,6 +14,9 @@ import yaml
 from numpy.typing import NDArray
 
 from tnet.backends.ops import Ops
+from tnet.components.base import create
+from tnet.components.network import Network
+from tnet.components.pretrained import ChannelNorm, PositionalConv, StridedConv
 from tnet.engine.graphs import ctc_graph
 from tnet.engine.hmm.search import Search
 from tnet.formats.hdf5 import archive
@@ -23,8 +27,8 @@ from tnet.training.trainer import run_recipe
 
 #: How far a figure may be from the known one. The figures are near 1 in size.
 TOLERANCES = {"fp32": 1e-3, "tf32": 1e-2, "bf16": 5e-2}
-_LENGTHS, _WIDTH, _CLASSES, _WORDS, _FIGURES = (23, 9, 30, 17, 12, 21), 12, 5, 20, 6
-_TRANSCRIPTS = ("ab ca", "b", "abba cab", "cc a", "", "bac")
+_FIGURES = 6
+_PRETRAINED = {layer.kind: layer for layer in (StridedConv, ChannelNorm, PositionalConv)}
 _SETTINGS = (
     "data.valid=0",
     "export=[]",
@@ -34,12 +38,35 @@ _SETTINGS = (
 
 
 @dataclass(frozen=True)
+class _Size:
+    """The shape of a family's random data."""
+
+    lengths: tuple[int, ...]
+    width: int
+    classes: int
+    words: int
+    words_a_frame: int
+    transcripts: tuple[str, ...]
+
+
+_LETTERS = "".join(chr(0x4E00 + index) for index in range(136))  # an alphabet wider than a warp's share
+_SIZES = {
+    "small": _Size((23, 9, 30, 17, 12, 21), 12, 5, 20, 2, ("ab ca", "b", "abba cab", "cc a", "", "bac")),
+    # A warp takes up to 128 values of a row, or 256 in bf16, and the states of up to 15 letters.
+    "large": _Size((150, 137), 144, 264, 528, 8, (_LETTERS[:70], _LETTERS[70:])),
+}
+
+
+@dataclass(frozen=True)
 class Family:
     """An entry of self_test.yaml, which explains the fields."""
 
     network: list[Any]
     data: str = "frames"
+    size: str = "small"
     settings: list[str] = field(default_factory=list)
+    slice_bytes: int | None = None
+    pretrained: bool = False
     align: list[int] = field(default_factory=list)
     known: list[float] = field(default_factory=list)
 
@@ -49,24 +76,56 @@ def families() -> dict[str, Family]:
     return {name: Family(**entry) for name, entry in entries.items()}
 
 
-def _utterances(kind: str) -> Utterances:
-    random, frames = np.random.RandomState(0), sum(_LENGTHS)  # whose numbers no release of NumPy changes
-    labels = random.randint(_CLASSES, size=frames)
-    features = (random.randn(frames, _WIDTH) + random.randn(_CLASSES, _WIDTH)[labels]).astype(np.float32)
+def _utterances(kind: str, size: _Size) -> Utterances:
+    random, frames = np.random.RandomState(0), sum(size.lengths)  # whose numbers no release of NumPy changes
+    labels = random.randint(size.classes, size=frames)
+    noise, means = random.randn(frames, size.width), random.randn(size.classes, size.width)
+    features = (noise + means[labels]).astype(np.float32)
+    utterance_labels = np.repeat([0, 1, 2, 3, 4, 1][: len(size.lengths)], size.lengths)
+    multiples = random.randint(size.words // size.classes, size=(frames, size.words_a_frame))
     columns: dict[str, dict[str, NDArray[Any]]] = {
         "frames": {"features": features, "labels": labels},
-        "targets": {"features": features, "targets": np.tanh(features[:, :_CLASSES])},
-        "utterances": {"features": features, "labels": np.repeat([0, 1, 2, 3, 4, 1], _LENGTHS)},
+        "targets": {"features": features, "targets": np.tanh(np.tile(features, 2)[:, : size.classes])},
+        "utterances": {"features": features, "labels": utterance_labels},
         "transcripts": {"features": features},
-        "ids": {
-            "features": labels[:, None] * random.randint(_WORDS // _CLASSES, size=(frames, 2)),
-            "labels": labels,
-        },
+        "ids": {"features": labels[:, None] * multiples, "labels": labels},
     }
-    said = list(_TRANSCRIPTS) if kind == "transcripts" else None
-    return Utterances(
-        "self-test", columns[kind], offsets_of(_LENGTHS), list(map(str, _LENGTHS)), transcripts=said
-    )
+    texts, names = list(size.transcripts) if kind == "transcripts" else None, list(map(str, size.lengths))
+    return Utterances("self-test", columns[kind], offsets_of(size.lengths), names, transcripts=texts)
+
+
+def _trained(family: Family, data: Utterances, ops: Ops) -> tuple[Network, float]:
+    """Train the family's network for an epoch, without the trainer's log. Return it with its loss."""
+    log = logging.getLogger("tnet.training")
+    level = log.level
+    log.setLevel(logging.ERROR)
+    try:
+        with tempfile.TemporaryDirectory() as folder:
+            archive.write([data], path := Path(folder, "data.h5"))
+            recipe = {"data": {"train": str(path)}, "network": family.network}
+            run = Path(folder, "run")
+            network = run_recipe(load_recipe(recipe, [*_SETTINGS, *family.settings]), run, ops)
+            return network, json.loads((run / "metrics.jsonl").read_text().splitlines()[-1])["train_loss"]
+    finally:
+        log.setLevel(level)
+
+
+def _pretrained(entries: list[dict[str, Any]], width: int) -> Network:
+    """Make a network with random weights, which may have the layers that only pretrained encoders have."""
+    random, layers = np.random.RandomState(2), []
+    for entry in entries:
+        kind, options = entry["type"], {key: value for key, value in entry.items() if key != "type"}
+        layer = (_PRETRAINED[kind](**options) if kind in _PRETRAINED else create(kind, options)).connect(
+            width
+        )
+        for parameter in layer.parameters.values():
+            shape = parameter.value.shape
+            parameter.value[...] = random.randn(*shape) / (shape[-1] ** 0.5 if len(shape) > 1 else 1)
+        if isinstance(layer, StridedConv):  # which derives some weights from others
+            layer.fill(layer.weights.value.reshape(layer.filters, layer.size, layer.channels).mT.copy())
+        layers.append(layer)
+        width = layer.output_width
+    return Network(layers)
 
 
 def _path_scores(ops: Ops, utterances: list[NDArray[np.float32]], labels: list[int]) -> NDArray[np.float64]:
@@ -82,24 +141,29 @@ def _path_scores(ops: Ops, utterances: list[NDArray[np.float32]], labels: list[i
 
 
 def figures(family: Family, ops: Ops) -> NDArray[np.float64]:
-    """Random projections of the trained network's outputs, which a wrong op in either pass will move."""
-    data, log = _utterances(family.data), logging.getLogger("tnet.training")
-    level = log.level
-    log.setLevel(logging.ERROR)
+    """Return random projections of the network's outputs, which a wrong op in either pass will move."""
+    size, usual_slice = _SIZES[family.size], ops.slice_bytes
+    data = _utterances(family.data, size)
+    ops.slice_bytes = family.slice_bytes or usual_slice
     try:
-        with tempfile.TemporaryDirectory() as folder:
-            archive.write([data], path := Path(folder, "data.h5"))
-            recipe = {"data": {"train": str(path)}, "network": family.network}
-            network = run_recipe(
-                load_recipe(recipe, [*_SETTINGS, *family.settings]), Path(folder, "run"), ops
-            )
+        if family.pretrained:
+            network, loss = _pretrained(family.network, size.width), np.nan
+        else:
+            network, loss = _trained(family, data, ops)
+        groups = forward_groups(ops, network, [data], logarithm=bool(network.softmax))
+        utterances = [rows for group in groups for _, rows in group.each()]
     finally:
-        log.setLevel(level)
-    groups = forward_groups(ops, network, [data], logarithm=bool(network.softmax))
+        ops.slice_bytes = usual_slice
     if family.align:
-        return _path_scores(ops, [rows for group in groups for _, rows in group.each()], family.align)
-    outputs = np.concatenate([group.features for group in groups]).ravel()
-    return np.asarray(np.random.RandomState(1).randn(_FIGURES, len(outputs)) @ outputs / len(outputs) ** 0.5)
+        return _path_scores(ops, utterances, family.align)
+    if family.pretrained:  # the patches of an utterance's last row pass its end
+        utterances = [rows[:-1] for rows in utterances]
+    outputs = np.concatenate(utterances).ravel()
+    directions = np.random.RandomState(1).randn(_FIGURES, len(outputs)) / len(outputs) ** 0.5
+    if family.size == "small":
+        return np.asarray(directions @ outputs)
+    # So many outputs stay near their mean, and would hardly move a figure. Some sums reach only the loss.
+    return np.append(directions @ (outputs - outputs.mean()) / outputs.std(), np.log(loss))
 
 
 def _verdicts(family: Family, devices: Mapping[str, Ops]) -> Iterator[tuple[bool, str]]:

@@ -1,11 +1,15 @@
-# The families of ops that `tnet-info --self-test` tries. Each trains for one epoch on 112 frames.
+# The families of ops that `tnet-info --self-test` tries. Each trains for one epoch on random data.
 #
-# network:  a recipe's list of layers
-# data:     frames (12 columns, 5 classes), targets (5 dense ones instead), ids (two of 20 words a frame),
-#           utterances (one class for each) or transcripts
-# settings: KEY=VALUE, as tnet-train takes them
-# align:    classes to align the outputs with; the figures are then the best paths' scores
-# known:    the CPU's figures. Leave them out of a new entry, and the self-test prints them.
+# network:     a recipe's list of layers
+# data:        frames (with classes), targets (dense ones instead), ids (several words a frame), utterances (one
+#              class for each) or transcripts
+# size:        small (112 frames of 12 columns, 5 classes, 20 words) or large (287 frames of 144 columns, 264
+#              classes, 528 words, 136 letters), at which a GPU's reductions span several warps
+# settings:    KEY=VALUE, as tnet-train takes them
+# slice_bytes: a limit on scratch space, so that the work is done in several slices
+# pretrained:  the network gets random weights and is only run; it may have the layers of pretrained encoders
+# align:       classes to align the outputs with; the figures are then the best paths' scores
+# known:       the CPU's figures. Leave them out of a new entry, and the self-test prints them.
 products:
   network: [{type: linear, units: 19}, sigmoid, {type: linear, units: 16}, tanh, linear, softmax]
   settings: [sgd.batch_size=24]
@@ -102,3 +106,56 @@ viterbi:
   settings: [sgd.batch_size=24, sgd.learning_rate=0.1]
   align: [1, 2, 2, 4, 3]
   known: [-1.54389, -1.61071, -1.43203, -0.80874, -1.0938, -1.38505]
+wide_ctc:
+  network: [{type: linear, units: 144}, layer_norm,
+            {type: residual, layers: [layer_norm, {type: attention, heads: 1}, {type: dropout, rate: 0.1}]},
+            layer_norm, linear, softmax]
+  data: transcripts
+  size: large
+  settings: [objective=ctc, aligned_loss=0, sgd.batch_frames=160, sgd.clip_norm=1]
+  known: [0.69792, 0.60955, -0.10814, 1.11307, 1.64551, 0.96387, 1.39247]
+wide_attention:
+  network: [{type: attention, heads: 1}, {type: attention, heads: 1, rotary: false}, linear]
+  data: targets
+  size: large
+  settings: [sgd.batch_frames=160, objective=mse, sgd.learning_rate=0.1]
+  known: [-1.06543, 1.55743, 0.27209, 0.42413, -1.57205, -2.16008, 4.92594]
+wide_frames:
+  network: [{type: linear, units: 264}, softmax, layer_norm, {type: linear, units: 16}, batch_norm, linear, softmax]
+  size: large
+  settings: [sgd.batch_size=150, sgd.learning_rate=3]
+  known: [-1.02914, 1.3025, -0.36001, 0.59644, -1.16269, -1.0432, 1.72174]
+wide_targets:
+  network: [{type: linear, units: 16}, tanh, linear]
+  data: targets
+  size: large
+  settings: [sgd.batch_size=150, objective=mse, sgd.learning_rate=0.1]
+  known: [0.77041, -0.74182, 0.99813, 0.44235, -0.70343, 2.61994, 5.05011]
+wide_words:
+  network: [{type: embedding, vocabulary: 528, units: 16}, tanh, linear, softmax]
+  data: ids
+  size: large
+  settings: [sgd.batch_size=287, objective=sampled_softmax, sgd.samples=140, sgd.learning_rate=20]
+  known: [-1.26056, -0.08443, -0.95891, -1.03379, 0.096, 0.60087, 1.71077]
+long_sums:
+  network: [{type: reshape, shape: [12, 12]}, {type: conv, filters: 8, size: [2, 2]}, batch_norm, tanh,
+            {type: linear, units: 9}, tanh, linear]
+  data: targets
+  size: large
+  settings: [sgd.batch_size=150, objective=mse, sgd.learning_rate=0.02]
+  known: [-0.70812, -1.05031, -0.30569, -0.59284, 2.2952, -0.92564, 4.9648]
+long_attention:
+  network: [{type: attention, heads: 2}, {type: attention, heads: 3, window: [3, 2]}, linear, softmax]
+  slice_bytes: 3000
+  settings: [sgd.batch_frames=60, sgd.learning_rate=1]
+  known: [-1.70208, -0.91564, -1.33732, -0.32789, 0.72022, -1.91403]
+waveform:
+  network: [{type: strided_conv, channels: 1, filters: 8, size: 4, hop: 3}, {type: channel_norm, channels: 8},
+            {type: gelu}, {type: strided_conv, channels: 8, filters: 6, size: 3, hop: 2}, {type: gelu}]
+  pretrained: true
+  known: [1.14384, 0.46668, -0.01047, 1.08157, -0.4562, 0.36318]
+positions:
+  network: [{type: linear, units: 16}, {type: positional_conv, size: 10, groups: 2, function: gelu},
+            {type: layer_norm}, {type: attention, heads: 2, rotary: false}]
+  pretrained: true
+  known: [-2.08392, -5.32618, -1.03075, 1.99019, -0.82759, 0.59798]
