@@ -14,6 +14,8 @@ log = logging.getLogger(__name__)
 
 _DRIVER = "libcuda.so.1"
 _NO_GPU = (34, 100)  # CUDA_ERROR_STUB_LIBRARY, CUDA_ERROR_NO_DEVICE
+_CAPABILITY = (75, 76)  # CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR and _MINOR
+_OLDEST_FOR_CUDA_13 = (7, 5)
 
 
 def open_device(device: str = "auto", precision: str = "fp32") -> Ops:
@@ -66,7 +68,10 @@ def count_gpus() -> int:
 
 
 def _driver() -> tuple[int, int]:
-    """The number of GPUs and the driver's major CUDA version, asked of the driver: CuPy may be absent."""
+    """Return the number of GPUs, and the newest major version of CUDA that suits them and the driver.
+
+    The driver itself is asked, since CuPy may be absent.
+    """
     try:
         driver = ctypes.CDLL(_DRIVER)
     except OSError:
@@ -78,7 +83,16 @@ def _driver() -> tuple[int, int]:
     if status:
         raise TnetError(f"the NVIDIA driver does not start (CUDA error {status}); reinstall it, or reboot")
     driver.cuDeviceGetCount(ctypes.byref(gpus))
-    return gpus.value, version.value // 1000
+    old = any(_compute_capability(driver, index) < _OLDEST_FOR_CUDA_13 for index in range(gpus.value))
+    return gpus.value, min(version.value // 1000, 12 if old else 13)
+
+
+def _compute_capability(driver: ctypes.CDLL, index: int) -> tuple[int, int]:
+    device, major, minor = ctypes.c_int(), ctypes.c_int(), ctypes.c_int()
+    driver.cuDeviceGet(ctypes.byref(device), index)
+    for value, attribute in zip((major, minor), _CAPABILITY, strict=True):
+        driver.cuDeviceGetAttribute(ctypes.byref(value), attribute, device)
+    return major.value, minor.value
 
 
 def _open_gpu(index: int, precision: Precision) -> Ops:
@@ -89,8 +103,9 @@ def _open_gpu(index: int, precision: Precision) -> Ops:
         raise TnetError(f"there is no GPU {index}; the last is cuda:{gpus - 1}")
     if version < 12:
         raise TnetError(f"the NVIDIA driver supports only CUDA {version}; install one for CUDA 12 or later")
+    from tnet.backends.cuda import libraries
+
     try:
-        from tnet.backends.cuda import libraries
         from tnet.backends.cuda.gpu import Gpu
         from tnet.backends.cuda.ops import CudaOps
 
@@ -102,5 +117,5 @@ def _open_gpu(index: int, precision: Precision) -> Ops:
     except Exception as error:  # CuPy, NVRTC and the loader share no narrower class
         reason = " ".join(str(error).split())[:300]
         raise TnetError(
-            f"the GPU cannot be used ({reason}); run: pip install 'cupy-cuda{min(version, 13)}x[ctk]'"
+            f"the GPU cannot be used ({reason}); run: {libraries.install_command(version)}"
         ) from None

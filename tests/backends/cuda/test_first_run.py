@@ -10,6 +10,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from tests.backends.cuda.stubs import write_driver, write_library
 from tests.conftest import open_ops
 from tests.helpers import ROOT, layer, make_network, toy_archive
 from tests.host_gpu import cublas, cupy, graph_of, host_gpu
@@ -21,7 +22,8 @@ from tnet.formats.networks import write_network
 
 
 def python(code, **variables):
-    environment = os.environ | {"PYTHONPATH": str(ROOT)} | variables
+    path = os.pathsep.join([str(ROOT), os.environ.get("PYTHONPATH", "")])
+    environment = os.environ | {"PYTHONPATH": path} | variables
     done = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return done.stdout
@@ -29,16 +31,29 @@ def python(code, **variables):
 
 def test_a_cuda_12_driver_gets_cuda_12s_libraries(folder):
     """CUDA 13's NVRTC is installed for the tests, and NVIDIA's real search is asked."""
-    Path("nvidia/cuda_nvrtc/lib").mkdir(parents=True)
     library = "nvidia/cuda_nvrtc/lib/libnvrtc.so.12"
-    build = ["g++", "-shared", "-Wl,-soname,libnvrtc.so.12", "-x", "c++", "/dev/null", "-o", library]
-    subprocess.run(build, check=True)
+    write_library(Path(library))
     code = """
 from cuda.pathfinder import load_nvidia_dynamic_lib
 from tnet.backends.cuda.libraries import prefer_cuda_12
 prefer_cuda_12(12)
 print(load_nvidia_dynamic_lib("nvrtc").abs_path)"""
     assert python(code).strip().endswith(library)
+
+
+@pytest.mark.parametrize(
+    ("driver", "capabilities", "cuda"),
+    [(13000, [61], 12), (13000, [90, 70], 12), (13000, [75], 13), (14000, [100], 13), (12040, [90], 12)],
+)
+def test_the_advice_names_the_cuda_that_suits_the_gpus(folder, driver, capabilities, cuda):
+    write_driver(folder, driver, capabilities)
+    Path("cupy.py").write_text("raise ImportError('invalid value for --gpu-architecture')")
+    Path("cupy_cuda13x-14.0.dist-info").mkdir()
+    advice = python(
+        "from tnet.__main__ import main; main(['info', '--devices'])", LD_LIBRARY_PATH=str(folder)
+    )
+    assert advice.rstrip().endswith(f"pip install 'cupy-cuda{cuda}x[ctk]'")
+    assert ("pip uninstall -y cupy-cuda13x" in advice) == (cuda == 12)
 
 
 def test_another_gpu_is_used_without_touching_the_first(monkeypatch):

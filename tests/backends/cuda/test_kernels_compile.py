@@ -15,6 +15,8 @@ from tnet.backends.geometry import Pooling, Windowing
 FILES = sorted(path.stem for path in (ROOT / "tnet/backends/cuda/kernels").glob("*.cu"))
 FLOATS = ("float", "bfloat16")
 WINDOWS = window_constants(Pooling(Windowing((5, 7, 3), (2, 3, 3), (3, 2, 1), (2, 1, 0)), rectified=True))
+#: What CuPy 14 adds to the architecture when it compiles a `RawModule`.
+CUPY_OPTIONS = (b"--std=c++17", b"-ftz=true", b"--device-as-default-execution-space")
 TYPES = {
     "copy": [
         *product(FLOATS, FLOATS),
@@ -29,7 +31,7 @@ def compiled(code, architecture, *options):
     """NVRTC's complaints, warnings included, and the PTX."""
     nvrtc, program = ctypes.CDLL(load_nvidia_dynamic_lib("nvrtc").abs_path), ctypes.c_void_p()
     assert nvrtc.nvrtcCreateProgram(ctypes.byref(program), code.encode(), b"kernels.cu", 0, None, None) == 0
-    words = [f"--gpu-architecture={architecture}".encode(), b"--std=c++17", b"-ftz=true", *options]
+    words = [f"--gpu-architecture={architecture}".encode(), *CUPY_OPTIONS, *options]
     status = nvrtc.nvrtcCompileProgram(program, len(words), (ctypes.c_char_p * len(words))(*words))
 
     def result(kind):
@@ -59,6 +61,10 @@ def test_kernels_compile_cleanly(file, architecture):
 
 def test_a_broken_kernel_is_noticed():
     assert "undefined" in compile_log("__global__ void broken() { missing(); }", "sm_75")
+
+
+def test_a_function_without_an_execution_space_is_for_the_device_as_under_cupy():
+    assert compile_log("int one() { return 1; } __global__ void use(int* x) { *x = one(); }", "sm_75") == ""
 
 
 @pytest.mark.parametrize("second", FLOATS)

@@ -1,4 +1,4 @@
-"""Loading CuPy with the NVRTC and cuBLAS that suit it and the driver."""
+"""Loading CuPy with the NVRTC and cuBLAS that suit it and the GPUs."""
 
 import ctypes
 import os
@@ -25,14 +25,25 @@ def _places(name: str) -> Iterator[str]:
     yield from (f"{root}/lib64/{file}" for root in roots if root)
 
 
-def prefer_cuda_12(driver_version: int) -> None:
-    """The search that CuPy uses takes the newest toolkit, unless a library is loaded already."""
-    if driver_version == 12 or any(distributions(name="cupy-cuda12x")):
+def prefer_cuda_12(cuda_version: int) -> None:
+    """Load CUDA 12's libraries first if the driver, the GPUs or the installed CuPy need them.
+
+    The search that CuPy uses takes the newest toolkit, unless a library is loaded already.
+    """
+    if cuda_version == 12 or any(distributions(name="cupy-cuda12x")):
         for name in _WHEEL_FOLDERS:
             for place in _places(name):
                 with suppress(OSError):
                     ctypes.CDLL(place)
                     break
+
+
+def install_command(cuda_version: int) -> str:
+    """Return the shell command that installs the CuPy for a major version of CUDA."""
+    install = f"pip install 'cupy-cuda{cuda_version}x[ctk]'"
+    if cuda_version == 12 and any(distributions(name="cupy-cuda13x")):  # the two share their files
+        return f"pip uninstall -y cupy-cuda13x cupy-cuda12x && {install}"
+    return install
 
 
 def allow_for_no_cache() -> None:
@@ -47,9 +58,9 @@ def allow_for_no_cache() -> None:
 
 
 @cache
-def load(driver_version: int) -> tuple[Any, ctypes.CDLL]:
-    """CuPy and cuBLAS."""
-    prefer_cuda_12(driver_version)
+def load(cuda_version: int) -> tuple[Any, ctypes.CDLL]:
+    """Return CuPy and cuBLAS. `cuda_version` is the newest that suits the driver and the GPUs."""
+    prefer_cuda_12(cuda_version)
     allow_for_no_cache()
     import cupy
     from cuda.pathfinder import load_nvidia_dynamic_lib
