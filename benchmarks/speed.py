@@ -15,7 +15,7 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
-from benchmarks.sections.base import Run, Section
+from benchmarks.sections.base import Rows, Run, Section
 from benchmarks.timing import isolated
 from benchmarks.workloads import WORKLOADS
 
@@ -81,6 +81,20 @@ def filled(page: str, results: dict[str, Any]) -> str:
     return marked.sub(lambda match: f"{match[1]}\n{tables(results, match[2])}\n\n{match[3]}", page)
 
 
+def merge(own: dict[str, Any], name: str, measured_on: str, rows: Rows) -> None:
+    """Add rows to a section of one device's figures. Those of another machine go, as they do not compare."""
+    machines = own.setdefault("machines", {})
+    kept = own.get(name, {}) if machines.get(name) == measured_on else {}
+    machines[name], own[name] = measured_on, {**kept, **rows}
+
+
+def save(results: dict[str, Any], path: Path) -> None:
+    """Write the figures, and also the manual's page if they are the published ones."""
+    path.write_text(json.dumps(results, indent=1) + "\n")
+    if path == RESULTS:
+        PAGE.write_text(filled(PAGE.read_text(), results))
+
+
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "sections", nargs="*", metavar="SECTION", help=f"{', '.join(SECTIONS)} (default: all)"
@@ -126,12 +140,6 @@ def run(arguments: argparse.Namespace) -> None:
             settings = Run(device, precisions, arguments.rounds, arguments.workloads, Path(folder))
             for row, figures in load_section(name).measure(settings):
                 print(f"{time.perf_counter() - began:4.0f} s  {name}: {row}", file=sys.stderr)
-                # Figures of two machines do not belong in one table.
-                if own.setdefault("machines", {}).get(name) != here or name not in own:
-                    own["machines"][name], own[name] = here, {}
-                own[name][row] = figures
-                # After each row, so that a run that is cut short leaves its figures.
-                path.write_text(json.dumps(results, indent=1) + "\n")
-                if arguments.publish:
-                    PAGE.write_text(filled(PAGE.read_text(), results))
+                merge(own, name, here, {row: figures})
+                save(results, path)  # after each row, so that a run that is cut short leaves its figures
     print(tables(results, device, names))

@@ -1,11 +1,14 @@
 """PyTorch on the recognisers.
 
-A step masks and pads a batch of utterances of like length, and does the forward pass, CTC, the backward
+A step masks a batch of utterances of like length, and does the forward pass, CTC, the backward
 pass, clipping and fused AdamW.
 """
 
-from collections.abc import Callable
-from functools import lru_cache
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -96,7 +99,6 @@ class Network(nn.Module):
             block, front = Conformer, [nn.Linear(spliced, 2 * width), nn.ReLU(), nn.Linear(2 * width, width)]
         self.front, self.top = nn.Sequential(Splice(2, 2, STRIDE), *front), nn.Linear(width, workload.classes)
         self.blocks = nn.ModuleList(block(width) for _ in range(workload.blocks))
-        self.encode = self.through_blocks
         half = width // _HEADS // 2
         angles = torch.arange(1024)[:, None] * 1e4 ** (-torch.arange(half) / half)
         self.register_buffer("turns", torch.stack([angles.cos(), angles.sin()]))
@@ -109,33 +111,137 @@ class Network(nn.Module):
             times >= 0 if lengths is None else times < lengths[:, None],
             self.turns[:, : y.shape[1]],
         )
-        y = self.encode(y, inside, turns.contiguous())
-        return self.top(y[0] if lengths is None else y)
-
-    def through_blocks(self, y: Any, inside: Any, turns: Any) -> Any:
+        turns = turns.contiguous()
         for block in self.blocks:
             y = block(y, inside, turns)
-        return y
+        return self.top(y[0] if lengths is None else y)
 
 
-def _masked(frames: Any, random: np.random.Generator) -> Any:
-    """SpecAugment: two stretches of bands and two of time."""
-    frames = frames.clone()
-    for view, most in [(frames.T, 7), (frames, min(20, len(frames) // 10))] * 2:
-        size = random.integers(most + 1)
-        start = random.integers(len(view) - size + 1)
-        view[start : start + size] = 0
-    return frames
+@dataclass(frozen=True)
+class Batch:
+    """Utterances of like length. They are padded once and stay on the device."""
+
+    features: Any
+    frames: Any  # of each utterance
+    letters: Any
+    output_lengths: list[int]  # on the host, where CTC wants them
+    letter_counts: list[int]
 
 
-def _batches(workload: Recognizer, device: str) -> list[list[tuple[Any, Any]]]:
-    """The same in each epoch, so that compiled and graphed shapes return."""
+def _batches(workload: Recognizer, device: str) -> list[Batch]:
+    """Return the batches, which are the same in each epoch, so that compiled and graphed shapes return."""
     groups: list[list[tuple[Any, Any]]] = [[]]
     for frames, letters in sorted(workload.utterances(device), key=lambda pair: len(pair[0])):
         if (len(groups[-1]) + 1) * len(frames) > workload.batch:
             groups.append([])
         groups[-1].append((torch.from_numpy(frames), torch.from_numpy(letters + 1)))
-    return groups
+    return [
+        Batch(
+            nn.utils.rnn.pad_sequence([frames for frames, _ in group], batch_first=True).to(device),
+            torch.tensor([len(frames) for frames, _ in group], device=device),
+            torch.cat([letters for _, letters in group]).to(device),
+            [-(-len(frames) // STRIDE) for frames, _ in group],
+            [len(letters) for _, letters in group],
+        )
+        for group in groups
+    ]
+
+
+def spec_augment(features: Any, frames: Any) -> Any:
+    """Zero two stretches of bands and two of time in each utterance, with no work for the host."""
+
+    def stretches(axis: int, length: Any, most: Any) -> Any:
+        draws = torch.rand((2, 2, len(features), 1), device=features.device)
+        size = (draws[0] * (most + 1)).floor()
+        start = (draws[1] * (length - size + 1)).floor()
+        places = torch.arange(features.shape[axis], device=features.device)
+        return ((places >= start) & (places < start + size)).any(0)
+
+    times = stretches(1, frames[:, None], (frames[:, None] // 10).clamp(max=20))
+    return features.masked_fill(times[:, :, None] | stretches(2, features.shape[2], 7)[:, None], 0)
+
+
+class Trainer:
+    """A step in three parts. CTC copies its lengths from the host, so only the other two can be graphs."""
+
+    def __init__(self, workload: Recognizer, mode: str, device: str, precision: str) -> None:
+        self.model, self._device, self._bf16 = Network(workload).to(device), device, precision == "bf16"
+        self.graphed = device == "cuda" and mode != "eager"
+        self._adam = torch.optim.AdamW(
+            self.model.parameters(),
+            ADAMW["learning_rate"],
+            (0.9, 0.98),
+            weight_decay=ADAMW["weight_decay"],
+            fused=True,
+            capturable=self.graphed,
+        )
+        self.total_loss = torch.zeros((), device=device)
+        # The blocks share one compilation. The front stays eager: the compiler fails on a varying length
+        # that has been divided by the stride.
+        for block in self.model.blocks if mode == "compiled" else []:
+            block.compile(dynamic=True)
+
+    def _forward(self, batch: Batch) -> Any:
+        features = spec_augment(batch.features, batch.frames)
+        with torch.autocast(self._device, torch.bfloat16, enabled=self._bf16, cache_enabled=False):
+            logits = self.model(features, (batch.frames + STRIDE - 1) // STRIDE)
+        return logits.float().log_softmax(2).transpose(0, 1)
+
+    def _ctc_gradient(self, scores: Any, batch: Batch) -> Any:
+        scores, lengths = scores.detach().requires_grad_(), (batch.output_lengths, batch.letter_counts)
+        loss = functional.ctc_loss(scores, batch.letters, *lengths, reduction="sum", zero_infinity=True)
+        self.total_loss.add_(loss.detach())
+        return torch.autograd.grad(loss / sum(batch.output_lengths), scores)[0]
+
+    def _update(self, scores: Any, gradient: Any) -> None:
+        self._adam.zero_grad()
+        scores.backward(gradient)
+        nn.utils.clip_grad_norm_(self.model.parameters(), ADAMW["clip_norm"], foreach=True)
+        self._adam.step()
+
+    def step(self, batch: Batch) -> None:
+        scores = self._forward(batch)
+        self._update(scores, self._ctc_gradient(scores, batch))
+
+    def _captured(self, batch: Batch, pool: Any) -> Callable[[], None]:
+        """Return `step` for one batch, as two graphs around the eager CTC."""
+        self.step(batch)  # whatever this shape must compile or set up
+        before, after = torch.cuda.CUDAGraph(), torch.cuda.CUDAGraph()
+        with _capturing(before, pool):
+            scores = self._forward(batch)
+        outputs, gradient = scores.detach(), torch.zeros_like(scores)
+        with _capturing(after, pool):
+            self._update(scores, gradient)
+
+        def replay() -> None:
+            before.replay()
+            gradient.copy_(self._ctc_gradient(outputs, batch))
+            after.replay()
+
+        return replay
+
+    def steps(self, batches: list[Batch]) -> list[Callable[[], None]]:
+        """Return a call for each batch that trains on it."""
+        if not self.graphed:
+            return [partial(self.step, batch) for batch in batches]
+        # The graphs can share their memory, because nothing in it must outlast a step.
+        pool = torch.cuda.graph_pool_handle()
+        torch.cuda.synchronize()
+        with torch.cuda.stream(torch.cuda.Stream()):
+            steps = [self._captured(batch, pool) for batch in batches]
+        torch.cuda.synchronize()
+        return steps
+
+
+@contextmanager
+def _capturing(graph: Any, pool: Any) -> Iterator[None]:
+    """Capture on the current stream. `torch.cuda.graph` would empty the allocator's cache for each graph."""
+    torch.cuda.synchronize()
+    graph.capture_begin(pool)
+    try:
+        yield
+    finally:
+        graph.capture_end()
 
 
 def frames_per_second(name: str, mode: str, device: str, precision: str) -> float:
@@ -149,30 +255,20 @@ def _training_epoch(name: str, mode: str, device: str, precision: str) -> tuple[
     prepare(mode, precision)
     torch.backends.cudnn.benchmark = False  # it would search anew for each length
     workload, random = RECOGNIZERS[name].on(device), np.random.default_rng(0)
-    model, batches = Network(workload).to(device), _batches(workload, device)
-    rate, decay = ADAMW["learning_rate"], ADAMW["weight_decay"]
-    adam = torch.optim.AdamW(model.parameters(), rate, (0.9, 0.98), weight_decay=decay, fused=True)
-    total = torch.zeros((), device=device)
-    # The front stays eager: the compiler fails on a varying length that has been divided by the stride.
-    if mode == "graphed":
-        model.encode = torch.compile(model.through_blocks, dynamic=True, mode="reduce-overhead")
-    for block in model.blocks if mode == "compiled" else []:
-        block.compile(dynamic=True)
+    batches = _batches(workload, device)
+    steps = Trainer(workload, mode, device, precision).steps(batches)
 
     def epoch() -> None:
-        for index in random.permutation(len(batches)):
-            utterances, letters = zip(*batches[index], strict=True)
-            padded = nn.utils.rnn.pad_sequence([_masked(frames, random) for frames in utterances], True)
-            lengths = torch.tensor([-(-len(frames) // STRIDE) for frames in utterances])
-            adam.zero_grad()
-            with torch.autocast(device, torch.bfloat16, enabled=precision == "bf16", cache_enabled=False):
-                logits = model(padded.to(device, non_blocking=True), lengths.to(device, non_blocking=True))
-            rows, counts = logits.float().log_softmax(2).transpose(0, 1), torch.tensor([*map(len, letters)])
-            targets = torch.cat(letters).to(device, non_blocking=True)
-            loss = functional.ctc_loss(rows, targets, lengths, counts, reduction="sum", zero_infinity=True)
-            (loss / int(lengths.sum())).backward()
-            nn.utils.clip_grad_norm_(model.parameters(), ADAMW["clip_norm"], foreach=True)
-            adam.step()
-            total.add_(loss.detach())
+        for index in random.permutation(len(steps)):
+            steps[index]()
 
-    return sum(len(frames) for batch in batches for frames, _ in batch), epoch
+    return sum(int(batch.frames.sum()) for batch in batches), epoch
+
+
+def fill_compiler_cache(name: str, device: str, precision: str) -> None:
+    """Compile a recogniser, so that a later process finds it in PyTorch's cache."""
+    _training_epoch(name, "compiled", device, precision)[1]()
+
+
+if __name__ == "__main__":
+    fill_compiler_cache(*sys.argv[1:])

@@ -10,6 +10,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
+from importlib import import_module
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -114,6 +115,10 @@ def prepare(mode: str, precision: str) -> None:
     torch.backends.cudnn.benchmark = True
     if mode == "compiled":
         torch.compiler.reset()  # or it would take the earlier networks for changing shapes of one
+        # Past this many variants for different lengths, the compiler would quietly leave a block eager.
+        torch._dynamo.config.recompile_limit = 64
+        # Kernels are tuned anew, since the cache may have been filled while other work shared the GPU.
+        import_module("torch._inductor.config").autotune_local_cache = False  # type: ignore[attr-defined]
 
 
 def _multiply(a: Any, b: Any, bias: Any = None) -> Any:

@@ -2,6 +2,10 @@
 
 import os
 import platform
+import sys
+import time
+import traceback
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from statistics import geometric_mean, median
@@ -26,8 +30,22 @@ _AVX2 = {
 }
 
 
+def _attempt(side: str, measure_side: Callable[[], float]) -> float:
+    """Measure and log one side's speed. A peer's mode that fails counts as 0, and the table names it."""
+    began = time.perf_counter()
+    try:
+        speed = measure_side()
+    except Exception:
+        if side in ("tnet", "eager"):
+            raise
+        traceback.print_exc()
+        speed = 0.0
+    print(f"{side}: {speed:,.0f} frames/s, in {time.perf_counter() - began:.0f} s", file=sys.stderr)
+    return speed
+
+
 def measure(run: Run) -> Measured:
-    archive = run.folder / "data.h5"
+    archive, failed = run.folder / "data.h5", set()
     with worker() as ours, worker() as theirs:
         for name in run.workloads:
             workload, peer = (
@@ -44,7 +62,11 @@ def measure(run: Run) -> Measured:
                     sides[mode] = partial(theirs, f"peers.{peer}.frames_per_second", name, mode, *on)
                 if on == ("cpu", "fp32") and name in kaldi_peer.NETWORKS and kaldi_peer.installed():
                     sides["kaldi"] = kaldi_peer.prepare(workload, run.folder)
-                speeds = alternate(run.rounds, **sides)
+                # Before the modes, since one that fails may leave the peer's process unusable.
+                peer_copy_rate = theirs("peers.torch_peer.copy_rate", run.device)
+                attempts = {side: partial(_attempt, side, call) for side, call in sides.items()}
+                speeds = alternate(run.rounds, **attempts)
+                failed |= {f"{side} on {name}" for side, rounds in speeds.items() if not all(rounds)}
                 seconds, share, flops, traffic = ours("tnet_side.floors", workload, archive, *on)
                 flop_rate, copy_rate = ours("tnet_side.rates", *on)
                 figures = {
@@ -58,9 +80,11 @@ def measure(run: Run) -> Measured:
                     "step_flops": flops,
                     "step_bytes": traffic,
                     "flops_per_second": flop_rate,
-                    "copy_bytes_per_second": max(copy_rate, theirs("peers.torch_peer.copy_rate", run.device)),
+                    "copy_bytes_per_second": max(copy_rate, peer_copy_rate),
                 }
                 yield f"`{name}`" + f", {precision}" * (on != ("cpu", "fp32")), figures
+    if failed:
+        raise SystemExit(f"the ratios may flatter tnet, because these failed: {', '.join(sorted(failed))}")
 
 
 def _measure_six(run: Run, *precisions: str) -> Measured:
@@ -94,7 +118,11 @@ def _beside_peers(rows: Rows) -> str:
         others = (kaldi, exact and median(exact["frames_per_second"]["tnet"]))
         figures = (best, eager, *(other and ours / other for other in others))
         shown = (f"{ratio:.2f}" if ratio else "" for ratio in figures)
-        lines.append([name, f"{ours:,.0f}", f"{speeds[mode]:,.0f} ({mode})", *shown])
+        notes = [
+            mode,
+            *(f"{side} failed" for side, rounds in row["frames_per_second"].items() if not all(rounds)),
+        ]
+        lines.append([name, f"{ours:,.0f}", f"{speeds[mode]:,.0f} ({'; '.join(notes)})", *shown])
     for precision, pairs in ratios.items():
         means = (f"{geometric_mean(column):.2f}" for column in zip(*pairs, strict=True))
         lines.append([f"geometric mean, {precision}", "", "", *means, "", ""])

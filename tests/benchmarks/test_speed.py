@@ -1,8 +1,11 @@
 """The benchmarks: what they count and show, never how long it takes."""
 
 import json
+import shutil
+from contextlib import nullcontext
 from dataclasses import replace
 from importlib import import_module
+from pathlib import Path
 
 import pytest
 
@@ -10,6 +13,7 @@ from benchmarks import profile_step, speed, steps
 from benchmarks.__main__ import BENCHMARKS, main
 from benchmarks.commands import call
 from benchmarks.sections import precision
+from benchmarks.sections.base import Run
 from benchmarks.sections.start import START
 from benchmarks.sections.training import TRAINING
 from benchmarks.workloads import RECOGNIZERS
@@ -128,3 +132,51 @@ def test_the_peers_recognizer_has_the_same_weights(torch, folder, name, narrow_b
         each.numel() for each in import_module("benchmarks.peers.ctc_peer").Network(workload).parameters()
     )
     assert ours == theirs + narrow_biases
+
+
+def test_the_peers_masks_stay_within_their_limits(torch):
+    torch.manual_seed(0)
+    frames = torch.tensor([50, 300] * 100)
+    masked = import_module("benchmarks.peers.ctc_peer").spec_augment(torch.ones(200, 300, 40), frames) == 0
+    times, bands = masked.all(2), masked.all(1).sum(1)
+    assert not times[::2, 50:].any() and 5 < times[::2].sum(1).max() <= 10
+    assert 20 < times[1::2].sum(1).max() <= 40 and 7 < bands.max() <= 14
+
+
+def test_the_peers_recognizer_learns(torch):
+    peer = import_module("benchmarks.peers.ctc_peer")
+    torch.manual_seed(0)
+    trainer = peer.Trainer(replace(RECOGNIZERS["conformer"], blocks=1), "eager", "cpu", "fp32")
+    batch = peer.Batch(
+        torch.randn(2, 30, 40), torch.tensor([30, 25]), torch.tensor([1, 2, 3]), [10, 9], [2, 1]
+    )
+    (step,), losses = trainer.steps([batch]), []
+    for _ in range(6):
+        trainer.total_loss.zero_()
+        step()
+        losses.append(float(trainer.total_loss))
+    assert losses[-1] < losses[0] / 2
+
+
+def test_a_mode_that_fails_is_named_and_costs_no_other_figure(monkeypatch, folder):
+    def measured(name, *arguments):
+        if "compiled" in arguments:
+            raise RuntimeError("no compiler")
+        return {"floors": (1, 1, 1, 1), "rates": (1, 1)}.get(name.rpartition(".")[2], 100)
+
+    monkeypatch.setattr("benchmarks.sections.training.worker", lambda: nullcontext(measured))
+    rows = {}
+    with pytest.raises(SystemExit, match="compiled on dnn"):
+        rows.update(TRAINING.measure(Run("cpu", ["bf16"], 1, ["dnn"], folder)))
+    assert "100 (eager; compiled failed)" in TRAINING.table(rows)
+
+
+def test_figures_from_several_calls_are_published_together(monkeypatch, folder):
+    for name in ("PAGE", "RESULTS"):
+        monkeypatch.setattr(speed, name, Path(shutil.copy(getattr(speed, name), folder)))
+    before = json.loads(speed.RESULTS.read_text())["cpu"]
+    for name, accuracy in (("fp32", 0.5), ("bf16", 0.625)):
+        figures = {"cuda": {"machines": {"precision": "a card"}, "precision": {name: accuracy}}, "stages": {}}
+        Path(name).write_text(json.dumps(figures))
+    main(["publish", "fp32", "bf16"])
+    assert "+12.50" in speed.PAGE.read_text() and json.loads(speed.RESULTS.read_text())["cpu"] == before
