@@ -62,11 +62,9 @@ class Report:
         lines = [line[:_LINE_WIDTH] for line in text.splitlines() if line.strip()]
         if not self.results[stage.name].startswith(PASSED):
             return lines[-_LINES_OF_A_FAILURE:]
-        return (
-            [line for line in lines if line.startswith("|")][:_MOST_TABLE_LINES]
-            if stage.timed
-            else lines[-1:]
-        )
+        if stage.timed:
+            return [line for line in lines if line.startswith("|")][:_MOST_TABLE_LINES]
+        return [] if stage.helps else lines[-1:]
 
     def summary(self) -> str:
         lines = []

@@ -33,7 +33,16 @@ def main(workers: str, folder: str) -> None:
     # The node's own plugins would slow every worker's start, and may change what the tests do.
     os.environ.update(PYTEST_DISABLE_PLUGIN_AUTOLOAD="1", OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
     flags = ["-v", "-rsfE", "--tb=short", "--durations=20", "--continue-on-collection-errors"]
-    flags += ["-p", "no:cacheprovider", "-p", "gpu_check.suite", "--basetemp", folder]
+    flags += [
+        "-p",
+        "no:cacheprovider",
+        "-p",
+        "gpu_check.suite",
+        "--basetemp",
+        folder,
+        "--ignore",
+        "tests/scripts",
+    ]
     if find_spec("xdist") and int(workers) > 1:
         flags += ["-p", "xdist.plugin", "--numprocesses", workers, "--dist", "worksteal"]
     os.execv(sys.executable, [sys.executable, "-m", "pytest", *flags])

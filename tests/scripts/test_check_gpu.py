@@ -30,6 +30,7 @@ THREE_FILES = ["figures.json", "logs.tar.gz", "summary.txt"]
 def check(monkeypatch, folder):
     """The script's modules."""
     monkeypatch.syspath_prepend(ROOT / "scripts")
+    monkeypatch.delenv("DEVICE", raising=False)
     monkeypatch.setenv("WHEELS", str(folder / "wheels"))
     names = ("recipes", "report", "runner", "stages", "wheels")
     return SimpleNamespace(**{name: import_module(f"gpu_check.{name}") for name in names})

@@ -9,9 +9,10 @@ import pytest
 
 from tests.conftest import open_ops
 from tests.helpers import ROOT
-from tests.host_gpu import host_gpu
+from tests.host_gpu import cupy, host_gpu
 from tnet.backends.cpu.ops import CpuOps
-from tnet.backends.cuda.kernel import Launch, source
+from tnet.backends.cuda.grids import over_sums
+from tnet.backends.cuda.kernel import Launch
 from tnet.backends.cuda.ops import CudaOps
 from tnet.backends.ops import Ops
 from tnet.components import pretrained
@@ -51,7 +52,7 @@ def launches_of(families):
     return [call.args[0] for call in made.call_args_list]
 
 
-def test_every_reduction_spans_several_warps_and_long_sums_are_sliced():
+def test_every_reduction_spans_several_warps():
     launches = launches_of(family for family in self_test.families().values() if family.size == "large")
     threads, reducing = defaultdict(int), set()
     for launch in launches:
@@ -62,21 +63,22 @@ def test_every_reduction_spans_several_warps_and_long_sums_are_sliced():
         kernels = re.findall(r"__global__ void (\w+)(.*?)^}", path.read_text(), re.S | re.M)
         reducing |= {(path.stem, name) for name, body in kernels if re.search(r"block_(reduce|sum)", body)}
     assert reducing and [kernel for kernel in reducing if threads[kernel] <= 32] == []
-    assert any(launch.module[0] == "sums" and launch.geometry.grid[1] > 1 for launch in launches)
+
+
+def test_sums_are_tried_in_slices():
+    with patch.object(CudaOps, "column_sums", autospec=True, side_effect=CudaOps.column_sums) as summed:
+        self_test.figures(self_test.families()["long_sums"], open_ops("host-bf16"))
+    assert max(over_sums(call.args[1].shape, by_rows=False).grid[1] for call in summed.call_args_list) > 1
 
 
 def test_a_missing_barrier_between_warps_is_noticed(monkeypatch):
-    def without_barriers(file, *rest):
-        code = source(file, *rest)
+    def without_barriers(code, build=cupy.RawModule):
         reduction = re.search(r"T block_reduce\(.*?^}", code, re.S | re.M)[0]
-        # One file is enough, and each must be built again.
-        return (
-            code.replace(reduction, reduction.replace("__syncthreads();", ""))
-            if file == "attention"
-            else code
-        )
+        if "void weigh(" in code:  # one file is enough, and each must be built again
+            code = code.replace(reduction, reduction.replace("__syncthreads();", ""))
+        return build(code)
 
-    monkeypatch.setattr("tnet.backends.cuda.gpu.source", without_barriers)
+    monkeypatch.setattr(cupy, "RawModule", without_barriers)
     devices = {"bf16": CudaOps(host_gpu(), "bf16")}
     assert self_test.check(self_test.families()["long_attention"], devices)[0], "its rows fit in one warp"
     assert not self_test.check(self_test.families()["wide_attention"], devices)[0]

@@ -137,6 +137,12 @@ wide_words:
   size: large
   settings: [sgd.batch_size=287, objective=sampled_softmax, sgd.samples=140, sgd.learning_rate=20]
   known: [-1.26056, -0.08443, -0.95891, -1.03379, 0.096, 0.60087, 1.71077]
+wide_weights:
+  network: [{type: linear, units: 1400}, tanh, {type: linear, units: 1400}, tanh, linear]
+  data: targets
+  size: large
+  settings: [sgd.batch_size=150, objective=mse, sgd.clip_norm=1, sgd.learning_rate=2]
+  known: [0.0342, -0.58653, 0.58677, -0.91452, -0.18019, -3.42666, 5.23189]
 long_sums:
   network: [{type: reshape, shape: [12, 12]}, {type: conv, filters: 8, size: [2, 2]}, batch_norm, tanh,
             {type: linear, units: 9}, tanh, linear]

@@ -3,14 +3,18 @@
 import ctypes
 import re
 from itertools import product
+from unittest.mock import patch
 
 import pytest
 from cuda.pathfinder import load_nvidia_dynamic_lib
 
 from tests.helpers import ROOT
+from tests.host_gpu import cupy, host_gpu
 from tnet.backends.cuda.images import window_constants
-from tnet.backends.cuda.kernel import source
+from tnet.backends.cuda.ops import CudaOps
+from tnet.backends.cuda.sources import source
 from tnet.backends.geometry import Pooling, Windowing
+from tnet.training import self_test
 
 FILES = sorted(path.stem for path in (ROOT / "tnet/backends/cuda/kernels").glob("*.cu"))
 FLOATS = ("float", "bfloat16")
@@ -20,7 +24,7 @@ CUPY_OPTIONS = (b"--std=c++17", b"-ftz=true", b"--device-as-default-execution-sp
 TYPES = {
     "copy": [
         *product(FLOATS, FLOATS),
-        *((each, each) for each in ("double", "int", "long long")),
+        *((each, each) for each in ("double", "int", "Index")),
         ("int", "float"),
     ],
     "sums": [*product(FLOATS, ("float", "double")), *product(["double"], ("float", "double"))],
@@ -59,6 +63,13 @@ def test_kernels_compile_cleanly(file, architecture):
             assert compile_log(code, architecture) == "", types
 
 
+def test_the_fused_kernels_of_a_conformer_compile_cleanly():
+    with patch.object(cupy, "RawModule", wraps=cupy.RawModule) as made:
+        self_test.figures(self_test.families()["encoders"], CudaOps(host_gpu(), "bf16"))
+    fused = [call.kwargs["code"] for call in made.call_args_list if "namespace" in call.kwargs["code"]]
+    assert fused and [compile_log(code, "sm_90") for code in fused] == [""] * len(fused)
+
+
 def test_a_broken_kernel_is_noticed():
     assert "undefined" in compile_log("__global__ void broken() { missing(); }", "sm_75")
 
@@ -71,7 +82,7 @@ def test_a_function_without_an_execution_space_is_for_the_device_as_under_cupy()
 @pytest.mark.parametrize(
     "kernel",
     [
-        "update.update",
+        "update.update_jobs",
         "activations.activate",
         "softmax.softmax",
         "objectives.cross_entropy",
