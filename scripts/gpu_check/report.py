@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import shutil
 import tarfile
 import time
 from collections.abc import Sequence
@@ -93,6 +94,6 @@ class Report:
         contents = {SUMMARY: self.summary().encode(), FIGURES: self._figures_as_json().encode()}
         self._output.mkdir(parents=True, exist_ok=True)
         for name, content in (contents | {LOGS: self._archive()}).items():
-            draft = self._output / ".draft"
+            draft = self._scratch / name  # not in the output, where a kill would leave it as a fourth file
             draft.write_bytes(content)
-            draft.replace(self._output / name)
+            shutil.move(draft, self._output / name)

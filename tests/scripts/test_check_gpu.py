@@ -108,7 +108,6 @@ def test_a_check_that_is_stopped_leaves_its_three_files(check, stop):
     with subprocess.Popen([SCRIPT, "out", "start"], env=variables) as process:
         wait_until(lambda: Path("pid").exists() and Path("pid").read_text())
         wait_until(lambda: "UNFINISHED" in Path("out/summary.txt").read_text())
-        wait_until(lambda: not Path("out/.draft").exists())
         process.send_signal(stop)
     stage = int(Path("pid").read_text())
     if stop == signal.SIGKILL:  # it would run until its own limit
