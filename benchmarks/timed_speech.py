@@ -13,7 +13,7 @@ import numpy as np
 import soundfile
 from numpy.typing import NDArray
 
-from tnet.formats.labels import textgrid
+from tnet.formats.annotations import textgrid
 
 _VOICES, _RATE = ("awb", "rms", "slt", "kal16"), 16_000
 _SENTENCES, _WORDS_A_SENTENCE = 300, 10
@@ -37,7 +37,7 @@ def _synthesized(text: str, voice: str, scratch: Path) -> Spoken:
 
 
 def read_aloud(text: str, scratch: Path) -> tuple[dict[str, Spoken], str]:
-    """Utterances named `voice/number`, and a lexicon of their words. `scratch` is a WAV file to overwrite."""
+    """FrameBatch named `voice/number`, and a lexicon of their words. `scratch` is a WAV file to overwrite."""
     words = re.findall("[a-z]+", text.lower())[: _SENTENCES * _WORDS_A_SENTENCE]
     corpus = {
         f"{voice}/{first:04}": _synthesized(

@@ -15,10 +15,10 @@ import pocketsphinx
 from num2words import num2words
 from numpy.typing import NDArray
 
-from tnet.formats.audio import filterbank
-from tnet.formats.audio.settings import AudioSettings
 from tnet.formats.hdf5 import archive
-from tnet.formats.utterances import Utterances, offsets_of
+from tnet.speech import filterbank
+from tnet.speech.features import AudioSettings
+from tnet.speech.frames import FrameBatch, offsets_of
 
 RATE = 16_000
 SETTINGS = AudioSettings(sample_frequency=RATE)
@@ -90,7 +90,7 @@ def main() -> None:
         "labels": numbers.astype(np.int8),
     }
     offsets = offsets_of([len(frames) for frames in features])
-    everything = Utterances(
+    everything = FrameBatch(
         str(arguments.root),
         columns,
         offsets,

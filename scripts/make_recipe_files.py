@@ -12,7 +12,7 @@ import numpy as np
 import tnet
 from tnet.formats.hdf5 import archive
 from tnet.formats.networks import read_network, write_network
-from tnet.formats.utterances import Utterances, offsets_of
+from tnet.speech.frames import FrameBatch, offsets_of
 from tnet.training.recipe.bundled import BUNDLED
 
 FILES = BUNDLED / "files"
@@ -49,18 +49,18 @@ OLD_NETWORK = [
 ]
 
 
-def speech(part: str) -> Utterances:
+def speech(part: str) -> FrameBatch:
     with archive.Archive(BUNDLED.parent / f"data/demo_{part}.h5") as opened:
         return opened.read()
 
 
-def in_broad_classes(data: Utterances) -> Utterances:
+def in_broad_classes(data: FrameBatch) -> FrameBatch:
     number = {phone: index for index, phones in enumerate(BROAD.values()) for phone in phones.split()}
     labels = np.array([number[phone] for phone in data.classes or []], np.int8)[data.columns["labels"]]
     return replace(data, columns=data.columns | {"labels": labels}, classes=list(BROAD))
 
 
-def in_two_tasks(data: Utterances, every: int) -> Utterances:
+def in_two_tasks(data: FrameBatch, every: int) -> FrameBatch:
     """As with two languages, each recording has labels in one inventory only."""
     data = data.select(np.arange(len(data.names)) % every == 0)
     task = np.repeat(np.arange(len(data.names)) % 2, np.diff(data.offsets))
@@ -72,7 +72,7 @@ def in_two_tasks(data: Utterances, every: int) -> Utterances:
     )
 
 
-def keyword_places(data: Utterances) -> Iterator[tuple[str, int, range]]:
+def keyword_places(data: FrameBatch) -> Iterator[tuple[str, int, range]]:
     """Each keyword, with its prompt and the frames of its phones, if the transcript has it as often."""
     assert data.classes and data.transcripts
     for prompt, (_, labels) in enumerate(data.each("labels")):
@@ -85,7 +85,7 @@ def keyword_places(data: Utterances) -> Iterator[tuple[str, int, range]]:
                 yield word, prompt, range(*(edges[phones.count(" ", 0, each)] for each in found.span()))
 
 
-def keywords(data: Utterances) -> Utterances:
+def keywords(data: FrameBatch) -> FrameBatch:
     words, prompts, spans = zip(*keyword_places(data), strict=True)
     lengths, rows = [len(each) for each in spans], np.concatenate(spans)
     labels = np.repeat([list(KEYWORDS).index(each) for each in words], lengths).astype(np.int8)

@@ -17,8 +17,8 @@ from tnet.engine.objectives import OBJECTIVES
 from tnet.engine.optimizers.base import Rule
 from tnet.engine.optimizers.sgd import Sgd
 from tnet.engine.weights import Weights
-from tnet.formats.utterances import Utterances, offsets_of
 from tnet.inference.batched import Forwarder
+from tnet.speech.frames import FrameBatch, offsets_of
 from tnet.training.loop.runner import Runner
 from tnet.training.recipe.settings import load_recipe
 from tnet.training.trainer import run_recipe
@@ -49,7 +49,7 @@ def make_network(width, entries, seed=0):
 
 
 def utterances(lengths, **columns):
-    return Utterances(
+    return FrameBatch(
         "test data", columns, offsets_of(lengths), [f"u{index}" for index in range(len(lengths))]
     )
 

@@ -10,7 +10,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from tnet.components.edges import extended
 from tnet.components.timing import Timing
-from tnet.formats.utterances import offsets_of
+from tnet.speech.frames import offsets_of
 
 MARGIN = 12  # rows around an utterance above a `repeat_edges`; a multiple of every stride
 

@@ -8,7 +8,7 @@ import pytest
 import tnet
 from tests.helpers import layer, make_network
 from tests.sounds import noise, packed, read, record, spelt, voice
-from tnet.formats.audio.settings import AudioSettings
+from tnet.speech.features import AudioSettings
 
 pytestmark = pytest.mark.usefixtures("folder")
 FEATURES = {"b": np.arange(6.0).reshape(3, 2), "é": np.zeros((0, 2)), "a": [[1, 2.5]]}

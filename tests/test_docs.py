@@ -22,8 +22,8 @@ from tests.helpers import ROOT, layer, make_network, toy_archive
 from tests.htk_files import mlf_text, write_htk
 from tests.inference.decoding.tones import recognizer, speech
 from tests.sounds import record, voice
-from tnet.formats.audio.settings import AudioSettings
 from tnet.formats.networks import write_network
+from tnet.speech.features import AudioSettings
 from tnet.training.recipe.settings import load_recipe
 
 PAGES = {page.stem: page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}

@@ -20,14 +20,12 @@ from tnet.components.base import Component as Component
 from tnet.components.base import Trainable as Trainable
 from tnet.components.base import component as component
 from tnet.components.network import Network
+from tnet.corpus import dictionaries
 from tnet.corpus.labelled import bad_ids
-from tnet.corpus.packing import dictionaries
 from tnet.engine.weights import Weights
 from tnet.formats.audio import single
-from tnet.formats.audio.settings import EncoderSettings, from_json, is_encoder
 from tnet.formats.hdf5 import archive
 from tnet.formats.networks import read_network, write_network
-from tnet.formats.utterances import Utterances
 from tnet.inference import windows
 from tnet.inference.batched import Forwarder
 from tnet.inference.decoding.recognizer import Recognizer, units_of
@@ -35,6 +33,8 @@ from tnet.inference.decoding.search import Search, choose_search
 from tnet.inference.decoding.vocabulary import SearchOptions
 from tnet.inference.encoder import Extractor, extractor_for
 from tnet.inference.live import LiveUtterance, run_piecewise
+from tnet.speech.features import EncoderSettings, from_json, is_encoder
+from tnet.speech.frames import FrameBatch
 from tnet.training.loop import derivatives
 from tnet.training.recipe.settings import load_recipe
 from tnet.training.trainer import run_recipe
@@ -142,7 +142,7 @@ class Model:
         """A recogniser's words for `audio` as `features` takes it. The files are `tnet-transcribe`'s."""
         units, runtime = units_of(self._network), self._runtime
         features = self.features(audio, sample_rate)
-        group = Utterances("the sound", {"features": features}, np.array([0, len(features)]), [""])
+        group = FrameBatch("the sound", {"features": features}, np.array([0, len(features)]), [""])
         lm, lexicon, boost = paths = [None if each is None else Path(each) for each in (lm, lexicon, boost)]
         state = [each and _state_of(each) for each in paths]
         with runtime.lock:
@@ -164,7 +164,7 @@ class Model:
             (features, device), forwarders = self._checked(features), self._runtime.forwarders
             offsets = np.array([0, len(features)])
             if len(features) > windows.WINDOW and is_encoder(self._network.audio) and not _is_cupy(features):
-                group = Utterances("the features", {"features": features}, offsets, [""])
+                group = FrameBatch("the features", {"features": features}, offsets, [""])
                 pieces = run_piecewise(*self._placed(device, layer), [group])
                 return np.concatenate([outputs for _, outputs in pieces])
             if (device, layer) not in forwarders:

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from tests.sounds import record
-from tnet.formats.labels import textgrid
+from tnet.formats.annotations import textgrid
 
 CHORDS = {"a": (300, 2300), "b": (500, 900), "c": (700, 3100), "d": (1200, 1700), "e": (400, 1400)}
 WORDS = ("bad", "cab", "ace", "bed", "deca", "dab", "ebec", "cad")

@@ -17,7 +17,7 @@ from tests.helpers import ROOT
 from tests.sounds import packed, record
 from tnet.alignment.verdicts import Status
 from tnet.cli import align
-from tnet.formats.labels import textgrid
+from tnet.formats.annotations import textgrid
 
 SAID = sentences(24)
 

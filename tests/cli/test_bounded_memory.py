@@ -34,7 +34,7 @@ def shrink(monkeypatch):
     )
 
     def run():
-        monkeypatch.setattr("tnet.formats.utterances.GROUP_FRAMES", 7)
+        monkeypatch.setattr("tnet.speech.frames.GROUP_FRAMES", 7)
         monkeypatch.setattr("tnet.inference.batched.OUTPUT_VALUES", 12)
         monkeypatch.setattr("tnet.inference.batched.FEWEST_FRAMES", 1)
 

@@ -19,7 +19,7 @@ PRIORS = np.array([0.5, 0.125, 0.375])
 
 @pytest.fixture
 def features(folder, monkeypatch):
-    monkeypatch.setattr("tnet.formats.utterances.GROUP_FRAMES", 4)
+    monkeypatch.setattr("tnet.speech.frames.GROUP_FRAMES", 4)
     random = np.random.default_rng(0)
     arrays = {name: random.normal(size=(length, 4)).astype(np.float32) for name, length in LENGTHS.items()}
     save_npz("in.npz", arrays)

@@ -22,8 +22,8 @@ from tnet.components.base import Memory
 from tnet.engine.batching import Batching, cut_for_streams
 from tnet.engine.weights import Weights
 from tnet.formats.networks import write_network
-from tnet.formats.utterances import offsets_of
 from tnet.inference.live import LiveUtterance
+from tnet.speech.frames import offsets_of
 
 LENGTHS = [30, 1, 0, 7, 70, 2, 13]
 CONTEXTS = {

@@ -14,7 +14,7 @@ from tests.helpers import layer, make_network, train, values, write_archive
 from tests.training.test_resume import pause_after_every_step, signal_at  # noqa: F401
 from tnet.base.errors import TnetError
 from tnet.formats.networks import read_network, write_network
-from tnet.inference.decoding.units import Tokenizer
+from tnet.speech.tokenizer import Tokenizer
 from tnet.training import transcripts
 
 TEXTS = ["ab ba", "aab", "", "b", "ba a bb", "abab", "a", "bb a"]

@@ -24,9 +24,9 @@ from tnet.engine.batching import Batching
 from tnet.engine.plan import Plan
 from tnet.engine.weights import Weights
 from tnet.formats.networks import write_network
-from tnet.formats.utterances import offsets_of
 from tnet.inference.batched import Forwarder, forward_groups
 from tnet.inference.live import run_piecewise
+from tnet.speech.frames import offsets_of
 
 pytestmark = pytest.mark.usefixtures("spoilt_scratch")
 

@@ -8,8 +8,8 @@ import pytest
 
 import tnet
 from tests.helpers import layer, make_network, reference_forward, toy_archive
-from tnet.formats.audio.settings import AudioSettings
 from tnet.formats.networks import write_network
+from tnet.speech.features import AudioSettings
 
 pytestmark = pytest.mark.usefixtures("folder")
 

@@ -18,9 +18,9 @@ from tnet.engine.objectives.cross_entropy import CrossEntropy
 from tnet.engine.optimizers.base import Rule
 from tnet.engine.optimizers.sgd import Sgd
 from tnet.engine.weights import Weights
-from tnet.formats.audio.settings import EncoderSettings
 from tnet.formats.hdf5 import archive
 from tnet.formats.networks import read_network, write_network
+from tnet.speech.features import EncoderSettings
 from tnet.training.data.dataset import Dataset
 from tnet.training.data.source import Source
 from tnet.training.data.split import hold_out

@@ -12,8 +12,8 @@ import pytest
 
 from tests.helpers import forward, layer, make_network, utterances
 from tnet.backends.cpu.ops import CpuOps
-from tnet.base.inventory import BLANK, Units
 from tnet.engine.weights import Weights
+from tnet.speech.units import BLANK, Units
 from tnet.training.progress import Progress, Schedule
 from tnet.training.recipe.schedules import ScheduleOptions
 from tnet.training.report.page import render as render_state

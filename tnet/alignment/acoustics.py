@@ -12,8 +12,8 @@ from tnet.engine.hmm.gaussians import Gaussians
 from tnet.engine.hmm.search import Matrix, Scorer, Search
 from tnet.engine.hmm.topology import FILLER, FIRST_PHONE, PAUSE, Hmm, Pronunciations, Topology
 from tnet.engine.weights import Weights
-from tnet.formats.utterances import offsets_of, runs
 from tnet.inference.batched import Forwarder
+from tnet.speech.frames import offsets_of, runs
 
 _LEAST_PRIOR = 0.05  # of the mean one. Dividing by less would favour units that were hardly trained.
 # What a frame costs, as a share of what it costs under a wrong transcript.

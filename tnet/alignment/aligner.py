@@ -17,10 +17,10 @@ from tnet.backends.ops import Ops
 from tnet.components.network import Network
 from tnet.engine.hmm.gaussians import Gaussians
 from tnet.engine.hmm.topology import Topology
-from tnet.formats.audio.settings import AudioSettings
-from tnet.formats.labels.textgrid import Interval
-from tnet.formats.transcripts.spelling import Word
-from tnet.formats.utterances import offsets_of, runs
+from tnet.formats.annotations.textgrid import Interval
+from tnet.speech.features import AudioSettings
+from tnet.speech.frames import offsets_of, runs
+from tnet.speech.text import Word
 
 _GROUP_FRAMES = 4 * LONGEST
 

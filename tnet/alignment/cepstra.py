@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from tnet.engine.hmm.observations import with_deltas
 from tnet.engine.hmm.search import Matrix
-from tnet.formats.audio.settings import AudioSettings
+from tnet.speech.features import AudioSettings
 
 _BINS, _CEPSTRA = 23, 13
 _COSINES = np.cos(np.pi / _BINS * np.outer(np.arange(_BINS) + 0.5, np.arange(_CEPSTRA))).astype(np.float32)

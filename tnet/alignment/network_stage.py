@@ -13,7 +13,7 @@ from tnet.engine.hmm.flat_start import Labels
 from tnet.engine.hmm.search import Matrix
 from tnet.engine.hmm.topology import FILLER, Topology
 from tnet.formats.hdf5 import archive
-from tnet.formats.utterances import grouped
+from tnet.speech.frames import grouped
 from tnet.training import trainer
 from tnet.training.recipe.settings import load_recipe
 

@@ -13,11 +13,11 @@ from tnet.alignment.stored import read_aligner
 from tnet.alignment.verdicts import Quality
 from tnet.base.errors import TnetError
 from tnet.base.files import DRAFT_PREFIX, Inputs, atomic_write, write_text
-from tnet.formats.audio.recordings import Recording
+from tnet.corpus.recordings import Recording
+from tnet.formats.annotations import ctm, textgrid
+from tnet.formats.annotations.writing import distinct
 from tnet.formats.htk.sets import output_path
-from tnet.formats.labels import ctm, textgrid
 from tnet.formats.labels.segments import one_word
-from tnet.formats.labels.writing import distinct
 from tnet.training.folder import locked, remove_drafts
 
 MODEL, REPORT, SCORES, MISSING = "aligner.h5", "report.html", "scores.csv", "missing-words.txt"

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 
 from tnet.engine.hmm.topology import SILENT, UNKNOWN, Pronunciations
-from tnet.formats.transcripts.lexicon import LexiconEntries
-from tnet.formats.transcripts.spelling import is_tag, letters, parts
+from tnet.speech.lexicon import LexiconEntries
+from tnet.speech.text import is_tag, letters, parts
 
 log = logging.getLogger(__name__)
 

@@ -13,8 +13,8 @@ from tnet.alignment.aligner import Aligned
 from tnet.alignment.speech import Speech
 from tnet.alignment.verdicts import LEAST_SCORE, Quality, Status
 from tnet.base.errors import TnetError
+from tnet.corpus.recordings import Recording
 from tnet.formats.audio import sound
-from tnet.formats.audio.recordings import Recording
 from tnet.formats.audio.sound import Samples
 from tnet.training.report.drawing import LEVELS, label, page, picture, rectangle, svg, table, text
 

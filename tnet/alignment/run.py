@@ -21,10 +21,10 @@ from tnet.alignment.verdicts import Quality, Status
 from tnet.backends.ops import Ops
 from tnet.base.errors import TnetError, located
 from tnet.base.files import Inputs, write_text
-from tnet.formats.audio.recordings import Recording
-from tnet.formats.audio.sets import lowest_rate
-from tnet.formats.transcripts.lexicon import LexiconEntries, read_lexicon
-from tnet.formats.transcripts.spelling import words
+from tnet.corpus.extractor import lowest_rate
+from tnet.corpus.recordings import Recording
+from tnet.speech.lexicon import LexiconEntries, read_lexicon
+from tnet.speech.text import words
 
 log = logging.getLogger(__name__)
 

@@ -9,12 +9,12 @@ import numpy as np
 from tqdm import tqdm
 
 from tnet.alignment.cepstra import Norm, Sums, cepstra_of
+from tnet.base.spill import Spill
+from tnet.corpus.extractor import features_of
+from tnet.corpus.recordings import Recording
 from tnet.engine.hmm.search import Matrix
-from tnet.formats.audio.recordings import Recording
-from tnet.formats.audio.sets import features_of
-from tnet.formats.audio.settings import AudioSettings
-from tnet.formats.spill import Spill
-from tnet.formats.transcripts.spelling import Word, words
+from tnet.speech.features import AudioSettings
+from tnet.speech.text import Word, words
 
 
 class Speech:

@@ -14,9 +14,9 @@ from tnet.base.errors import TnetError, located
 from tnet.base.kinds import FileKind
 from tnet.engine.hmm.gaussians import Gaussians
 from tnet.engine.hmm.topology import Topology
-from tnet.formats.audio import settings as audio_settings
 from tnet.formats.hdf5 import common as hdf5
 from tnet.formats.hdf5 import network as hdf5_network
+from tnet.speech import features as audio_settings
 
 _VERSION = 1
 

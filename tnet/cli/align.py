@@ -10,9 +10,9 @@ from tnet.base.errors import TnetError
 from tnet.base.files import Inputs
 from tnet.cli.channel import add_channel
 from tnet.cli.common import add_sources, add_text, execute, new_parser, number
-from tnet.formats.audio.recordings import set_speakers_by_folder
+from tnet.corpus.recordings import set_speakers_by_folder
+from tnet.corpus.texts import Transcripts, transcripts_of
 from tnet.formats.features import Features
-from tnet.formats.transcripts.texts import Transcripts, transcripts_of
 
 
 def run(arguments: Namespace) -> None:

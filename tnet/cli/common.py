@@ -15,7 +15,7 @@ from tqdm import tqdm
 from tnet.backends.arguments import Precision
 from tnet.base.exit_message import exit_message
 from tnet.base.version import VERSION
-from tnet.formats.utterances import Utterances
+from tnet.speech.frames import FrameBatch
 
 
 def new_parser(
@@ -140,7 +140,7 @@ class ExitingAction(argparse.Action):
         parser.exit(run_reporting(parser, argparse.Namespace(**{self.dest: values}), self.const))
 
 
-def with_progress(groups: Iterable[Utterances]) -> Iterator[Utterances]:
+def with_progress(groups: Iterable[FrameBatch]) -> Iterator[FrameBatch]:
     with tqdm(unit=" frames", unit_scale=True, leave=False, disable=None) as bar:
         for group in groups:
             yield group

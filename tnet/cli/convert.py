@@ -9,9 +9,9 @@ from tnet.base.files import check_distinct, check_writable
 from tnet.base.kinds import FileKind
 from tnet.cli.common import execute, new_parser
 from tnet.cli.outputs import add_outputs, read_chosen
-from tnet.formats.audio.settings import EncoderSettings, from_json
 from tnet.formats.networks import FORMATS, choose_format, network_files, write_network
 from tnet.formats.pretrained.wav2vec2 import reopen_encoder
+from tnet.speech.features import EncoderSettings, from_json
 
 _FLAGS = {
     "waveform": "for ONNX: take samples between -1 and 1, and compute the features in the graph",

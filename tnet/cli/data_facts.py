@@ -4,13 +4,13 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from tnet.corpus.extractor import total_seconds
 from tnet.formats import text
-from tnet.formats.audio.sets import total_seconds
 from tnet.formats.features import Features
-from tnet.formats.utterances import Utterances
+from tnet.speech.frames import FrameBatch
 
 
-def _counts(groups: Iterable[Utterances]) -> dict[str, Any]:
+def _counts(groups: Iterable[FrameBatch]) -> dict[str, Any]:
     utterances = frames = 0
     for group in groups:
         utterances, frames = utterances + len(group.names), frames + len(group.features)

@@ -16,10 +16,10 @@ from tnet.cli.listening import listen, read_ahead
 from tnet.cli.outputs import add_outputs, read_chosen
 from tnet.cli.penalty import add_penalty, add_selection, selection_of
 from tnet.components.network import Network
+from tnet.formats.annotations.writing import SegmentOutput, segment_output
 from tnet.formats.features import Features, Writer, choose_writer
 from tnet.formats.kaldi.tables import Table, is_specifier
 from tnet.formats.labels.by_utterance import TABLES, write_answers
-from tnet.formats.labels.writing import SegmentOutput, segment_output
 from tnet.formats.lists import read_priors
 from tnet.formats.networks import network_files, read_network
 from tnet.inference.batched import forward_groups, run_whole

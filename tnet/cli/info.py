@@ -14,7 +14,7 @@ from tnet.base.files import head
 from tnet.cli import summaries
 from tnet.cli.common import ExitingAction, execute, new_parser
 from tnet.cli.data_facts import input_facts, text_facts
-from tnet.formats.audio.recordings import is_audio
+from tnet.corpus.recordings import is_audio
 from tnet.formats.features import Features
 from tnet.formats.hdf5 import common as hdf5
 from tnet.formats.hdf5.layouts import is_foreign

@@ -8,11 +8,11 @@ from tnet.backends.ops import Ops
 from tnet.base.errors import TnetError, located
 from tnet.base.prefetch import prefetch
 from tnet.components.network import Network
-from tnet.formats.audio import settings as audio_settings
 from tnet.formats.features import Features
 from tnet.formats.pretrained.files import files_of
-from tnet.formats.utterances import Utterances
 from tnet.inference.encoder import extractor_for
+from tnet.speech import features as audio_settings
+from tnet.speech.frames import FrameBatch
 
 
 def listen(ops: Ops, features: Features, network: Network, place: object, arguments: Namespace) -> None:
@@ -35,8 +35,8 @@ def listen(ops: Ops, features: Features, network: Network, place: object, argume
 
 
 def read_ahead(
-    groups: Iterable[Utterances], features: Features
-) -> AbstractContextManager[Iterator[Utterances]]:
+    groups: Iterable[FrameBatch], features: Features
+) -> AbstractContextManager[Iterator[FrameBatch]]:
     """An encoder shares the network's device, and so its thread."""
     # A reading thread that was left inside h5py would block the exit for ever.
     return nullcontext(iter(groups)) if features.encode else prefetch(groups, wait=features.is_hdf5)

@@ -12,15 +12,14 @@ from tnet.base.files import check_distinct, check_writable
 from tnet.base.kinds import FileKind
 from tnet.cli.channel import add_channel
 from tnet.cli.common import add_input, add_text, execute, new_parser, with_progress
+from tnet.corpus import extractor as audio_sets
+from tnet.corpus import recordings
 from tnet.corpus.labelled import check_classes
-from tnet.corpus.packing.labels import Labels, with_labels, with_weights
+from tnet.corpus.labels.by_utterance import UtteranceLabels
+from tnet.corpus.labels.targets import Labels, with_labels, with_weights
 from tnet.corpus.packing.skipping import labelled_groups, labelled_recordings
-from tnet.corpus.packing.utterance_labels import UtteranceLabels
+from tnet.corpus.texts import transcripts_of, with_transcripts
 from tnet.formats import text
-from tnet.formats.audio import recordings
-from tnet.formats.audio import sets as audio_sets
-from tnet.formats.audio import settings as audio_settings
-from tnet.formats.audio.settings import AudioSettings, EncoderChoice, EncoderSettings
 from tnet.formats.features import Features
 from tnet.formats.hdf5 import archive
 from tnet.formats.hdf5 import common as hdf5
@@ -29,9 +28,10 @@ from tnet.formats.lists import read_label_map
 from tnet.formats.networks import read_network
 from tnet.formats.pretrained.files import is_on_hub
 from tnet.formats.pretrained.wav2vec2 import read_encoder, reopen_encoder
-from tnet.formats.transcripts.texts import transcripts_of, with_transcripts
-from tnet.formats.utterances import Utterances
 from tnet.inference.encoder import Extractor
+from tnet.speech import features as audio_settings
+from tnet.speech.features import AudioSettings, EncoderChoice, EncoderSettings
+from tnet.speech.frames import FrameBatch
 
 log = logging.getLogger(__name__)
 
@@ -181,8 +181,8 @@ def run(arguments: Namespace) -> None:
 
 
 def _checked_alike(
-    groups: Iterable[Utterances], classes: list[str] | None, audio: str | None, like: Path
-) -> Iterator[Utterances]:
+    groups: Iterable[FrameBatch], classes: list[str] | None, audio: str | None, like: Path
+) -> Iterator[FrameBatch]:
     """What an archive has stored cannot be changed to agree with `--like`, only refused."""
     for group in groups:
         check_classes(group, classes, str(like))

@@ -10,12 +10,12 @@ from tnet.backends.ops import Ops
 from tnet.cli.common import number, with_progress
 from tnet.cli.listening import read_ahead
 from tnet.components.network import Network
+from tnet.formats.annotations.subtitles import Transcription
 from tnet.formats.features import Features
-from tnet.formats.transcripts.timed_words import Transcription
-from tnet.formats.utterances import Utterances
 from tnet.inference.decoding.recognizer import Recognizer, units_of
 from tnet.inference.decoding.search import choose_search
 from tnet.inference.decoding.vocabulary import SearchOptions
+from tnet.speech.frames import FrameBatch
 
 _FILES = {
     "lm": "a language model, whose words are the vocabulary: an ARPA file, or plain sentences, one a line",
@@ -51,7 +51,7 @@ def search_options(arguments: argparse.Namespace) -> SearchOptions:
 
 @contextmanager
 def transcribing(
-    ops: Ops, network: Network, groups: Iterable[Utterances], chosen: SearchOptions, features: Features
+    ops: Ops, network: Network, groups: Iterable[FrameBatch], chosen: SearchOptions, features: Features
 ) -> Iterator[Iterator[Transcription]]:
     search = choose_search(units_of(network), chosen)
     with read_ahead(groups, features) as ready:

@@ -13,12 +13,12 @@ from tnet.cli.common import add_text, execute, new_parser
 from tnet.cli.penalty import add_penalty, add_selection, selection_of
 from tnet.cli.recognition import add_search, search_options
 from tnet.cli.word_errors import score_words
-from tnet.formats.audio.settings import check_same
 from tnet.formats.hdf5.archive import Archive
 from tnet.formats.networks import read_network
 from tnet.inference.decoding.selection import Selection
 from tnet.inference.decoding.vocabulary import SearchOptions
 from tnet.inference.scoring.breakdown import Breakdown, break_down
+from tnet.speech.features import check_same
 from tnet.training.loop.scoring import score_archive
 
 _CLASSES_SHOWN = 64

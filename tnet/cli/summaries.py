@@ -8,8 +8,8 @@ import numpy as np
 from tnet.base.options import as_plain
 from tnet.components.base import Parameter
 from tnet.components.network import Network
-from tnet.formats.audio.settings import from_json
 from tnet.formats.hdf5.archive import Archive
+from tnet.speech.features import from_json
 
 _NAMES_SHOWN = 50
 

@@ -14,11 +14,11 @@ from tnet.cli.channel import add_channel
 from tnet.cli.common import add_input, execute, new_parser
 from tnet.cli.listening import listen
 from tnet.cli.recognition import add_search, search_options, transcribing
-from tnet.formats.audio.recordings import Recording
+from tnet.corpus.recordings import Recording
+from tnet.formats.annotations import subtitles as timed_words
+from tnet.formats.annotations.subtitles import SUBTITLES, Transcription
 from tnet.formats.features import Features
 from tnet.formats.networks import network_files, read_network
-from tnet.formats.transcripts import timed_words
-from tnet.formats.transcripts.timed_words import SUBTITLES, Transcription
 from tnet.inference.decoding.recognizer import units_of
 
 

@@ -11,10 +11,10 @@ from tnet.base.errors import TnetError
 from tnet.cli.listening import listen
 from tnet.cli.recognition import search_options, transcribing
 from tnet.components.network import Network
+from tnet.corpus.texts import transcripts_of, with_transcripts
 from tnet.formats.features import Features
-from tnet.formats.transcripts.texts import transcripts_of, with_transcripts
-from tnet.formats.utterances import Utterances
 from tnet.inference.scoring.error_rates import ErrorCounts
+from tnet.speech.frames import FrameBatch
 
 _CONFUSIONS, _SPEAKERS_SHOWN = 10, 64
 _NOTHING = "***"  # as NIST's and Kaldi's tools write it
@@ -48,7 +48,7 @@ def _lines(total: ErrorCounts, speakers: list[tuple[str, ErrorCounts]]) -> Itera
     yield from (f"{pair:{width}} {count:9}" for pair, count in confused.items())
 
 
-def _transcribed(groups: Iterable[Utterances]) -> Iterator[Utterances]:
+def _transcribed(groups: Iterable[FrameBatch]) -> Iterator[FrameBatch]:
     for group in groups:
         if group.transcripts is None:
             raise TnetError(f"{group.source}: there are no transcripts to score against; give --text")

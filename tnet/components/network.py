@@ -11,7 +11,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tnet.base.errors import TnetError, suggest
-from tnet.base.inventory import Units
 from tnet.base.options import MAX_LAYERS
 from tnet.components.base import Component, Memory, Parameter, create, walk
 from tnet.components.batch_norm import BatchNorm
@@ -19,6 +18,7 @@ from tnet.components.embedding import Embedding
 from tnet.components.residual import Residual
 from tnet.components.softmax import Softmax
 from tnet.components.timing import Timing
+from tnet.speech.units import Units
 
 
 def names_of(layers: list[Component]) -> list[str]:
@@ -56,7 +56,7 @@ class Network:
     layers: list[Component]
     classes: list[str] | None = None
     priors: NDArray[np.float64] | None = None
-    audio: str | None = None  # how its input is computed from sound, as in `Utterances`
+    audio: str | None = None  # how its input is computed from sound, as in `FrameBatch`
     units: Units | None = None  # what the outputs of a recogniser stand for
     nodes: Nodes | None = None
 

@@ -12,7 +12,7 @@ from tnet.backends.ops import Ops
 from tnet.base.errors import TnetError
 from tnet.corpus.labelled import target_kind
 from tnet.engine.plan import Frames
-from tnet.formats.utterances import Utterances
+from tnet.speech.frames import FrameBatch
 
 
 def reach_of(offsets: NDArray[np.int64]) -> NDArray[np.int32]:
@@ -23,7 +23,7 @@ def reach_of(offsets: NDArray[np.int64]) -> NDArray[np.int32]:
     return reach.clip(max=np.iinfo(np.int32).max).astype(np.int32)
 
 
-def as_targets(data: Utterances, blocks: Sequence[int]) -> Targets:
+def as_targets(data: FrameBatch, blocks: Sequence[int]) -> Targets:
     """Labels that count within their task become columns of the whole output."""
     kind, columns = target_kind(data), data.columns
     values, weights = (
@@ -50,7 +50,7 @@ def check_some_count(some: object, source: str) -> None:
         raise TnetError(f"{source}: every frame is ignored (label -1 or weight 0); label some")
 
 
-def host_targets(data: Utterances, blocks: Sequence[int]) -> Targets:
+def host_targets(data: FrameBatch, blocks: Sequence[int]) -> Targets:
     targets = as_targets(data, blocks)
     check_some_count(counted(targets, len(data.features)).any(), data.source)
     return targets
@@ -74,7 +74,7 @@ def on_device(ops: Ops, targets: Targets) -> Targets:
     return replace(targets, ids=ids, values=values, weights=weights)
 
 
-def place(ops: Ops, data: Utterances, targets: Targets | None) -> Frames:
+def place(ops: Ops, data: FrameBatch, targets: Targets | None) -> Frames:
     """The whole corpus on the device, unspliced."""
     features = ops.constant(data.features.astype(ops.master_dtype, copy=False))
     reach = ops.constant(reach_of(data.offsets))

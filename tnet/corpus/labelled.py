@@ -11,11 +11,11 @@ from tnet.base.errors import TnetError, located
 from tnet.components.network import Network
 from tnet.engine.objectives.base import Objective
 from tnet.engine.objectives.cross_entropy import CrossEntropy
-from tnet.formats.audio.settings import check_same
-from tnet.formats.utterances import Utterances, offsets_of
+from tnet.speech.features import check_same
+from tnet.speech.frames import FrameBatch, offsets_of
 
 
-def check_values(part: Utterances) -> None:
+def check_values(part: FrameBatch) -> None:
     part.check_finite()
     for name in ("weights", "target_weights"):
         if name in part.columns:
@@ -26,18 +26,18 @@ def check_values(part: Utterances) -> None:
         )
 
 
-def target_kind(part: Utterances) -> str:
+def target_kind(part: FrameBatch) -> str:
     return next((name for name in CrossEntropy.targets if name in part.columns), "features")
 
 
-def _layout(part: Utterances) -> str:
+def _layout(part: FrameBatch) -> str:
     kind = target_kind(part)
     shape = part.columns[kind].shape[1:]
     width = f" of width {shape[0]}" if shape and kind != "target_ids" else ""
     return f"{part.features.shape[1]} features a frame and '{kind}'{width}"
 
 
-def check_alike(parts: Sequence[Utterances]) -> list[str] | None:
+def check_alike(parts: Sequence[FrameBatch]) -> list[str] | None:
     """Refuse archives that cannot be meant for one network, and return their class names."""
     for part in parts:
         if _layout(part) != _layout(parts[0]):
@@ -55,7 +55,7 @@ def check_alike(parts: Sequence[Utterances]) -> list[str] | None:
     return named[0].classes if named else None
 
 
-def check_classes(part: Utterances, classes: list[str] | None, owner: str) -> None:
+def check_classes(part: FrameBatch, classes: list[str] | None, owner: str) -> None:
     for index, (own, other) in enumerate(zip(part.classes or [], classes or [], strict=False)):
         if own != other:
             raise TnetError(
@@ -64,7 +64,7 @@ def check_classes(part: Utterances, classes: list[str] | None, owner: str) -> No
             )
 
 
-def check_targets(part: Utterances, blocks: Sequence[int], probabilities: bool) -> None:
+def check_targets(part: FrameBatch, blocks: Sequence[int], probabilities: bool) -> None:
     """`blocks` are the widths of the network's softmax blocks, or its one output width."""
     kind, outputs = target_kind(part), sum(blocks)
     column = part.columns[kind]
@@ -96,7 +96,7 @@ def check_targets(part: Utterances, blocks: Sequence[int], probabilities: bool) 
         part.refuse(column >= outputs, kind, complaint)
 
 
-def _column(part: Utterances, name: str, widest: int) -> NDArray[Any]:
+def _column(part: FrameBatch, name: str, widest: int) -> NDArray[Any]:
     if name == "weights":
         return part.columns.get(name, np.ones(len(part.features), np.float32))
     if name in ("target_ids", "target_weights"):
@@ -107,20 +107,20 @@ def _column(part: Utterances, name: str, widest: int) -> NDArray[Any]:
     return part.columns[name]
 
 
-def conformed(part: Utterances, joined: Utterances) -> Utterances:
+def conformed(part: FrameBatch, joined: FrameBatch) -> FrameBatch:
     """`part` with the columns that it has in `joined`."""
     widest = joined.columns["target_ids"].shape[1] if "target_ids" in joined.columns else 0
     return replace(part, columns={name: _column(part, name, widest) for name in joined.columns})
 
 
-def join(parts: Sequence[Utterances]) -> Utterances:
+def join(parts: Sequence[FrameBatch]) -> FrameBatch:
     if len(parts) == 1:
         return parts[0]
     names = {name for part in parts for name in part.columns}
     widest = max(part.columns["target_ids"].shape[1] for part in parts) if "target_ids" in names else 0
     known = all(part.speakers for part in parts)
     transcribed = all(part.transcripts for part in parts)
-    return Utterances(
+    return FrameBatch(
         ", ".join(part.source for part in parts),
         {name: np.concatenate([_column(part, name, widest) for part in parts]) for name in names},
         offsets_of(np.concatenate([np.diff(part.offsets) for part in parts])),
@@ -137,7 +137,7 @@ def bad_ids(features: Any, vocabulary: int) -> tuple[Any, str]:
     return bad, f"the id {{}} is outside the vocabulary (0 to {vocabulary - 1}, or -1 for none); {remedy}"
 
 
-def check_features(part: Utterances, network: Network) -> None:
+def check_features(part: FrameBatch, network: Network) -> None:
     with located(part.source):
         network.check_input(part.features.shape[1])
     if network.vocabulary:
@@ -145,7 +145,7 @@ def check_features(part: Utterances, network: Network) -> None:
         part.refuse(bad, "features", complaint)
 
 
-def check_head(head: Utterances, network: Network, objective: Objective, owner: str) -> None:
+def check_head(head: FrameBatch, network: Network, objective: Objective, owner: str) -> None:
     """What can be known without reading a frame."""
     check_features(head, network)
     if objective.targets:
@@ -153,7 +153,7 @@ def check_head(head: Utterances, network: Network, objective: Objective, owner: 
         check_targets(head, objective.blocks(network), objective.probabilities)
 
 
-def check_one_target_each(part: Utterances) -> None:
+def check_one_target_each(part: FrameBatch) -> None:
     """A pooling network learns from each utterance's first frame, so the others must not say more."""
     kind, firsts = target_kind(part), np.repeat(part.offsets[:-1], np.diff(part.offsets))
     part.refuse(

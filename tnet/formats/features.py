@@ -7,10 +7,9 @@ from pathlib import Path
 
 from tnet.base.errors import TnetError
 from tnet.base.files import Inputs
+from tnet.corpus import extractor as audio_sets
+from tnet.corpus import recordings
 from tnet.formats import npz
-from tnet.formats.audio import data_directory, recordings
-from tnet.formats.audio import sets as audio_sets
-from tnet.formats.audio.settings import FeatureSettings
 from tnet.formats.hdf5 import archive
 from tnet.formats.hdf5 import common as hdf5
 from tnet.formats.hdf5 import layouts as hdf5_layouts
@@ -18,13 +17,15 @@ from tnet.formats.htk import feature_file as htk
 from tnet.formats.htk import processing as htk_processing
 from tnet.formats.htk import scp
 from tnet.formats.htk import sets as htk_sets
+from tnet.formats.kaldi import data_directory
 from tnet.formats.kaldi import primitives as kaldi_io
 from tnet.formats.kaldi import tables as kaldi_tables
-from tnet.formats.utterances import PiecewiseUtterance, Utterances, each_in_pieces, grouped
+from tnet.speech.features import FeatureSettings
+from tnet.speech.frames import FrameBatch, PiecewiseUtterance, each_in_pieces, grouped
 
 log = logging.getLogger(__name__)
 
-Writer = Callable[[Iterable[Utterances]], None]
+Writer = Callable[[Iterable[FrameBatch]], None]
 _WRITERS: dict[str, Callable[..., None]] = {".h5": archive.write, ".hdf5": archive.write, ".npz": npz.write}
 
 
@@ -110,7 +111,7 @@ class Features:
     def _speakers(self) -> set[str]:
         return {each.speaker for each in self.recordings}
 
-    def _groups(self, piecewise: bool) -> Iterator[Utterances]:
+    def _groups(self, piecewise: bool) -> Iterator[FrameBatch]:
         if self.recordings:
             if not self._audio:
                 raise TnetError(f"{self._source}: this is audio; make features of it with tnet-pack")
@@ -126,7 +127,7 @@ class Features:
             return hdf5_layouts.read_groups(self._path)
         return archive.read_groups(self._path, piecewise)
 
-    def padded_groups(self, piecewise: bool = False) -> Iterator[Utterances]:
+    def padded_groups(self, piecewise: bool = False) -> Iterator[FrameBatch]:
         """Groups of utterances with finite values, and with any frames that HTK's options add at the ends.
 
         `piecewise` lets an archive's long utterances come in pieces.
@@ -141,11 +142,11 @@ class Features:
         if group is None:
             raise TnetError(f"{self._source}: there are no utterances in this file; check how it was made")
 
-    def unpadded(self, groups: Iterable[Utterances]) -> Iterator[Utterances]:
+    def unpadded(self, groups: Iterable[FrameBatch]) -> Iterator[FrameBatch]:
         return (group.trimmed(*self.htk_options.padding) for group in groups)
 
 
-def _write_table(groups: Iterable[Utterances], target: str, inputs: Inputs, commands: bool) -> None:
+def _write_table(groups: Iterable[FrameBatch], target: str, inputs: Inputs, commands: bool) -> None:
     def write(writer: kaldi_io.Writer, rows: PiecewiseUtterance) -> None:
         writer.array(rows.shape, rows.pieces)
 

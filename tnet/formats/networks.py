@@ -10,11 +10,11 @@ from pathlib import Path
 from tnet.base.errors import TnetError, located, suggest
 from tnet.base.files import head
 from tnet.components.network import Network
-from tnet.formats.audio.settings import from_json
 from tnet.formats.hdf5 import common as hdf5
 from tnet.formats.hdf5 import network as hdf5_network
 from tnet.formats.kaldi.nnet3 import folders as kaldi_folders
 from tnet.formats.pretrained.files import files_of, is_checkpoint
+from tnet.speech.features import from_json
 
 log = logging.getLogger(__name__)
 

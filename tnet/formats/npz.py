@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from tnet.base.errors import TnetError
 from tnet.base.files import atomic_write, head
 from tnet.base.kinds import FileKind
-from tnet.formats.utterances import Utterances, each_in_pieces, grouped
+from tnet.speech.frames import FrameBatch, each_in_pieces, grouped
 
 _DAMAGE = (
     OSError,
@@ -61,11 +61,11 @@ class Arrays(Mapping[str, NDArray[Any]]):
             ) from None
 
 
-def read_groups(path: Path) -> Iterator[Utterances]:
+def read_groups(path: Path) -> Iterator[FrameBatch]:
     return grouped(str(path), ((name, {"features": array}) for name, array in Arrays(path).items()))
 
 
-def write(groups: Iterable[Utterances], path: Path) -> None:
+def write(groups: Iterable[FrameBatch], path: Path) -> None:
     with atomic_write(path, FileKind.NPZ) as draft, zipfile.ZipFile(draft, "w") as file:
         seen = set()
         for rows in each_in_pieces(groups):

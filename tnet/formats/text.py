@@ -10,7 +10,7 @@ import numpy as np
 from tnet.base.errors import TnetError
 from tnet.base.files import head
 from tnet.formats.lists import composed, unmarked
-from tnet.formats.utterances import Utterances, offsets_of
+from tnet.speech.frames import FrameBatch, offsets_of
 
 BOUNDARY, UNKNOWN = "</s>", "<unk>"
 _GROUP_LINES = 4096
@@ -35,7 +35,7 @@ def count_vocabulary(path: Path, size: int | None = None) -> list[str]:
     return [BOUNDARY, UNKNOWN, *sorted(counts, key=lambda word: (-counts[word], word))][:size]
 
 
-def read_groups(path: Path, vocabulary: list[str]) -> Iterator[Utterances]:
+def read_groups(path: Path, vocabulary: list[str]) -> Iterator[FrameBatch]:
     ids = {composed(word): index for index, word in enumerate(vocabulary)}
     lines, empty = _lines(path), True
     while group := list(islice(lines, _GROUP_LINES)):
@@ -50,7 +50,7 @@ def read_groups(path: Path, vocabulary: list[str]) -> Iterator[Utterances]:
         # Every line ends in the boundary, which is therefore what the next one starts from.
         columns = {"features": np.roll(following, 1)[:, None], "labels": following}
         offsets = offsets_of([len(words) + 1 for _, words in group])
-        yield Utterances(
+        yield FrameBatch(
             str(path), columns, offsets, [f"line{number}" for number, _ in group], None, vocabulary
         )
     if empty:

@@ -1,1 +1,1 @@
-"""Utterances through a network: in batches, or live."""
+"""FrameBatch through a network: in batches, or live."""

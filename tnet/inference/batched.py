@@ -21,8 +21,8 @@ from tnet.engine.batching import Batches, Batching, Order, power_of_two
 from tnet.engine.plan import Frames, Plan
 from tnet.engine.replay import Replayer
 from tnet.engine.weights import Weights
-from tnet.formats.audio.settings import check_same
-from tnet.formats.utterances import Utterances, bounded
+from tnet.speech.features import check_same
+from tnet.speech.frames import FrameBatch, bounded
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +34,7 @@ _RAREST, _DISABLED = 1e-10, float(np.finfo(np.float32).max) ** 0.5
 OUTPUT_VALUES, FEWEST_FRAMES, _MOST_FRAMES = 1 << 24, 32, 1 << 16
 
 #: From groups to new groups of the frames that have outputs, each with those outputs.
-Runner = Callable[[Network, Weights, Iterable[Utterances]], Iterator[tuple[Utterances, Any]]]
+Runner = Callable[[Network, Weights, Iterable[FrameBatch]], Iterator[tuple[FrameBatch, Any]]]
 
 
 def frame_buffers(ops: Ops, rows: int, width: int) -> Frames:
@@ -116,7 +116,7 @@ class Forwarder:
         return result
 
 
-def at_outputs(group: Utterances, timing: Timing) -> Utterances:
+def at_outputs(group: FrameBatch, timing: Timing) -> FrameBatch:
     """The frames of a group that have outputs, on the outputs' own scale of time."""
     if not timing.thins:
         return group
@@ -138,14 +138,14 @@ def output_frames(network: Network) -> int:
 
 
 def run_whole(
-    network: Network, weights: Weights, groups: Iterable[Utterances]
-) -> Iterator[tuple[Utterances, Any]]:
+    network: Network, weights: Weights, groups: Iterable[FrameBatch]
+) -> Iterator[tuple[FrameBatch, Any]]:
     forwarder = Forwarder(network, weights)
     for group in bounded(groups, output_frames(network), cut=False):
         yield at_outputs(group, network.timing), forwarder(group.features, group.offsets)
 
 
-def _checked(groups: Iterable[Utterances], network: Network) -> Iterator[Utterances]:
+def _checked(groups: Iterable[FrameBatch], network: Network) -> Iterator[FrameBatch]:
     for group in groups:
         with located(group.source):
             check_same(group.audio, network.audio, "the network")
@@ -156,13 +156,13 @@ def _checked(groups: Iterable[Utterances], network: Network) -> Iterator[Utteran
 def forward_groups(
     ops: Ops,
     network: Network,
-    groups: Iterable[Utterances],
+    groups: Iterable[FrameBatch],
     *,
     logarithm: bool = False,
     softmax: bool = True,
     priors: NDArray[np.float64] | None = None,
     run: Runner = run_whole,
-) -> Iterator[Utterances]:
+) -> Iterator[FrameBatch]:
     """The network's outputs as features. Priors are subtracted in the log domain, so they imply it."""
     if logarithm and not softmax:
         raise TnetError("--log and --no-softmax exclude each other; logits are in the log domain already")

@@ -11,7 +11,6 @@ from tnet.components.pretrained import StridedConv
 from tnet.engine.batching import power_of_two
 from tnet.engine.weights import Weights
 from tnet.formats.audio.held import Held, LazyFeatures, Matrix, hold, pieces_of
-from tnet.formats.audio.settings import EncoderSettings, FeatureSettings
 from tnet.formats.audio.sound import FULL_SCALE
 from tnet.formats.pretrained.wav2vec2 import (
     GROUP_EPSILON,
@@ -20,9 +19,10 @@ from tnet.formats.pretrained.wav2vec2 import (
     GroupNorm,
     reopen_encoder,
 )
-from tnet.formats.utterances import offsets_of
 from tnet.inference import windows
 from tnet.inference.batched import Forwarder
+from tnet.speech.features import EncoderSettings, FeatureSettings
+from tnet.speech.frames import offsets_of
 
 _BATCHED_FRAMES = 1 << 14  # are sorted into batches together, so that utterances of like length meet
 _CPU_ROWS = 64  # of samples, whose buffers still fit in the cache

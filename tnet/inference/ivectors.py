@@ -13,7 +13,7 @@ from tnet.components.parallel import Parallel
 from tnet.corpus.labelled import check_features
 from tnet.formats.kaldi.primitives import Reader
 from tnet.formats.kaldi.tables import Table
-from tnet.formats.utterances import Utterances
+from tnet.speech.frames import FrameBatch
 
 
 def ivector_layer(network: Network) -> Ivector | None:
@@ -48,7 +48,7 @@ class Ivectors:
             raise TnetError(f"{self._table}: the i-vector {key!r} holds NaN or infinity; extract it again")
         return vector
 
-    def appended(self, groups: Iterable[Utterances]) -> Iterator[Utterances]:
+    def appended(self, groups: Iterable[FrameBatch]) -> Iterator[FrameBatch]:
         for group in groups:
             check_features(group, self._plain)
             vectors = np.array([*map(self._vector, group.names, group.speakers or group.names)])

@@ -17,10 +17,10 @@ from tnet.engine.batching import Batching
 from tnet.engine.plan import Plan
 from tnet.engine.weights import Weights
 from tnet.formats.audio.held import sums_of
-from tnet.formats.audio.settings import is_encoder
-from tnet.formats.utterances import Utterances, bounded, offsets_of
 from tnet.inference import windows
 from tnet.inference.batched import Forwarder, at_outputs, frame_buffers, output_frames, run_whole
+from tnet.speech.features import is_encoder
+from tnet.speech.frames import FrameBatch, bounded, offsets_of
 
 _LONGEST_STEP = 64
 
@@ -135,7 +135,7 @@ def _live(network: Network, weights: Weights) -> LiveUtterance | windows.Windowe
     return LiveUtterance(network, weights, batching.shape[1])
 
 
-def _rejoined(groups: Iterable[Utterances]) -> Iterator[Utterances]:
+def _rejoined(groups: Iterable[FrameBatch]) -> Iterator[FrameBatch]:
     pieces = []
     for group in groups:
         pieces.append(group)
@@ -161,8 +161,8 @@ def _take_rows(arrays: deque[Any], count: int) -> Any:
 
 
 def run_piecewise(
-    network: Network, weights: Weights, groups: Iterable[Utterances]
-) -> Iterator[tuple[Utterances, Any]]:
+    network: Network, weights: Weights, groups: Iterable[FrameBatch]
+) -> Iterator[tuple[FrameBatch, Any]]:
     """Takes utterances in pieces, and cuts those whose outputs would be too many to hold."""
     whole = network.memory is Memory.WHOLE
     trims = any(isinstance(layer, StatisticsPool) and layer.margins for layer in network.layers)
@@ -171,7 +171,7 @@ def run_piecewise(
         yield from run_whole(network, weights, _rejoined(groups))
         return
     forwarder, frames, live = Forwarder(network, weights), output_frames(network), None
-    waiting, outputs = deque[Utterances](), deque[Any]()
+    waiting, outputs = deque[FrameBatch](), deque[Any]()
     for group in bounded(groups, min(frames, windows.WINDOW) if whole else frames, cut=True):
         if not (group.skipped or group.remaining):
             yield at_outputs(group, network.timing), forwarder(group.features, group.offsets)

@@ -10,7 +10,6 @@ import numpy as np
 from tnet.backends.ops import Ops
 from tnet.backends.ranks import ALONE, Ranks
 from tnet.base.errors import TnetError
-from tnet.base.inventory import Units
 from tnet.base.seeds import SPLIT
 from tnet.components.base import Memory
 from tnet.components.network import Network
@@ -19,10 +18,11 @@ from tnet.corpus.labelled import check_head
 from tnet.engine.batching import Batching, cut_for_streams
 from tnet.engine.front_end import carried_context
 from tnet.engine.objectives.base import Objective
-from tnet.formats.audio.settings import is_encoder
 from tnet.formats.networks import FORMATS
-from tnet.formats.utterances import Utterances
-from tnet.inference.decoding.units import build_units
+from tnet.speech.features import is_encoder
+from tnet.speech.frames import FrameBatch
+from tnet.speech.tokenizer import build_units
+from tnet.speech.units import Units
 from tnet.training.data.augmentation import Augmentation
 from tnet.training.data.dataset import Dataset
 from tnet.training.data.source import Source
@@ -134,7 +134,7 @@ def _units(recipe: Recipe, corpus: Dataset) -> Units:
         return build_units(recipe.settings.units, transcripts)
 
 
-def _schedule(recipe: Recipe, network: Network, objective: Objective, head: Utterances) -> ScheduleOptions:
+def _schedule(recipe: Recipe, network: Network, objective: Objective, head: FrameBatch) -> ScheduleOptions:
     schedule = recipe.settings.schedule.resolved(objective.figure(network))
     unlabelled = labelled.target_kind(head) in ("targets", "features")
     with recipe.document.at("schedule", "score"):

@@ -20,8 +20,8 @@ from tnet.components.pretrained import ChannelNorm, PositionalConv, StridedConv
 from tnet.engine.graphs import ctc_graph
 from tnet.engine.hmm.search import Search
 from tnet.formats.hdf5 import archive
-from tnet.formats.utterances import Utterances, offsets_of
 from tnet.inference.batched import forward_groups
+from tnet.speech.frames import FrameBatch, offsets_of
 from tnet.training.recipe.settings import load_recipe
 from tnet.training.trainer import run_recipe
 
@@ -76,7 +76,7 @@ def families() -> dict[str, Family]:
     return {name: Family(**entry) for name, entry in entries.items()}
 
 
-def _utterances(kind: str, size: _Size) -> Utterances:
+def _utterances(kind: str, size: _Size) -> FrameBatch:
     random, frames = np.random.RandomState(0), sum(size.lengths)  # whose numbers no release of NumPy changes
     labels = random.randint(size.classes, size=frames)
     noise, means = random.randn(frames, size.width), random.randn(size.classes, size.width)
@@ -91,10 +91,10 @@ def _utterances(kind: str, size: _Size) -> Utterances:
         "ids": {"features": labels[:, None] * multiples, "labels": labels},
     }
     texts, names = list(size.transcripts) if kind == "transcripts" else None, list(map(str, size.lengths))
-    return Utterances("self-test", columns[kind], offsets_of(size.lengths), names, transcripts=texts)
+    return FrameBatch("self-test", columns[kind], offsets_of(size.lengths), names, transcripts=texts)
 
 
-def _trained(family: Family, data: Utterances, ops: Ops) -> tuple[Network, float]:
+def _trained(family: Family, data: FrameBatch, ops: Ops) -> tuple[Network, float]:
     """Train the family's network for an epoch, without the trainer's log. Return it with its loss."""
     log = logging.getLogger("tnet.training")
     level = log.level

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import soundfile
 
-from tests.formats.audio.test_audio import model_for
+from tests.corpus.test_audio import model_for
 from tests.sounds import noise, packed, read, record, voice, write
 from tnet.formats.audio import sound
 

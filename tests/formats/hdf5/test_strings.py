@@ -14,7 +14,7 @@ from tnet import TnetError
 from tnet.corpus.labelled import join
 from tnet.formats.hdf5 import archive, checkpoint
 from tnet.formats.networks import read_network, write_network
-from tnet.formats.utterances import bounded
+from tnet.speech.frames import bounded
 
 TEXTS = ["a", "", "žlutý kůň " * 9000]
 

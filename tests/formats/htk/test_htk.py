@@ -26,8 +26,8 @@ from tests.htk_files import (
     write_htk,
 )
 from tnet.base.errors import TnetError
+from tnet.formats.annotations.mlf import Mlf
 from tnet.formats.htk.scp import derived_name
-from tnet.formats.labels.mlf import Mlf
 from tnet.formats.networks import write_network
 
 X = np.random.default_rng(0).normal(size=(12, 3)).astype(np.float32)

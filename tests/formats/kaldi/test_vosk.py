@@ -9,8 +9,8 @@ import soundfile
 
 from tests.helpers import ROOT
 from tests.sounds import noise, packed, record, write
-from tnet.formats.audio.settings import from_flag
 from tnet.formats.networks import read_network
+from tnet.speech.features import from_flag
 
 pytestmark = pytest.mark.usefixtures("folder")
 

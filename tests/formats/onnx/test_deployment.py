@@ -10,9 +10,9 @@ import tnet
 from tests.components.test_components import build, inputs
 from tests.helpers import layer, make_network, reference_forward
 from tests.sounds import noise, record, voice
-from tnet.formats.audio import filterbank
-from tnet.formats.audio.settings import from_flag
 from tnet.formats.networks import write_network
+from tnet.speech import filterbank
+from tnet.speech.features import from_flag
 
 onnx, onnxruntime = pytest.importorskip("onnx"), pytest.importorskip("onnxruntime")
 pytestmark = pytest.mark.usefixtures("folder")

@@ -14,8 +14,8 @@ import tnet
 from tests.helpers import layer, make_network
 from tests.inference.decoding.tones import RATE, recognizer, speech
 from tests.sounds import record, write
-from tnet.base.inventory import SPACE
 from tnet.formats.networks import write_network
+from tnet.speech.units import SPACE
 
 pytestmark = pytest.mark.usefixtures("folder")
 

@@ -21,11 +21,11 @@ from tests.formats.pretrained.tiny import (
     set_up,
 )
 from tests.sounds import packed
-from tnet.formats.audio.settings import EncoderChoice
 from tnet.formats.networks import read_network
+from tnet.formats.pretrained.vocabularies import units_of_vocabulary
 from tnet.formats.pretrained.wav2vec2 import read_encoder
-from tnet.formats.transcripts.vocabularies import units_of_vocabulary
 from tnet.inference.encoder import Extractor
+from tnet.speech.features import EncoderChoice
 
 pytestmark = pytest.mark.usefixtures("folder")
 

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
-from tnet.formats.transcripts.vocabularies import units_of_vocabulary
-from tnet.inference.decoding.units import Tokenizer, UnitOptions, build_units
+from tnet.formats.pretrained.vocabularies import units_of_vocabulary
+from tnet.speech.tokenizer import Tokenizer, UnitOptions, build_units
 
 TEXT = "the cat sat on a mat and ate two hats too"
 LEXICON = "".join(f"{word} {' '.join(word.upper())}\n" for word in [*TEXT.split(), "hat", "cot", "man"])

@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from tests.helpers import layer, make_network
-from tnet.base.inventory import BLANK, SPACE, Units
-from tnet.formats.audio import filterbank
-from tnet.formats.audio.settings import from_flag
+from tnet.speech import filterbank
+from tnet.speech.features import from_flag
+from tnet.speech.units import BLANK, SPACE, Units
 
 RATE = 16_000
 PITCHES = {"A": 500, "B": 1100, " ": 1900, "C": 3000, "D": 4800}

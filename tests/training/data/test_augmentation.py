@@ -10,9 +10,9 @@ from tests.helpers import utterances, write_archive
 from tnet.base.options import validate
 from tnet.corpus.frames import reach_of
 from tnet.engine.batching import Batching
-from tnet.formats.audio import filterbank
-from tnet.formats.audio.settings import AudioSettings
-from tnet.formats.utterances import offsets_of
+from tnet.speech import filterbank
+from tnet.speech.features import AudioSettings
+from tnet.speech.frames import offsets_of
 from tnet.training.data.augmentation import Augmentation, AugmentOptions
 from tnet.training.data.dataset import Dataset
 from tnet.training.data.loader import Loader

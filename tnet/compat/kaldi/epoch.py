@@ -16,7 +16,7 @@ from tnet.engine.objectives.base import Objective
 from tnet.engine.optimizers.sgd import Sgd
 from tnet.engine.plan import Plan
 from tnet.engine.weights import Weights
-from tnet.formats.utterances import Utterances
+from tnet.speech.frames import FrameBatch
 from tnet.training.loop.runner import Runner
 
 
@@ -68,7 +68,7 @@ class _Losses(Objective):
 def run_epoch(
     network: Network,
     weights: Weights,
-    data: Utterances,
+    data: FrameBatch,
     losses: list[Loss],
     steps: Steps,
     sgd: Sgd | None,

@@ -13,8 +13,8 @@ from tnet.compat.kaldi.program import Computing, files_of, read_model
 from tnet.formats.features import Features, choose_writer
 from tnet.formats.kaldi.primitives import Reader
 from tnet.formats.kaldi.streams import read_object
-from tnet.formats.utterances import Utterances
 from tnet.inference.batched import forward_groups
+from tnet.speech.frames import FrameBatch
 
 _FLOOR, _DISABLED = 1e-20, float(np.finfo(np.float32).max) ** 0.5
 
@@ -52,7 +52,7 @@ class Forward(Computing):
         write = choose_writer(arguments[2], Inputs([*read, *features.files]), commands=True)
         start, lengths = time.perf_counter(), list[int]()
 
-        def outputs() -> Iterator[Utterances]:
+        def outputs() -> Iterator[FrameBatch]:
             groups = features.padded_groups()
             for group in forward_groups(
                 self.ops, network, groups, logarithm=self.apply_log, softmax=not self.no_softmax

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from tnet.backends.arguments import Targets, Total
 from tnet.base.errors import TnetError
 from tnet.components.parallel import spans
-from tnet.formats.utterances import Utterances
+from tnet.speech.frames import FrameBatch
 
 Steps = list[NDArray[np.int64]]  # the frame in each row of each step; -1 for padding
 _TASK = r",(xent|mse),([1-9][0-9]{0,8}),([0-9]+\.?[0-9]*(?:e-?[0-9])?|\.[0-9]+)"
@@ -39,7 +39,7 @@ def tasks_of(objective: str, outputs: int) -> list[TaskLoss]:
     return list(map(TaskLoss, kinds, spans(sizes), map(float, weights)))
 
 
-def _within(data: Utterances, columns: slice) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
+def _within(data: FrameBatch, columns: slice) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
     ids = data.columns["target_ids"]
     inside = (ids >= columns.start) & (ids < columns.stop)
     return np.where(inside, ids - columns.start, -1), data.columns["target_weights"] * inside
@@ -48,7 +48,7 @@ def _within(data: Utterances, columns: slice) -> tuple[NDArray[np.int32], NDArra
 class Loss:
     """One task over a corpus. `scored` gives its totals, and `learnt` the derivative of some columns each."""
 
-    def __init__(self, task: TaskLoss, data: Utterances, alone: bool, blocks: list[int]) -> None:
+    def __init__(self, task: TaskLoss, data: FrameBatch, alone: bool, blocks: list[int]) -> None:
         self.task, (ids, values), weights = task, _within(data, task.columns), data.columns["weights"]
         if task.kind == "xent":
             weights = weights * values.sum(axis=1)

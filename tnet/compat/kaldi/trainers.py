@@ -15,10 +15,10 @@ from tnet.components.base import Memory
 from tnet.components.network import Network
 from tnet.engine.front_end import carried_context
 from tnet.formats.kaldi.network import SEED
-from tnet.formats.utterances import Utterances
+from tnet.speech.frames import FrameBatch
 
 
-def _utterances(data: Utterances) -> Steps:
+def _utterances(data: FrameBatch) -> Steps:
     return [np.arange(*span) for span in pairwise(data.offsets)]
 
 
@@ -52,7 +52,7 @@ class FrameShuffling(NnetTrainer):
                 "use nnet-train-perutt or nnet-train-multistream"
             )
 
-    def steps(self, data: Utterances) -> Steps:
+    def steps(self, data: FrameBatch) -> Steps:
         random, size, steps = np.random.default_rng(self.randomizer_seed), self.minibatch_size, Steps()
         kept = np.flatnonzero(data.columns["weights"])
         ends, done = np.searchsorted(kept, data.offsets[1:]), 0
@@ -76,7 +76,7 @@ class PerUtterance(NnetTrainer):
     def longest(self) -> float:
         return self.max_frames
 
-    def steps(self, data: Utterances) -> Steps:
+    def steps(self, data: FrameBatch) -> Steps:
         return [frames[None] for frames in _utterances(data)]
 
 
@@ -95,7 +95,7 @@ class Multistream(NnetTrainer):
                 "a <Splice> would read across the chunks of this network; use nnet-train-multistream-perutt"
             )
 
-    def steps(self, data: Utterances) -> Steps:
+    def steps(self, data: FrameBatch) -> Steps:
         waiting, steps, nothing = iter(_utterances(data)), Steps(), np.arange(0)
         streams = [nothing] * self.num_streams
         while all(map(len, streams := [each if len(each) else next(waiting, nothing) for each in streams])):
@@ -113,7 +113,7 @@ class MultistreamPerUtterance(NnetTrainer):
     max_frames: Positive = 8000
     num_streams: Count = 20
 
-    def steps(self, data: Utterances) -> Steps:
+    def steps(self, data: FrameBatch) -> Steps:
         groups: list[Steps] = []
         for frames in sorted(_utterances(data), key=len):
             if not groups or len(groups[-1]) >= min(self.num_streams, self.max_frames // len(frames)):

@@ -32,8 +32,8 @@ from tnet.formats.kaldi.nnet1_export import records_of
 from tnet.formats.kaldi.nnet1_import import layers_of
 from tnet.formats.kaldi.primitives import Reader
 from tnet.formats.kaldi.tables import Table
-from tnet.formats.utterances import Item, Utterances, grouped
 from tnet.inference.batched import forward_groups
+from tnet.speech.frames import FrameBatch, Item, grouped
 
 Count = Annotated[int, Field(ge=1, lt=2**31)]
 
@@ -54,7 +54,7 @@ class NnetTrainer(Computing, Writing):
     randomize: bool = False
     utt_weights = ""  # a flag only where a trainer declares it
 
-    def steps(self, data: Utterances) -> Steps:
+    def steps(self, data: FrameBatch) -> Steps:
         """Each step is a matrix of frames with a row for each stream."""
         raise NotImplementedError
 
@@ -106,7 +106,7 @@ class NnetTrainer(Computing, Writing):
 
     def _corpus(
         self, source: str, targets: str, network: Network, transform: Network | None
-    ) -> tuple[Utterances, Network]:
+    ) -> tuple[FrameBatch, Network]:
         """The frames, and their network. A usual transform joins that, so that the frames stay unspliced."""
         features = Features(source, commands=True)
         self._files += features.files

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from tnet.formats.utterances import offsets_of
+from tnet.speech.frames import offsets_of
 
 #: Stands in a bunch for the share of a thread that has run out of frames.
 NO_FRAME = -1

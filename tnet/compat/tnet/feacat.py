@@ -9,8 +9,8 @@ from tnet.compat.tnet.program import Job, OnGpu, Transforming
 from tnet.formats.htk import sets as htk_sets
 from tnet.formats.htk.config import Switch
 from tnet.formats.htk.scp import derived_name
-from tnet.formats.utterances import Utterances, each_in_pieces
 from tnet.inference.batched import forward_groups
+from tnet.speech.frames import FrameBatch, each_in_pieces
 
 
 @options
@@ -40,7 +40,7 @@ class TFeaCat(Transforming):
                 htk_sets.write_file(rows, next(targets), self.natural_read_order)
         self.step(f"Written: {len(paths)} files")
 
-    def _bypassed(self, logs: Utterances) -> Utterances:
+    def _bypassed(self, logs: FrameBatch) -> FrameBatch:
         with np.errstate(all="ignore"):
             values = np.sqrt(-2 * logs.features)
             values = np.log(values) if self.log_posterior else values

@@ -27,8 +27,8 @@ from tnet.formats.htk.feature_file import HtkFile
 from tnet.formats.htk.processing import span_of
 from tnet.formats.htk.scp import derived_name
 from tnet.formats.networks import write_network
-from tnet.formats.utterances import Utterances, inner_rows, offsets_of
 from tnet.inference.batched import Forwarder
+from tnet.speech.frames import FrameBatch, inner_rows, offsets_of
 
 log = logging.getLogger(__name__)
 
@@ -83,7 +83,7 @@ class Piece:
     """Some consecutive bunches, and the utterances that they draw on."""
 
     entries: list[int]
-    data: Utterances  # padded
+    data: FrameBatch  # padded
     inner: NDArray[np.int64]  # the rows of `data` that are not padding
     bunches: NDArray[np.int64]  # rows of `data`, or NO_FRAME
 
@@ -159,7 +159,7 @@ class Cached(WritingProgram):
                 arrays.append(
                     front.forwarder(group.features, group.offsets) if front.forwarder else group.features
                 )
-            data = Utterances(
+            data = FrameBatch(
                 job.source, {"features": np.concatenate(arrays)}, padded, [each.name for each in entries]
             )
             yield Piece(needed.tolist(), data, inner_rows(lengths[needed], *self.padding), rows)

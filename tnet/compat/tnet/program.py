@@ -18,7 +18,7 @@ from tnet.formats.htk.config import Integer, Switch
 from tnet.formats.htk.processing import HtkOptions
 from tnet.formats.htk.scp import ScpEntry
 from tnet.formats.networks import read_network
-from tnet.formats.utterances import Utterances
+from tnet.speech.frames import FrameBatch
 
 Name = Annotated[str, Field(min_length=1)]
 
@@ -67,7 +67,7 @@ class Program(HtkOptions):
             check_frame_rate(network, name, "leave out STARTFRMEXT and ENDFRMEXT")
         return network
 
-    def padded_groups(self, job: Job, entries: Sequence[ScpEntry] | None = None) -> Iterator[Utterances]:
+    def padded_groups(self, job: Job, entries: Sequence[ScpEntry] | None = None) -> Iterator[FrameBatch]:
         return htk_sets.read_groups(job.entries if entries is None else entries, self, job.source)
 
 

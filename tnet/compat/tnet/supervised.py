@@ -19,17 +19,17 @@ from tnet.components.linear import SparseLinear
 from tnet.components.network import Network
 from tnet.corpus.frames import host_targets, place
 from tnet.corpus.labelled import check_features, check_targets
-from tnet.corpus.packing.labels import length_mismatch, refuse_all
+from tnet.corpus.labels.targets import length_mismatch, refuse_all
 from tnet.engine.objectives import OBJECTIVES
 from tnet.engine.plan import Frames
+from tnet.formats.annotations.columns import class_numbers
+from tnet.formats.annotations.mlf import Mlf, per_frame
 from tnet.formats.htk.config import Switch
 from tnet.formats.htk.feature_file import HtkFile
 from tnet.formats.htk.scp import derived_name
-from tnet.formats.labels.columns import class_numbers
-from tnet.formats.labels.mlf import Mlf, per_frame
 from tnet.formats.lists import read_label_map
 from tnet.formats.networks import FORMATS
-from tnet.formats.utterances import Utterances
+from tnet.speech.frames import FrameBatch
 
 log = logging.getLogger(__name__)
 
@@ -122,7 +122,7 @@ class Supervised(WritingProgram):
         refuse_all(mlf.path if mlf else job.source, problems)
         return readers
 
-    def placed(self, ops: Ops, network: Network, data: Utterances, targets: NDArray[Any]) -> Frames:
+    def placed(self, ops: Ops, network: Network, data: FrameBatch, targets: NDArray[Any]) -> Frames:
         """The frames with their targets on the device, once both are known to fit the network."""
         objective = OBJECTIVES[self.objective_function]()
         blocks = objective.blocks(network)

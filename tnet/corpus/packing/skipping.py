@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 import numpy as np
 
 from tnet.base.errors import TnetError
-from tnet.formats.audio.recordings import Recording
-from tnet.formats.utterances import Utterances
+from tnet.corpus.recordings import Recording
+from tnet.speech.frames import FrameBatch
 
 log = logging.getLogger(__name__)
 
@@ -34,8 +34,8 @@ def labelled_recordings(
 
 
 def labelled_groups(
-    groups: Iterable[Utterances], has: Callable[[str], bool], source: object
-) -> Iterator[Utterances]:
+    groups: Iterable[FrameBatch], has: Callable[[str], bool], source: object
+) -> Iterator[FrameBatch]:
     skipped, kept = [], False
     for group in groups:
         if not group.skipped:  # the later pieces of an utterance share its fate

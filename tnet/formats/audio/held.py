@@ -6,7 +6,7 @@ from itertools import chain, islice
 import numpy as np
 from numpy.typing import NDArray
 
-from tnet.formats.spill import Spill
+from tnet.base.spill import Spill
 
 Matrix = NDArray[np.float32]
 _LEAST_VARIANCE = 1e-6  # digital silence has none

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from tnet.base.errors import TnetError
+from tnet.corpus.extractor import Encode, features_of
+from tnet.corpus.recordings import Recording
 from tnet.formats.audio.held import Matrix
-from tnet.formats.audio.recordings import Recording
-from tnet.formats.audio.sets import Encode, features_of
-from tnet.formats.audio.settings import FeatureSettings
 from tnet.formats.audio.sound import Samples, import_audio_extra
+from tnet.speech.features import FeatureSettings
 
 _MOST_CHANNELS = 64
 

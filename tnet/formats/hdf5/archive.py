@@ -14,10 +14,10 @@ from numpy.typing import NDArray
 
 from tnet.base.errors import TnetError, located
 from tnet.base.kinds import FileKind
-from tnet.formats.audio import settings as audio_settings
 from tnet.formats.hdf5 import common as hdf5
 from tnet.formats.hdf5.strings import StringList, read_strings
-from tnet.formats.utterances import Utterances, group_frames, runs
+from tnet.speech import features as audio_settings
+from tnet.speech.frames import FrameBatch, group_frames, runs
 
 # name: (numbers of axes, kinds of element, description)
 _COLUMNS = {
@@ -121,13 +121,13 @@ class Archive(AbstractContextManager["Archive"]):
     def transcripts(self, part: slice = slice(None)) -> list[str] | None:
         return self._texts(self._transcripts, part)
 
-    def read(self, first: int = 0, end: int | None = None, part: slice = slice(None)) -> Utterances:
+    def read(self, first: int = 0, end: int | None = None, part: slice = slice(None)) -> FrameBatch:
         """The utterances from `first` up to `end`; by default all. Of a single one, `part` of its frames."""
         end = self.utterances if end is None else end
         whole = range(self.offsets[first], self.offsets[end])
         frames, chosen = whole[part], slice(first, end)
         with hdf5.damage_reported(self.path):
-            return Utterances(
+            return FrameBatch(
                 str(self.path),
                 {name: dataset[frames.start : frames.stop] for name, dataset in self.datasets.items()},
                 (self.offsets[first : end + 1] - frames.start).clip(0, len(frames)),
@@ -142,7 +142,7 @@ class Archive(AbstractContextManager["Archive"]):
             )
 
 
-def read_groups(path: Path, piecewise: bool = False) -> Iterator[Utterances]:
+def read_groups(path: Path, piecewise: bool = False) -> Iterator[FrameBatch]:
     """`piecewise` lets an utterance that is longer than a group come in pieces."""
     with Archive(path) as archive:
         stamp = archive.stamp()
@@ -179,7 +179,7 @@ def _append(file: h5py.File, name: str, values: NDArray[Any], filters: dict[str,
     dataset[len(dataset) - len(values) :] = values
 
 
-def _add(file: h5py.File, group: Utterances, lists: dict[str, StringList], filters: dict[str, Any]) -> None:
+def _add(file: h5py.File, group: FrameBatch, lists: dict[str, StringList], filters: dict[str, Any]) -> None:
     for name, values in group.columns.items():
         _append(file, name, values, filters)
     if not group.remaining:
@@ -197,7 +197,7 @@ def _add(file: h5py.File, group: Utterances, lists: dict[str, StringList], filte
         file.attrs["audio"] = np.bytes_(group.audio)
 
 
-def write(groups: Iterable[Utterances], path: Path, **filters: Any) -> None:
+def write(groups: Iterable[FrameBatch], path: Path, **filters: Any) -> None:
     """`filters` are h5py's options for compression."""
     lists = defaultdict[str, StringList](StringList)
     with hdf5.creating_in_steps(path, FileKind.ARCHIVE) as step:

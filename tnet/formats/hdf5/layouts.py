@@ -15,7 +15,7 @@ from tnet.base.errors import TnetError, located
 from tnet.base.extras import import_extra
 from tnet.base.files import head
 from tnet.formats.hdf5 import common as hdf5
-from tnet.formats.utterances import Item, Utterances, grouped, offsets_of
+from tnet.speech.frames import FrameBatch, Item, grouped, offsets_of
 
 log = logging.getLogger(__name__)
 
@@ -202,7 +202,7 @@ def _reported(path: Path, items: Iterator[Item]) -> Iterator[Item]:
         yield from items
 
 
-def read_groups(path: Path) -> Iterator[Utterances]:
+def read_groups(path: Path) -> Iterator[FrameBatch]:
     with path.open("rb") if is_netcdf(path) else hdf5.open_hdf5(path) as file:
         with hdf5.damage_reported(path), located(path):
             items, classes = (

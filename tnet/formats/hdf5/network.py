@@ -8,12 +8,12 @@ import h5py
 import numpy as np
 
 from tnet.base.errors import TnetError, located
-from tnet.base.inventory import Units
 from tnet.base.kinds import FileKind
 from tnet.base.options import as_plain
 from tnet.components.base import Component, create, walk
 from tnet.components.network import Network, check_layer_count
 from tnet.formats.hdf5 import common as hdf5
+from tnet.speech.units import Units
 
 # These say how to train, which is the recipe's business; a layer frozen once must not stay frozen unasked.
 _NOT_STORED = ("init", "learning_rate_factor")

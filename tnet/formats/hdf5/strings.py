@@ -17,7 +17,7 @@ import h5py
 import numpy as np
 
 from tnet.base.errors import TnetError
-from tnet.formats.spill import Spill
+from tnet.base.spill import Spill
 
 _LISTS = ("names", "speakers", "transcripts", "classes", "seqTags", "seq_names")
 _HEADER = 16  # bytes, of a heap and of each object in it

@@ -12,10 +12,10 @@ from tnet.base.files import Inputs, head
 from tnet.formats.htk import feature_file as htk
 from tnet.formats.htk.processing import HtkOptions, Processor
 from tnet.formats.htk.scp import ScpEntry
-from tnet.formats.utterances import (
+from tnet.speech.frames import (
+    FrameBatch,
     Item,
     PiecewiseUtterance,
-    Utterances,
     each_in_pieces,
     grouped,
 )
@@ -41,7 +41,7 @@ def _read(entries: Iterable[ScpEntry], options: HtkOptions) -> Iterator[tuple[in
         yield period, (entry.name, {"features": values})
 
 
-def read_groups(entries: Iterable[ScpEntry], options: HtkOptions, source: str) -> Iterator[Utterances]:
+def read_groups(entries: Iterable[ScpEntry], options: HtkOptions, source: str) -> Iterator[FrameBatch]:
     """The utterances with their padding. Those of a group have one frame period."""
     for period, run in groupby(_read(entries, options), itemgetter(0)):
         for group in grouped(source, (item for _, item in run)):
@@ -86,8 +86,8 @@ def write_file(rows: PiecewiseUtterance, path: Path, little_endian: bool) -> Non
     htk.write(rows.shape, rows.pieces, htk.period_of(rows.group.frame_shift), path, little_endian)
 
 
-def write_folder(groups: Iterable[Utterances], folder: str, inputs: Inputs, little_endian: bool) -> None:
-    def checked() -> Iterator[Utterances]:
+def write_folder(groups: Iterable[FrameBatch], folder: str, inputs: Inputs, little_endian: bool) -> None:
+    def checked() -> Iterator[FrameBatch]:
         written = set()
         for group in groups:
             for name in () if group.skipped else group.names:

@@ -14,9 +14,9 @@ import numpy as np
 from tnet.base.errors import TnetError, located, suggest
 from tnet.base.files import Inputs, replacing_together
 from tnet.base.kinds import FileKind
+from tnet.base.spill import Spill
 from tnet.formats.kaldi import streams as kaldi_streams
 from tnet.formats.kaldi.primitives import BINARY, Reader, Writer
-from tnet.formats.spill import Spill
 
 log = logging.getLogger(__name__)
 

@@ -9,11 +9,11 @@ from typing import NamedTuple
 from tnet.base.errors import TnetError
 from tnet.base.files import atomic_write, reading
 from tnet.base.kinds import FileKind
-from tnet.formats.audio.recordings import name_key
+from tnet.corpus.recordings import name_key
+from tnet.corpus.texts import Transcripts, named_lines
 from tnet.formats.audio.sound import SUFFIXES
 from tnet.formats.lists import composed
-from tnet.formats.transcripts.manifests import SEPARATORS, SOUND, first_line, headings, table_rows
-from tnet.formats.transcripts.texts import Transcripts, named_lines
+from tnet.formats.manifests import SEPARATORS, SOUND, first_line, headings, table_rows
 
 # Each in order of preference.
 _NAME = (*SOUND, "fname", "slice_file_name", "name", "utterance", "id")

@@ -25,7 +25,6 @@ from tnet.components.rbm import Rbm
 from tnet.components.residual import Residual
 from tnet.components.softmax import Softmax
 from tnet.components.splice import Splice, Subsample
-from tnet.formats.audio.settings import EncoderSettings, from_json
 from tnet.formats.onnx import edges as onnx_edges
 from tnet.formats.onnx import encoders as onnx_encoders
 from tnet.formats.onnx import functions as onnx_functions
@@ -37,6 +36,7 @@ from tnet.formats.onnx.functions import scaled
 from tnet.formats.onnx.graph import FLOAT, Graph, floats, ints
 from tnet.formats.onnx.normalization import normalized
 from tnet.formats.pretrained.wav2vec2 import reopen_encoder
+from tnet.speech.features import EncoderSettings, from_json
 
 _LARGEST_BYTES = 2**31 - 2**24  # of one protocol buffer, less room for the graph
 

@@ -13,13 +13,13 @@ import numpy as np
 
 from tnet.base.errors import TnetError
 from tnet.base.files import atomic_write, replacing_together, write_text
-from tnet.base.inventory import BLANK, SPACE, Units
 from tnet.base.kinds import FileKind
 from tnet.components.network import Network
-from tnet.formats.audio.settings import AudioSettings, from_json
 from tnet.formats.onnx.export import add_network, check_size
 from tnet.formats.onnx.graph import Graph, floats, ints
 from tnet.formats.onnx.normalization import normalized
+from tnet.speech.features import AudioSettings, from_json
+from tnet.speech.units import BLANK, SPACE, Units
 
 log = logging.getLogger(__name__)
 

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tnet.formats.audio.settings import AudioSettings
 from tnet.formats.onnx.graph import Graph, floats, ints
+from tnet.speech.features import AudioSettings
 
 # Kaldi's defaults, which no setting changes.
 _PREEMPHASIS, _LIFTER, _LEAST_ENERGY = 0.97, 22, np.finfo(np.float32).eps

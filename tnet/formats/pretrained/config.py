@@ -10,10 +10,10 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from tnet.base.errors import TnetError
-from tnet.base.inventory import Units
 from tnet.base.options import Fraction, OptionError, Positive, Width, options, validate
 from tnet.formats.pretrained.files import CONFIG, PROCESSORS, TOKENIZER, VOCABULARY, read_json
-from tnet.formats.transcripts.vocabularies import units_of_vocabulary
+from tnet.formats.pretrained.vocabularies import units_of_vocabulary
+from tnet.speech.units import Units
 
 Nonlinearity = Literal["gelu", "relu", "silu", "swish"]
 Sizes = Annotated[list[Annotated[int, Field(ge=1, le=4096)]], Field(min_length=1, max_length=32)]

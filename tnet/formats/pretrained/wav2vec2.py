@@ -23,9 +23,9 @@ from tnet.components.base import Component, create
 from tnet.components.network import Network
 from tnet.components.pretrained import ChannelNorm, PositionalConv, StridedConv
 from tnet.components.residual import Residual
-from tnet.formats.audio.settings import EncoderChoice, EncoderSettings
 from tnet.formats.pretrained.config import read_architecture, read_units
 from tnet.formats.pretrained.files import VOCABULARY, Tensors, folder_of, is_on_hub
+from tnet.speech.features import EncoderChoice, EncoderSettings
 
 log = logging.getLogger(__name__)
 

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Iterator
 
 from tnet.components.network import Network
 from tnet.formats.labels.by_utterance import Answer
-from tnet.formats.utterances import Utterances
 from tnet.inference.decoding.segments import class_name
+from tnet.speech.frames import FrameBatch
 
 
-def answers(network: Network, groups: Iterable[Utterances]) -> Iterator[Answer]:
+def answers(network: Network, groups: Iterable[FrameBatch]) -> Iterator[Answer]:
     """`groups` hold its probabilities."""
     for group in groups:
         for name, rows in group.each():

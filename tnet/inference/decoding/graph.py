@@ -13,9 +13,9 @@ from itertools import chain, pairwise, product
 from typing import Any, NamedTuple
 
 from tnet.base.extras import import_extra
-from tnet.base.inventory import SPACE
-from tnet.formats.transcripts.arpa import BEGIN, END, Ngram, NgramModel
-from tnet.inference.decoding.units import Tokenizer
+from tnet.formats.arpa import BEGIN, END, Ngram, NgramModel
+from tnet.speech.tokenizer import Tokenizer
+from tnet.speech.units import SPACE
 
 #: From a state to a state, with the labels in and out and the cost; or a final state and its cost.
 Row = tuple[int, int, int, int, float] | tuple[int, float]

@@ -7,9 +7,9 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from tnet.base.errors import TnetError
-from tnet.formats.transcripts import arpa
-from tnet.formats.transcripts.arpa import BEGIN, END, MAX_NGRAMS, Ngram, NgramModel
-from tnet.inference.decoding.units import spoken_words
+from tnet.formats import arpa
+from tnet.formats.arpa import BEGIN, END, MAX_NGRAMS, Ngram, NgramModel
+from tnet.speech.tokenizer import spoken_words
 
 ORDER = 3
 # The usual estimate is 0 or 1 for a few lines, or for lines that are all repeated.

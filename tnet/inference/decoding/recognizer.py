@@ -10,19 +10,19 @@ from numpy.typing import NDArray
 
 from tnet.backends.ops import Ops
 from tnet.base.errors import TnetError, located
-from tnet.base.inventory import Units
 from tnet.components.base import Memory
 from tnet.components.network import Network
 from tnet.components.softmax import LogSoftmax
 from tnet.corpus.labelled import check_features
 from tnet.engine.weights import Weights
-from tnet.formats.audio.settings import check_same
-from tnet.formats.transcripts.timed_words import TimedWord, Transcription
-from tnet.formats.utterances import Utterances, bounded, each_in_pieces, offsets_of
+from tnet.formats.annotations.subtitles import TimedWord, Transcription
 from tnet.inference.batched import Forwarder
 from tnet.inference.decoding.search import Scores, Search
 from tnet.inference.decoding.segments import assumed_shift, lead_of
 from tnet.inference.decoding.windows import Overlapping
+from tnet.speech.features import check_same
+from tnet.speech.frames import FrameBatch, bounded, each_in_pieces, offsets_of
+from tnet.speech.units import Units
 
 WINDOW_SECONDS, OVERLAP_SECONDS = 20.0, 4.0
 
@@ -44,7 +44,7 @@ class Recognizer:
         self._forwarder = Forwarder(scoring, Weights.frozen(ops, scoring))
         self._stride, self._lead, self._last_shift = network.timing.stride, lead_of(network), 0.0
 
-    def _shift(self, group: Utterances) -> float:
+    def _shift(self, group: FrameBatch) -> float:
         self._last_shift = group.frame_shift or self._last_shift or assumed_shift(self._network, group.source)
         return self._last_shift
 
@@ -63,7 +63,7 @@ class Recognizer:
             raise TnetError(f"{source}: the network's outputs are not finite; check the features' scale")
         return scores
 
-    def _checked(self, groups: Iterable[Utterances]) -> Iterator[Utterances]:
+    def _checked(self, groups: Iterable[FrameBatch]) -> Iterator[FrameBatch]:
         """An utterance that is longer than a window comes in pieces."""
         for group in groups:
             with located(group.source):
@@ -74,7 +74,7 @@ class Recognizer:
                 bounded([group], length, cut=True) if np.diff(group.offsets).max() > length else [group]
             )
 
-    def scores(self, groups: Iterable[Utterances]) -> Iterator[tuple[Utterances, int, int, Iterable[Scores]]]:
+    def scores(self, groups: Iterable[FrameBatch]) -> Iterator[tuple[FrameBatch, int, int, Iterable[Scores]]]:
         """For each utterance: its group, its place there, its frames, and the pieces of its scores."""
         checked = self._checked(groups)
         for group in checked:
@@ -88,7 +88,7 @@ class Recognizer:
                 for index, (first, end) in enumerate(pairwise(offsets_of(-(-lengths // self._stride)))):
                     yield group, index, int(lengths[index]), [scores[first:end]]
 
-    def transcribe(self, groups: Iterable[Utterances], search: Search) -> Iterator[Transcription]:
+    def transcribe(self, groups: Iterable[FrameBatch], search: Search) -> Iterator[Transcription]:
         for group, index, frames, pieces in self.scores(groups):
             shift, stride, lead = self._shift(group), self._stride, self._lead
             words = [

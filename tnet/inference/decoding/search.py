@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tnet.base.inventory import Units
-from tnet.formats.spill import Spill
+from tnet.base.spill import Spill
 from tnet.inference.decoding.graph import Term, build_graph, import_kaldi, terms_of
-from tnet.inference.decoding.units import Tokenizer, WordSpan
 from tnet.inference.decoding.vocabulary import BOOSTED_LETTERS, SearchOptions, Vocabulary
+from tnet.speech.tokenizer import Tokenizer, WordSpan
+from tnet.speech.units import Units
 
 #: A row for each frame and a column for each unit.
 Scores = NDArray[np.float32]

@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 
 from tnet.base.jit import compiled_when_worthwhile
 from tnet.components.network import Network
-from tnet.formats.audio import settings as audio_settings
-from tnet.formats.labels.textgrid import Interval
-from tnet.formats.labels.writing import Segmented
-from tnet.formats.utterances import Utterances
+from tnet.formats.annotations.textgrid import Interval
+from tnet.formats.annotations.writing import Segmented
 from tnet.inference.decoding.selection import Selection
+from tnet.speech import features as audio_settings
+from tnet.speech.frames import FrameBatch
 
 log = logging.getLogger(__name__)
 
@@ -81,8 +81,8 @@ def class_names(network: Network) -> list[str]:
 
 
 def decoded(
-    groups: Iterable[Utterances], blocks: list[tuple[int, int]], penalty: float
-) -> Iterator[tuple[Utterances, list[list[NDArray[np.int64]]]]]:
+    groups: Iterable[FrameBatch], blocks: list[tuple[int, int]], penalty: float
+) -> Iterator[tuple[FrameBatch, list[list[NDArray[np.int64]]]]]:
     """Each group of log probabilities, and each block's segments for the utterances that end in it."""
     for group in groups:
         ended = []
@@ -117,7 +117,7 @@ def intervals(
 
 
 def segmented(
-    network: Network, groups: Iterable[Utterances], penalty: float, selection: Selection
+    network: Network, groups: Iterable[FrameBatch], penalty: float, selection: Selection
 ) -> Iterator[Segmented]:
     blocks, names, shift, lead = block_ranges(network), class_names(network), 0.0, lead_of(network)
     block_names = [names[first:end] for first, end in blocks]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from tnet.base.errors import TnetError, suggest
-from tnet.formats.labels.textgrid import Interval
+from tnet.formats.annotations.textgrid import Interval
 from tnet.formats.lists import composed
 
 _ROUNDING = 1e-7  # in seconds

@@ -7,13 +7,13 @@ from itertools import islice, product
 from pathlib import Path
 
 from tnet.base.errors import TnetError
-from tnet.base.inventory import Units
+from tnet.formats.arpa import NgramModel
 from tnet.formats.lists import streamed_lines
-from tnet.formats.transcripts.arpa import NgramModel
-from tnet.formats.transcripts.lexicon import read_lexicon
 from tnet.inference.decoding.graph import Term
 from tnet.inference.decoding.ngrams import read_language_model
-from tnet.inference.decoding.units import Tokenizer, pronunciations, spoken_words
+from tnet.speech.lexicon import read_lexicon
+from tnet.speech.tokenizer import Tokenizer, pronunciations, spoken_words
+from tnet.speech.units import Units
 
 log = logging.getLogger(__name__)
 

@@ -13,13 +13,13 @@ from numpy.typing import NDArray
 from tnet.backends.ops import Ops
 from tnet.components.network import Network
 from tnet.formats.hdf5.archive import Archive, read_groups
-from tnet.formats.utterances import Utterances
 from tnet.inference.batched import forward_groups
 from tnet.inference.decoding.segments import assumed_shift, block_ranges, class_name, decoded
 from tnet.inference.decoding.selection import Selection
 from tnet.inference.live import run_piecewise
 from tnet.inference.scoring.detection import Detection
 from tnet.inference.scoring.error_rates import edit_distance
+from tnet.speech.frames import FrameBatch
 
 Classes = NDArray[np.int64]
 _CONFUSIONS, WORST = 10, 10
@@ -78,7 +78,7 @@ def phone_errors(labels: Classes, answers: Classes) -> tuple[int, int]:
     return phones, errors
 
 
-def _labels(group: Utterances, kind: str, blocks: list[tuple[int, int]]) -> Classes:
+def _labels(group: FrameBatch, kind: str, blocks: list[tuple[int, int]]) -> Classes:
     """The output that each frame should have, in a column for each task; -1 where it does not count."""
     column = group.columns[kind]
     if kind == "labels":

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from tnet.inference.decoding.units import spoken_words
+from tnet.speech.tokenizer import spoken_words
 
 Row = NDArray[np.int32]
 #: What was said and what was answered. None stands for the missing side of an insertion or a deletion.

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from pydantic import BeforeValidator, Field
 
 from tnet.base.options import Fraction, NonNegative, fixed_options
-from tnet.formats.audio.settings import AudioSettings, from_json, is_encoder
-from tnet.formats.utterances import Utterances, offsets_of
+from tnet.speech.features import AudioSettings, from_json, is_encoder
+from tnet.speech.frames import FrameBatch, offsets_of
 from tnet.training.data.conditions import Conditions
 
 log = logging.getLogger(__name__)
@@ -115,7 +115,7 @@ class Augmentation:
     bands: bool  # whether neighbouring columns are alike
 
     @classmethod
-    def of(cls, options: AugmentOptions, head: Utterances) -> "Augmentation | None":
+    def of(cls, options: AugmentOptions, head: FrameBatch) -> "Augmentation | None":
         speeds, settings = options.speed or [1.0], from_json(head.audio) if head.audio else None
         warps, conditions, bands = {}, None, not is_encoder(head.audio)
         if settings and settings.kind == "fbank" and settings.width == head.features.shape[1]:

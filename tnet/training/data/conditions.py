@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from tnet.formats.audio.settings import AudioSettings
+from tnet.speech.features import AudioSettings
 
 Frames = NDArray[np.float32]
 

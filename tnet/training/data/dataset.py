@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tnet.corpus import labelled
-from tnet.formats.utterances import Utterances, offsets_of
+from tnet.speech.frames import FrameBatch, offsets_of
 from tnet.training.data.source import Source
 from tnet.training.data.spelling import Spelling
 
@@ -41,7 +41,7 @@ class Dataset:
         return int(self.offsets[-1])
 
     @cached_property
-    def head(self) -> Utterances:
+    def head(self) -> FrameBatch:
         """No frames, but the columns that `read` gives."""
         return labelled.join([each.head for each in self.sources])
 
@@ -80,7 +80,7 @@ class Dataset:
 
     def read(
         self, spans: Iterable[tuple[int, int]], rows: range | None = None
-    ) -> Iterator[tuple[Utterances, NDArray[np.int32]]]:
+    ) -> Iterator[tuple[FrameBatch, NDArray[np.int32]]]:
         """The frames of rising spans, in bounded pieces; each with its `Rows.reach`, within its span.
 
         `rows` chooses among the spans' frames, laid end to end.
@@ -117,7 +117,7 @@ class Dataset:
         stop = min(end, self.offsets[last + 1], self.offsets[last] + limit - self.places[last])
         return index, int(self._ends[index]) - source.frames, np.arange(first, stop)
 
-    def sample(self, frames: int) -> Utterances:
+    def sample(self, frames: int) -> FrameBatch:
         """The first utterances of the first archive that has any, with their names."""
         index, base, _ = self._next_piece(0, 1)
         source, pieces = self.sources[index], []
@@ -129,7 +129,7 @@ class Dataset:
                     frames -= length
         return replace(labelled.join(pieces), source=str(source.path), frame_shift=source.head.frame_shift)
 
-    def scattered(self, frames: int) -> Utterances:
+    def scattered(self, frames: int) -> FrameBatch:
         """Whole utterances from all over the corpus, which may be sorted by class; at least one."""
         chosen = np.random.default_rng(0).permutation(len(self.places))[:_SCATTERED_UTTERANCES]
         lengths, frames = np.diff(self.offsets)[chosen], min(frames, 4 * self.sources[0].piece_frames)

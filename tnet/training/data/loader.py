@@ -20,7 +20,7 @@ from tnet.backends.ops import Ops
 from tnet.corpus.frames import as_targets, reach_of
 from tnet.corpus.labelled import target_kind
 from tnet.engine.plan import Frames
-from tnet.formats.utterances import Utterances, offsets_of
+from tnet.speech.frames import FrameBatch, offsets_of
 from tnet.training.data.augmentation import Augmentation
 from tnet.training.data.dataset import Dataset
 from tnet.training.data.shards import Window, Windows
@@ -29,7 +29,7 @@ Columns = dict[str, NDArray[Any]]
 _NO_REACH = np.zeros((0, 2), np.int32)
 
 
-def _columns(piece: Utterances, reach: NDArray[np.int32], blocks: Sequence[int]) -> Columns:
+def _columns(piece: FrameBatch, reach: NDArray[np.int32], blocks: Sequence[int]) -> Columns:
     """The arrays that the ops read."""
     columns = {"features": piece.features.astype(np.float32, copy=False), "reach": reach}
     if target_kind(piece) != "features":

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tnet.engine.batching import Batching, Order, Random, arrange_chunks, cut_long
-from tnet.formats.utterances import offsets_of, runs
+from tnet.speech.frames import offsets_of, runs
 
 log = logging.getLogger(__name__)
 

@@ -14,7 +14,7 @@ from tnet.base.errors import TnetError
 from tnet.base.files import reading
 from tnet.formats.hdf5 import common as hdf5
 from tnet.formats.hdf5.archive import Archive, read_names
-from tnet.formats.utterances import GROUP_VALUES, Utterances
+from tnet.speech.frames import GROUP_VALUES, FrameBatch
 
 
 class Source:
@@ -61,7 +61,7 @@ class Source:
         with Archive(self.path) as archive:
             return getattr(archive, name)() or []
 
-    def pieces(self, *names: str, frames: range | None = None) -> Iterator[Utterances]:
+    def pieces(self, *names: str, frames: range | None = None) -> Iterator[FrameBatch]:
         """These frames or all, in order and a bounded number at a time; of the named columns, or of all."""
         frames = range(self.frames) if frames is None else frames
         with self.opened() as file:
@@ -79,7 +79,7 @@ class OpenSource:
         with hdf5.damage_reported(self._source.path):
             return {name: self._datasets[name][start:end] for name in names or self._source.head.columns}
 
-    def piece(self, start: int, end: int, *names: str) -> Utterances:
+    def piece(self, start: int, end: int, *names: str) -> FrameBatch:
         """These frames with their utterances' names, which messages need."""
         offsets, stored = self._source.offsets, self._datasets["names"]
         first, last = np.searchsorted(offsets, [start, end - 1], "right") - 1

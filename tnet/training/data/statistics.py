@@ -17,7 +17,7 @@ from tnet.components.network import Network
 from tnet.corpus import labelled
 from tnet.corpus.frames import as_targets, check_some_count, class_counts, counted
 from tnet.engine.objectives.base import Objective
-from tnet.formats.utterances import Utterances
+from tnet.speech.frames import FrameBatch
 from tnet.training.data.dataset import Dataset
 from tnet.training.data.source import Source
 
@@ -49,7 +49,7 @@ class _Share:
 
 
 def _scan_share(
-    pieces: Iterable[Utterances],
+    pieces: Iterable[FrameBatch],
     place: int,
     corpora: Sequence[Dataset],
     network: Network,
@@ -98,7 +98,7 @@ def scan(
         desc="checking", total=total, unit=" frames", unit_scale=True, leave=False, disable=hidden
     ) as bar:
 
-        def shown(pieces: Iterable[Utterances]) -> Iterator[Utterances]:
+        def shown(pieces: Iterable[FrameBatch]) -> Iterator[FrameBatch]:
             for piece in pieces:
                 yield piece
                 bar.update(len(piece.features) * ranks.size)

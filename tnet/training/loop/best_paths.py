@@ -7,9 +7,9 @@ import numpy as np
 from tnet.backends.ops import Ops
 from tnet.components.network import Network
 from tnet.engine.objectives.base import Score
-from tnet.formats.utterances import offsets_of
-from tnet.inference.decoding.units import Tokenizer
 from tnet.inference.scoring.error_rates import ErrorCounts
+from tnet.speech.frames import offsets_of
+from tnet.speech.tokenizer import Tokenizer
 from tnet.training.data.loader import Loader
 from tnet.training.data.shards import Window
 

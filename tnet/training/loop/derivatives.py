@@ -17,7 +17,7 @@ from tnet.engine.objectives.squared_error import SquaredError
 from tnet.engine.optimizers.base import Rule
 from tnet.engine.optimizers.sgd import Sgd
 from tnet.engine.weights import Weights
-from tnet.formats.utterances import Utterances, offsets_of
+from tnet.speech.frames import FrameBatch, offsets_of
 from tnet.training.loop.runner import Runner
 
 Matrix = NDArray[np.float64]
@@ -67,7 +67,7 @@ def check(layer: Component, input_width: int, ops: Ops) -> None:
     network = _behind_its_input(layer, input_width, random)
     source, layer = network.layers
     columns = {"features": np.eye(_FRAMES), "targets": random.normal(size=(_FRAMES, layer.output_width))}
-    data = Utterances("random data", columns, offsets_of([_FRAMES]), ["random"])
+    data = FrameBatch("random data", columns, offsets_of([_FRAMES]), ["random"])
     weights, frames = Weights(ops, network), place(ops, data, host_targets(data, [layer.output_width]))
     timing = network.timing
     batching, kept = Batching.of(network, (1, timing.strides(_FRAMES))), timing.kept(data.offsets)

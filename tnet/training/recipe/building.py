@@ -20,12 +20,12 @@ from tnet.components.normalize import Scale
 from tnet.components.softmax import BlockSoftmax
 from tnet.components.splice import Splice, Subsample
 from tnet.components.timing import Timing
-from tnet.formats.audio.settings import EncoderSettings, check_same, from_json
 from tnet.formats.lists import read_label_map
 from tnet.formats.networks import read_network
 from tnet.formats.pretrained.files import is_checkpoint
-from tnet.formats.utterances import Utterances
 from tnet.formats.word_vectors import fill_from_vectors
+from tnet.speech.features import EncoderSettings, check_same, from_json
+from tnet.speech.frames import FrameBatch
 from tnet.training.recipe.settings import Entry, FileLayers, HammingDct, Recipe
 
 log = logging.getLogger(__name__)
@@ -40,7 +40,7 @@ def _default_units(entries: Sequence[Entry], outputs: int) -> None:
         )
 
 
-def build_network(recipe: Recipe, data: Utterances, outputs: int, names: list[str] | None) -> Network:
+def build_network(recipe: Recipe, data: FrameBatch, outputs: int, names: list[str] | None) -> Network:
     """`outputs` is the width that the targets need, and `names` the classes that the archives list.
 
     The new layers' weights are zeros, which take neither time nor memory, until `draw_weights`.
@@ -140,7 +140,7 @@ def _delayed(layers: list[Component], frames: int) -> list[Component]:
     return [shift, *layers[delayed:]]
 
 
-def _above_the_features(model: Path, data: Utterances) -> Network:
+def _above_the_features(model: Path, data: FrameBatch) -> Network:
     """The layers of a checkpoint that the archive's features have not been through."""
     if not (data.audio and isinstance(settings := from_json(data.audio), EncoderSettings)):
         raise TnetError(
@@ -152,7 +152,7 @@ def _above_the_features(model: Path, data: Utterances) -> Network:
     return wav2vec2.read(model, settings.layer)
 
 
-def _load(entry: FileLayers, data: Utterances, width: int, giver: str) -> Network:
+def _load(entry: FileLayers, data: FrameBatch, width: int, giver: str) -> Network:
     network = _above_the_features(entry.path, data) if is_checkpoint(entry.path) else read_network(entry.path)
     with located(entry.path):
         network = network.up_to(entry.up_to) if entry.up_to else network

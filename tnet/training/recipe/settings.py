@@ -32,7 +32,7 @@ from tnet.engine.objectives.base import Objective
 from tnet.engine.objectives.cross_entropy import CrossEntropy
 from tnet.engine.optimizers import OPTIMIZERS
 from tnet.formats.pretrained.files import is_on_hub
-from tnet.inference.decoding.units import UnitOptions, UnitType
+from tnet.speech.tokenizer import UnitOptions, UnitType
 from tnet.training.data.augmentation import AugmentOptions
 from tnet.training.recipe.bundled import BUNDLED, STAGES, recipes_in
 from tnet.training.recipe.document import Document
@@ -130,7 +130,7 @@ class SgdOptions:
     default.
     """
     streams: Batch | None = None
-    """Utterances side by side in a batch of a recurrent network; 16 by default."""
+    """FrameBatch side by side in a batch of a recurrent network; 16 by default."""
     steps: Batch | None = None
     """Frames of each stream in a batch; 20 by default. The error goes back no further. For a bidirectional
     network it only sets the update's N, and defaults to the utterances' mean length.

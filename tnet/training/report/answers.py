@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from tnet.inference.decoding.units import spoken_words
 from tnet.inference.scoring.breakdown import Mistake
 from tnet.inference.scoring.error_rates import word_pairs
+from tnet.speech.tokenizer import spoken_words
 from tnet.training.report.drawing import table, text
 
 _WORDS_SHOWN = 40

@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 from tnet.components.network import Network
 from tnet.engine.batching import WINDOW
 from tnet.engine.weights import Weights
-from tnet.formats.utterances import Utterances
 from tnet.inference.batched import Forwarder
 from tnet.inference.decoding.segments import block_ranges
 from tnet.inference.scoring.breakdown import WORST, Mistake, mistakes
+from tnet.speech.frames import FrameBatch
 
 _MOST_OUTPUTS, _MOST_ACTIVATIONS, _MOST_PRODUCTS = 1 << 23, 1 << 25, 1 << 35
 _SHOWN_FRAMES, _SHOWN_WORDS, _SHOWN_COLUMNS, _SHOWN_CLASSES, _SHOWN_TASKS = 300, 20, 96, 30, 6
@@ -51,7 +51,7 @@ class Sample:
     worst: list[Mistake] = field(default_factory=list)
 
 
-def take_sample(network: Network, weights: Weights, data: Utterances) -> Sample:
+def take_sample(network: Network, weights: Weights, data: FrameBatch) -> Sample:
     """Run the network on as much of the start of `data` as takes little time and memory."""
     offsets = data.offsets.clip(max=_affordable_frames(network))
     if network.timing.pools:  # a part of an utterance would get another answer

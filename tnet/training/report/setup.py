@@ -5,7 +5,7 @@ from datetime import timedelta
 from typing import Any
 
 from tnet.base.options import as_plain, validate
-from tnet.formats.audio.settings import from_json
+from tnet.speech.features import from_json
 from tnet.training.assembly import Assembly
 from tnet.training.data.dataset import Dataset
 from tnet.training.recipe.settings import Settings

@@ -7,7 +7,7 @@ from pathlib import Path
 from tnet.base.errors import TnetError
 from tnet.base.files import read_text
 from tnet.components.network import Network
-from tnet.formats.audio.settings import from_json, from_options
+from tnet.speech.features import from_json, from_options
 
 log = logging.getLogger(__name__)
 

@@ -10,8 +10,7 @@ from pathlib import Path
 
 from tnet.base.errors import TnetError
 from tnet.base.files import reading
-from tnet.formats.audio.data_directory import SOUNDS, TEXT
-from tnet.formats.audio.recordings import (
+from tnet.corpus.recordings import (
     Recording,
     absolute,
     files_under,
@@ -20,10 +19,11 @@ from tnet.formats.audio.recordings import (
     names_within,
     of_manifest,
 )
+from tnet.formats.kaldi.data_directory import SOUNDS, TEXT
 from tnet.formats.labels.segments import times
 from tnet.formats.lists import streamed_lines, tails
-from tnet.formats.transcripts.manifests import IN_FOLDERS, is_manifest
-from tnet.formats.utterances import Utterances
+from tnet.formats.manifests import IN_FOLDERS, is_manifest
+from tnet.speech.frames import FrameBatch
 
 log = logging.getLogger(__name__)
 
@@ -201,8 +201,8 @@ def transcripts_of(
 
 
 def with_transcripts(
-    groups: Iterable[Utterances], transcripts: Transcripts, recordings: Sequence[Recording]
-) -> Iterator[Utterances]:
+    groups: Iterable[FrameBatch], transcripts: Transcripts, recordings: Sequence[Recording]
+) -> Iterator[FrameBatch]:
     """Recordings that lack one are reported together, before any is read."""
     if missing := [each.name for each in recordings if transcripts.find(each.name) is None]:
         raise transcripts.lacking(missing)

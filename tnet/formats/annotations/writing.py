@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 from tnet.base.errors import TnetError
 from tnet.base.files import Inputs, write_text
 from tnet.base.kinds import FileKind
-from tnet.formats.audio.recordings import Recording
+from tnet.corpus.recordings import Recording
+from tnet.formats.annotations import ctm, textgrid
+from tnet.formats.annotations.textgrid import Interval
 from tnet.formats.htk.sets import output_path
 from tnet.formats.kaldi.tables import is_specifier
-from tnet.formats.labels import ctm, textgrid
 from tnet.formats.labels.segments import one_word
-from tnet.formats.labels.textgrid import Interval
 
 _FORMS = {
     ".ctm": "ctm",

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
-from tnet.base.inventory import BLANK, SPACE, Units
-from tnet.formats.transcripts.spelling import is_tag
+from tnet.speech.text import is_tag
+from tnet.speech.units import BLANK, SPACE, Units
 
 
 def units_of_vocabulary(vocabulary: Mapping[str, int], blank: int, outputs: int | None = None) -> Units:

@@ -18,7 +18,7 @@ Item = tuple[str, dict[str, NDArray[Any]]]
 
 
 @dataclass(frozen=True, eq=False)
-class Utterances:
+class FrameBatch:
     source: str  # for messages
     #: Arrays with a row for each frame, under the archive's dataset names; `features` is always there.
     columns: dict[str, NDArray[Any]]
@@ -40,7 +40,7 @@ class Utterances:
         for name, (start, end) in zip(self.names, pairwise(self.offsets), strict=True):
             yield name, self.columns[column][start:end]
 
-    def piece(self, index: int, start: int, end: int) -> "Utterances":
+    def piece(self, index: int, start: int, end: int) -> "FrameBatch":
         """The frames from `start` up to `end` of one utterance."""
         first, last = self.offsets[index : index + 2].tolist()
         end = min(end, last - first)
@@ -55,7 +55,7 @@ class Utterances:
             remaining=self.remaining + last - first - end,
         )
 
-    def select(self, chosen: NDArray[np.bool_]) -> "Utterances":
+    def select(self, chosen: NDArray[np.bool_]) -> "FrameBatch":
         lengths, indices = np.diff(self.offsets), np.flatnonzero(chosen)
         frames = np.repeat(chosen, lengths)
         return replace(
@@ -67,7 +67,7 @@ class Utterances:
             transcripts=self.transcripts and [self.transcripts[index] for index in indices],
         )
 
-    def trimmed(self, left: int, right: int) -> "Utterances":
+    def trimmed(self, left: int, right: int) -> "FrameBatch":
         """Without the first `left` and the last `right` frames of each utterance."""
         if not (left or right):
             return self
@@ -119,7 +119,7 @@ def runs(offsets: NDArray[np.int64], frames: int) -> Iterator[tuple[int, int]]:
         first = end
 
 
-def bounded(groups: Iterable[Utterances], frames: int, cut: bool) -> Iterator[Utterances]:
+def bounded(groups: Iterable[FrameBatch], frames: int, cut: bool) -> Iterator[FrameBatch]:
     """Groups of at most `frames`. A longer utterance comes alone, or with `cut` in pieces."""
     for group in groups:
         for first, end in runs(group.offsets, frames):
@@ -137,12 +137,12 @@ class PiecewiseUtterance:
     """One utterance's features, whose size is known before all of them have been computed."""
 
     name: str
-    group: Utterances  # the one it starts in
+    group: FrameBatch  # the one it starts in
     shape: tuple[int, ...]
     pieces: Iterable[NDArray[Any]]
 
 
-def each_in_pieces(groups: Iterable[Utterances]) -> Iterator[PiecewiseUtterance]:
+def each_in_pieces(groups: Iterable[FrameBatch]) -> Iterator[PiecewiseUtterance]:
     """Pieces that were not taken when the next utterance is asked for are skipped."""
     groups = iter(groups)
 
@@ -162,16 +162,16 @@ def each_in_pieces(groups: Iterable[Utterances]) -> Iterator[PiecewiseUtterance]
 
 def grouped(
     source: str, items: Iterable[Item], classes: list[str] | None = None, singly: bool = False
-) -> Iterator[Utterances]:
+) -> Iterator[FrameBatch]:
     """`singly` hands each utterance on before the next is asked for."""
     group: list[Item] = []
     width = frames = 0
 
-    def joined() -> Utterances:
+    def joined() -> FrameBatch:
         # An empty array is often float64 by accident, or has no width, and must not change the others.
         filled = [columns for _, columns in group if len(columns["features"])]
         filled = filled or [group[0][1] | {"features": np.zeros((0, width), np.float32)}]
-        return Utterances(
+        return FrameBatch(
             source,
             {name: np.concatenate([each[name] for each in filled]) for name in filled[0]},
             offsets_of([len(columns["features"]) for _, columns in group]),

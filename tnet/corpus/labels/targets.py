@@ -13,20 +13,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tnet.base.errors import TnetError, located
-from tnet.corpus.packing import framing
-from tnet.corpus.packing.timed_labels import TimedLabels
+from tnet.corpus.labels import framing
+from tnet.corpus.labels.timed import TimedLabels
+from tnet.corpus.recordings import Recording
 from tnet.formats import npz
-from tnet.formats.audio import settings as audio_settings
-from tnet.formats.audio.recordings import Recording
+from tnet.formats.annotations.columns import class_numbers
+from tnet.formats.annotations.mlf import Mlf, per_frame
 from tnet.formats.htk import feature_file as htk
 from tnet.formats.kaldi.labels import Posterior, read_labels
 from tnet.formats.kaldi.primitives import Reader
 from tnet.formats.kaldi.tables import Table
-from tnet.formats.labels.columns import class_numbers
-from tnet.formats.labels.mlf import Mlf, per_frame
 from tnet.formats.labels.segments import NoLabelsError, as_label
 from tnet.formats.lists import composed, unknown_label
-from tnet.formats.utterances import Utterances
+from tnet.speech import features as audio_settings
+from tnet.speech.frames import FrameBatch
 
 log = logging.getLogger(__name__)
 
@@ -144,7 +144,7 @@ class Labels:
         except TnetError as error:
             return not isinstance(error, NoLabelsError)
 
-    def find(self, name: str, frames: int, group: Utterances) -> NDArray[Any] | Posterior:
+    def find(self, name: str, frames: int, group: FrameBatch) -> NDArray[Any] | Posterior:
         if not self.timed:
             if not self.has(name):
                 raise NoLabelsError("no labels under this name; add them, or remove the utterance")
@@ -227,7 +227,7 @@ def _check_weights(weights: NDArray[Any]) -> None:
         raise TnetError(f"frame {np.argwhere(bad)[0][0]} has the weight {weights[bad][0]}; make it 0 or more")
 
 
-def with_labels(groups: Iterable[Utterances], labels: Labels) -> Iterator[Utterances]:
+def with_labels(groups: Iterable[FrameBatch], labels: Labels) -> Iterator[FrameBatch]:
     """The utterances with their targets replaced. Every mismatch is reported, in one error at the end."""
     problems: list[str] = []
     layout: dict[str, tuple[int, ...]] = {}
@@ -271,7 +271,7 @@ def _weights_of(stored: Mapping[str, NDArray[Any]], name: str, frames: int) -> N
     return found.astype(np.float32)
 
 
-def with_weights(groups: Iterable[Utterances], source: Path | Table) -> Iterator[Utterances]:
+def with_weights(groups: Iterable[FrameBatch], source: Path | Table) -> Iterator[FrameBatch]:
     stored = source.by_key(Reader.vector) if isinstance(source, Table) else npz.Arrays(source)
     for group in groups:
         if not group.skipped:

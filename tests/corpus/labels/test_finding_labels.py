@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.sounds import noise, packed, record, spelt, write
-from tnet.formats.labels.textgrid import long_form
+from tnet.formats.annotations.textgrid import long_form
 
 pytestmark = pytest.mark.usefixtures("folder")
 

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tnet.base.errors import TnetError
-from tnet.corpus.packing.labels import Labels, with_labels
+from tnet.corpus.labels.targets import Labels, with_labels
 from tnet.formats.lists import composed
-from tnet.formats.utterances import Item, Utterances, grouped
+from tnet.speech.frames import FrameBatch, Item, grouped
 
 ByName = Mapping[str, Any]
 
@@ -40,7 +40,7 @@ def _check_texts(what: str, texts: ByName, features: ByName) -> None:
         )
 
 
-def _groups(features: ByName, texts: dict[str, ByName]) -> Iterator[Utterances]:
+def _groups(features: ByName, texts: dict[str, ByName]) -> Iterator[FrameBatch]:
     for group in grouped("features", _items(features)):
         group.check_finite()
         lists: dict[str, Any] = {
@@ -63,7 +63,7 @@ def _frame_labels(labels: ByName, features: ByName) -> dict[str, NDArray[Any]]:
 
 def read_groups(
     features: ByName, labels: ByName | None, transcripts: ByName | None, speakers: ByName | None
-) -> Iterator[Utterances]:
+) -> Iterator[FrameBatch]:
     """The utterances are those of `features`, in its order."""
     texts = {"transcripts": transcripts, "speakers": speakers}
     for what, each in ({"features": features, "labels": labels} | texts).items():

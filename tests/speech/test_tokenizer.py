@@ -2,13 +2,13 @@ import numpy as np
 import pytest
 
 from tnet.base.errors import TnetError
-from tnet.base.inventory import SPACE
 from tnet.base.options import validate
 from tnet.components.base import create
 from tnet.components.network import Network
 from tnet.formats.hdf5 import network as stored
-from tnet.formats.transcripts.vocabularies import units_of_vocabulary
-from tnet.inference.decoding.units import Tokenizer, UnitOptions, build_units, frames_needed
+from tnet.formats.pretrained.vocabularies import units_of_vocabulary
+from tnet.speech.tokenizer import Tokenizer, UnitOptions, build_units, frames_needed
+from tnet.speech.units import SPACE
 
 TEXTS = ["Two cats, [noise] too.", "", "two all cats", "it's well-known", "caf\u00e9 \u025b\u0301 \ud55c"]
 

@@ -10,9 +10,9 @@ from typing import NamedTuple
 from tnet.base.errors import TnetError
 from tnet.base.files import write_text
 from tnet.base.kinds import FileKind
-from tnet.formats.labels import ctm
+from tnet.formats.annotations import ctm
+from tnet.formats.annotations.writing import distinct
 from tnet.formats.labels.segments import one_word
-from tnet.formats.labels.writing import distinct
 
 SUBTITLES = (".srt", ".vtt")
 # Broadcasters' usual limits: two lines of 42 characters, for at most 7 seconds.

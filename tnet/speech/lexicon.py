@@ -5,7 +5,7 @@ from pathlib import Path
 
 from tnet.base.errors import TnetError
 from tnet.formats.lists import streamed_lines
-from tnet.formats.transcripts.spelling import normalized
+from tnet.speech.text import normalized
 
 #: By each word's normalised spelling, its pronunciations with their probabilities, in the file's order.
 LexiconEntries = dict[str, dict[tuple[str, ...], float]]

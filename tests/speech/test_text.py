@@ -5,8 +5,8 @@ import unicodedata
 import pytest
 
 from tnet.base.errors import TnetError
-from tnet.formats.transcripts.lexicon import read_lexicon
-from tnet.formats.transcripts.spelling import letters, normalized, words
+from tnet.speech.lexicon import read_lexicon
+from tnet.speech.text import letters, normalized, words
 
 
 @pytest.mark.parametrize(

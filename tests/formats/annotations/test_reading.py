@@ -9,10 +9,11 @@ import pytest
 
 from tests.sounds import write
 from tnet.base.errors import TnetError
+from tnet.formats.annotations import label_lines as plain
+from tnet.formats.annotations import mlf
+from tnet.formats.annotations.columns import class_numbers
+from tnet.formats.annotations.ctm import Ctm
 from tnet.formats.htk.scp import mask_pattern
-from tnet.formats.labels import mlf, plain
-from tnet.formats.labels.columns import class_numbers
-from tnet.formats.labels.ctm import Ctm
 from tnet.formats.labels.segments import NoLabelsError
 from tnet.formats.lists import read_label_map
 

@@ -6,8 +6,8 @@ from itertools import pairwise, takewhile
 from pathlib import Path
 
 from tnet.base.errors import TnetError
+from tnet.formats.annotations import columns
 from tnet.formats.htk.feature_file import TICKS_A_SECOND
-from tnet.formats.labels import columns
 from tnet.formats.labels.segments import Segment, times
 from tnet.formats.lists import streamed_lines
 

@@ -14,12 +14,13 @@ import numpy as np
 
 from tnet.base.errors import TnetError, located
 from tnet.base.limits import thread_count
-from tnet.formats.audio import filterbank, sound
+from tnet.base.spill import Spill
+from tnet.corpus.recordings import Recording
+from tnet.formats.audio import sound
 from tnet.formats.audio.held import Held, LongFeatures, Matrix, hold, normalize, pieces_of, sums_of
-from tnet.formats.audio.recordings import Recording
-from tnet.formats.audio.settings import AudioSettings, FeatureSettings
-from tnet.formats.spill import Spill
-from tnet.formats.utterances import Utterances, grouped, offsets_of
+from tnet.speech import filterbank
+from tnet.speech.features import AudioSettings, FeatureSettings
+from tnet.speech.frames import FrameBatch, grouped, offsets_of
 
 log = logging.getLogger(__name__)
 
@@ -165,7 +166,7 @@ def features_of(
     return cast(Iterator[Matrix], _normalized(recordings, settings, False, encode))
 
 
-def _grouped(source: str, named: Iterable[tuple[Recording, Held]]) -> Iterator[Utterances]:
+def _grouped(source: str, named: Iterable[tuple[Recording, Held]]) -> Iterator[FrameBatch]:
     for long, run in groupby(named, lambda pair: isinstance(pair[1], LongFeatures)):
         if not long:
             yield from grouped(source, ((each.name, {"features": cast(Matrix, own)}) for each, own in run))
@@ -173,7 +174,7 @@ def _grouped(source: str, named: Iterable[tuple[Recording, Held]]) -> Iterator[U
         for each, own in run:
             done = 0
             for piece in pieces_of(own):
-                group = Utterances(source, {"features": piece}, offsets_of([len(piece)]), [each.name])
+                group = FrameBatch(source, {"features": piece}, offsets_of([len(piece)]), [each.name])
                 yield replace(group, skipped=done, remaining=len(own) - done - len(piece))
                 done += len(piece)
 
@@ -184,7 +185,7 @@ def read_groups(
     source: str,
     piecewise: bool = False,
     encode: Encode | None = None,
-) -> Iterator[Utterances]:
+) -> Iterator[FrameBatch]:
     """Speakers are passed on if every recording has one. `piecewise` lets a long one come in pieces."""
     log.info("features: %s", settings)
     speakers = [each.speaker for each in recordings] if all(each.speaker for each in recordings) else []

@@ -10,12 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tnet.base.errors import TnetError
-from tnet.corpus.packing.labels import Labels, refuse_all
-from tnet.formats.audio.recordings import Recording, absolute, names_within
+from tnet.corpus.labels.targets import Labels, refuse_all
+from tnet.corpus.recordings import Recording, absolute, names_within
 from tnet.formats.labels.by_utterance import LabelList
 from tnet.formats.labels.segments import NoLabelsError, as_label
 from tnet.formats.lists import composed, unknown_label
-from tnet.formats.utterances import Utterances
+from tnet.speech.frames import FrameBatch
 
 log = logging.getLogger(__name__)
 
@@ -91,5 +91,5 @@ class UtteranceLabels(Labels):
         advice = self.advice(unlabelled, len(problems), len(recordings)) if problems else ""
         refuse_all(self.source, problems, advice, _SHOWN)
 
-    def find(self, name: str, frames: int, group: Utterances) -> NDArray[Any]:
+    def find(self, name: str, frames: int, group: FrameBatch) -> NDArray[Any]:
         return np.full(frames, self._number(name))

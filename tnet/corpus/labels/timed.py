@@ -12,8 +12,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tnet.base.errors import TnetError
-from tnet.corpus.packing.framing import OVERRUN_SECONDS
-from tnet.formats.audio.recordings import (
+from tnet.corpus.extractor import read_headers
+from tnet.corpus.labels.framing import OVERRUN_SECONDS
+from tnet.corpus.recordings import (
     Recording,
     absolute,
     check_names,
@@ -21,10 +22,10 @@ from tnet.formats.audio.recordings import (
     name_key,
     names_within,
 )
-from tnet.formats.audio.sets import read_headers
+from tnet.formats.annotations import ctm, textgrid
+from tnet.formats.annotations import label_lines as plain
+from tnet.formats.annotations.mlf import Mlf, is_mlf
 from tnet.formats.htk.feature_file import TICKS_A_SECOND
-from tnet.formats.labels import ctm, plain, textgrid
-from tnet.formats.labels.mlf import Mlf, is_mlf
 from tnet.formats.labels.segments import NoLabelsError, Segment, channel_number, times
 from tnet.formats.lists import streamed_lines, tails
 

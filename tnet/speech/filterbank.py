@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tnet.base.errors import TnetError
-from tnet.formats.audio.settings import AudioSettings
 from tnet.formats.audio.sound import Samples, import_audio_extra
+from tnet.speech.features import AudioSettings
 
 
 def _extractor(settings: AudioSettings) -> Any:

@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 
 from tnet.base.errors import TnetError
 from tnet.base.files import head
+from tnet.base.spill import Spill
+from tnet.formats.annotations import columns
 from tnet.formats.htk.scp import mask_pattern
-from tnet.formats.labels import columns
 from tnet.formats.labels.segments import ENDS_BEFORE_START, NoLabelsError
 from tnet.formats.lists import composed, encoding_of, streamed_lines, tails, unknown_label
-from tnet.formats.spill import Spill
 
 _MAGIC = "#!MLF!#"
 _NAME = re.compile(r"""(["'])(.+)\1|([^\s"']+)""")

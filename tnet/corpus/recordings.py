@@ -11,13 +11,14 @@ from pathlib import Path
 
 from tnet.base.errors import TnetError
 from tnet.base.files import head, reading
-from tnet.formats.audio import containers, data_directory, sound
+from tnet.formats.audio import containers, sound
+from tnet.formats.kaldi import data_directory
 from tnet.formats.kaldi import streams as kaldi_streams
 from tnet.formats.kaldi.primitives import BINARY
 from tnet.formats.kaldi.tables import Table, check_allowed
 from tnet.formats.labels.segments import as_label
 from tnet.formats.lists import composed, encoding_of, streamed_lines, tails
-from tnet.formats.transcripts.manifests import is_manifest, read_manifest
+from tnet.formats.manifests import is_manifest, read_manifest
 
 log = logging.getLogger(__name__)
 

@@ -19,11 +19,11 @@ from pydantic import Field
 
 from tnet.base.errors import TnetError
 from tnet.base.extras import import_extra
-from tnet.base.inventory import BLANK, SPACE, Units
 from tnet.base.options import AnyCase, options
 from tnet.formats.lists import composed
-from tnet.formats.transcripts.lexicon import LexiconEntries, read_lexicon
-from tnet.formats.transcripts.spelling import is_tag, letters, normalized, parts
+from tnet.speech.lexicon import LexiconEntries, read_lexicon
+from tnet.speech.text import is_tag, letters, normalized, parts
+from tnet.speech.units import BLANK, SPACE, Units
 
 UnitType = Literal["characters", "bpe", "lexicon"]
 _USUAL_PIECES = 128

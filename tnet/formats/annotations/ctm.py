@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from tnet.base.errors import TnetError
-from tnet.formats.labels import columns
+from tnet.base.spill import Spill
+from tnet.formats.annotations import columns
 from tnet.formats.labels.segments import Segment, one_word, times
 from tnet.formats.lists import composed, streamed_lines
-from tnet.formats.spill import Spill
 
 #: The utterance, the channel, the start and the end in seconds, and the label.
 Line = tuple[str, int, float, float, str]

@@ -3,7 +3,7 @@
 import pytest
 
 from tnet.base.errors import TnetError
-from tnet.formats.labels import textgrid
+from tnet.formats.annotations import textgrid
 
 
 def test_written_tiers_have_no_gaps_overlaps_or_empty_intervals(tmp_path):

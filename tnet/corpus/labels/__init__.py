@@ -1,0 +1,1 @@
+"""Finding the labels of utterances, and laying them over their frames."""

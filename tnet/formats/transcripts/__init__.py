@@ -1,1 +1,0 @@
-"""What was said: transcripts, manifests and lexicons, and the one spelling by which words are compared."""
