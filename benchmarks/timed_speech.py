@@ -73,7 +73,7 @@ def write(corpus: Mapping[str, Spoken], folder: Path) -> Path:
 
 def _differences(true: Spoken, grid: Path) -> Iterator[Any]:
     """Only phones that both sides have are compared. A long recording is matched a stretch at a time."""
-    found = [phone for phone in textgrid.read(grid, "phones") if phone.label]
+    found = [phone for phone in textgrid.read_tiers(grid)["phones"] if phone.label]
     times, labels = np.array([phone[:2] for phone in found]).reshape(-1, 2), [phone.label for phone in found]
     for first in range(0, len(true.phones), 200):
         own = true.times[first : first + 200]

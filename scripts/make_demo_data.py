@@ -97,8 +97,8 @@ def main() -> None:
         names,
         None,
         classes.tolist(),
-        SETTINGS.seconds_a_frame,
-        SETTINGS.as_json(),
+        SETTINGS.frame_shift,
+        SETTINGS,
         transcripts=texts,
     )
     for side, chosen in (("train", ~held_out), ("valid", held_out)):

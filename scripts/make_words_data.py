@@ -30,7 +30,7 @@ def main() -> None:
             vocabulary = vocabulary or text.count_vocabulary(source, VOCABULARY)
             narrow = (
                 replace(group, columns={name: each.astype("int16") for name, each in group.columns.items()})
-                for group in text.read_groups(source, vocabulary)
+                for group in text.read_batches(source, vocabulary)
             )
             archive.write(narrow, target, compression="gzip", compression_opts=9, shuffle=True)
 

@@ -30,13 +30,18 @@ EXAMPLE = re.search(
 def test_the_public_names():
     assert sorted(tnet.__all__) == [
         "Component",
+        "Corpus",
+        "Interval",
         "Model",
+        "Recording",
         "TnetError",
         "Trainable",
+        "Utterance",
         "check_gradients",
         "component",
         "load",
         "pack",
+        "read_corpus",
         "train",
     ]
 

@@ -82,7 +82,7 @@ def test_features_are_those_of_the_commands(command, rate):
 def test_features_refuses(audio, rate, message):
     record("a.wav", voice(0.1))
     with pytest.raises(tnet.TnetError, match=message):
-        listening(AudioSettings(kind="mfcc").as_json()).features(audio, rate)
+        listening(AudioSettings(kind="mfcc")).features(audio, rate)
     with pytest.raises(tnet.TnetError, match="does not say how"):
         listening(None).features(audio, rate)
 

@@ -84,7 +84,7 @@ def features_and_networks():
 def deployable():
     features_and_networks()
     network = make_network(23, [layer("linear", units=3, name="hidden"), "softmax"])
-    network.audio = AudioSettings().as_json()
+    network.audio = AudioSettings()
     write_network(network, Path("speech.h5"))
     record("hello.wav")
 

@@ -2,6 +2,7 @@
 
 import ast
 from collections import Counter
+from graphlib import TopologicalSorter
 
 import pytest
 
@@ -9,7 +10,7 @@ from tests.helpers import ROOT
 
 TOP_TO_BOTTOM = (
     "__main__ cli compat __init__ api alignment training inference corpus formats engine components "
-    "backends base"
+    "backends speech base"
 )
 LEVEL = {name: index for index, name in enumerate(TOP_TO_BOTTOM.split())}
 
@@ -34,6 +35,15 @@ def test_imports_point_down(part):
                 assert name[1:3] not in (["backends", "cpu"], ["backends", "cuda"]), f"{path} knows a device"
             if part == "formats":
                 assert name[1] not in ("engine", "backends"), f"{path} knows about running networks"
+
+
+def test_no_formats_import_each_other_in_a_circle():
+    graph = {}
+    for path in ROOT.glob("tnet/formats/**/*.py"):
+        own = path.relative_to(ROOT / "tnet/formats").parts[0].removesuffix(".py")
+        others = {name.split(".")[2] for name in imports(path) if name.startswith("tnet.formats.")}
+        graph.setdefault(own, set()).update(others - {own})
+    assert set(TopologicalSorter(graph).static_order()) >= {"annotations", "audio"}
 
 
 def test_every_part_has_a_level():

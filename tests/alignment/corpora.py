@@ -51,7 +51,7 @@ def write_corpus(folder, said, written=None, rate=16_000):
 
 def tier(path, name="phones"):
     """The intervals that are no pauses."""
-    return [each for each in textgrid.read(Path(path), name) if each.label]
+    return [each for each in textgrid.read_tiers(Path(path))[name] if each.label]
 
 
 def errors(path, times):

@@ -125,7 +125,7 @@ def test_a_long_recording_at_an_odd_rate_does_not_drift_and_ends_within_the_soun
     assert len(samples) > 45 * 22_050 and aligned("talk.wav")["talk"][1] == "ok"
     found = errors("out/talk.TextGrid", times)
     assert np.abs(found).mean() < 7 and abs(found[-100:].mean()) < 4
-    intervals = textgrid.read(Path("out/talk.TextGrid"), "phones")
+    intervals = textgrid.read_tiers(Path("out/talk.TextGrid"))["phones"]
     assert all(each.start < each.end for each in intervals)
     assert 0 <= len(samples) / 22_050 - intervals[-1].end < 1e-5
 

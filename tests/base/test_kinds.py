@@ -16,6 +16,7 @@ from tnet.base.files import Inputs, atomic_write, replacing_together
 from tnet.formats.features import choose_writer
 from tnet.formats.hdf5 import archive
 from tnet.formats.networks import FORMATS, write_network
+from tnet.speech.stream import UtteranceStream
 
 DATA = utterances([2, 3], features=np.ones((5, 4), np.float32))
 NETWORK = make_network(4, [layer("linear", units=2)])
@@ -23,7 +24,7 @@ FILE_FORMATS = [name for name, each in FORMATS.items() if not each.is_folder]
 
 
 def features(target):
-    return lambda path: choose_writer(target.format(path), Inputs([]))([DATA])
+    return lambda path: choose_writer(target.format(path), Inputs([]))(UtteranceStream([DATA]))
 
 
 def text(content):
@@ -80,18 +81,18 @@ def test_a_file_gives_way_to_its_own_kind_alone(folder, monkeypatch, kind):
 def test_a_writer_that_names_its_kind_is_refused_before_the_work(folder):
     Path("recipe.yaml").write_text("seed: 1\n")
     with pytest.raises(TnetError, match="this text file"):
-        choose_writer("ark:recipe.yaml", Inputs([]))(map(pytest.fail, ["the work began"]))
+        choose_writer("ark:recipe.yaml", Inputs([]))(UtteranceStream(map(pytest.fail, ["the work began"])))
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
 def test_a_list_never_outlives_its_archive(folder, number):
     write = choose_writer("ark,scp:o.ark,o.scp", Inputs([]))
-    write([DATA])
+    write(UtteranceStream([DATA]))
 
     def work():
         rename = os.replace
         os.replace = lambda *names: (rename(*names), signal.raise_signal(number))
-        write([replace(DATA, names=["new", "newer"])])
+        write(UtteranceStream([replace(DATA, names=["new", "newer"])]))
 
     assert in_child(work) == -number
     assert Path("o.ark").read_bytes().startswith(b"new ")
@@ -109,5 +110,5 @@ def test_files_that_belong_together_fail_together(folder):
 
 
 def test_a_name_that_leaves_the_folder_and_returns_makes_nothing_outside(folder):
-    choose_writer("htk:out", Inputs([]))([replace(DATA, names=["../stray/../out/a", "b"])])
+    choose_writer("htk:out", Inputs([]))(UtteranceStream([replace(DATA, names=["../stray/../out/a", "b"])]))
     assert sorted(map(str, Path().rglob("*"))) == ["out", "out/a.fea", "out/b.fea"]

@@ -9,11 +9,11 @@ import pytest
 from tests.helpers import forward, layer, make_network, write_archive
 from tests.sounds import packed
 from tnet.backends.cpu.ops import CpuOps
-from tnet.formats.features import Features
+from tnet.corpus.extractor import feature_stream
+from tnet.corpus.reading import open_corpus
 from tnet.formats.hdf5 import archive
 from tnet.formats.networks import write_network
-from tnet.inference.batched import forward_groups
-from tnet.inference.live import run_piecewise
+from tnet.inference.forward import forward_stream
 
 pytestmark = pytest.mark.usefixtures("folder")
 
@@ -51,11 +51,16 @@ def network_with(hidden):
 def test_pieces_give_what_whole_utterances_do(ops, shrink, hidden):
     network = network_with(hidden)
     shrink()
-    groups = list(forward_groups(ops, network, archive.read_groups(Path("in.h5"), True), run=run_piecewise))
-    assert max(len(each.features) for each in groups) == (41 if hidden == "bidirectional" else 4)
-    outputs = np.vstack([each.features for each in groups])
+    stream = forward_stream(ops, network, archive.read_stream(Path("in.h5")))
+    blocks = [block for _, frames in stream for block in frames.columns]
+    # The last block also has the outputs that waited for their right context.
+    assert (
+        max(len(block["features"]) for block in blocks)
+        == {"splice": 10, "lstm": 4, "bidirectional": 41}[hidden]
+    )
+    outputs = np.vstack([block["features"] for block in blocks])
     np.testing.assert_allclose(outputs, forward(CpuOps(), network, X, LENGTHS), atol=1e-5)
-    np.testing.assert_array_equal(np.concatenate([each.columns["labels"] for each in groups]), LABELS)
+    np.testing.assert_array_equal(np.concatenate([block["labels"] for block in blocks]), LABELS)
 
 
 @pytest.mark.parametrize("output", ["y.h5", "y.npz", "ark:y.ark", "ark,t:y.ark", "htk:y"])
@@ -65,7 +70,9 @@ def test_every_writer_joins_the_pieces(command, shrink, output):
     assert command("forward", "net.h5", "in.h5", output)[0] == 0
     Path("y.scp").write_text("\n".join(f"y/utt{index}.fea" for index in range(6)))
     found = [
-        each for group in Features(output.replace("htk:y", "y.scp")).padded_groups() for each in group.each()
+        each
+        for group in feature_stream(open_corpus(output.replace("htk:y", "y.scp"))).batches()
+        for each in group.each()
     ]
     assert [(name, len(rows)) for name, rows in found] == [(f"utt{at}", n) for at, n in enumerate(LENGTHS)]
     np.testing.assert_allclose(np.vstack([rows for _, rows in found]), expected, atol=1e-5)

@@ -59,7 +59,7 @@ def test_the_lines_of_each_format(forward):
 )
 def test_selection(selection, expected):
     segments = [(0, 3, "a"), (3, 4, "b"), (4, 7, "a"), (7, 10, "b"), (10, 11, "a"), (11, 14, "c")]
-    assert selection.of(segments, 14) == expected
+    assert [interval[:3] for interval in selection.of(segments, 14)] == expected
 
 
 def test_kaldi_segments_cut_the_recordings_that_they_came_from(command, forward):

@@ -15,9 +15,9 @@ import tnet
 from tests.helpers import layer, make_network
 from tests.inference.decoding.tones import RATE, recognizer, speech
 from tests.sounds import packed, record, write
-from tnet.formats.audio import held
 from tnet.formats.networks import write_network
 from tnet.inference.decoding import recognizer as running
+from tnet.speech import stream
 
 SAID = "AB BAD CAB"
 
@@ -50,7 +50,9 @@ def test_every_output_has_the_words_at_their_times(transcribe):
     assert re.fullmatch(
         rf"1\n00:00:00,\d+ --> 00:00:01,99\d\n{SAID}\n\n", transcribe("my talk.wav", "out.srt")
     )
-    assert re.fullmatch(rf"WEBVTT\n\n00:00:00\.\d+ --> \S+\n{SAID}\n\n", transcribe("my talk.wav", "out.vtt"))
+    assert re.fullmatch(
+        rf"WEBVTT\n\n1\n00:00:00\.\d+ --> \S+\n{SAID}\n\n", transcribe("my talk.wav", "out.vtt")
+    )
 
 
 def test_a_folder_and_its_archive_with_silence_and_an_empty_recording(transcribe, command):
@@ -92,7 +94,7 @@ def test_times_do_not_drift_where_10_ms_is_no_whole_number_of_samples(transcribe
 
 @pytest.mark.parametrize("flags", [[], ["--lm", "lm.txt"]])
 def test_a_long_recording_loses_no_word_and_its_subtitles_are_readable(transcribe, monkeypatch, flags):
-    monkeypatch.setattr(held, "_PIECES_IN_MEMORY", 2)
+    monkeypatch.setattr(stream, "BLOCKS_IN_MEMORY", 2)
     monkeypatch.setattr(running, "WINDOW_SECONDS", 2)
     monkeypatch.setattr(running, "OVERLAP_SECONDS", 0.7)
     words = np.random.default_rng(0).choice(["ADD", "A", "CAB", "BAD"], 60).tolist()
@@ -109,7 +111,7 @@ def test_a_long_recording_loses_no_word_and_its_subtitles_are_readable(transcrib
 
 def test_memory_does_not_grow_with_the_recording(transcribe, monkeypatch):
     write_network(recognizer("num-mel-bins=80"), Path("final.h5"))
-    monkeypatch.setattr(held, "_PIECES_IN_MEMORY", 2)
+    monkeypatch.setattr(stream, "BLOCKS_IN_MEMORY", 2)
     monkeypatch.setattr(tempfile, "SpooledTemporaryFile", lambda _, new=tempfile.TemporaryFile: new())
     peaks = []
     for seconds in (50, 50, 200):  # the first run also imports and compiles

@@ -1,8 +1,5 @@
 """What holds for the old programs of both families."""
 
-import shlex
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -24,11 +21,6 @@ TRAINERS = [
     *(f"nnet-train-{name} {KALDI}" for name in ("frmshuff", "perutt", "multistream", "multistream-perutt")),
 ]
 THINNING = {"subsample": layer("subsample", factor=2), "statistics_pool": "statistics_pool"}
-#: Word for word what tnet 0.1.0 wrote, but for the path of Python.
-LINKED = """#!/bin/sh
-# Made by tnet-compat --link.
-exec {} -P -m tnet.cli.compat --device=auto --precision=fp32 TFeaCat "$@"
-"""
 
 
 def write_files(front, top):
@@ -58,12 +50,3 @@ def test_such_a_network_is_run_unless_frames_are_added_at_the_ends(folder, comma
     assert "leave out STARTFRMEXT" in refusal(*words, "--STARTFRMEXT=1")
     assert command(*words)[0] == 0
     np.testing.assert_allclose(read_htk("out/u.fea")[1], forward(open_ops("cpu"), network, X), atol=1e-6)
-
-
-def test_a_script_linked_by_the_first_release_runs_and_can_be_renewed(folder, command):
-    network, script = write_files(["tanh"], TOP), folder / "TFeaCat"
-    script.write_text(LINKED.format(shlex.quote(sys.executable)))
-    script.chmod(0o755)
-    subprocess.run([script, "-H", "net.h5", "--FEATURETRANSFORM=front.h5", "-l", "out", "u.fea"], check=True)
-    np.testing.assert_allclose(read_htk("out/u.fea")[1], forward(open_ops("cpu"), network, X), atol=1e-5)
-    assert command("compat", "--link", folder)[0] == 0

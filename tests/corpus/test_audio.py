@@ -15,10 +15,12 @@ from scipy.signal import resample_poly
 from tests.helpers import ROOT, layer, make_network, reference_forward
 from tests.htk_files import snapshot
 from tests.sounds import packed, read, record, voice
-from tnet.formats.audio import sound
+from tnet.corpus.samples import mono_samples
+from tnet.formats.audio.sources import AudioFile
 from tnet.formats.kaldi.primitives import Reader
 from tnet.formats.kaldi.tables import Table
 from tnet.formats.networks import write_network
+from tnet.speech import audio
 
 pytestmark = pytest.mark.usefixtures("folder")
 
@@ -59,7 +61,7 @@ def test_a_tone_lands_in_its_mel_bin_and_the_settings_are_recorded(command):
     centres = np.linspace(mel(20), mel(8000), 25)[1:-1]
     assert data.features.shape == (98, 23) and data.frame_shift == 0.01
     assert set(data.features.argmax(1)) == {np.abs(centres - mel(1000)).argmin()}
-    assert json.loads(data.audio)["frame_shift"] == 10
+    assert data.audio.as_dict()["frame_shift"] == 10
     assert data.audio == read(ROOT / "data/demo_valid.h5").audio
 
 
@@ -88,9 +90,9 @@ def test_resampling_in_blocks_leaves_no_seams(monkeypatch, rate):
     record("a.wav", rate=rate)
     results = []
     for block in (1 << 20, 1000):
-        monkeypatch.setattr(sound, "_BLOCK", block)
-        with sound.opened(Path("a.wav")) as file:
-            results.append(np.concatenate(list(sound.samples(file, 16_000))))
+        monkeypatch.setattr(audio, "BLOCK_SAMPLES", block)
+        with AudioFile(Path("a.wav")).opened() as file:
+            results.append(np.concatenate(list(mono_samples(file, 16_000))))
     np.testing.assert_allclose(results[1], results[0], atol=0.05)
     assert np.corrcoef(results[0], resample_poly(voice(rate=rate), 16_000, rate))[0, 1] > 0.98
 
@@ -177,13 +179,14 @@ def test_a_header_that_was_written_to_a_pipe_and_a_recording_without_a_frame(com
         ("first.h5 --normalize speaker", "this is not audio"),
         ("empty", "no .wav, .flac or .sph files"),
         ("list", "list, line 2: absent.wav: No such file"),
-        (".", "a.flac and a.wav are both named 'a'"),
+        ("in", "in/a.flac and in/a.wav are both named 'a'"),
         ("wav.scp --allow-commands", "line 1: the command 'exit 3' failed with status 3"),
     ],
 )
 def test_pack_refuses(command, refusal, arguments, message):
     record("a.wav")
-    record("a.flac")
+    record("in/a.wav")
+    record("in/a.flac")
     Path("empty").mkdir()
     Path("list").write_text("x a.wav\ny absent.wav")
     Path("wav.scp").write_text("x exit 3 |")

@@ -32,7 +32,7 @@ def features(command, samples):
 
 @pytest.mark.parametrize(
     ("source", "sound", "names"),
-    [("data", "sound", "a b c"), ("data/wav.scp", "data", "a b c"), ("data", "data", "ann/1 ann/2 bo/1")],
+    [("data", "sound", "a b c"), ("data/wav.scp", "data", "a b c"), ("data", "data", "a b c")],
 )
 def test_a_data_directory_brings_its_text(command, source, sound, names):
     clips(*(f"{sound}/{name}.wav" for name in ("ann/1", "ann/2", "bo/1")))
@@ -44,16 +44,11 @@ def test_a_data_directory_brings_its_text(command, source, sound, names):
     assert data.transcripts == ["Hello, wörld!", "", "one two"]
 
 
-def test_recordings_inside_a_data_directory_get_the_text_of_their_keys_and_never_of_a_part(command):
+def test_a_key_counts_before_a_file_name(command):
     clips("data/1.wav", "data/2.wav")
     write("data/wav.scp", "2 data/1.wav\n1 data/2.wav")
     write("data/text", "1 second\n2 first")
-    assert "give data/wav.scp" in command("pack", "data", "out.h5")[2]
-    assert said(command, "data") == said(command, "data", "--text=data/text") == {"1": "first", "2": "second"}
-    write("data/segments", "1 1 0 0.05\n2 2 0 0.05")
-    data = packed(command, "data")
-    assert data.names == ["1", "2"] and data.transcripts is None
-    assert said(command, "data/wav.scp") == {"1": "second", "2": "first"}
+    assert said(command, "data") == said(command, "data", "--text=data/text") == {"1": "second", "2": "first"}
 
 
 def test_files_beside_the_recordings_and_librispeech(command):

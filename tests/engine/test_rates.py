@@ -24,9 +24,10 @@ from tnet.engine.batching import Batching
 from tnet.engine.plan import Plan
 from tnet.engine.weights import Weights
 from tnet.formats.networks import write_network
-from tnet.inference.batched import Forwarder, forward_groups
-from tnet.inference.live import run_piecewise
+from tnet.inference.batched import Forwarder
+from tnet.inference.forward import forward_stream
 from tnet.speech.frames import offsets_of
+from tnet.speech.stream import split
 
 pytestmark = pytest.mark.usefixtures("spoilt_scratch")
 
@@ -124,9 +125,9 @@ def test_an_utterance_in_pieces_keeps_its_phase_and_labels():
         make_network(3, THINNING["above a splice"]),
         utterances([21], features=frames(21), labels=np.arange(21)),
     )
-    pieces = [data.piece(0, start, start + 10) for start in (0, 10, 20)]
-    found = list(forward_groups(open_ops("cpu"), network, pieces, run=run_piecewise))
-    assert [(each.skipped, each.remaining) for each in found] == [(0, 3), (4, 0)]
+    ((utterance, blocks),) = split(data, 10)
+    blocks.length = None  # as a live source's, so it is not taken whole
+    found = list(forward_stream(open_ops("cpu"), network, [(utterance, blocks)]).batches())
     assert np.concatenate([each.columns["labels"] for each in found]).tolist() == list(range(0, 21, 3))
     expected = reference_forward(network, data.features, [21])
     np.testing.assert_allclose(np.vstack([each.features for each in found]), expected, atol=1e-5)

@@ -16,7 +16,7 @@ pytestmark = pytest.mark.usefixtures("folder")
 
 def saved(normalize, name="net.h5"):
     network = make_network(4, [layer("splice", context=1), layer("linear", units=3)])
-    network.audio = AudioSettings(num_mel_bins=4, normalize=normalize).as_json()
+    network.audio = AudioSettings(num_mel_bins=4, normalize=normalize)
     write_network(network, Path(name))
     return network
 

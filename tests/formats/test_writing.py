@@ -133,7 +133,7 @@ def test_permissions_are_kept_and_heeded(command, refusal, folder, old):
 
 
 def test_an_input_that_is_rewritten_meanwhile_is_not_copied(folder, old):
-    groups = archive.read_groups(toy_archive(Path("in.h5"), frames=20_000))
+    groups = archive.read_stream(toy_archive(Path("in.h5"), frames=20_000)).batched()
     first = next(groups)
     os.truncate("in.h5", 200_000)
     with pytest.raises(TnetError, match=r"in\.h5: the archive changed"):

@@ -40,8 +40,8 @@ def test_phones_become_the_commonest_word_that_sounds_so(tmp_path):
     (path := tmp_path / "lexicon").write_text("too t 2\ntwo t 2\nten 0.2 t 9 n\nten 0.8 t E n\n")
     speller = Tokenizer(build_units(UnitOptions(type="lexicon", path=path), ["two ten two too"]))
     assert speller.text(path_of(speller.encode("too ten-two"))) == "two ten two"
-    assert speller.spellings("ten") == [speller.numbers("tEn"), speller.numbers("t9n")]
-    assert speller.text(path_of(speller.numbers("nt"))) == "n_t"
+    assert speller.spellings("ten") == [speller.ids("tEn"), speller.ids("t9n")]
+    assert speller.text(path_of(speller.ids("nt"))) == "n_t"
     assert speller.unknown("ten net") == ["net"]
 
 

@@ -167,7 +167,7 @@ def test_the_bundled_recipe_takes_the_features_of_an_encoder(command):
     )
     pack("plain.h5")
     with archive.Archive(Path("plain.h5")) as plain:
-        archive.write([replace(plain.read(), audio=settings.as_json(), frame_shift=0.02)], Path("train.h5"))
+        archive.write([replace(plain.read(), audio=settings, frame_shift=0.02)], Path("train.h5"))
     status, _, log = command(
         "train", "classifier", "data.train=train.h5", "schedule.epochs=6", "--output", "run"
     )

@@ -10,7 +10,7 @@ from tests.helpers import ROOT, one_pass, train, utterances, write_archive
 from tnet.components.linear import Affine, DiscreteLinear
 from tnet.engine.optimizers.base import Rule
 from tnet.formats.networks import read_network, write_network
-from tnet.inference.batched import forward_groups
+from tnet.inference.forward import forward_batches
 from tnet.training.progress import Schedule
 from tnet.training.recipe.schedules import ScheduleOptions
 
@@ -69,7 +69,7 @@ def assert_report(loss, accuracy, frames, case):
 def test_forward(ops, name):
     case, _, data, network = load(name)
     bypass = case["settings"].get("GMMBYPASS", False)
-    (result,) = forward_groups(ops, network, [data], logarithm=bypass or "LOGPOSTERIOR" in case["settings"])
+    (result,) = forward_batches(ops, network, [data], logarithm=bypass or "LOGPOSTERIOR" in case["settings"])
     assert_close(np.sqrt(-2 * result.features) if bypass else result.features, data.columns["out"], case)
 
 
@@ -81,7 +81,7 @@ def test_training(ops, name):
     mean = not on_cpu and settings.get("GRADDIVFRM", True)
 
     if "FEATURETRANSFORM" in settings:
-        (data,) = forward_groups(ops, read_network(GOLDEN / name / "transform.nnet"), [data])
+        (data,) = forward_batches(ops, read_network(GOLDEN / name / "transform.nnet"), [data])
     # TNet drops the last, incomplete bunch, and shuffles with a generator of its own.
     order = arrays["order"] if "order" in arrays else np.arange(len(data.features) // batch * batch)
     data = utterances([len(order)], **{key: column[order] for key, column in data.columns.items()})

@@ -1,26 +1,25 @@
 """A trained aligner, and a corpus through it."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import groupby
-from typing import NamedTuple
 
 from tnet.alignment.acoustics import AcousticModel, Calibration, Passage
 from tnet.alignment.cepstra import Norm
 from tnet.alignment.cutting import LONGEST, Cut, cuts
 from tnet.alignment.placing import Placement, place
 from tnet.alignment.pronouncing import NOISE, Lexicon
-from tnet.alignment.speech import Speech
+from tnet.alignment.speech import CorpusCepstra
 from tnet.alignment.verdicts import Quality, Status, judge
 from tnet.backends.ops import Ops
 from tnet.components.network import Network
 from tnet.engine.hmm.gaussians import Gaussians
 from tnet.engine.hmm.topology import Topology
-from tnet.formats.annotations.textgrid import Interval
 from tnet.speech.features import AudioSettings
 from tnet.speech.frames import offsets_of, runs
 from tnet.speech.text import Word
+from tnet.speech.types import Interval, Utterance
 
 _GROUP_FRAMES = 4 * LONGEST
 
@@ -35,14 +34,7 @@ class Aligner:
     usual: Calibration
 
 
-class Aligned(NamedTuple):
-    utterance: int
-    verdict: Quality
-    words: list[Interval]
-    phones: list[Interval]
-
-
-def whole_passage(speech: Speech, index: int, pronouncer: Lexicon, norm: Norm) -> Passage:
+def whole_passage(speech: CorpusCepstra, index: int, pronouncer: Lexicon, norm: Norm) -> Passage:
     numbered = cache(pronouncer.numbered)
     words = [numbered(word.spelling) for word in speech.words(index)]
     return Passage(speech.observations(index, norm), words)
@@ -56,38 +48,39 @@ def _intervals(
         if choice >= 0:
             first, labels = next(run)[0], list(pronouncer.pronunciations(words[word].spelling))[choice]
             start, end = times[first], times[first + len(labels)]
-            phones = [(times[at], times[at + 1], label) for at, label in enumerate(labels, first)]
+            phones = [Interval(times[at], times[at + 1], label) for at, label in enumerate(labels, first)]
             yield (
-                (start, end, words[word].written),
-                [(start, end, NOISE)] if set(labels) == {NOISE} else phones,
+                Interval(start, end, words[word].written),
+                [Interval(start, end, NOISE)] if set(labels) == {NOISE} else phones,
             )
 
 
 def _assembled(
-    aligner: Aligner, speech: Speech, index: int, parts: Sequence[tuple[Cut, Placement | None]]
-) -> Aligned:
+    aligner: Aligner, speech: CorpusCepstra, index: int, parts: Sequence[tuple[Cut, Placement | None]]
+) -> tuple[Utterance, Quality]:
     words, placed = speech.words(index), [(cut, each) for cut, each in parts if each]
+    utterance, tiers = speech.utterances[index], {"words": list[Interval](), "phones": list[Interval]()}
     if not words:
-        return Aligned(
-            index, Quality(0, Status.MISSING if speech.texts[index] is None else Status.EMPTY), [], []
-        )
-    if not placed:
-        return Aligned(index, Quality(0, Status.EXCESS), [], [])
-    unplaced = len(words) - sum(len(cut.words) for cut, _ in placed)
-    found = Aligned(index, judge([each for _, each in placed], aligner.usual, unplaced), [], [])
-    seconds, shift = speech.seconds(index), speech.settings.seconds_a_frame
+        quality = Quality(0, Status.MISSING if utterance.text is None else Status.EMPTY)
+    elif not placed:
+        quality = Quality(0, Status.EXCESS)
+    else:
+        unplaced = len(words) - sum(len(cut.words) for cut, _ in placed)
+        quality = judge([each for _, each in placed], aligner.usual, unplaced)
+    seconds, shift = speech.seconds(index), speech.settings.frame_shift
     for cut, placement in placed:
         times = ((cut.frames.start + placement.bounds) * shift).round(3).tolist()
         times[-1] = seconds if cut.frames.stop == speech.frames[index] else times[-1]
         own = words[cut.words.start : cut.words.stop]
         for word, phones in _intervals(placement, own, times, aligner.pronouncer):
-            found.words.append(word)
-            found.phones.extend(phones)
-    return found
+            tiers["words"].append(word.shifted(utterance.start))
+            tiers["phones"] += (phone.shifted(utterance.start) for phone in phones)
+    end = utterance.start + seconds
+    return replace(utterance, end=end, tiers=tiers, score=quality.score, status=quality.status), quality
 
 
-def align(ops: Ops, aligner: Aligner, speech: Speech) -> Iterator[Aligned]:
-    """Every utterance, in order."""
+def align(ops: Ops, aligner: Aligner, speech: CorpusCepstra) -> Iterator[tuple[Utterance, Quality]]:
+    """Give every utterance in order, with the tiers `words` and `phones`, and how well they fit."""
     topology = Topology(len(aligner.pronouncer.phones))
     acoustics = AcousticModel(ops, topology, aligner.gaussians or aligner.network, aligner.usual)
     for first, end in runs(offsets_of(speech.frames), _GROUP_FRAMES):

@@ -1,24 +1,22 @@
 """The folder that an alignment is written to. Only one process at a time has it."""
 
-import csv
 import os
 import shutil
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
-from tnet.alignment.aligner import Aligned
-from tnet.alignment.speech import Speech
 from tnet.alignment.stored import read_aligner
 from tnet.alignment.verdicts import Quality
 from tnet.base.errors import TnetError
-from tnet.base.files import DRAFT_PREFIX, Inputs, atomic_write, write_text
-from tnet.corpus.recordings import Recording
+from tnet.base.files import DRAFT_PREFIX, Inputs, atomic_write, output_path, write_text
+from tnet.base.folders import locked, remove_drafts
 from tnet.formats.annotations import ctm, textgrid
 from tnet.formats.annotations.writing import distinct
-from tnet.formats.htk.sets import output_path
-from tnet.formats.labels.segments import one_word
-from tnet.training.folder import locked, remove_drafts
+from tnet.formats.spreadsheets import row_text
+from tnet.speech.text import one_word
+from tnet.speech.types import Utterance
 
 MODEL, REPORT, SCORES, MISSING = "aligner.h5", "report.html", "scores.csv", "missing-words.txt"
 _TIERS = ("words", "phones")
@@ -28,7 +26,7 @@ _FILES = (MODEL, REPORT, SCORES, MISSING, *(f"{tier}.ctm" for tier in _TIERS))
 class AlignmentFolder(ExitStack):
     """While a run is unfinished, the folder `work` holds what it is taken up from."""
 
-    def __init__(self, path: Path, recordings: Sequence[Recording], inputs: Inputs, resume: bool) -> None:
+    def __init__(self, path: Path, utterances: Sequence[Utterance], inputs: Inputs, resume: bool) -> None:
         """Nothing is written yet."""
         super().__init__()
         self.path, self.work, self._resume = path, path / "unfinished", resume
@@ -39,14 +37,16 @@ class AlignmentFolder(ExitStack):
         def grid(name: str) -> Path:
             return output_path(f"{path}/{name}.TextGrid", str(path), inputs).resolve()
 
-        self._grids = [grid(each.name) for each in distinct(distinct(recordings, one_word), grid)]
+        self._grids = {
+            utterance.id: grid(utterance.id) for utterance in distinct(distinct(utterances, one_word), grid)
+        }
         for name in _FILES:
             inputs.check_spared(path / name)
         self._check_free()
 
     def _check_free(self) -> None:
         ours = self._run.exists() or all((self.path / name).exists() for name in (MODEL, SCORES))
-        taken = [*(self.path / name for name in _FILES), *self._grids, self._run]
+        taken = [*(self.path / name for name in _FILES), *self._grids.values(), self._run]
         if self.work.is_dir():  # a run that was killed at once has left nothing but drafts
             taken += [each for each in self.work.iterdir() if not each.name.startswith(DRAFT_PREFIX)]
         if (found := next(filter(os.path.lexists, taken), None)) and not (ours and self._resume):
@@ -64,7 +64,7 @@ class AlignmentFolder(ExitStack):
                     f"{self.path}: the run there had other recordings, transcripts, lexicon, model or seed; "
                     "undo the change, or choose another folder"
                 )
-            for folder in {self.path, *(each.parent for each in self._grids)}:
+            for folder in {self.path, *(each.parent for each in self._grids.values())}:
                 remove_drafts(folder, lambda file: file.name in _FILES or file.suffix == ".TextGrid")
             if finished and self._run.exists():
                 shutil.rmtree(self.work)
@@ -73,30 +73,24 @@ class AlignmentFolder(ExitStack):
         write_text(self._run, run)
         return True
 
-    def write_times(self, speech: Speech, found: Iterable[Aligned]) -> Iterable[Aligned]:
-        """Writes each utterance's TextGrid and its lines of the CTM files, and passes it on."""
+    def write_times(self, found: Iterable[tuple[Utterance, Quality]]) -> Iterable[tuple[Utterance, Quality]]:
+        """Write each utterance's TextGrid and its lines of the CTM files, and pass it on."""
         with ExitStack() as stack:
             drafts = [stack.enter_context(atomic_write(self.path / f"{tier}.ctm")) for tier in _TIERS]
             files = [stack.enter_context(each.open("w", encoding="utf-8")) for each in drafts]
-            for each in found:
-                recording, seconds = speech.recordings[each.utterance], speech.seconds(each.utterance)
-                tiers = dict(zip(_TIERS, (each.words, each.phones), strict=True))
-                (grid := self._grids[each.utterance]).parent.mkdir(parents=True, exist_ok=True)
-                write_text(grid, textgrid.long_form(tiers, seconds))
-                latest = int(seconds * 1000) / 1000  # rounding must not take an end past the sound's
-                for file, tier in zip(files, tiers.values(), strict=True):
-                    for start, end, label in tier:
-                        line = recording.name, recording.chosen_channel or 1, start, min(end, latest), label
-                        file.write(" ".join(ctm.as_words(line)) + "\n")
-                yield each
+            for utterance, quality in found:
+                (grid := self._grids[utterance.id]).parent.mkdir(parents=True, exist_ok=True)
+                write_text(grid, textgrid.write([utterance]))
+                # Rounding must not take an end past the sound's.
+                latest = utterance.start + int(utterance.duration * 1000 + 1e-6) / 1000
+                for file, name in zip(files, _TIERS, strict=True):
+                    tier = [item._replace(end=min(item.end, latest)) for item in utterance.tiers[name]]
+                    file.writelines(ctm.write([replace(utterance, tiers={name: tier})]))
+                yield utterance, quality
 
-    def finish(self, speech: Speech, verdicts: Sequence[Quality]) -> None:
-        """The scores come last, and so mark the run as finished."""
-        with atomic_write(self.path / SCORES) as draft, draft.open("w", encoding="utf-8", newline="") as file:
-            table = csv.writer(file, lineterminator="\n")
-            table.writerow(["name", "score", "status"])
-            for recording, (score, status, _) in zip(speech.recordings, verdicts, strict=True):
-                # A spreadsheet would take such a name for a formula.
-                name = "'" * (recording.name[:1] in "=+-@") + recording.name
-                table.writerow([name, f"{score:.3f}", status])
+    def finish(self, utterances: Sequence[Utterance], verdicts: Sequence[Quality]) -> None:
+        """Write the scores. They come last, and so mark the run as finished."""
+        pairs = zip(utterances, verdicts, strict=True)
+        rows = [(utterance.id, f"{quality.score:.3f}", quality.status) for utterance, quality in pairs]
+        write_text(self.path / SCORES, map(row_text, [("name", "score", "status"), *rows]))
         shutil.rmtree(self.work)

@@ -9,13 +9,13 @@ from contextlib import suppress
 
 import numpy as np
 
-from tnet.alignment.aligner import Aligned
-from tnet.alignment.speech import Speech
+from tnet.alignment.speech import CorpusCepstra
 from tnet.alignment.verdicts import LEAST_SCORE, Quality, Status
 from tnet.base.errors import TnetError
-from tnet.corpus.recordings import Recording
-from tnet.formats.audio import sound
-from tnet.formats.audio.sound import Samples
+from tnet.corpus.samples import mono_samples, sample_span
+from tnet.formats.audio.pcm import seekable
+from tnet.speech.audio import Samples
+from tnet.speech.types import Utterance
 from tnet.training.report.drawing import LEVELS, label, page, picture, rectangle, svg, table, text
 
 #: So many utterances are drawn.
@@ -27,12 +27,12 @@ _DECIBELS = 65
 _NOTHING = np.zeros(0, np.float32)
 
 
-def _samples(recording: Recording, rate: int, start: float, end: float) -> Samples:
-    with sound.opened(recording.source, recording.offset) as file, sound.with_stretches(file) as whole:
-        span = sound.stretch(whole, recording.start + start, recording.start + end)
+def _samples(utterance: Utterance, rate: int, start: float, end: float) -> Samples:
+    with utterance.audio.source.opened() as opened, seekable(opened) as reader:
+        span = sample_span(reader, utterance.start + start, utterance.start + end)
         # The channels that cancel in a quiet excerpt did not in the whole recording.
         with suppress(TnetError):
-            return np.concatenate([_NOTHING, *sound.samples(whole, rate, recording.chosen_channel, span)])
+            return np.concatenate([_NOTHING, *mono_samples(reader, rate, utterance.source_channel, span)])
     return _NOTHING
 
 
@@ -56,13 +56,14 @@ def _spectrogram(samples: Samples, rate: int) -> str:
     return picture((0, 0, _WIDTH, _HEIGHT), (32 * shades).round() / 32, LEVELS)
 
 
-def _tiers(found: Aligned, start: float, end: float) -> Iterator[str]:
+def _tiers(utterance: Utterance, start: float, end: float) -> Iterator[str]:
     def place(time: float) -> float:
         return _WIDTH * (min(max(time, start), end) - start) / (end - start)
 
-    for row, tier in enumerate((found.phones, found.words)):
+    tiers = utterance.local_tiers()
+    for row, tier in enumerate((tiers["phones"], tiers["words"])):
         top = _HEIGHT + 2 + row * _TIER
-        for first, last, name in (each for each in tier if start < each[1] and each[0] < end):
+        for first, last, name, *_ in (each for each in tier if start < each[1] and each[0] < end):
             left, right = place(first), place(last)
             yield rectangle(
                 (left, top, right - left, _TIER), "segment", f"{name}: {first:.3f} to {last:.3f} s"
@@ -75,19 +76,18 @@ def _tiers(found: Aligned, start: float, end: float) -> Iterator[str]:
         yield label(place(time), _HEIGHT + 2 * _TIER + 12, f"{time:g} s")
 
 
-def _utterance(speech: Speech, found: Aligned) -> str:
+def _utterance(speech: CorpusCepstra, utterance: Utterance, quality: Quality) -> str:
     """Of a long one, the stretch that fits worst."""
-    index, (score, status, frame), rate = found.utterance, found.verdict, speech.settings.sample_frequency
-    recording, seconds = speech.recordings[index], speech.seconds(index)
-    start = max(0, min(frame * speech.settings.seconds_a_frame - _SECONDS / 2, seconds - _SECONDS))
+    (score, status, frame), rate, seconds = quality, speech.settings.sample_frequency, utterance.duration
+    start = max(0, min(frame * speech.settings.frame_shift - _SECONDS / 2, seconds - _SECONDS))
     end, drawn = min(seconds, start + _SECONDS), ""
-    if len(samples := _samples(recording, rate, start, end)):
-        parts = [_spectrogram(samples, rate), *_tiers(found, start, end)]
-        drawn = svg(_WIDTH, _HEIGHT + 2 * _TIER + 22, recording.name, parts) + _player(samples, rate)
+    if len(samples := _samples(utterance, rate, start, end)):
+        parts = [_spectrogram(samples, rate), *_tiers(utterance, start, end)]
+        drawn = svg(_WIDTH, _HEIGHT + 2 * _TIER + 22, utterance.id, parts) + _player(samples, rate)
     kind = "" if status is Status.OK else ' class="rejected"'
     return (
-        f"<section><h2>{text(recording.name)}<span>score {score:.3f}</span><span{kind}>{status}</span></h2>"
-        f"<p>{text(speech.texts[index] or '', 400)}</p>{drawn}</section>\n"
+        f"<section><h2>{text(utterance.id)}<span>score {score:.3f}</span><span{kind}>{status}</span></h2>"
+        f"<p>{text(utterance.text or '', 400)}</p>{drawn}</section>\n"
     )
 
 
@@ -98,19 +98,23 @@ def _listing(title: str, heads: Sequence[str], rows: Sequence[Sequence[object]])
 
 
 def render(
-    title: str, speech: Speech, verdicts: Sequence[Quality], worst: Sequence[Aligned], missing: Counter[str]
+    title: str,
+    speech: CorpusCepstra,
+    verdicts: Sequence[Quality],
+    worst: Sequence[tuple[Utterance, Quality]],
+    missing: Counter[str],
 ) -> str:
-    minutes = sum(speech.frames) * speech.settings.seconds_a_frame / 60
+    minutes = sum(speech.frames) * speech.settings.frame_shift / 60
     figures = [(f"{len(verdicts):,}", f"utterances, {minutes:,.1f} minutes")]
     figures += [
         (f"{count:,}", status) for status, count in Counter(each.status for each in verdicts).most_common()
     ]
     figures += [(f"{len(missing):,}", "words missing from the lexicon")] * bool(missing)
     order = sorted(range(len(verdicts)), key=lambda index: verdicts[index].score)
-    rows = [(speech.recordings[at].name, f"{verdicts[at].score:.3f}", verdicts[at].status) for at in order]
+    rows = [(speech.utterances[at].id, f"{verdicts[at].score:.3f}", verdicts[at].status) for at in order]
     body = (
         f'<p class="aside">The least trusted come first. A score under {LEAST_SCORE} is not ok.</p>\n'
-        + "".join(_utterance(speech, each) for each in worst)
+        + "".join(_utterance(speech, *each) for each in worst)
         + _listing("All utterances", ("name", "score", "status"), rows)
         + _listing("Words missing from the lexicon", ("word", "count"), missing.most_common())
     )

@@ -3,38 +3,33 @@
 import hashlib
 import logging
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from tqdm import tqdm
-
 from tnet.alignment import report
-from tnet.alignment.aligner import Aligned, Aligner, align
+from tnet.alignment.aligner import Aligner, align
 from tnet.alignment.cepstra import aligner_settings
 from tnet.alignment.output import MISSING, MODEL, REPORT, AlignmentFolder
 from tnet.alignment.pronouncing import Lexicon
-from tnet.alignment.speech import Speech
+from tnet.alignment.speech import CorpusCepstra
 from tnet.alignment.stored import read_aligner, write_aligner
 from tnet.alignment.trainer import train_aligner
 from tnet.alignment.verdicts import Quality, Status
 from tnet.backends.ops import Ops
 from tnet.base.errors import TnetError, located
 from tnet.base.files import Inputs, write_text
+from tnet.base.progress import progress_bar
 from tnet.corpus.extractor import lowest_rate
-from tnet.corpus.recordings import Recording
 from tnet.speech.lexicon import LexiconEntries, read_lexicon
 from tnet.speech.text import words
+from tnet.speech.types import Corpus, Utterance
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class AlignmentJob:
-    source: str  # for messages
-    recordings: Sequence[Recording]
-    texts: Sequence[str | None]
-    inputs: Inputs
+    corpus: Corpus
     output: Path
     lexicon: Path | None = None
     model: Path | None = None
@@ -59,9 +54,11 @@ def _with_lexicon(aligner: Aligner, lexicon: LexiconEntries) -> Aligner:
 
 
 def _missing(job: AlignmentJob, pronouncer: Lexicon) -> Counter[str]:
-    spoken = Counter(word.spelling for text in job.texts for word in words(text or ""))
+    spoken = Counter(word.spelling for utterance in job.corpus for word in words(utterance.text or ""))
     if not spoken:
-        raise TnetError(f"{job.source}: every transcript is empty; check them, or give others with --text")
+        raise TnetError(
+            f"{job.corpus.name}: every transcript is empty; check them, or give others with --text"
+        )
     missing = pronouncer.missing(spoken)
     if missing == spoken and not job.model:
         raise TnetError(
@@ -80,21 +77,21 @@ def _missing(job: AlignmentJob, pronouncer: Lexicon) -> Counter[str]:
 
 
 def _write(
-    ops: Ops, aligner: Aligner, speech: Speech, folder: AlignmentFolder, missing: Counter[str]
+    ops: Ops, aligner: Aligner, speech: CorpusCepstra, folder: AlignmentFolder, missing: Counter[str]
 ) -> None:
-    verdicts, worst = list[Quality](), list[Aligned]()
-    found = folder.write_times(speech, align(ops, aligner, speech))
-    for each in tqdm(found, "aligning", len(speech.frames), leave=False, disable=None):
-        verdicts.append(each.verdict)
-        worst = sorted([*worst, each], key=lambda one: one.verdict.score)[: report.SHOWN]
+    verdicts, worst = list[Quality](), list[tuple[Utterance, Quality]]()
+    found = folder.write_times(align(ops, aligner, speech))
+    for utterance, quality in progress_bar(found, "aligning", total=len(speech.frames)):
+        verdicts.append(quality)
+        worst = sorted([*worst, (utterance, quality)], key=lambda pair: pair[1].score)[: report.SHOWN]
     write_text(folder.path / MISSING, (f"{word} {count}\n" for word, count in missing.most_common()))
     page = report.render(folder.path.resolve().name, speech, verdicts, worst, missing)
     write_text(folder.path / REPORT, page)
-    folder.finish(speech, verdicts)
+    folder.finish(speech.utterances, verdicts)
     counts = Counter(each.status for each in verdicts)
     log.info("%s: %d of %d utterance(s) are ok", folder.path, counts.pop(Status.OK, 0), len(verdicts))
     for status, count in counts.most_common():
-        name = speech.recordings[[each.status for each in verdicts].index(status)].name
+        name = speech.utterances[[each.status for each in verdicts].index(status)].id
         log.warning("warning: %s: %d, such as %r; see %s", status, count, name, folder.path / REPORT)
 
 
@@ -104,17 +101,20 @@ def run_alignment(ops: Ops, job: AlignmentJob) -> None:
     if aligner and lexicon:
         with located(job.lexicon):
             aligner = _with_lexicon(aligner, lexicon)
-    rate = lowest_rate(job.recordings)
+    utterances, inputs = job.corpus.utterances, Inputs([*job.corpus.files, job.lexicon, job.model])
+    rate = lowest_rate(utterances)
     settings = aligner.settings if aligner else aligner_settings(rate)
     if rate < settings.sample_frequency:
-        source = next(each.source for each in job.recordings if each.rate == rate)
+        source = next(
+            utterance.audio.source for utterance in utterances if utterance.audio.sample_rate == rate
+        )
         raise TnetError(
             f"{source}: this sound has {rate} Hz, but {job.model} needs {settings.sample_frequency} Hz; "
             "leave out --model to train on these recordings"
         )
-    with AlignmentFolder(job.output, job.recordings, job.inputs, job.resume) as folder:
+    with AlignmentFolder(job.output, utterances, inputs, job.resume) as folder:
         missing = _missing(job, aligner.pronouncer if aligner else Lexicon(lexicon))
-        speech = Speech(job.recordings, job.texts, settings)
+        speech = CorpusCepstra(utterances, settings)
         run = hashlib.sha256(repr((speech.digest, lexicon, origin or job.seed)).encode()).hexdigest()
         if not folder.begin(run):
             log.info("%s: this run has finished already", job.output)

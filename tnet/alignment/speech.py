@@ -6,45 +6,45 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from tqdm import tqdm
 
 from tnet.alignment.cepstra import Norm, Sums, cepstra_of
+from tnet.base.progress import progress_bar
 from tnet.base.spill import Spill
-from tnet.corpus.extractor import features_of
-from tnet.corpus.recordings import Recording
+from tnet.corpus.extractor import FeatureExtractor
 from tnet.engine.hmm.search import Matrix
 from tnet.speech.features import AudioSettings
 from tnet.speech.text import Word, words
+from tnet.speech.types import Utterance
 
 
-class Speech:
-    """The cepstra wait on disk, so a corpus may be of any size. A text is None where there is none."""
+class CorpusCepstra:
+    """The utterances' cepstra. They wait on disk, so a corpus may be of any size."""
 
-    def __init__(
-        self, recordings: Sequence[Recording], texts: Sequence[str | None], settings: AudioSettings
-    ) -> None:
-        self.recordings, self.texts, self.settings = recordings, texts, settings
+    def __init__(self, utterances: Sequence[Utterance], settings: AudioSettings) -> None:
+        self.utterances, self.settings = utterances, settings
         self._cepstra, self._sums = Spill[int, Matrix](), list[Sums]()
-        self._speakers: dict[str, Any] = defaultdict(float)
+        self._speakers: dict[str | None, Any] = defaultdict(float)
         self.frames: list[int] = []
         digest = hashlib.sha256()
-        features = tqdm(features_of(recordings, settings), "reading", len(texts), leave=False, disable=None)
-        for index, (each, energies) in enumerate(zip(recordings, features, strict=True)):
+        stream = progress_bar(FeatureExtractor(settings)(utterances), "reading", total=len(utterances))
+        for index, (utterance, blocks) in enumerate(stream):
+            energies = blocks.whole()["features"]
             self._cepstra[index], sums = cepstra_of(energies)
             self._sums.append(sums)
-            self._speakers[each.speaker] += sums
+            self._speakers[utterance.speaker] += sums
             self.frames.append(len(energies))
-            digest.update(repr((each.name, each.speaker, texts[index])).encode() + energies.tobytes())
+            digest.update(
+                repr((utterance.id, utterance.speaker or "", utterance.text)).encode() + energies.tobytes()
+            )
         self.digest, self.sums = digest.hexdigest(), np.sum(self._sums, 0)
 
     def words(self, index: int) -> list[Word]:
-        return words(self.texts[index] or "")
+        return words(self.utterances[index].text or "")
 
     def seconds(self, index: int) -> float:
-        """Rounded down to what a TextGrid holds. Where no header tells it, the frames do."""
-        least = max(0, self.frames[index] - 0.5) * self.settings.seconds_a_frame
-        return int((self.recordings[index].seconds or least) * 1e6 + 1e-4) / 1e6
+        """Give an utterance's length, rounded down to what a TextGrid holds."""
+        return int(self.utterances[index].duration * 1e6 + 1e-4) / 1e6
 
     def observations(self, index: int, norm: Norm) -> Matrix:
-        speaker = self._speakers[self.recordings[index].speaker]
+        speaker = self._speakers[self.utterances[index].speaker]
         return norm.observations(self._cepstra[index], self._sums[index], speaker)

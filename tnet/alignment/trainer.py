@@ -21,7 +21,7 @@ from tnet.alignment.gaussian_stage import (
 )
 from tnet.alignment.network_stage import train_network
 from tnet.alignment.pronouncing import Lexicon
-from tnet.alignment.speech import Speech
+from tnet.alignment.speech import CorpusCepstra
 from tnet.backends.ops import Ops
 from tnet.base.errors import TnetError
 from tnet.base.files import atomic_write
@@ -37,7 +37,7 @@ _FEW_FRAMES = 18_000
 _HELD_OUT = 10  # one passage in so many
 
 
-def _sample(speech: Speech, seed: int) -> list[int]:
+def _sample(speech: CorpusCepstra, seed: int) -> list[int]:
     order = [at for at in np.random.default_rng(seed).permutation(len(speech.frames)) if speech.words(at)]
     count = np.searchsorted(np.cumsum([speech.frames[at] for at in order]), _MOST_FRAMES) + 1
     return order[:count]
@@ -67,7 +67,7 @@ def _network_is_better(by_network: Calibration, by_gaussians: Calibration) -> bo
     return better
 
 
-def train_aligner(ops: Ops, speech: Speech, pronouncer: Lexicon, work: Path, seed: int) -> Aligner:
+def train_aligner(ops: Ops, speech: CorpusCepstra, pronouncer: Lexicon, work: Path, seed: int) -> Aligner:
     """What an interrupted run has left in the folder `work` is taken up."""
     chosen, norm = _sample(speech, seed), Norm.unscaled(speech.sums)
     norm = norm._replace(deviations=deviations([speech.observations(at, norm) for at in chosen]))
@@ -80,7 +80,7 @@ def train_aligner(ops: Ops, speech: Speech, pronouncer: Lexicon, work: Path, see
         log.warning(
             "warning: %.0f s is little to learn from, so neither times nor statuses are sure; "
             "add recordings, or give a --model",
-            frames * speech.settings.seconds_a_frame,
+            frames * speech.settings.frame_shift,
         )
     rough = calibrated(
         ops, topology, gaussians, [each for each in usable if len(each.observations) <= LONGEST]

@@ -12,3 +12,7 @@ def import_extra(name: str, purpose: str, packages: str = "") -> ModuleType:
         return importlib.import_module(name)
     except ImportError as error:
         raise TnetError(f"{purpose} needs {name} ({error}); run: pip install {packages or name}") from None
+
+
+def import_audio_extra(name: str) -> ModuleType:
+    return import_extra(name, "reading audio", "soundfile kaldi-native-fbank av")

@@ -38,15 +38,6 @@ def head(path: Path, size: int = 512) -> bytes:
             return file.read(size)
 
 
-def read_text(path: Path) -> str:
-    try:
-        with reading(path):
-            return path.read_text("utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise TnetError(f"{path}, line {line}: this is not UTF-8 text; save it as UTF-8") from None
-
-
 def _identity(path: Path) -> tuple[int, int] | None:
     try:
         status = path.stat()
@@ -68,6 +59,15 @@ class Inputs:
 
 def check_distinct(target: Path, inputs: Iterable[Path | None]) -> None:
     Inputs(inputs).check_spared(target)
+
+
+def output_path(name: str, folder: str | None, inputs: Inputs) -> Path:
+    """Check that a name from a user's data stays in `folder` and spares the inputs, and give it as a path."""
+    path = Path(name)
+    if "\0" in name or (folder is not None and not path.resolve().is_relative_to(Path(folder).resolve())):
+        raise TnetError(f"{name!r} would lie outside the folder {folder}; rename the utterance")
+    inputs.check_spared(path)
+    return path
 
 
 def _flush(path: Path) -> None:

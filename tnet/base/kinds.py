@@ -1,4 +1,4 @@
-"""What kind of thing a file holds, by its content. An output may replace only its own kind."""
+"""The signatures of files. Readers choose by them, and an output replaces only its own kind."""
 
 import codecs
 import re
@@ -31,16 +31,22 @@ class FileKind(StrEnum):
     OTHER = "file of another kind"
 
 
+#: Containers of PCM and FLAC, and then those of compressed sound and of video.
+PLAIN_AUDIO = rb"(RIF[FX]|RF64|FORM)....(WAVE|AIF)|fLaC[\0\x80]|NIST_1A|riff\x2e\x91|\.snd\0|caff\0"
+COMPRESSED_AUDIO = (
+    rb"OggS\0|ID3[\x02-\x04]|\xff[\xe2\xe3\xf1\xf2\xf3\xf9\xfa\xfb\xfd]|\0...ftyp|\x1a\x45\xdf\xa3"
+    rb"|\x30\x26\xb2\x75|RIFF....AVI |#!AMR"
+)
+ONNX = rb"\x08[\x01-\x1f][\x12\x1a\x22(2:B]"  # the IR version, and then another field
 #: The first that matches counts.
 _STARTS = {
     FileKind.ANSWERS: rb"name[,\t]label[,\t]probability\r?\n",
-    FileKind.RECORDING: rb"(RIF[FX]|RF64|FORM)....(WAVE|AIF)|fLaC[\0\x80]|OggS\0|NIST_1A|ID3[\x02-\x04]"
-    rb"|\xff[\xe2\xf2\xf3\xfb]",
+    FileKind.RECORDING: PLAIN_AUDIO + b"|" + COMPRESSED_AUDIO,
     FileKind.NPZ: rb"PK(\x03\x04|\x05\x06)",
     FileKind.PROTOTYPE: rb"\s*(<NnetProto>|<\w+>\s+<(In|Out)putDim>)",
     FileKind.ACOUSTIC_MODEL: rb"(\0B|\s*)<(TransitionModel|DIMENSION|DiagGMM|FullGMM)>",
     # Kaldi's, TNet's and ONNX
-    FileKind.NETWORK: rb"\0B<|\s*(<Nnet3?>|<\w+>[ \t]+\d+[ \t]+\d+\s)|\x08[\x01-\x1f][\x12\x1a\x22(2:B]",
+    FileKind.NETWORK: rb"\0B<|\s*(<Nnet3?>|<\w+>[ \t]+\d+[ \t]+\d+\s)|" + ONNX,
     # The key is missing where a list names a file for each matrix.
     FileKind.TABLE: rb"([^\s\0]+ )?(\0B|\s*\[\s+(\]|[-+\d]))",
     FileKind.INDEX: rb"\S+ [^\n\0]+:\d+\r?\n",
@@ -58,6 +64,12 @@ _SUFFIXES = {
     FileKind.INDEX: ".scp",
     FileKind.HTK: ".fea .htk",
 }
+
+
+def starts_as(signature: FileKind | bytes, start: bytes) -> bool:
+    """Whether a file that begins with `start` has a kind's signature, or one of the patterns above."""
+    pattern = _STARTS[signature] if isinstance(signature, FileKind) else signature
+    return bool(re.match(pattern, start.removeprefix(codecs.BOM_UTF8), re.DOTALL))
 
 
 def _hdf5_kind(path: Path) -> FileKind:
@@ -79,8 +91,8 @@ def kind_of(path: Path) -> FileKind:
     for frames, _, size in (struct.unpack_from(order + "iih", start.ljust(10)) for order in "<>"):
         if size > 0 and path.stat().st_size - frames * size in (12, 14):  # with a checksum or without
             return FileKind.HTK
-    for kind, pattern in _STARTS.items():
-        if re.match(pattern, start.removeprefix(codecs.BOM_UTF8), re.DOTALL):
+    for kind in _STARTS:
+        if starts_as(kind, start):
             return kind
     wide = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     return FileKind.TEXT if wide or b"\0" not in start else FileKind.OTHER

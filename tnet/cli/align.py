@@ -7,31 +7,33 @@ from pathlib import Path
 from tnet.alignment.run import AlignmentJob, run_alignment
 from tnet.backends import open_device
 from tnet.base.errors import TnetError
-from tnet.base.files import Inputs
 from tnet.cli.channel import add_channel
 from tnet.cli.common import add_sources, add_text, execute, new_parser, number
-from tnet.corpus.recordings import set_speakers_by_folder
-from tnet.corpus.texts import Transcripts, transcripts_of
-from tnet.formats.features import Features
+from tnet.corpus.reading import open_corpus
+from tnet.corpus.speakers import FOLDERS, with_speakers
+from tnet.corpus.texts import lacking, with_texts, with_texts_beside
 
 
 def run(arguments: Namespace) -> None:
-    source = Path(arguments.corpus)
-    features = Features(arguments.corpus, commands=arguments.allow_commands, channel=arguments.channel)
-    if not (recordings := features.recordings):
+    corpus = open_corpus(
+        arguments.corpus,
+        channel=arguments.channel,
+        speakers=arguments.speakers,
+        allow_commands=arguments.allow_commands,
+    )
+    if not corpus.is_audio:
         raise TnetError(
-            f"{source}: this is not audio; give the recordings, as a folder, a list or a manifest"
+            f"{corpus.name}: this is not audio; give the recordings, as a folder, a list or a manifest"
         )
-    features.name_speakers(arguments.speakers)
-    if not any(each.speaker or isinstance(each.source, str) or each.offset for each in recordings):
-        set_speakers_by_folder(recordings)
-    transcripts = transcripts_of(source, recordings, arguments.text) or Transcripts.beside(source, recordings)
-    texts = [transcripts.find(each.name) for each in recordings]
-    if all(each is None for each in texts):
-        raise transcripts.lacking([each.name for each in recordings])
-    inputs = Inputs([*features.files, *transcripts.files, arguments.lexicon, arguments.model])
-    options = {name: getattr(arguments, name) for name in ("output", "lexicon", "model", "seed", "resume")}
-    job = AlignmentJob(arguments.corpus, recordings, texts, inputs, **options)
+    if all(utterance.path and not utterance.speaker for utterance in corpus):
+        corpus = with_speakers(corpus, FOLDERS)
+    corpus, source = with_texts(corpus, arguments.text)
+    corpus = corpus if source else with_texts_beside(corpus)
+    if all(utterance.text is None for utterance in corpus):
+        raise lacking([utterance.id for utterance in corpus], source or corpus.name)
+    job = AlignmentJob(
+        corpus, arguments.output, arguments.lexicon, arguments.model, arguments.seed, arguments.resume
+    )
     run_alignment(open_device(arguments.device, arguments.precision), job)
 
 

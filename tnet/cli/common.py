@@ -5,17 +5,14 @@ import io
 import logging
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import get_args
 
-from tqdm import tqdm
-
 from tnet.backends.arguments import Precision
 from tnet.base.exit_message import exit_message
 from tnet.base.version import VERSION
-from tnet.speech.frames import FrameBatch
 
 
 def new_parser(
@@ -138,10 +135,3 @@ class ExitingAction(argparse.Action):
         self, parser: argparse.ArgumentParser, namespace: object, values: object, option_string: object = None
     ) -> None:
         parser.exit(run_reporting(parser, argparse.Namespace(**{self.dest: values}), self.const))
-
-
-def with_progress(groups: Iterable[FrameBatch]) -> Iterator[FrameBatch]:
-    with tqdm(unit=" frames", unit_scale=True, leave=False, disable=None) as bar:
-        for group in groups:
-            yield group
-            bar.update(len(group.features))

@@ -11,7 +11,7 @@ from tnet.cli.common import execute, new_parser
 from tnet.cli.outputs import add_outputs, read_chosen
 from tnet.formats.networks import FORMATS, choose_format, network_files, write_network
 from tnet.formats.pretrained.wav2vec2 import reopen_encoder
-from tnet.speech.features import EncoderSettings, from_json
+from tnet.speech.features import EncoderSettings
 
 _FLAGS = {
     "waveform": "for ONNX: take samples between -1 and 1, and compute the features in the graph",
@@ -27,10 +27,10 @@ def run(arguments: Namespace) -> None:
     choose_format(arguments.target, arguments.to, flags)  # before the wait for a large source
     network = read_chosen(arguments.source, arguments)
     if arguments.encoder:
-        settings = from_json(network.audio) if network.audio else None
+        settings = network.audio
         if not isinstance(settings, EncoderSettings):
             raise TnetError(f"{arguments.source}: its features come from no encoder; leave out --encoder")
-        network.audio = reopen_encoder(settings, arguments.encoder).settings.as_json()
+        network.audio = reopen_encoder(settings, arguments.encoder).settings
     write_network(network, arguments.target, arguments.to, flags=flags)
 
 

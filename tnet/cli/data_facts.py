@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from tnet.corpus.extractor import total_seconds
+from tnet.corpus.extractor import feature_stream
 from tnet.formats import text
-from tnet.formats.features import Features
 from tnet.speech.frames import FrameBatch
+from tnet.speech.types import Corpus
 
 
 def _counts(groups: Iterable[FrameBatch]) -> dict[str, Any]:
@@ -28,19 +28,19 @@ def _counts(groups: Iterable[FrameBatch]) -> dict[str, Any]:
 
 def text_facts(path: Path) -> dict[str, Any]:
     vocabulary = text.count_vocabulary(path)
-    counts = _counts(text.read_groups(path, vocabulary))
+    counts = _counts(text.read_batches(path, vocabulary))
     lines = counts["utterances"]
     return {"kind": "text", "lines": lines, "words": counts["frames"] - lines, "vocabulary": len(vocabulary)}
 
 
-def input_facts(features: Features) -> dict[str, Any]:
-    if not (recordings := features.recordings):
-        return {"kind": "features", **_counts(features.unpadded(features.padded_groups()))}
+def input_facts(corpus: Corpus) -> dict[str, Any]:
+    if not corpus.is_audio:
+        return {"kind": "features", **_counts(feature_stream(corpus).batches())}
     return {
         "kind": "audio",
-        "utterances": len(recordings),
-        "seconds": round(total_seconds(recordings), 3),
-        "sample_rates": sorted({each.rate for each in recordings}),
-        "channels": sorted({each.channels for each in recordings}),
-        "speakers": len({each.speaker for each in recordings} - {""}) or None,
+        "utterances": len(corpus),
+        "seconds": round(sum(utterance.duration for utterance in corpus), 3),
+        "sample_rates": sorted({utterance.audio.sample_rate for utterance in corpus}),
+        "channels": sorted({utterance.audio.channels for utterance in corpus}),
+        "speakers": len({utterance.speaker for utterance in corpus} - {None}) or None,
     }

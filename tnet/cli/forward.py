@@ -9,25 +9,27 @@ from pathlib import Path
 from tnet.backends import open_device
 from tnet.base.errors import TnetError, located
 from tnet.base.files import Inputs
-from tnet.base.prefetch import prefetch
 from tnet.cli.channel import add_channel
-from tnet.cli.common import add_input, execute, new_parser, with_progress
-from tnet.cli.listening import listen, read_ahead
+from tnet.cli.common import add_input, execute, new_parser
+from tnet.cli.listening import NetworkInput, open_input
 from tnet.cli.outputs import add_outputs, read_chosen
 from tnet.cli.penalty import add_penalty, add_selection, selection_of
 from tnet.components.network import Network
-from tnet.formats.annotations.writing import SegmentOutput, segment_output
-from tnet.formats.features import Features, Writer, choose_writer
-from tnet.formats.kaldi.tables import Table, is_specifier
-from tnet.formats.labels.by_utterance import TABLES, write_answers
+from tnet.formats.annotations.writing import (
+    ANSWER_FORMATS,
+    SEGMENT_FORMATS,
+    AnnotationOutput,
+    annotation_output,
+)
+from tnet.formats.features import Writer, choose_writer
+from tnet.formats.kaldi.tables import Table
 from tnet.formats.lists import read_priors
 from tnet.formats.networks import network_files, read_network
-from tnet.inference.batched import forward_groups, run_whole
 from tnet.inference.decoding.answers import answers
 from tnet.inference.decoding.segments import segmented
 from tnet.inference.decoding.selection import Selection
+from tnet.inference.forward import forward_stream
 from tnet.inference.ivectors import Ivectors, ivector_layer
-from tnet.inference.live import run_piecewise
 
 log = logging.getLogger(__name__)
 
@@ -55,7 +57,7 @@ def _ivectors(network: Network, arguments: Namespace) -> Ivectors | None:
 
 
 def _segment_writer(
-    output: SegmentOutput, network: Network, features: Features, inputs: Inputs, arguments: Namespace
+    output: AnnotationOutput, network: Network, inputs: Inputs, arguments: Namespace
 ) -> Writer:
     if network.timing.pools:
         raise TnetError(f"{arguments.output}: this network answers once for each recording; write a .csv")
@@ -67,12 +69,13 @@ def _segment_writer(
     selection = selection_of(arguments, network)
     if output.form == "segments" and not selection.keep:
         log.warning("warning: Kaldi's segments name no classes, and all are written; --keep chooses some")
-    return lambda groups: output.write(
-        segmented(network, groups, arguments.penalty, selection), inputs, features.recordings
-    )
+    return lambda scores: output.write(segmented(network, scores, arguments.penalty, selection), inputs)
 
 
-def _answer_writer(path: Path, network: Network, inputs: Inputs, arguments: Namespace) -> Writer:
+def _answer_writer(
+    output: AnnotationOutput, network: Network, inputs: Inputs, arguments: Namespace
+) -> Writer:
+    path = output.path
     if arguments.layer or arguments.log or arguments.no_softmax or arguments.priors:
         raise TnetError(
             f"{path}: this gets each recording's class and its probability; leave out --layer, --log, "
@@ -83,19 +86,16 @@ def _answer_writer(path: Path, network: Network, inputs: Inputs, arguments: Name
             f"{path}: one class for each recording needs a network with a statistics_pool and one softmax, "
             "such as that of the recipe 'classifier'; write an .npz, or segments such as a .ctm"
         )
-    inputs.check_spared(path)
-    return lambda groups: write_answers(answers(network, groups), path)
+    return lambda probabilities: output.write(answers(network, probabilities), inputs)
 
 
 def run(arguments: Namespace) -> None:
     ops = open_device(arguments.device, arguments.precision)
     counts = None if arguments.priors in (None, "model") else Path(arguments.priors)
-    features = Features(
-        arguments.input, arguments.htk_config, "TFEACAT", arguments.allow_commands, arguments.channel
-    )
+    corpus = open_input(arguments, "TFEACAT")
     network = _read_network(arguments)
-    listen(ops, features, network, arguments.transform or arguments.network, arguments)
-    if network.timing.thins and any(features.htk_options.padding):
+    features = NetworkInput(ops, corpus, network, arguments.transform or arguments.network)
+    if network.timing.thins and any(corpus.padding):
         raise TnetError(
             f"{arguments.htk_config}: this network gives fewer rows than it takes, so the added frames could "
             "not be taken off again; leave out STARTFRMEXT and ENDFRMEXT"
@@ -106,33 +106,35 @@ def run(arguments: Namespace) -> None:
     ]
     inputs = Inputs([*networks, counts, *features.files, *(ivectors.files if ivectors else [])])
     output: str = arguments.output
-    if segments := segment_output(output):
-        write = _segment_writer(segments, network, features, inputs, arguments)
+    if segments := annotation_output(output, SEGMENT_FORMATS):
+        write = _segment_writer(segments, network, inputs, arguments)
     elif selection_of(arguments, network) != Selection():
         raise TnetError(
             f"{output}: this gets a row for each frame; leave out --keep, --min-duration and --pad, "
             "or write segments such as a .ctm"
         )
-    elif Path(output).suffix.lower() in TABLES and not is_specifier(output):
-        write = _answer_writer(Path(output), network, inputs, arguments)
+    elif table := annotation_output(output, ANSWER_FORMATS):
+        write = _answer_writer(table, network, inputs, arguments)
     else:
         write = choose_writer(
-            output, inputs, features.htk_options.natural_read_order, arguments.allow_commands
+            output, inputs, bool(corpus.features and corpus.features.little_endian), arguments.allow_commands
         )
     forward = partial(
-        forward_groups,
+        forward_stream,
         ops,
         ivectors.network if ivectors else network,
         logarithm=arguments.log or bool(segments),
         softmax=not arguments.no_softmax,
         priors=read_priors(counts) if counts else network.priors if arguments.priors else None,
         # HTK's padding is taken off whole utterances.
-        run=run_whole if any(features.htk_options.padding) else run_piecewise,
+        whole=any(corpus.padding),
     )
     # Reading, computing and writing each have a thread.
-    reading = read_ahead(features.padded_groups(piecewise=True), features)
-    with reading as groups, prefetch(forward(ivectors.appended(groups) if ivectors else groups)) as outputs:
-        write(with_progress(features.unpadded(outputs)))
+    with (
+        features.read() as stream,
+        forward(stream.map(ivectors.appended) if ivectors else stream).prefetched() as outputs,
+    ):
+        write(outputs.trimmed(*corpus.padding).with_progress())
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -14,8 +14,8 @@ from tnet.base.files import head
 from tnet.cli import summaries
 from tnet.cli.common import ExitingAction, execute, new_parser
 from tnet.cli.data_facts import input_facts, text_facts
+from tnet.corpus.reading import open_corpus
 from tnet.corpus.recordings import is_audio
-from tnet.formats.features import Features
 from tnet.formats.hdf5 import common as hdf5
 from tnet.formats.hdf5.layouts import is_foreign
 from tnet.formats.htk.feature_file import is_htk
@@ -48,7 +48,7 @@ def _facts(arguments: Namespace) -> tuple[dict[str, Any], str]:
             return summaries.archive_facts(path), ""
         if path.suffix.lower() == ".txt" and not is_audio(path):
             return text_facts(path), ""
-    return input_facts(Features(arguments.file, commands=arguments.allow_commands)), ""
+    return input_facts(open_corpus(arguments.file, allow_commands=arguments.allow_commands)), ""
 
 
 def _self_test(device: str) -> None:

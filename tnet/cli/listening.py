@@ -1,42 +1,46 @@
-"""Giving a network audio."""
+"""Giving a network a command's INPUT."""
 
 from argparse import Namespace
-from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
 
 from tnet.backends.ops import Ops
 from tnet.base.errors import TnetError, located
-from tnet.base.prefetch import prefetch
 from tnet.components.network import Network
-from tnet.formats.features import Features
-from tnet.formats.pretrained.files import files_of
-from tnet.inference.encoder import extractor_for
-from tnet.speech import features as audio_settings
-from tnet.speech.frames import FrameBatch
+from tnet.corpus.extractor import feature_stream
+from tnet.corpus.reading import open_corpus
+from tnet.inference.encoder import open_extractor
+from tnet.speech.stream import UtteranceStream
+from tnet.speech.types import Corpus
 
 
-def listen(ops: Ops, features: Features, network: Network, place: object, arguments: Namespace) -> None:
-    """`place` is the file that should have the feature settings."""
-    with located(place):
-        settings = audio_settings.from_json(network.audio) if network.audio else None
-        if features.recordings and not settings:
-            raise TnetError(
-                "this network does not say how its features are computed from sound. Use the final.h5 of a "
-                "run on packed audio; or, if you know the settings, make an archive with "
-                f"'tnet-pack {arguments.input} features.h5 --features ...' and give that"
-            )
-    if settings and features.recordings:
-        with located(place):
-            extractor = extractor_for(ops, settings)
-        features.files += files_of(extractor.settings.model) if extractor else []
-        features.listen(settings, arguments.speakers, True, extractor)
-    elif arguments.speakers:
-        raise TnetError(f"{arguments.input}: this is not audio; leave out --speakers")
+def open_input(arguments: Namespace, tool: str = "TNET") -> Corpus:
+    flags = {
+        name: getattr(arguments, name) for name in ("channel", "speakers", "htk_config", "allow_commands")
+    }
+    return open_corpus(arguments.input, tool=tool, **flags)
 
 
-def read_ahead(
-    groups: Iterable[FrameBatch], features: Features
-) -> AbstractContextManager[Iterator[FrameBatch]]:
-    """An encoder shares the network's device, and so its thread."""
-    # A reading thread that was left inside h5py would block the exit for ever.
-    return nullcontext(iter(groups)) if features.encode else prefetch(groups, wait=features.is_hdf5)
+class NetworkInput:
+    """A corpus as the features that a network takes. `place` is the file that should have their settings."""
+
+    def __init__(self, ops: Ops, corpus: Corpus, network: Network, place: object) -> None:
+        self.corpus, self._extractor = corpus, None
+        if corpus.is_audio:
+            with located(place):
+                if not network.audio:
+                    raise TnetError(
+                        "this network does not say how its features are computed from sound. Use the "
+                        "final.h5 of a run on packed audio; or, if you know the settings, make an archive "
+                        f"with 'tnet-pack {corpus.name} features.h5 --features ...' and give that"
+                    )
+                self._extractor = open_extractor(ops, network.audio)
+        self.files: list[Path] = [*corpus.files, *(self._extractor.files if self._extractor else ())]
+
+    def read(self) -> AbstractContextManager[UtteranceStream]:
+        """Read ahead in a thread, unless an encoder shares the network's device."""
+        stream, stored = feature_stream(self.corpus, self._extractor), self.corpus.features
+        if self._extractor and self._extractor.encode:
+            return nullcontext(stream)
+        # A reading thread that was left inside h5py would block the exit for ever.
+        return stream.prefetched(wait=bool(stored and stored.is_hdf5))

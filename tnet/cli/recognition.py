@@ -1,21 +1,19 @@
 """What tnet-transcribe and tnet-score share: the flags of the search, and running a recogniser."""
 
 import argparse
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import fields
 from pathlib import Path
 
 from tnet.backends.ops import Ops
-from tnet.cli.common import number, with_progress
-from tnet.cli.listening import read_ahead
+from tnet.cli.common import number
+from tnet.cli.listening import NetworkInput
 from tnet.components.network import Network
-from tnet.formats.annotations.subtitles import Transcription
-from tnet.formats.features import Features
 from tnet.inference.decoding.recognizer import Recognizer, units_of
 from tnet.inference.decoding.search import choose_search
 from tnet.inference.decoding.vocabulary import SearchOptions
-from tnet.speech.frames import FrameBatch
+from tnet.speech.types import Utterance
 
 _FILES = {
     "lm": "a language model, whose words are the vocabulary: an ARPA file, or plain sentences, one a line",
@@ -50,9 +48,10 @@ def search_options(arguments: argparse.Namespace) -> SearchOptions:
 
 
 @contextmanager
-def transcribing(
-    ops: Ops, network: Network, groups: Iterable[FrameBatch], chosen: SearchOptions, features: Features
-) -> Iterator[Iterator[Transcription]]:
+def recognizing(
+    ops: Ops, network: Network, features: NetworkInput, chosen: SearchOptions
+) -> Iterator[Iterator[Utterance]]:
     search = choose_search(units_of(network), chosen)
-    with read_ahead(groups, features) as ready:
-        yield Recognizer(ops, network).transcribe(with_progress(ready), search)
+    with features.read() as stream:
+        stream = stream.trimmed(*features.corpus.padding).with_progress()
+        yield Recognizer(ops, network).recognize(stream, search)

@@ -5,11 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from tnet.base.options import as_plain
 from tnet.components.base import Parameter
 from tnet.components.network import Network
 from tnet.formats.hdf5.archive import Archive
-from tnet.speech.features import from_json
+from tnet.speech.features import FeatureSettings
 
 _NAMES_SHOWN = 50
 
@@ -22,8 +21,8 @@ def _statistics(parameter: Parameter) -> dict[str, Any]:
     return {"shape": list(parameter.value.shape), "mean": mean, **spread}
 
 
-def _settings(audio: str | None) -> Any:
-    return audio and as_plain(from_json(audio))
+def _settings(audio: FeatureSettings | None) -> Any:
+    return audio and audio.as_dict()
 
 
 def network_facts(network: Network) -> dict[str, Any]:

@@ -2,68 +2,69 @@
 
 from argparse import Namespace
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from tqdm import tqdm
 
 from tnet.backends import open_device
 from tnet.base.errors import TnetError, located
-from tnet.base.files import check_distinct, check_writable
+from tnet.base.files import Inputs, check_writable
 from tnet.base.kinds import FileKind
 from tnet.cli.channel import add_channel
 from tnet.cli.common import add_input, execute, new_parser
-from tnet.cli.listening import listen
-from tnet.cli.recognition import add_search, search_options, transcribing
-from tnet.corpus.recordings import Recording
-from tnet.formats.annotations import subtitles as timed_words
-from tnet.formats.annotations.subtitles import SUBTITLES, Transcription
-from tnet.formats.features import Features
+from tnet.cli.listening import NetworkInput, open_input
+from tnet.cli.recognition import add_search, recognizing, search_options
+from tnet.formats.annotations import transcripts
+from tnet.formats.annotations.table import FORMATS
+from tnet.formats.annotations.writing import WORD_FORMATS, AnnotationOutput, annotation_output, distinct
 from tnet.formats.networks import network_files, read_network
-from tnet.inference.decoding.recognizer import units_of
+from tnet.inference.decoding.recognizer import hypothesis, units_of
+from tnet.speech.text import one_word
+from tnet.speech.types import Utterance
 
 
-def _several(output: Path) -> TnetError:
-    return TnetError(f"{output}: subtitles are for one recording; give one, or write .json or .ctm")
+def _of_one_recording(utterances: Iterable[Utterance], output: Path) -> Iterator[Utterance]:
+    recordings = set[object]()
+    for utterance in utterances:
+        recording = utterance.recording
+        recordings.add(recording.file_id or recording.source if recording else utterance.id)
+        if len(recordings) > 1:
+            raise TnetError(f"{output}: subtitles are for one recording; give one, or write .json or .ctm")
+        yield utterance
 
 
-def _on_one_clock(
-    found: Iterable[Transcription], recordings: dict[str, Recording], output: Path
-) -> Iterator[Transcription]:
-    """Subtitles count from the start of the recording, of which the utterances may be stretches."""
-    for index, each in enumerate(found):
-        if index and not recordings:
-            raise _several(output)
-        late = recordings[each.name].start if recordings else 0
-        yield each._replace(words=[w._replace(start=w.start + late, end=w.end + late) for w in each.words])
+def _output(target: Path, inputs: Inputs) -> AnnotationOutput:
+    if not (output := annotation_output(str(target), WORD_FORMATS)):
+        suffixes = ", ".join(FORMATS[form].suffixes[0] for form in WORD_FORMATS)
+        raise TnetError(f"{target}: the name does not tell the format; end it in one of {suffixes}")
+    inputs.check_spared(target)
+    check_writable(target, FileKind.TEXT)
+    return output
 
 
 def run(arguments: Namespace) -> None:
     ops, network = open_device(arguments.device, arguments.precision), read_network(arguments.network)
     with located(arguments.network):
         units_of(network)
-    features = Features(
-        arguments.input, arguments.htk_config, commands=arguments.allow_commands, channel=arguments.channel
+    features, chosen = (
+        NetworkInput(ops, open_input(arguments), network, arguments.network),
+        search_options(arguments),
     )
-    listen(ops, features, network, arguments.network, arguments)
-    chosen, recordings = search_options(arguments), {each.name: each for each in features.recordings}
-    output = None if arguments.output == Path("-") else arguments.output
-    subtitles = output and output.suffix.lower() in SUBTITLES
-    if output:
-        timed_words.layout_of(output)
-        searched = chosen.lm, chosen.lexicon, chosen.boost
-        check_distinct(output, [*network_files(arguments.network), *searched, *features.files])
-        check_writable(output, FileKind.TEXT)
-        if subtitles and len({each.file or (each.source, each.offset) for each in features.recordings}) > 1:
-            raise _several(output)
-    channels = {name: each.channel or each.side or 1 for name, each in recordings.items()}
-    groups = features.unpadded(features.padded_groups(piecewise=True))
-    with transcribing(ops, network, groups, chosen, features) as heard:
-        found = (each._replace(channel=channels.get(each.name, 1)) for each in heard)
+    inputs = Inputs(
+        [*network_files(arguments.network), chosen.lm, chosen.lexicon, chosen.boost, *features.files]
+    )
+    output = None if arguments.output in (None, Path("-")) else _output(arguments.output, inputs)
+    subtitles = output.path if output and output.form in ("srt", "vtt") else None
+    if subtitles:  # before the work, where the utterances are known
+        list(_of_one_recording(features.corpus.audio_utterances, subtitles))
+    with recognizing(ops, network, features, chosen) as recognized:
+        found = (replace(utterance, text=hypothesis(utterance)) for utterance in recognized)
         if output:
-            timed_words.write(_on_one_clock(found, recordings, output) if subtitles else found, output)
+            output.write(_of_one_recording(found, subtitles) if subtitles else found, inputs)
         else:
-            for line in timed_words.text_lines(found):
-                tqdm.write(line)
+            for line in transcripts.write_lines(distinct(found, one_word)):
+                tqdm.write(line, end="")
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -3,18 +3,17 @@
 import json
 from argparse import Namespace
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from pathlib import Path
+from collections.abc import Iterator
 
 from tnet.backends.ops import Ops
 from tnet.base.errors import TnetError
-from tnet.cli.listening import listen
-from tnet.cli.recognition import search_options, transcribing
+from tnet.cli.listening import NetworkInput
+from tnet.cli.recognition import recognizing, search_options
 from tnet.components.network import Network
-from tnet.corpus.texts import transcripts_of, with_transcripts
-from tnet.formats.features import Features
+from tnet.corpus.reading import open_corpus
+from tnet.corpus.texts import require_texts, with_texts
+from tnet.inference.decoding.recognizer import hypothesis
 from tnet.inference.scoring.error_rates import ErrorCounts
-from tnet.speech.frames import FrameBatch
 
 _CONFUSIONS, _SPEAKERS_SHOWN = 10, 64
 _NOTHING = "***"  # as NIST's and Kaldi's tools write it
@@ -48,26 +47,19 @@ def _lines(total: ErrorCounts, speakers: list[tuple[str, ErrorCounts]]) -> Itera
     yield from (f"{pair:{width}} {count:9}" for pair, count in confused.items())
 
 
-def _transcribed(groups: Iterable[FrameBatch]) -> Iterator[FrameBatch]:
-    for group in groups:
-        if group.transcripts is None:
-            raise TnetError(f"{group.source}: there are no transcripts to score against; give --text")
-        yield group
-
-
 def score_words(ops: Ops, network: Network, arguments: Namespace) -> None:
-    source: Path = arguments.archive
-    features = Features(source)
-    listen(ops, features, network, arguments.network, Namespace(input=source, speakers=None))
-    groups = features.padded_groups(piecewise=True)
-    if transcripts := transcripts_of(source, features.recordings, arguments.text):
-        groups = with_transcripts(groups, transcripts, features.recordings)
+    corpus, source = with_texts(open_corpus(arguments.archive), arguments.text)
+    features = NetworkInput(
+        ops, require_texts(corpus, source) if source else corpus, network, arguments.network
+    )
     total, by_speaker = ErrorCounts(), defaultdict[str, ErrorCounts](ErrorCounts)
-    with transcribing(ops, network, _transcribed(groups), search_options(arguments), features) as found:
-        for each in found:
-            total += (counts := ErrorCounts.of(each.reference or "", each.text))
-            if each.speaker:
-                by_speaker[each.speaker] += counts
+    with recognizing(ops, network, features, search_options(arguments)) as recognized:
+        for utterance in recognized:
+            if utterance.text is None:
+                raise TnetError(f"{corpus.name}: there are no transcripts to score against; give --text")
+            total += (counts := ErrorCounts.of(utterance.text, hypothesis(utterance)))
+            if utterance.speaker:
+                by_speaker[utterance.speaker] += counts
     speakers = sorted(by_speaker.items(), key=lambda item: -item[1].word_error_rate)
     if not arguments.json:
         print(*_lines(total, speakers), sep="\n")

@@ -18,6 +18,7 @@ from tnet.components.embedding import Embedding
 from tnet.components.residual import Residual
 from tnet.components.softmax import Softmax
 from tnet.components.timing import Timing
+from tnet.speech.features import FeatureSettings
 from tnet.speech.units import Units
 
 
@@ -56,7 +57,7 @@ class Network:
     layers: list[Component]
     classes: list[str] | None = None
     priors: NDArray[np.float64] | None = None
-    audio: str | None = None  # how its input is computed from sound, as in `FrameBatch`
+    audio: FeatureSettings | None = None  # how its input is computed from audio
     units: Units | None = None  # what the outputs of a recogniser stand for
     nodes: Nodes | None = None
 

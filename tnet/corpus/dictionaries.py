@@ -8,9 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tnet.base.errors import TnetError
-from tnet.corpus.labels.targets import Labels, with_labels
-from tnet.formats.lists import composed
+from tnet.corpus.labels.sources import StoredLabels
+from tnet.corpus.labels.targets import Labeller
 from tnet.speech.frames import FrameBatch, Item, grouped
+from tnet.speech.stream import UtteranceStream
+from tnet.speech.text import composed
 
 ByName = Mapping[str, Any]
 
@@ -61,10 +63,10 @@ def _frame_labels(labels: ByName, features: ByName) -> dict[str, NDArray[Any]]:
     }
 
 
-def read_groups(
+def read_dictionaries(
     features: ByName, labels: ByName | None, transcripts: ByName | None, speakers: ByName | None
-) -> Iterator[FrameBatch]:
-    """The utterances are those of `features`, in its order."""
+) -> UtteranceStream:
+    """Check the dictionaries, and give their stream. The utterances are those of `features`, in its order."""
     texts = {"transcripts": transcripts, "speakers": speakers}
     for what, each in ({"features": features, "labels": labels} | texts).items():
         if each is not None and not isinstance(each, Mapping):
@@ -74,5 +76,9 @@ def read_groups(
     given = {what: each for what, each in texts.items() if each is not None}
     for what, each in given.items():
         _check_texts(what, each, features)
-    groups = _groups(features, given)
-    return groups if labels is None else with_labels(groups, Labels(_frame_labels(labels, features), None))
+    stream = UtteranceStream(_groups(features, given))
+    return (
+        stream
+        if labels is None
+        else Labeller(StoredLabels("labels", _frame_labels(labels, features)))(stream)
+    )

@@ -1,204 +1,224 @@
-"""Sets of recordings as utterances: their features, computed on all cores and normalised."""
+"""Computing features from audio: on all cores, each recording decoded once, and normalised."""
 
 import logging
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
-from dataclasses import replace
-from itertools import chain, groupby, islice
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import islice
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tnet.base.errors import TnetError, located
 from tnet.base.limits import thread_count
 from tnet.base.spill import Spill
-from tnet.corpus.recordings import Recording
-from tnet.formats.audio import sound
-from tnet.formats.audio.held import Held, LongFeatures, Matrix, hold, normalize, pieces_of, sums_of
+from tnet.corpus.samples import mono_samples, sample_span
+from tnet.corpus.speakers import with_default_speakers
+from tnet.formats.audio.pcm import seekable
+from tnet.formats.audio.sources import AudioCommand
 from tnet.speech import filterbank
+from tnet.speech.audio import AudioReader, AudioSource
 from tnet.speech.features import AudioSettings, FeatureSettings
-from tnet.speech.frames import FrameBatch, grouped, offsets_of
+from tnet.speech.frames import Columns, FrameBatch, Matrix, moments, no_frames
+from tnet.speech.stream import Blocks, Pair, UtteranceStream
+from tnet.speech.types import Corpus, Utterance
 
 log = logging.getLogger(__name__)
 
-#: An encoder's work: from recordings, each a column of samples, to features that may come piecewise.
-Encode = Callable[[Iterable[Held], bool], Iterator[Held]]
-
-
-def _by_source(recordings: Sequence[Recording]) -> list[dict[int, Recording]]:
-    """The recordings that share a sound, by their places in the list."""
-    shared: dict[object, dict[int, Recording]] = defaultdict(dict)
-    for index, each in enumerate(recordings):
-        shared[each.source, each.offset][index] = each
-    return list(shared.values())
+_LEAST_VARIANCE = 1e-6  # digital silence has none
 
 
 @contextmanager
-def _opened(shared: Iterable[Recording]) -> Iterator[Any]:
-    blamed = next(iter(shared))
+def _opened(utterances: Sequence[Utterance]) -> Iterator[AudioReader]:
+    """Open the source that some utterances share, and check that it has their channels."""
+    recording = utterances[0].audio
     with (
-        located(blamed.place) if blamed.place else nullcontext(),
-        sound.opened(blamed.source, blamed.offset) as file,
+        located(recording.origin) if recording.origin else nullcontext(),
+        recording.source.opened() as reader,
     ):
-        for each in shared:
-            each.rate, each.channels = file.samplerate, file.channels
-            if (each.chosen_channel or 0) > file.channels:
+        for utterance in utterances:
+            if (utterance.source_channel or 0) > reader.header.channels:
                 raise TnetError(
-                    f"there is no channel {each.chosen_channel} for {each.name!r}, as the sound has "
-                    f"{file.channels}; choose another with --channel"
+                    f"there is no channel {utterance.source_channel} for {utterance.id!r}, as the sound has "
+                    f"{reader.header.channels}; choose another with --channel"
                 )
-        yield file
+        yield reader
 
 
-def read_headers(recordings: Sequence[Recording]) -> None:
-    """Fill in `rate` and `channels`, where they are not known yet. This runs commands."""
-    for shared in _by_source([each for each in recordings if not each.rate]):
-        with _opened(shared.values()):
-            pass
+def _by_source(utterances: Sequence[Utterance]) -> Iterable[dict[int, Utterance]]:
+    """Group the utterances that share a source, under their places in the list."""
+    shared: dict[AudioSource, dict[int, Utterance]] = defaultdict(dict)
+    for index, utterance in enumerate(utterances):
+        shared[utterance.audio.source][index] = utterance
+    return shared.values()
 
 
-def lowest_rate(recordings: Sequence[Recording]) -> int:
-    """By the files' headers. Of commands, only a first one is run."""
-    read_headers([each for each in recordings if isinstance(each.source, Path) or each is recordings[0]])
-    return min(each.rate for each in recordings if each.rate)
+def lowest_rate(utterances: Sequence[Utterance]) -> int:
+    """Read every file's header, so that a bad one shows before the long work. Only a first command is run."""
+    rates = []
+    for shared in _by_source(utterances):
+        group = list(shared.values())
+        if 0 in shared or not isinstance(group[0].audio.source, AudioCommand):
+            with _opened(group) as reader:
+                rates.append(reader.header.sample_rate)
+    return min(rates)
 
 
-def total_seconds(recordings: Sequence[Recording]) -> float:
-    """This also fills in `rate` and `channels`."""
-    total = 0.0
-    for shared in _by_source(recordings):
-        with (
-            _opened(shared.values()) as file,
-            nullcontext(file) if file.promised else sound.with_stretches(file) as whole,
-        ):
-            spans = [sound.stretch(whole, each.start, each.end) for each in shared.values()]
-            total += sum(map(len, spans)) / file.samplerate
-    return total
+def _normalize(features: Matrix, sums: NDArray[np.float64]) -> Matrix:
+    mean, square = sums[1:] / sums[0]
+    features -= mean
+    features /= np.sqrt(np.maximum(square - mean**2, _LEAST_VARIANCE))
+    return features
 
 
-def _column(samples: Iterable[sound.Samples], on_disk: bool) -> Held:
-    return hold((block[:, None] for block in chain(samples, [np.zeros(0, np.float32)])), on_disk)
+@dataclass(frozen=True)
+class FeatureExtractor:
+    """Turns utterances of audio into a stream of their features.
 
+    Filterbanks need only their `settings`. An encoder also has `encode`, which maps a stream of samples, each
+    a row of width 1, to a stream of features; and the `files` that it was read from.
+    """
 
-def _features(shared: dict[int, Recording], settings: FeatureSettings, piecewise: bool) -> dict[int, Held]:
-    with _opened(shared.values()) as file:
+    settings: FeatureSettings
+    encode: Callable[[Iterable[Pair]], Iterator[Pair]] | None = None
+    files: Sequence[Path] = ()
+
+    def _read(self, reader: AudioReader, utterance: Utterance, cut: bool) -> Iterator[Matrix]:
+        """Compute an utterance's filterbanks, or for an encoder read its samples."""
+        settings, rate = self.settings, reader.header.sample_rate
         # Upsampling would leave the highest bins empty, which a network takes for another sound.
-        if isinstance(settings, AudioSettings) and file.samplerate < 2 * settings.highest_frequency:
+        if isinstance(settings, AudioSettings) and rate < 2 * settings.highest_frequency:
             raise TnetError(
-                f"sound at {file.samplerate} Hz lacks the frequencies up to "
+                f"sound at {rate} Hz lacks the frequencies up to "
                 f"{settings.highest_frequency:g} Hz that the features cover; record at "
                 f"{settings.sample_frequency} Hz or more, or train on an archive "
-                f"packed with --features {settings.kind},sample-frequency={file.samplerate}"
+                f"packed with --features {settings.kind},sample-frequency={rate}"
             )
-        found, parts = {}, len(shared) > 1 or any(each.is_stretch for each in shared.values())
-        with sound.with_stretches(file) if parts else nullcontext(file) as whole:
-            for index, each in shared.items():
-                with located(f"utterance {each.name!r}") if parts else nullcontext():
-                    span = sound.stretch(whole, each.start, each.end) if parts else None
-                    each.seconds = (file.promised if span is None else len(span)) / file.samplerate
-                    samples = sound.samples(whole, settings.sample_frequency, each.chosen_channel, span)
-                    if isinstance(settings, AudioSettings):
-                        found[index] = hold(
-                            filterbank.pieces(samples, settings), piecewise and len(shared) == 1
-                        )
-                    else:
-                        found[index] = _column(samples, len(shared) == 1)
-        return found
+        with located(f"utterance {utterance.id!r}") if cut else nullcontext():
+            span = sample_span(reader, utterance.start, utterance.end) if cut else None
+            samples = mono_samples(reader, settings.sample_frequency, utterance.source_channel, span)
+            if isinstance(settings, AudioSettings):
+                yield from filterbank.feature_blocks(samples, settings)
+            else:
+                yield from (block[:, None] for block in samples)
+
+    def _read_live(self, utterance: Utterance) -> Iterator[Matrix]:
+        with _opened([utterance]) as reader:
+            yield from self._read(reader, utterance, False)
+
+    def _read_source(self, shared: dict[int, Utterance], head: FrameBatch) -> dict[int, Blocks]:
+        group = list(shared.values())
+        cut = len(group) > 1 or group[0].is_segment
+        if group[0].audio.source.is_live and not cut:  # whose blocks are made as they are asked for
+            return dict.fromkeys(shared, Blocks.of(head, self._read_live(group[0])))
+        with _opened(group) as opened, seekable(opened) if cut else nullcontext(opened) as reader:
+            return {
+                index: Blocks.of(head, self._read(reader, utterance, cut)).held()
+                for index, utterance in shared.items()
+            }
+
+    def _read_all(self, utterances: Sequence[Utterance], head: FrameBatch) -> Iterator[dict[int, Blocks]]:
+        """Read the sources in threads, which stay only a few ahead of whoever takes the results."""
+        sources = list(_by_source(utterances))
+        if len(sources) == 1:
+            yield self._read_source(sources[0], head)
+            return
+        # An encoder is far slower than one reader, and samples take much room while they wait.
+        threads, lead = (1, 1) if self.encode else (thread_count(), 4)
+        pool, started = ThreadPoolExecutor(threads), deque[Future[dict[int, Blocks]]]()
+        futures = (pool.submit(self._read_source, shared, head) for shared in sources)
+        try:
+            started.extend(islice(futures, lead * threads))
+            while started:
+                yield started.popleft().result()
+                started.extend(islice(futures, 1))
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def _in_order(self, utterances: Sequence[Utterance], head: FrameBatch) -> Iterator[Pair]:
+        """Give the utterances in their order. Those that were read before their turn wait on disk."""
+        ready, waiting, turn = dict[int, Blocks](), Spill[int, Columns](), 0
+        for found in self._read_all(utterances, head):
+            ready |= found
+            indices = list(found)
+            found.clear()
+            while turn in ready or turn in waiting:
+                yield (
+                    utterances[turn],
+                    ready.pop(turn) if turn in ready else Blocks(head, iter([waiting[turn]])).held(),
+                )
+                turn += 1
+            for index in indices:
+                if index in ready and ready[index].in_memory:
+                    waiting[index] = ready.pop(index).whole()
+
+    def _raw(self, utterances: Sequence[Utterance], name: str) -> Iterator[Pair]:
+        head = no_frames(name, self.settings.width, self.settings)
+        if not self.encode:
+            return self._in_order(utterances, head)
+        encoded = self.encode(self._in_order(utterances, no_frames(name, 1)))
+        return ((utterance, Blocks(head, blocks.columns, blocks.length)) for utterance, blocks in encoded)
+
+    def _normalized(self, utterances: Sequence[Utterance], name: str) -> Iterator[Pair]:
+        totals: dict[str | None, Any] = defaultdict(float)
+        if (
+            self.settings.normalize == "speaker"
+        ):  # a pass of its own, since the features may not fit in memory
+            spoken = [
+                utterance
+                for utterance in utterances
+                if utterance.speaker and not utterance.audio.source.is_live
+            ]
+            for utterance, blocks in self._raw(spoken, name):
+                totals[utterance.speaker] += sum(map(moments, blocks))
+        for utterance, blocks in self._raw(utterances, name):
+            if blocks.length == 0:
+                shown = utterance.id if utterance.is_segment else utterance.audio.source
+                log.warning("%s: shorter than one frame, so its utterance is empty", shown)
+            elif self.settings.normalize != "none" and blocks.held().length:
+                sums: Any = (
+                    totals[utterance.speaker] if utterance.speaker in totals else sum(map(moments, blocks))
+                )
+                scaled = Blocks.of(blocks.head, map(partial(_normalize, sums=sums), blocks), blocks.length)
+                blocks = scaled.held() if blocks.in_memory else scaled
+            yield utterance, blocks
+
+    def __call__(self, utterances: Sequence[Utterance], name: str = "the audio") -> UtteranceStream:
+        """Compute the features in the utterances' order. One without a speaker is normalised by itself."""
+        return UtteranceStream(self._normalized(utterances, name))
 
 
-def _computed(
-    recordings: Sequence[Recording], settings: FeatureSettings, piecewise: bool
-) -> Iterator[dict[int, Held]]:
-    """The threads work only a few sounds ahead of whoever takes the results."""
-    # An encoder is far slower than one reader, and samples take much room while they wait.
-    threads, lead = (thread_count(), 4) if isinstance(settings, AudioSettings) else (1, 1)
-    pool, started = ThreadPoolExecutor(threads), deque[Future[dict[int, Held]]]()
-    futures = (pool.submit(_features, each, settings, piecewise) for each in _by_source(recordings))
-    try:
-        started.extend(islice(futures, lead * threads))
-        while started:
-            yield started.popleft().result()
-            started.extend(islice(futures, 1))
-    finally:
-        pool.shutdown(cancel_futures=True)
+def feature_stream(corpus: Corpus, extractor: FeatureExtractor | None = None) -> UtteranceStream:
+    """Give any corpus's utterances with their frames: the stored ones, or those that `extractor` computes.
 
+    HTK's padding is still on them.
+    """
+    if corpus.features:
+        return corpus.features.read()
+    if not extractor:
+        raise TnetError(f"{corpus.name}: this is audio; make features of it with tnet-pack")
+    settings = extractor.settings
+    utterances = (with_default_speakers(corpus) if settings.normalize == "speaker" else corpus).utterances
+    if (
+        len({not utterance.speaker for utterance in utterances}) > 1
+    ):  # an archive has speakers for all, or none
+        utterances = [replace(utterance, speaker=None) for utterance in utterances]
 
-def _in_order(recordings: Sequence[Recording], settings: FeatureSettings, piecewise: bool) -> Iterator[Held]:
-    """Each sound is decoded once. The features of its utterances that come later wait on disk."""
-    waiting, turn = Spill[int, Held](), 0
-    for found in _computed(recordings, settings, piecewise):
-        while turn in found or turn in waiting:
-            yield found.pop(turn) if turn in found else waiting[turn]
-            turn += 1
-        for index, features in found.items():
-            waiting[index] = features
+    def pairs() -> Iterator[Pair]:
+        log.info("features: %s", settings)
+        yield from extractor(utterances, corpus.name)
+        if others := sum(
+            utterance.audio.sample_rate != settings.sample_frequency for utterance in utterances
+        ):
+            log.info("%d recording(s) were resampled to %d Hz", others, settings.sample_frequency)
+        if mixed := sum(
+            utterance.audio.channels > 1 and not utterance.source_channel for utterance in utterances
+        ):
+            log.info("%d recording(s) are the mean of several channels; --channel N takes one", mixed)
 
-
-def _normalized(
-    recordings: Sequence[Recording], settings: FeatureSettings, piecewise: bool, encode: Encode | None
-) -> Iterator[Held]:
-    def computed(chosen: Sequence[Recording]) -> Iterator[Held]:
-        found = _in_order(chosen, settings, piecewise)
-        return encode(found, piecewise) if encode else found
-
-    assert isinstance(settings, AudioSettings) == (encode is None)
-    totals: dict[str, Any] = defaultdict(float)
-    if settings.normalize == "speaker":  # a pass of its own, since the features may not fit in memory
-        spoken = [each for each in recordings if each.speaker]
-        for each, features in zip(spoken, computed(spoken), strict=True):
-            totals[each.speaker] += sums_of(features)
-    for each, features in zip(recordings, computed(recordings), strict=True):
-        if not len(features):
-            shown = each.name if each.is_stretch else each.source
-            log.warning("%s: shorter than one frame, so its utterance is empty", shown)
-        elif settings.normalize != "none":
-            normalize(features, totals[each.speaker] if each.speaker in totals else sums_of(features))
-        yield features
-
-
-def features_of(
-    recordings: Sequence[Recording], settings: FeatureSettings, encode: Encode | None = None
-) -> Iterator[Matrix]:
-    """A matrix for each recording, in their order. One without a speaker is normalised by itself."""
-    return cast(Iterator[Matrix], _normalized(recordings, settings, False, encode))
-
-
-def _grouped(source: str, named: Iterable[tuple[Recording, Held]]) -> Iterator[FrameBatch]:
-    for long, run in groupby(named, lambda pair: isinstance(pair[1], LongFeatures)):
-        if not long:
-            yield from grouped(source, ((each.name, {"features": cast(Matrix, own)}) for each, own in run))
-            continue
-        for each, own in run:
-            done = 0
-            for piece in pieces_of(own):
-                group = FrameBatch(source, {"features": piece}, offsets_of([len(piece)]), [each.name])
-                yield replace(group, skipped=done, remaining=len(own) - done - len(piece))
-                done += len(piece)
-
-
-def read_groups(
-    recordings: Sequence[Recording],
-    settings: FeatureSettings,
-    source: str,
-    piecewise: bool = False,
-    encode: Encode | None = None,
-) -> Iterator[FrameBatch]:
-    """Speakers are passed on if every recording has one. `piecewise` lets a long one come in pieces."""
-    log.info("features: %s", settings)
-    speakers = [each.speaker for each in recordings] if all(each.speaker for each in recordings) else []
-    features, done = _normalized(recordings, settings, piecewise, encode), 0
-    for group in _grouped(source, zip(recordings, features, strict=True)):
-        yield replace(
-            group,
-            speakers=speakers[done : done + len(group.names)] or None,
-            frame_shift=settings.seconds_a_frame,
-            audio=settings.as_json(),
-        )
-        done += 0 if group.remaining else len(group.names)
-    if others := sum(each.rate != settings.sample_frequency for each in recordings):
-        log.info("%d recording(s) were resampled to %d Hz", others, settings.sample_frequency)
-    if mixed := sum(each.channels > 1 and not each.chosen_channel for each in recordings):
-        log.info("%d recording(s) are the mean of several channels; --channel N takes one", mixed)
+    return UtteranceStream(pairs())

@@ -3,14 +3,14 @@
 import math
 import re
 import sys
-import zlib
 from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
 from tnet.base.errors import TnetError
-from tnet.formats.lists import open_text
+from tnet.base.files import head
+from tnet.base.text import raw_lines
 
 Ngram = tuple[str, ...]
 #: Each n-gram's probability and back-off weight, as natural logarithms.
@@ -24,22 +24,12 @@ _FIELD = re.compile("[^ \t]+")  # a word may hold any other kind of space
 
 
 def lines(path: Path) -> Iterator[tuple[int, str]]:
-    """Those that are not blank, of a file that may be gzipped."""
-    try:
-        with open_text(path) as file:
-            for number, line in enumerate(file, 1):
-                if "\0" in line or "\ufffd" in line:
-                    raise TnetError(
-                        f"{path}, line {number}: this is not UTF-8 text; "
-                        "give an ARPA file or plain sentences, in UTF-8"
-                    )
-                if line.strip():
-                    yield number, line.strip(" \t\n\ufeff")
-    except (OSError, EOFError, zlib.error) as error:
-        raise TnetError(f"{path}: cannot be unpacked ({error}); use an intact copy") from None
+    """Give the lines that are not blank. Only spaces and tabs are stripped, since a word may be any other."""
+    return ((number, line.strip(" \t\n\ufeff")) for number, line in raw_lines(path) if line.strip())
 
 
 def is_arpa(path: Path) -> bool:
+    head(path)  # refuses a pipe, since the file will be read again
     return any(line.lower() in ("\\data\\", "\\1-grams:") for _, line in islice(lines(path), _PREAMBLE_LINES))
 
 

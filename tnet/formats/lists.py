@@ -1,60 +1,14 @@
 """Text files of lines and words: label maps and class counts."""
 
-import codecs
-import gzip
-import io
-import re
-import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
-from typing import TextIO
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tnet.base.errors import TnetError
-from tnet.base.files import head, reading
-
-_JOINT = re.compile(r"(?<=[^\s,;|\"])\ufeff")
-
-
-def _encoding(start: bytes) -> str:
-    """Praat saves UTF-16, with a mark, as soon as a label is not ASCII."""
-    return "utf-16" if start[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8-sig"
-
-
-def encoding_of(path: Path) -> str:
-    return _encoding(head(path, 2))
-
-
-def open_text(path: Path) -> TextIO:
-    """The file may be gzipped. Bytes that are no text become U+FFFD."""
-    opening = gzip.open if head(path, 2) == b"\x1f\x8b" else open
-    return opening(path, "rt", encoding=encoding_of(path), errors="replace")
-
-
-def streamed_lines(path: Path, blank: bool = False, once: bool = False) -> Iterator[tuple[int, str]]:
-    """Numbered lines without the white space around them. Only `blank` keeps the empty ones.
-
-    A file that is read only `once` may be a pipe.
-    """
-    with reading(path), path.open("rb") as raw:
-        encoding = _encoding(raw.peek(2)) if once else encoding_of(path)
-        for number, line in enumerate(io.TextIOWrapper(raw, encoding, "replace"), 1):
-            if "\0" in line or "\ufffd" in line:
-                raise TnetError(f"{path}, line {number}: this is not UTF-8 text; save it as UTF-8")
-            yield from ((number, each) for each in unmarked(line) if each or blank)
-
-
-def unmarked(line: str) -> list[str]:
-    """Joined files keep their byte-order marks. One that follows a word stands for a missing line end."""
-    parts = _JOINT.split(line) if "\ufeff" in line else [line]
-    return [each.replace("\ufeff", "").strip() for each in parts]
-
-
-def composed(text: str) -> str:
-    """An accent may be stored with its letter or, as macOS does, after it."""
-    return unicodedata.normalize("NFC", text)
+from tnet.base.text import read_lines
+from tnet.speech.text import composed
 
 
 def tails(name: str) -> list[str]:
@@ -64,7 +18,7 @@ def tails(name: str) -> list[str]:
 
 
 def _rows(path: Path) -> list[tuple[int, list[str]]]:
-    if not (rows := [(number, composed(line).split()) for number, line in streamed_lines(path, once=True)]):
+    if not (rows := [(number, composed(line).split()) for number, line in read_lines(path)]):
         raise TnetError(f"{path}: the file is empty; check how it was made")
     return rows
 

@@ -1,16 +1,16 @@
 """Manifests: NeMo's and Lhotse's JSON lines, and the tables of Common Voice and Hugging Face."""
 
-import csv
-import gzip
 import json
-import zlib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from tnet.base.errors import TnetError, located
-from tnet.formats.labels.segments import times
-from tnet.formats.lists import open_text, unmarked
+from tnet.base.text import read_lines
+from tnet.formats.annotations.columns import times
+from tnet.formats.audio.sources import AudioCommand, AudioFile
+from tnet.formats.spreadsheets import SEPARATORS, first_row, headings, table_rows
+from tnet.speech.types import Origin, Recording, Utterance
 
 #: The manifests of Hugging Face's audio folders.
 IN_FOLDERS = ("metadata.csv", "metadata.jsonl", "metadata.tsv")
@@ -18,59 +18,22 @@ IN_FOLDERS = ("metadata.csv", "metadata.jsonl", "metadata.tsv")
 SOUND = ("audio_filepath", "file_name", "path", "audio_path", "wav_filename", "filename", "audio", "file")
 _TEXT = ("text", "sentence", "transcription", "transcript", "normalized_text")
 _SPEAKER = ("speaker", "speaker_id", "client_id")
-SEPARATORS = "\t,;|"
 _KEEPING_TIME = ("Resample", "Volume")  # of Lhotse's transforms
 
 
-class ManifestEntry(NamedTuple):
-    place: str
-    source: str  # a path, or a command that ends in |
-    text: str | None
-    speaker: str
-    name: str = ""
-    origin: str = ""  # the name of the whole recording
-    start: float = 0.0
-    end: float | None = None
-    channel: int | None = None  # from 1
-
-
-def _lines(path: Path) -> Iterator[str]:
-    try:
-        with open_text(path) as file:
-            for number, line in enumerate(file, 1):
-                if "\0" in line:
-                    raise TnetError(f"{path}, line {number}: this is not UTF-8 text; save it as UTF-8")
-                yield line
-    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-        raise TnetError(f"{path}: the compressed file is damaged ({error}); use an intact copy") from None
-
-
-def headings(line: str, separator: str) -> list[str]:
-    return [each.strip().strip('"').lower() for each in line.split(separator)]
-
-
 def _header(line: str) -> tuple[str, list[str]] | None:
-    """The separator and the columns, if one of them names sounds."""
+    """Find the separator and the columns, if one of them names sounds."""
     for separator in SEPARATORS:
         columns = headings(line, separator)
-        if len(columns) > 1 and any(each in SOUND for each in columns):
+        if len(columns) > 1 and any(column in SOUND for column in columns):
             return separator, columns
     return None
 
 
-def first_line(path: Path) -> str:
-    try:
-        with open_text(path) as file:
-            lines = map(str.strip, file.read(1 << 14).split("\n"))
-    except (EOFError, gzip.BadGzipFile, zlib.error):
-        return "{" if ".json" in path.name else ""  # reading it tells what is wrong
-    return next((line for line in lines if line and not line.startswith("sep=")), "")
-
-
 def is_manifest(path: Path) -> bool:
-    first = first_line(path)
-    if "\0" in first or not (header := _header(first)) or first[0] == "{":
-        return "\0" not in first and first.replace(" ", "")[:2] in ("{", '{"')
+    first = first_row(path)
+    if first.startswith("{") or not (header := _header(first)):
+        return first.replace(" ", "")[:2] in ("{", '{"')
     # A sentence may have the word "file" between commas.
     return bool({".csv", ".tsv"} & set(map(str.lower, path.suffixes)) or set(header[1]) & set(_TEXT))
 
@@ -86,14 +49,24 @@ def _field(row: Mapping[str, Any], names: tuple[str, ...]) -> str | None:
     return text and text.strip()
 
 
+def _text(row: Mapping[str, Any], names: tuple[str, ...]) -> str | None:
+    text = _field(row, names)
+    return text and " ".join(text.split())
+
+
 def _span(start: object, duration: object) -> tuple[float, float | None]:
     if not (span := times([str(start), str(duration or 0)])):
         raise TnetError(f"{start!r:.20} and {duration!r:.20} are no start and duration; give seconds")
     return span[0], sum(span) if span[1] else None
 
 
-def _entry(row: Mapping[str, Any], place: str) -> ManifestEntry:
-    if not (source := _field(row, SOUND)):
+def _recording(name: str, location: str, origin: Origin) -> Recording:
+    source = AudioCommand(location[:-1].strip()) if location.endswith("|") else AudioFile(Path(location))
+    return Recording(name, source, origin)
+
+
+def _of_row(row: Mapping[str, Any], origin: Origin) -> Utterance:
+    if not (location := _field(row, SOUND)):
         raise TnetError(
             "no sound file is named; give 'audio_filepath' or 'file_name', or of Lhotse's manifests the cuts"
         )
@@ -101,96 +74,61 @@ def _entry(row: Mapping[str, Any], place: str) -> ManifestEntry:
     span = (0.0, None) if row.get("offset") in (None, "") else _span(row["offset"], row.get("duration"))
     selector = row.get("channel_selector")
     channel = selector + 1 if isinstance(selector, int) and selector >= 0 else None
-    return ManifestEntry(
-        place, source, _field(row, _TEXT), _field(row, _SPEAKER) or "", "", "", *span, channel
-    )
+    speaker, text = _field(row, _SPEAKER) or None, _text(row, _TEXT)
+    return Utterance("", _recording("", location, origin), *span, channel, speaker, text, origin=origin)
 
 
-def _cut_entries(cut: Mapping[str, Any], place: str) -> Iterator[ManifestEntry]:
-    """Each supervision is an utterance. A cut's only one takes the cut's name."""
+def _of_cut(cut: Mapping[str, Any], origin: Origin) -> Iterator[Utterance]:
+    """Make an utterance of each supervision. A cut's only one takes the cut's name."""
     recording, supervisions = cut["recording"], cut["supervisions"] or [{"start": 0}]
-    if any(each["name"] not in _KEEPING_TIME for each in recording.get("transforms") or ()):
+    if any(transform["name"] not in _KEEPING_TIME for transform in recording.get("transforms") or ()):
         raise TnetError("the sound of this cut is perturbed; give the cuts as they were before that")
-    for each in supervisions:
-        wanted = each.get("channel", cut.get("channel", 0))
+    for supervision in supervisions:
+        wanted = supervision.get("channel", cut.get("channel", 0))
         wanted = wanted if isinstance(wanted, list) else [wanted]
         source = next(source for source in recording["sources"] if wanted[0] in source["channels"])
         if source["type"] not in ("file", "command"):
             raise TnetError(f"the sound is of type {source['type']!r:.20}; save it as a file")
-        alone = len(wanted) == 1 < len(source["channels"])
-        yield ManifestEntry(
-            place,
-            f"{_field(source, ('source',))}{' |' * (source['type'] == 'command')}",
-            _field(each, ("text",)),
-            _field(each, ("speaker",)) or "",
-            _field(each if len(supervisions) > 1 else cut, ("id",)) or "",
-            _field(recording, ("id",)) or "",
-            *_span(round(cut["start"] + each["start"], 7), each.get("duration", cut["duration"])),
-            source["channels"].index(wanted[0]) + 1 if alone else None,
+        location = f"{_field(source, ('source',))}{' |' if source['type'] == 'command' else ''}"
+        yield Utterance(
+            _field(supervision if len(supervisions) > 1 else cut, ("id",)) or "",
+            _recording(_field(recording, ("id",)) or "", location, origin),
+            *_span(
+                round(cut["start"] + supervision["start"], 7), supervision.get("duration", cut["duration"])
+            ),
+            channel=source["channels"].index(wanted[0]) + 1
+            if len(wanted) == 1 < len(source["channels"])
+            else None,
+            speaker=_field(supervision, ("speaker",)) or None,
+            text=_text(supervision, ("text",)),
+            origin=origin,
         )
 
 
-def _json_entries(line: str, place: str) -> list[ManifestEntry]:
+def _of_json(line: str, origin: Origin) -> list[Utterance]:
     try:
         row = {key.lower(): value for key, value in json.loads(line, strict=False).items()}
     except (ValueError, AttributeError, RecursionError):
         raise TnetError(f"{line!r:.60} is no JSON object; write a whole one on each line") from None
     if "supervisions" not in row and "tracks" not in row:
-        return [_entry(row, place)]
+        return [_of_row(row, origin)]
     try:
-        return list(_cut_entries(row, place))
+        return list(_of_cut(row, origin))
     except (LookupError, TypeError, AttributeError, RuntimeError):
         raise TnetError("this cut is not a stretch of one recording; give a MonoCut or a MultiCut") from None
 
 
-def _unquoted(cell: str) -> str:
-    """Common Voice quotes nothing, so between tabs a quotation mark counts only around a whole cell."""
-    quoted = len(cell) > 1 and cell[0] == cell[-1] == '"' and '"' not in cell[1:-1].replace('""', "")
-    return cell[1:-1].replace('""', '"') if quoted else cell
-
-
-def _cells(lines: list[str], separator: str) -> Iterator[tuple[int, list[str]]]:
-    if separator == "\t":
-        for number, line in enumerate(lines, 1):
-            yield number, list(map(_unquoted, line.rstrip("\n").split("\t")))
-        return
-    reader, number = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True), 1
-    try:
-        for cells in reader:
-            yield number, cells
-            number = reader.line_num + 1
-    except csv.Error as error:
-        raise TnetError(
-            f"line {number}: {error}; put the cell in quotes, and double those inside it"
-        ) from None
-
-
-def table_rows(path: Path, separator: str, columns: list[str]) -> Iterator[tuple[str, dict[str, str]]]:
-    """The place and the cells of each row that is not the header."""
-    lines = [line.replace("\ufeff", "").rstrip("\n ") + "\n" for line in _lines(path)]
-    with located(path):
-        rows = [(number, cells) for number, cells in _cells(lines, separator) if "".join(cells).strip()]
-    for number, cells in rows:
-        line, place = lines[number - 1].strip(), f"{path}, line {number}"
-        if not line.startswith("sep=") and headings(line, separator) != columns:
-            if "".join(cells[len(columns) :]).strip():
-                raise TnetError(
-                    f"{place}: there are {len(cells)} cells under {len(columns)} headings; put a cell that "
-                    f"holds {separator!r} in quotes"
-                )
-            yield place, dict(zip(columns, cells + [""] * len(columns), strict=False))
-
-
-def read_manifest(path: Path) -> list[ManifestEntry]:
-    first, found = first_line(path), []
+def read_manifest(path: Path) -> list[Utterance]:
+    """Read the utterances with their paths as they are written. An id that the manifest lacks is empty."""
+    first, found = first_row(path), []
     if not first.startswith("{") and (header := _header(first)):
-        for place, row in table_rows(path, *header):
-            with located(place):
-                found.append(_entry(row, place))
+        for origin, row in table_rows(path, *header):
+            with located(origin):
+                found.append(_of_row(row, origin))
     else:
-        for number, line in enumerate(_lines(path), 1):
-            with located(place := f"{path}, line {number}"):
-                found += [each for part in unmarked(line) if part for each in _json_entries(part, place)]
+        for number, line in read_lines(path):
+            with located(origin := Origin(path, number)):
+                found += _of_json(line, origin)
     if not found:
         raise TnetError(f"{path}: the manifest names no sounds; check how it was made")
     return found

@@ -14,7 +14,6 @@ from tnet.formats.hdf5 import common as hdf5
 from tnet.formats.hdf5 import network as hdf5_network
 from tnet.formats.kaldi.nnet3 import folders as kaldi_folders
 from tnet.formats.pretrained.files import files_of, is_checkpoint
-from tnet.speech.features import from_json
 
 log = logging.getLogger(__name__)
 
@@ -119,7 +118,7 @@ def warn_of_losses(
     network: Network, place: object, chosen: Format, metadata: bool = True, waveform: bool = False
 ) -> None:
     """Without `metadata`, only of what changes the answers."""
-    settings = from_json(network.audio) if network.audio else None
+    settings = network.audio
     known = {
         f"feature settings ({settings})": settings,
         "class names": network.classes,

@@ -2,7 +2,7 @@
 
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from tokenize import TokenError
 from typing import Any
@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 
 from tnet.base.errors import TnetError
 from tnet.base.files import atomic_write, head
-from tnet.base.kinds import FileKind
-from tnet.speech.frames import FrameBatch, each_in_pieces, grouped
+from tnet.base.kinds import FileKind, starts_as
+from tnet.speech.frames import FrameBatch, grouped
+from tnet.speech.stream import UtteranceStream
 
 _DAMAGE = (
     OSError,
@@ -28,7 +29,7 @@ _DAMAGE = (
 
 
 def is_npz(path: Path) -> bool:
-    return head(path).startswith(b"PK")
+    return starts_as(FileKind.NPZ, head(path))
 
 
 class Arrays(Mapping[str, NDArray[Any]]):
@@ -61,21 +62,23 @@ class Arrays(Mapping[str, NDArray[Any]]):
             ) from None
 
 
-def read_groups(path: Path) -> Iterator[FrameBatch]:
+def read_batches(path: Path) -> Iterator[FrameBatch]:
     return grouped(str(path), ((name, {"features": array}) for name, array in Arrays(path).items()))
 
 
-def write(groups: Iterable[FrameBatch], path: Path) -> None:
+def write(stream: UtteranceStream, path: Path) -> None:
     with atomic_write(path, FileKind.NPZ) as draft, zipfile.ZipFile(draft, "w") as file:
         seen = set()
-        for rows in each_in_pieces(groups):
-            if rows.name in seen:
+        for utterance, blocks in stream:
+            if utterance.id in seen:
                 raise TnetError(
-                    f"{rows.group.source}: two utterances are named {rows.name!r}; rename one, or write .h5"
+                    f"{blocks.head.source}: two utterances are named {utterance.id!r}; "
+                    "rename one, or write .h5"
                 )
-            seen.add(rows.name)
-            header = {"descr": rows.group.features.dtype.str, "fortran_order": False, "shape": rows.shape}
-            with file.open(f"{rows.name}.npy", "w", force_zip64=True) as member:
+            seen.add(utterance.id)
+            dtype, shape = blocks.head.features.dtype, (blocks.count(), blocks.width)
+            with file.open(f"{utterance.id}.npy", "w", force_zip64=True) as member:
+                header = {"descr": dtype.str, "fortran_order": False, "shape": shape}
                 np.lib.format.write_array_header_1_0(member, header)
-                for piece in rows.pieces:
-                    member.write(piece.tobytes())
+                for block in blocks:
+                    member.write(block.astype(dtype, copy=False).tobytes())

@@ -9,24 +9,18 @@ import numpy as np
 
 from tnet.base.errors import TnetError
 from tnet.base.files import head
-from tnet.formats.lists import composed, unmarked
+from tnet.base.text import read_lines
 from tnet.speech.frames import FrameBatch, offsets_of
+from tnet.speech.text import composed
 
 BOUNDARY, UNKNOWN = "</s>", "<unk>"
 _GROUP_LINES = 4096
 
 
 def _lines(path: Path) -> Iterator[tuple[int, list[str]]]:
-    head(path)
-    try:
-        with path.open(encoding="utf-8-sig") as file:
-            for number, line in enumerate(file, 1):
-                if "\0" in line:
-                    raise TnetError(f"{path}, line {number}: this is not UTF-8 text; save it as UTF-8")
-                if words := composed(" ".join(unmarked(line))).split():
-                    yield number, words
-    except UnicodeDecodeError as error:
-        raise TnetError(f"{path}: this is not UTF-8 text ({error.reason}); save it as UTF-8") from None
+    head(path)  # refuses a pipe, since the text is read twice
+    for number, line in read_lines(path):
+        yield number, composed(line).split()
 
 
 def count_vocabulary(path: Path, size: int | None = None) -> list[str]:
@@ -35,7 +29,7 @@ def count_vocabulary(path: Path, size: int | None = None) -> list[str]:
     return [BOUNDARY, UNKNOWN, *sorted(counts, key=lambda word: (-counts[word], word))][:size]
 
 
-def read_groups(path: Path, vocabulary: list[str]) -> Iterator[FrameBatch]:
+def read_batches(path: Path, vocabulary: list[str]) -> Iterator[FrameBatch]:
     ids = {composed(word): index for index, word in enumerate(vocabulary)}
     lines, empty = _lines(path), True
     while group := list(islice(lines, _GROUP_LINES)):

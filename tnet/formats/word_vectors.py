@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from tnet.base.errors import TnetError
 from tnet.base.files import head
 from tnet.formats import decimals
-from tnet.formats.lists import composed
+from tnet.speech.text import composed
 
 
 def _is_number(word: bytes) -> bool:

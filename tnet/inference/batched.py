@@ -1,7 +1,5 @@
 """Running a network over utterances of any length, in batches of bounded size."""
 
-import logging
-from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -10,31 +8,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tnet.backends.ops import Ops
-from tnet.base.errors import TnetError, located
 from tnet.components.base import Memory
 from tnet.components.network import Network
-from tnet.components.softmax import LogSoftmax
-from tnet.components.timing import Timing
 from tnet.corpus.frames import reach_of
-from tnet.corpus.labelled import check_features
 from tnet.engine.batching import Batches, Batching, Order, power_of_two
 from tnet.engine.plan import Frames, Plan
 from tnet.engine.replay import Replayer
 from tnet.engine.weights import Weights
-from tnet.speech.features import check_same
-from tnet.speech.frames import FrameBatch, bounded
 
-log = logging.getLogger(__name__)
-
-_FLOOR = 1e-20
 _STEP_ROWS = 48  # about what a step on the CPU spends on packing the weights, and in Python
-# As in Kaldi, a class with a prior below 1e-10 gets a score that no decoder will choose.
-_RAREST, _DISABLED = 1e-10, float(np.finfo(np.float32).max) ** 0.5
 #: The most output values in a group, unless that is so few frames that the products would be slow.
 OUTPUT_VALUES, FEWEST_FRAMES, _MOST_FRAMES = 1 << 24, 32, 1 << 16
-
-#: From groups to new groups of the frames that have outputs, each with those outputs.
-Runner = Callable[[Network, Weights, Iterable[FrameBatch]], Iterator[tuple[FrameBatch, Any]]]
 
 
 def frame_buffers(ops: Ops, rows: int, width: int) -> Frames:
@@ -116,81 +100,7 @@ class Forwarder:
         return result
 
 
-def at_outputs(group: FrameBatch, timing: Timing) -> FrameBatch:
-    """The frames of a group that have outputs, on the outputs' own scale of time."""
-    if not timing.thins:
-        return group
-    kept, end = timing.kept(group.offsets, group.skipped), group.skipped + len(group.features)
-    return replace(
-        group,
-        columns={name: column[kept] for name, column in group.columns.items()},
-        offsets=np.searchsorted(kept, group.offsets),
-        frame_shift=group.frame_shift and group.frame_shift * timing.stride,
-        skipped=timing.strides(group.skipped),
-        remaining=timing.strides(end + group.remaining) - timing.strides(end),
-    )
-
-
 def output_frames(network: Network) -> int:
     """The most input frames in a group."""
     frames = power_of_two(OUTPUT_VALUES * network.timing.stride // network.output_width // 2 + 1)
     return max(FEWEST_FRAMES, min(_MOST_FRAMES, frames))
-
-
-def run_whole(
-    network: Network, weights: Weights, groups: Iterable[FrameBatch]
-) -> Iterator[tuple[FrameBatch, Any]]:
-    forwarder = Forwarder(network, weights)
-    for group in bounded(groups, output_frames(network), cut=False):
-        yield at_outputs(group, network.timing), forwarder(group.features, group.offsets)
-
-
-def _checked(groups: Iterable[FrameBatch], network: Network) -> Iterator[FrameBatch]:
-    for group in groups:
-        with located(group.source):
-            check_same(group.audio, network.audio, "the network")
-        check_features(group, network)
-        yield group
-
-
-def forward_groups(
-    ops: Ops,
-    network: Network,
-    groups: Iterable[FrameBatch],
-    *,
-    logarithm: bool = False,
-    softmax: bool = True,
-    priors: NDArray[np.float64] | None = None,
-    run: Runner = run_whole,
-) -> Iterator[FrameBatch]:
-    """The network's outputs as features. Priors are subtracted in the log domain, so they imply it."""
-    if logarithm and not softmax:
-        raise TnetError("--log and --no-softmax exclude each other; logits are in the log domain already")
-    if priors is not None and len(priors) != network.output_width:
-        raise TnetError(
-            f"there are {len(priors)} priors for {network.output_width} outputs; give one for each"
-        )
-    groups = _checked(groups, network)
-    logarithm = logarithm or (priors is not None and softmax)
-    if network.softmax and (logarithm or not softmax):
-        top = [LogSoftmax(network.softmax)] if softmax else []
-        network = Network([*network.layers[:-1], *top], audio=network.audio)
-        logarithm = False
-    elif not softmax:
-        log.warning("the network does not end in a softmax, so --no-softmax changes nothing")
-    network = network.for_inference()
-    for group, outputs in run(network, Weights.frozen(ops, network), groups):
-        # Targets travel along, so that bottleneck features are ready to be trained on.
-        result = replace(group, columns=group.columns | {"features": outputs}, audio=None)
-        if outputs.size and not np.isfinite([outputs.min(), outputs.max()]).all():
-            result.refuse(
-                ~np.isfinite(outputs), "features", "the network gives {}; check the features' scale"
-            )
-        if logarithm:
-            result.refuse(
-                outputs < 0, "features", "the output {} has no logarithm; leave out --log and --priors"
-            )
-            np.log(outputs + _FLOOR, out=outputs)
-        if priors is not None:
-            outputs -= np.where(priors < _RAREST, _DISABLED, np.log(priors + _FLOOR))
-        yield result

@@ -1,36 +1,39 @@
 """Features from a pretrained encoder: its convolutions on each recording, then its transformer in batches."""
 
 from collections.abc import Iterable, Iterator
-from functools import partial
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from tnet.backends.ops import Ops
 from tnet.components.pretrained import StridedConv
+from tnet.corpus.extractor import FeatureExtractor
+from tnet.corpus.samples import FULL_SCALE
 from tnet.engine.batching import power_of_two
 from tnet.engine.weights import Weights
-from tnet.formats.audio.held import Held, LazyFeatures, Matrix, hold, pieces_of
-from tnet.formats.audio.sound import FULL_SCALE
+from tnet.formats.pretrained.files import files_of
 from tnet.formats.pretrained.wav2vec2 import (
     GROUP_EPSILON,
     SAMPLE_EPSILON,
     Encoder,
     GroupNorm,
+    read_encoder,
     reopen_encoder,
 )
 from tnet.inference import windows
 from tnet.inference.batched import Forwarder
-from tnet.speech.features import EncoderSettings, FeatureSettings
-from tnet.speech.frames import offsets_of
+from tnet.speech.features import AudioSettings, EncoderChoice, EncoderSettings
+from tnet.speech.frames import Matrix, no_frames, offsets_of
+from tnet.speech.stream import Blocks, Pair
+from tnet.speech.types import Utterance
 
 _BATCHED_FRAMES = 1 << 14  # are sorted into batches together, so that utterances of like length meet
 _CPU_ROWS = 64  # of samples, whose buffers still fit in the cache
 _CPU_FRAMES = 384  # in a batch; with more, padding to the longest would cost more than the products gain
 
 
-class Extractor:
-    """From recordings, each a column of samples, to their features."""
+class EncoderRunner:
+    """Maps a stream of samples, each a row of width 1, to a stream of an encoder's features."""
 
     def __init__(self, ops: Ops, encoder: Encoder) -> None:
         first, network = encoder.convolutions.layers[0], encoder.network
@@ -95,31 +98,40 @@ class Extractor:
             found.update(zip(taken, np.split(outputs, offsets[1:-1]), strict=True))
         return [found[each] for each in range(len(utterances))]
 
-    def _in_windows(self, recording: Held) -> Iterator[Matrix]:
+    def _in_windows(self, recording: Blocks) -> Iterator[Matrix]:
         def run(samples: Matrix) -> Matrix:
             return self._transformed([self._convolved(samples)])[0]
 
         settings = self.settings
         live = windows.WindowedUtterance(run, settings.width, settings.shift_samples, settings.window_samples)
-        yield from filter(len, map(live.feed, pieces_of(recording)))
+        yield from filter(len, map(live.feed, recording))
         yield live.finish()
 
-    def __call__(self, recordings: Iterable[Held], piecewise: bool) -> Iterator[Held]:
-        waiting: list[Matrix] = []
-        for recording in recordings:
-            frames = self._frames(len(recording))
-            if not (long := frames > windows.WINDOW):
-                waiting.append(self._convolved(np.concatenate(list(pieces_of(recording)))))
-            if long or sum(map(len, waiting)) >= _BATCHED_FRAMES:
-                yield from self._transformed(waiting)
-                waiting = []
-            if long:
-                lazy = piecewise and self.settings.normalize == "none"  # which would read them twice
-                pieces = partial(self._in_windows, recording)
-                yield LazyFeatures(frames, pieces) if lazy else hold(pieces(), piecewise)
-        yield from self._transformed(waiting)
+    def __call__(self, stream: Iterable[Pair]) -> Iterator[Pair]:
+        head = no_frames("the encoder", self.settings.width, self.settings)
+        waiting: list[tuple[Utterance, Matrix]] = []
+
+        def batch() -> Iterator[Pair]:
+            outputs = self._transformed([convolved for _, convolved in waiting])
+            for (utterance, _), features in zip(waiting, outputs, strict=True):
+                yield utterance, Blocks(head, [{"features": features}], len(features))
+            waiting.clear()
+
+        for utterance, samples in stream:
+            frames = self._frames(samples.count())
+            if frames > windows.WINDOW:
+                yield from batch()
+                yield utterance, Blocks.of(head, self._in_windows(samples), frames)
+                continue
+            waiting.append((utterance, self._convolved(samples.whole()["features"])))
+            if sum(len(convolved) for _, convolved in waiting) >= _BATCHED_FRAMES:
+                yield from batch()
+        yield from batch()
 
 
-def extractor_for(ops: Ops, settings: FeatureSettings) -> Extractor | None:
-    """Filterbanks need none."""
-    return Extractor(ops, reopen_encoder(settings)) if isinstance(settings, EncoderSettings) else None
+def open_extractor(ops: Ops, chosen: AudioSettings | EncoderChoice) -> FeatureExtractor:
+    """Make the extractor for any feature settings. Only an encoder uses the device."""
+    if isinstance(chosen, AudioSettings):
+        return FeatureExtractor(chosen)
+    encoder = reopen_encoder(chosen) if isinstance(chosen, EncoderSettings) else read_encoder(chosen)
+    return FeatureExtractor(encoder.settings, EncoderRunner(ops, encoder), files_of(encoder.settings.model))

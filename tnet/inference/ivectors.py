@@ -1,6 +1,5 @@
 """Giving a network from Kaldi its i-vectors, as further columns of the features."""
 
-from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -48,9 +47,9 @@ class Ivectors:
             raise TnetError(f"{self._table}: the i-vector {key!r} holds NaN or infinity; extract it again")
         return vector
 
-    def appended(self, groups: Iterable[FrameBatch]) -> Iterator[FrameBatch]:
-        for group in groups:
-            check_features(group, self._plain)
-            vectors = np.array([*map(self._vector, group.names, group.speakers or group.names)])
-            rows = np.repeat(vectors, np.diff(group.offsets), axis=0)
-            yield replace(group, columns=group.columns | {"features": np.hstack([group.features, rows])})
+    def appended(self, batch: FrameBatch) -> FrameBatch:
+        """Add each utterance's vector to all its frames."""
+        check_features(batch, self._plain)
+        vectors = np.array([*map(self._vector, batch.names, batch.speakers or batch.names)])
+        rows = np.repeat(vectors, np.diff(batch.offsets), axis=0)
+        return replace(batch, columns=batch.columns | {"features": np.hstack([batch.features, rows])})

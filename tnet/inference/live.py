@@ -1,8 +1,6 @@
 """Running one utterance piece by piece as it arrives, with the recurrent state carried."""
 
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,16 +9,13 @@ from tnet.backends.arguments import Program
 from tnet.base.errors import TnetError
 from tnet.components.base import Memory
 from tnet.components.network import Network
-from tnet.components.whole_utterance import StatisticsPool
 from tnet.corpus.frames import reach_of
 from tnet.engine.batching import Batching
 from tnet.engine.plan import Plan
 from tnet.engine.weights import Weights
-from tnet.formats.audio.held import sums_of
 from tnet.inference import windows
-from tnet.inference.batched import Forwarder, at_outputs, frame_buffers, output_frames, run_whole
-from tnet.speech.features import is_encoder
-from tnet.speech.frames import FrameBatch, bounded, offsets_of
+from tnet.inference.batched import Forwarder, frame_buffers, output_frames
+from tnet.speech.frames import moments, offsets_of
 
 _LONGEST_STEP = 64
 
@@ -107,23 +102,27 @@ class _PooledUtterance:
     """Of the rows that reach the pooling, which is the layer `at`, it keeps only the sums."""
 
     def __init__(self, network: Network, weights: Weights, at: int) -> None:
-        self._below = _live(network.below(at), weights)
+        self._below = live_runner(network.below(at), weights)
         self._above = Forwarder(Network(network.layers[at:]), weights)
         self._sums, self._width = np.zeros((3, network.layers[at].input_width)), network.output_width
 
     def feed(self, features: Any) -> Any:
-        self._sums += sums_of(self._below.feed(features))
+        self._sums += moments(self._below.feed(features))
         return np.zeros((0, self._width), np.float32)
 
     def finish(self) -> Any:
         """Two rows stand for all, since they have the same means and deviations."""
-        count, *moments = self._sums + sums_of(self._below.finish())
-        mean, square = moments / count
+        count, *sums = self._sums + moments(self._below.finish())
+        mean, square = sums / count
         self._sums[...], deviation = 0, np.sqrt(np.maximum(square - mean**2, 0))
         return self._above(np.array([mean - deviation, mean + deviation], np.float32), offsets_of([2]))
 
 
-def _live(network: Network, weights: Weights) -> LiveUtterance | windows.WindowedUtterance | _PooledUtterance:
+LiveRunner = LiveUtterance | windows.WindowedUtterance | _PooledUtterance
+
+
+def live_runner(network: Network, weights: Weights) -> LiveRunner:
+    """Choose how to run long utterances block by block: exactly, pooled, or in windows."""
     if network.timing.pools:
         return _PooledUtterance(network, weights, [layer.pools for layer in network.layers].index(True))
     if network.memory is Memory.WHOLE:
@@ -133,55 +132,3 @@ def _live(network: Network, weights: Weights) -> LiveUtterance | windows.Windowe
         )
     batching = Batching.for_inference(network, offsets_of([output_frames(network)]), weights.ops.slice_bytes)
     return LiveUtterance(network, weights, batching.shape[1])
-
-
-def _rejoined(groups: Iterable[FrameBatch]) -> Iterator[FrameBatch]:
-    pieces = []
-    for group in groups:
-        pieces.append(group)
-        if not group.remaining:
-            if group.skipped:
-                columns = {
-                    name: np.concatenate([each.columns[name] for each in pieces]) for name in group.columns
-                }
-                group = replace(
-                    group, columns=columns, offsets=offsets_of([len(columns["features"])]), skipped=0
-                )
-            pieces = []
-            yield group
-
-
-def _take_rows(arrays: deque[Any], count: int) -> Any:
-    taken = [arrays.popleft()]
-    while (surplus := sum(map(len, taken)) - count) < 0:
-        taken.append(arrays.popleft())
-    taken[-1], rest = np.split(taken[-1], [len(taken[-1]) - surplus])
-    arrays.appendleft(rest)
-    return np.concatenate(taken)
-
-
-def run_piecewise(
-    network: Network, weights: Weights, groups: Iterable[FrameBatch]
-) -> Iterator[tuple[FrameBatch, Any]]:
-    """Takes utterances in pieces, and cuts those whose outputs would be too many to hold."""
-    whole = network.memory is Memory.WHOLE
-    trims = any(isinstance(layer, StatisticsPool) and layer.margins for layer in network.layers)
-    # An encoder's features were cut into windows already, and are too large to hold.
-    if whole and (trims or not is_encoder(network.audio)):
-        yield from run_whole(network, weights, _rejoined(groups))
-        return
-    forwarder, frames, live = Forwarder(network, weights), output_frames(network), None
-    waiting, outputs = deque[FrameBatch](), deque[Any]()
-    for group in bounded(groups, min(frames, windows.WINDOW) if whole else frames, cut=True):
-        if not (group.skipped or group.remaining):
-            yield at_outputs(group, network.timing), forwarder(group.features, group.offsets)
-            continue
-        live = live or _live(network, weights)
-        piece = at_outputs(group, network.timing)
-        waiting.append(replace(piece, remaining=0) if network.timing.pools else piece)
-        outputs += [live.feed(group.features)] + ([] if group.remaining else [live.finish()])
-        # A piece's last outputs wait for their right context, which is in the pieces after it.
-        while waiting and sum(map(len, outputs)) >= (length := len(waiting[0].features)):
-            piece = waiting.popleft()
-            if length:  # a last piece may end before its first stride
-                yield piece, _take_rows(outputs, length)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from tnet.formats.audio.held import Matrix
+from tnet.speech.frames import Matrix
 
 #: In an encoder's frames: 30 s, of which 3 s at each cut serve only as context.
 WINDOW, MARGIN = 1500, 150

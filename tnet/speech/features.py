@@ -10,6 +10,7 @@ from tnet.base.options import AnyCase, NonNegative, OptionError, Width, as_plain
 
 Milliseconds = Annotated[float, Field(gt=0, le=1000)]
 Count = Annotated[int, Field(ge=1, le=1024)]
+_IN_MILLISECONDS = ("frame_length", "frame_shift")
 Normalization = Literal["none", "utterance", "speaker"]
 
 
@@ -26,8 +27,8 @@ class _Framing:
         def window_samples(self) -> int: ...
 
     @property
-    def seconds_a_frame(self) -> float:
-        """The real shift, which is whole samples: 10 ms at 22,050 Hz is 9.977."""
+    def frame_shift(self) -> float:
+        """The seconds from one frame to the next. It is whole samples: 10 ms at 22,050 Hz is 9.977 ms."""
         return self.shift_samples / self.sample_frequency
 
     @property
@@ -35,18 +36,28 @@ class _Framing:
         """In frames: how far the middle of the first window lies after the middle of the first shift."""
         return (self.window_samples / self.shift_samples - 1) / 2
 
+    def as_dict(self) -> dict[str, Any]:
+        """Give the options under the names that users type and files store."""
+        return {key.removesuffix("_ms"): value for key, value in as_plain(self).items()}
+
     def as_json(self) -> str:
-        return json.dumps(as_plain(self))
+        return json.dumps(self.as_dict())
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and vars(other) == vars(self)
+
+    def __hash__(self) -> int:
+        return hash(self.as_json())
 
 
 @options
 class AudioSettings(_Framing):
-    """The names, units and defaults are Kaldi's."""
+    """Filterbank energies or MFCCs. The options and their defaults are Kaldi's."""
 
     kind: Annotated[Literal["fbank", "mfcc"], AnyCase] = "fbank"
     sample_frequency: Annotated[int, Field(ge=1000, le=384_000)] = 16_000
-    frame_length: Milliseconds = 25.0
-    frame_shift: Milliseconds = 10.0
+    frame_length_ms: Milliseconds = 25.0
+    frame_shift_ms: Milliseconds = 10.0
     snip_edges: bool = True
     window_type: Annotated[Literal["povey", "hamming", "hanning", "rectangular"], AnyCase] = "povey"
     num_mel_bins: Annotated[Count, Field(ge=3)] = 23
@@ -76,11 +87,11 @@ class AudioSettings(_Framing):
 
     @property
     def shift_samples(self) -> int:
-        return int(self.sample_frequency * self.frame_shift / 1000 + 1e-6)
+        return int(self.sample_frequency * self.frame_shift_ms / 1000 + 1e-6)
 
     @property
     def window_samples(self) -> int:
-        return int(self.sample_frequency * self.frame_length / 1000 + 1e-6)
+        return int(self.sample_frequency * self.frame_length_ms / 1000 + 1e-6)
 
     @property
     def lead(self) -> float:
@@ -92,8 +103,8 @@ class AudioSettings(_Framing):
 
     def __str__(self) -> str:
         """As `--features` takes it."""
-        usual = as_plain(AudioSettings(kind=self.kind)) | {"sample_frequency": None}
-        changed = (f"{key}={value}" for key, value in as_plain(self).items() if value != usual[key])
+        usual = AudioSettings(kind=self.kind).as_dict() | {"sample_frequency": None}
+        changed = (f"{key}={value}" for key, value in self.as_dict().items() if value != usual[key])
         return ",".join([self.kind, *changed]).lower().replace("_", "-")
 
 
@@ -131,15 +142,19 @@ def _validated(cls: type[T], values: object) -> T:
     try:
         return validate(cls, values)
     except OptionError as error:
-        raise TnetError(f"{error.key[0]}: {error}" if error.key else str(error)) from None
+        key = str(error.key[0]).removesuffix("_ms") if error.key else ""
+        raise TnetError(f"{key}: {error}" if key else str(error)) from None
 
 
 def from_options(values: object) -> AudioSettings:
+    """Validate options that have the names of `as_dict`."""
+    if isinstance(values, dict):
+        values = {f"{key}_ms" if key in _IN_MILLISECONDS else key: value for key, value in values.items()}
     return _validated(AudioSettings, values)
 
 
 def from_flag(text: str, defaults: dict[str, Any]) -> AudioSettings | EncoderChoice:
-    """`text` is as in `mfcc,num-ceps=20`."""
+    """Parse the text of `--features`, such as `mfcc,num-ceps=20`."""
     values = {}
     for part in filter(None, map(str.strip, text.split(","))):
         key, value = part.split("=", 1) if "=" in part else ("", part)
@@ -156,6 +171,7 @@ def from_flag(text: str, defaults: dict[str, Any]) -> AudioSettings | EncoderCho
 
 
 def from_json(text: str) -> FeatureSettings:
+    """Parse the attribute `audio` of a stored file."""
     try:
         match values := json.loads(text):
             case {"kind": "encoder"}:
@@ -168,9 +184,8 @@ def from_json(text: str) -> FeatureSettings:
         ) from None
 
 
-def is_encoder(text: str | None) -> bool:
-    """Of stored settings, if there are any."""
-    return isinstance(text and from_json(text), EncoderSettings)
+def is_encoder(settings: FeatureSettings | None) -> bool:
+    return isinstance(settings, EncoderSettings)
 
 
 def _identity(settings: FeatureSettings) -> object:
@@ -180,15 +195,11 @@ def _identity(settings: FeatureSettings) -> object:
     return str(settings)
 
 
-def check_same(own: str | None, other: str | None, owner: str) -> None:
+def check_same(found: FeatureSettings | None, wanted: FeatureSettings | None, owner: str) -> None:
     """Refuse features that were computed in another way than those of `owner`, where both ways are known."""
-    if own and other and own != other:
-        found, wanted = from_json(own), from_json(other)
-        if _identity(found) != _identity(wanted):
-            theirs = (
-                "come from other weights of that encoder" if str(found) == str(wanted) else f"are {wanted}"
-            )
-            raise TnetError(
-                f"the features are {found}, but those of {owner} {theirs}; "
-                "pack the recordings again with tnet-pack --like"
-            )
+    if found and wanted and found != wanted and _identity(found) != _identity(wanted):
+        theirs = "come from other weights of that encoder" if str(found) == str(wanted) else f"are {wanted}"
+        raise TnetError(
+            f"the features are {found}, but those of {owner} {theirs}; "
+            "pack the recordings again with tnet-pack --like"
+        )

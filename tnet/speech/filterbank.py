@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tnet.base.errors import TnetError
-from tnet.formats.audio.sound import Samples, import_audio_extra
+from tnet.base.extras import import_audio_extra
+from tnet.speech.audio import Samples
 from tnet.speech.features import AudioSettings
 
 
@@ -30,8 +31,8 @@ def _extractor(settings: AudioSettings) -> Any:
         raise TnetError(f"{settings} cannot be computed ({error}); change --features") from None
 
 
-def pieces(blocks: Iterable[Samples], settings: AudioSettings) -> Iterator[NDArray[np.float32]]:
-    """The features that each block completes, and then those of the end."""
+def feature_blocks(blocks: Iterable[Samples], settings: AudioSettings) -> Iterator[NDArray[np.float32]]:
+    """Give the features that each block completes, and then those of the end."""
     extractor, done = _extractor(settings), 0
 
     def collect() -> NDArray[np.float32]:
@@ -52,4 +53,4 @@ def pieces(blocks: Iterable[Samples], settings: AudioSettings) -> Iterator[NDArr
 
 
 def compute(blocks: Iterable[Samples], settings: AudioSettings) -> NDArray[np.float32]:
-    return np.concatenate(list(pieces(blocks, settings)))
+    return np.concatenate(list(feature_blocks(blocks, settings)))

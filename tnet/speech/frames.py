@@ -1,74 +1,99 @@
-"""Utterances in host memory, joined along time."""
+"""The frames of several utterances in host memory, joined along time so that NumPy works on all at once."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import compress, pairwise
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tnet.base.errors import TnetError
+from tnet.speech.features import FeatureSettings
+from tnet.speech.types import Utterance
 
 #: Readers hand utterances on in groups of about this many feature values, or one utterance if that is more.
 GROUP_VALUES = 1 << 20
 GROUP_FRAMES = 1 << 13
+#: Arrays with a row for each frame, under the archive's dataset names. `features` is always there.
+Columns = dict[str, NDArray[Any]]
+Matrix = NDArray[np.float32]
 #: One utterance: its name and its columns.
-Item = tuple[str, dict[str, NDArray[Any]]]
+Item = tuple[str, Columns]
 
 
 @dataclass(frozen=True, eq=False)
 class FrameBatch:
+    """The columns of some utterances, with the row at which each starts. The lists have an item for each."""
+
     source: str  # for messages
-    #: Arrays with a row for each frame, under the archive's dataset names; `features` is always there.
-    columns: dict[str, NDArray[Any]]
+    columns: Columns
     offsets: NDArray[np.int64]
     names: list[str]
     speakers: list[str] | None = None
     classes: list[str] | None = None
-    frame_shift: float | None = None
-    audio: str | None = None  # JSON: the settings by which the features were computed from sound
-    skipped: int = 0  # frames of the first utterance that lie before these
-    remaining: int = 0  # frames of the last that follow. An utterance in pieces shares no group with others.
-    transcripts: list[str] | None = None  # each piece of an utterance has the whole of its transcript
+    frame_shift: float | None = None  # in seconds
+    audio: FeatureSettings | None = None  # how the features were computed from audio
+    first_frame: int = 0  # of the first utterance, if these rows do not begin at its start
+    transcripts: list[str] | None = None
+    records: Sequence[Utterance] | None = None  # if more is known of the utterances than the lists hold
 
     @property
     def features(self) -> NDArray[Any]:
         return self.columns["features"]
 
+    @property
+    def utterances(self) -> Sequence[Utterance]:
+        if self.records is not None:
+            return self.records
+        unknown = [None] * len(self.names)
+        rows = zip(self.names, self.speakers or unknown, self.transcripts or unknown, strict=True)
+        return [Utterance(name, speaker=speaker, text=text) for name, speaker, text in rows]
+
     def each(self, column: str = "features") -> Iterator[tuple[str, NDArray[Any]]]:
+        """Give each utterance's name, and its rows of one column."""
         for name, (start, end) in zip(self.names, pairwise(self.offsets), strict=True):
             yield name, self.columns[column][start:end]
 
-    def piece(self, index: int, start: int, end: int) -> "FrameBatch":
-        """The frames from `start` up to `end` of one utterance."""
-        first, last = self.offsets[index : index + 2].tolist()
-        end = min(end, last - first)
+    def holding(
+        self, utterances: Sequence[Utterance], columns: Columns, lengths: Sequence[int], first_frame: int = 0
+    ) -> "FrameBatch":
+        """Make a batch of other utterances, whose frames are of the same kind as these."""
+        speakers = [utterance.speaker for utterance in utterances if utterance.speaker is not None]
+        texts = [utterance.text for utterance in utterances if utterance.text is not None]
         return replace(
             self,
-            columns={name: column[first + start : first + end] for name, column in self.columns.items()},
-            offsets=offsets_of([end - start]),
-            names=self.names[index : index + 1],
-            speakers=self.speakers and self.speakers[index : index + 1],
-            transcripts=self.transcripts and self.transcripts[index : index + 1],
-            skipped=self.skipped + start,
-            remaining=self.remaining + last - first - end,
+            columns=columns,
+            offsets=offsets_of(lengths),
+            names=[utterance.id for utterance in utterances],
+            speakers=speakers if len(speakers) == len(utterances) else None,
+            transcripts=texts if len(texts) == len(utterances) else None,
+            records=utterances,
+            first_frame=first_frame,
+        )
+
+    def part(self, first: int, end: int) -> "FrameBatch":
+        """Take the utterances from `first` up to `end`, without copying their frames."""
+        offsets = self.offsets[first : end + 1]
+        return replace(
+            self,
+            columns={name: column[offsets[0] : offsets[-1]] for name, column in self.columns.items()},
+            offsets=offsets - offsets[0],
+            names=self.names[first:end],
+            speakers=self.speakers and self.speakers[first:end],
+            transcripts=self.transcripts and self.transcripts[first:end],
+            records=self.records and self.records[first:end],
         )
 
     def select(self, chosen: NDArray[np.bool_]) -> "FrameBatch":
-        lengths, indices = np.diff(self.offsets), np.flatnonzero(chosen)
-        frames = np.repeat(chosen, lengths)
-        return replace(
-            self,
-            columns={name: column[frames] for name, column in self.columns.items()},
-            offsets=offsets_of(lengths[chosen]),
-            names=[self.names[index] for index in indices],
-            speakers=self.speakers and [self.speakers[index] for index in indices],
-            transcripts=self.transcripts and [self.transcripts[index] for index in indices],
-        )
+        lengths = np.diff(self.offsets)
+        rows = np.repeat(chosen, lengths)
+        columns = {name: column[rows] for name, column in self.columns.items()}
+        batch = self.holding(list(compress(self.utterances, chosen)), columns, lengths[chosen].tolist())
+        return replace(batch, records=self.records and batch.records)
 
     def trimmed(self, left: int, right: int) -> "FrameBatch":
-        """Without the first `left` and the last `right` frames of each utterance."""
+        """Take off the first `left` and the last `right` frames of each utterance."""
         if not (left or right):
             return self
         lengths = np.diff(self.offsets) - left - right
@@ -83,11 +108,11 @@ class FrameBatch:
             utterance = int(np.searchsorted(self.offsets, index[0], side="right")) - 1
             raise TnetError(
                 f"{self.source}, utterance {self.names[utterance]!r}, frame "
-                f"{index[0] - self.offsets[utterance] + (0 if utterance else self.skipped)}: "
+                f"{index[0] - self.offsets[utterance] + (0 if utterance else self.first_frame)}: "
                 + complaint.format(self.columns[column][index])
             )
 
-    def check_finite(self) -> None:
+    def check_finite(self) -> "FrameBatch":
         limit = np.finfo(np.float32).max
         complaint = "holds {}, which is no finite float32; correct or remove the utterance"
         for name, column in self.columns.items():
@@ -95,6 +120,7 @@ class FrameBatch:
                 continue
             if not -limit <= column.min() <= column.max() <= limit:
                 self.refuse(~(np.abs(column) <= limit), name, f"'{name}' {complaint}")
+        return self
 
 
 def offsets_of(lengths: Sequence[int] | NDArray[np.int64]) -> NDArray[np.int64]:
@@ -119,61 +145,40 @@ def runs(offsets: NDArray[np.int64], frames: int) -> Iterator[tuple[int, int]]:
         first = end
 
 
-def bounded(groups: Iterable[FrameBatch], frames: int, cut: bool) -> Iterator[FrameBatch]:
-    """Groups of at most `frames`. A longer utterance comes alone, or with `cut` in pieces."""
-    for group in groups:
-        for first, end in runs(group.offsets, frames):
-            length = int(group.offsets[end] - group.offsets[first])
-            if cut and length > frames:
-                yield from (group.piece(first, at, at + frames) for at in range(0, length, frames))
-            elif end - first == len(group.names):
-                yield group
-            else:
-                yield group.select(np.isin(np.arange(len(group.names)), range(first, end)))
+def no_frames(source: str, width: int, settings: FeatureSettings | None = None) -> FrameBatch:
+    """Make an empty batch, which only says what kind of frames are to come."""
+    columns, shift = (
+        {"features": np.zeros((0, width), np.float32)},
+        settings.frame_shift if settings else None,
+    )
+    return FrameBatch(source, columns, offsets_of([]), [], frame_shift=shift, audio=settings)
 
 
-@dataclass(frozen=True)
-class PiecewiseUtterance:
-    """One utterance's features, whose size is known before all of them have been computed."""
-
-    name: str
-    group: FrameBatch  # the one it starts in
-    shape: tuple[int, ...]
-    pieces: Iterable[NDArray[Any]]
+def concatenated(parts: Sequence[Columns], width: int) -> Columns:
+    """Join columns along time. An empty part often has another type by accident, so it does not count."""
+    filled = [columns for columns in parts if len(columns["features"])]
+    if not filled:
+        return (parts[0] if parts else {}) | {"features": np.zeros((0, width), np.float32)}
+    return {name: np.concatenate([columns[name] for columns in filled]) for name in filled[0]}
 
 
-def each_in_pieces(groups: Iterable[FrameBatch]) -> Iterator[PiecewiseUtterance]:
-    """Pieces that were not taken when the next utterance is asked for are skipped."""
-    groups = iter(groups)
-
-    def pieces(features: NDArray[Any], remaining: int) -> Iterator[NDArray[Any]]:
-        yield features
-        while remaining:
-            following = next(groups)
-            remaining = following.remaining
-            yield following.features
-
-    for group in groups:
-        for name, features in group.each():
-            shape = len(features) + group.remaining, features.shape[1]
-            if not group.skipped:
-                yield PiecewiseUtterance(name, group, shape, pieces(features, group.remaining))
+def moments(features: NDArray[Any]) -> NDArray[np.float64]:
+    """Give three rows: the count of frames, and each column's sum and sum of squares."""
+    squares = np.einsum("ij,ij->j", features, features, dtype=np.float64)
+    return np.stack([np.full(len(squares), len(features)), features.sum(0, np.float64), squares])
 
 
 def grouped(
     source: str, items: Iterable[Item], classes: list[str] | None = None, singly: bool = False
 ) -> Iterator[FrameBatch]:
-    """`singly` hands each utterance on before the next is asked for."""
+    """Check arrays and join them into batches. `singly` hands each on before the next is asked for."""
     group: list[Item] = []
     width = frames = 0
 
     def joined() -> FrameBatch:
-        # An empty array is often float64 by accident, or has no width, and must not change the others.
-        filled = [columns for _, columns in group if len(columns["features"])]
-        filled = filled or [group[0][1] | {"features": np.zeros((0, width), np.float32)}]
         return FrameBatch(
             source,
-            {name: np.concatenate([each[name] for each in filled]) for name in filled[0]},
+            concatenated([columns for _, columns in group], width),
             offsets_of([len(columns["features"]) for _, columns in group]),
             [name for name, _ in group],
             classes=classes,

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from tnet.base.errors import TnetError
-from tnet.formats.lists import streamed_lines
+from tnet.base.text import read_lines
 from tnet.speech.text import normalized
 
 #: By each word's normalised spelling, its pronunciations with their probabilities, in the file's order.
@@ -29,7 +29,7 @@ def _numbers(fields: list[str]) -> int:
 def read_lexicon(path: Path) -> LexiconEntries:
     lines = [
         (number, re.sub(r"\s+#\s.*", "", line))
-        for number, line in streamed_lines(path)
+        for number, line in read_lines(path)
         if not line.startswith((";;", "##", "# "))
     ]
     tabs = all("\t" in line for _, line in lines)  # then a word may hold spaces
@@ -54,3 +54,11 @@ def read_lexicon(path: Path) -> LexiconEntries:
             known, phones = lexicon.setdefault(word, {}), tuple(fields[skipped:])
             known[phones] = max(probability, known.get(phones, 0))
     return lexicon
+
+
+def pronunciations(lexicon: LexiconEntries) -> dict[str, list[str]]:
+    """Convert a lexicon to the form of `Units.lexicon`."""
+    return {
+        word: [" ".join(phones) for phones in sorted(ways, key=lambda each: -ways[each])]
+        for word, ways in lexicon.items()
+    }

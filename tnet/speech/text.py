@@ -31,6 +31,20 @@ class Word(NamedTuple):
     spelling: str  # by which it is compared
 
 
+def composed(text: str) -> str:
+    """Join each accent to its letter. Files may store it apart, as macOS does."""
+    return unicodedata.normalize("NFC", text)
+
+
+def one_word(text: str) -> str:
+    """Replace white space by `_`, for the files that are split at it, such as label maps and CTMs."""
+    return "_".join(text.split())
+
+
+def as_label(text: str) -> str:
+    return composed(one_word(text))
+
+
 def is_tag(word: str) -> bool:
     """Such as <unk> or [noise]: a sound that is no word."""
     return bool(_TAG.fullmatch(word))

@@ -20,9 +20,8 @@ from pydantic import Field
 from tnet.base.errors import TnetError
 from tnet.base.extras import import_extra
 from tnet.base.options import AnyCase, options
-from tnet.formats.lists import composed
-from tnet.speech.lexicon import LexiconEntries, read_lexicon
-from tnet.speech.text import is_tag, letters, normalized, parts
+from tnet.speech.lexicon import pronunciations, read_lexicon
+from tnet.speech.text import composed, is_tag, letters, normalized, parts
 from tnet.speech.units import BLANK, SPACE, Units
 
 UnitType = Literal["characters", "bpe", "lexicon"]
@@ -54,7 +53,7 @@ class WordSpan(NamedTuple):
 
 
 def spoken_words(transcript: str) -> list[str]:
-    """As recognisers learn them and are scored on them: normalised, and without tags such as [noise]."""
+    """Give the words as recognisers learn them: normalised, and without tags such as [noise]."""
     return [word for word in normalized(transcript.replace(SPACE, " ")).split() if not is_tag(word)]
 
 
@@ -63,16 +62,8 @@ def frames_needed(numbers: NDArray[np.int32]) -> int:
     return len(numbers) + int(np.count_nonzero(numbers[1:] == numbers[:-1]))
 
 
-def pronunciations(lexicon: LexiconEntries) -> dict[str, list[str]]:
-    """In the form of `Units.lexicon`."""
-    return {
-        word: [" ".join(phones) for phones in sorted(ways, key=lambda each: -ways[each])]
-        for word, ways in lexicon.items()
-    }
-
-
 def build_units(chosen: UnitOptions, transcripts: Iterable[str]) -> Units:
-    """The order of the transcripts makes no difference."""
+    """Choose the units for some transcripts, whose order makes no difference."""
     counts, upper, lower = Counter[str](), False, False
     for transcript in transcripts:
         counts.update(spoken_words(transcript))
@@ -128,16 +119,16 @@ def _learn_pieces(counts: Counter[str], size: int) -> str:
 
 
 class Tokenizer:
-    """Words to the numbers of units, and a path of such numbers to words."""
+    """Encodes words as the ids of units, and decodes a path of ids as words."""
 
     def __init__(self, units: Units) -> None:
         self.units = units
-        self._numbers = {each: number for number, each in enumerate(units.symbols) if number != units.blank}
+        self._ids = {each: number for number, each in enumerate(units.symbols) if number != units.blank}
         #: The unit between two words. Pieces carry their own space.
-        self.space = None if units.pieces else self._numbers.get(SPACE)
+        self.space = None if units.pieces else self._ids.get(SPACE)
         #: Units that write nothing: the blank, and special tokens such as <unk>.
         self.silent = {units.blank} | {
-            number for each, number in self._numbers.items() if is_tag(each) and not units.lexicon
+            number for each, number in self._ids.items() if is_tag(each) and not units.lexicon
         }
 
     @cached_property
@@ -149,17 +140,17 @@ class Tokenizer:
         """The commonest word for each pronunciation."""
         return {way: word for word, ways in reversed(self.units.lexicon.items()) for way in ways}
 
-    def numbers(self, symbols: Iterable[str]) -> list[int] | None:
-        found = [self._numbers.get(symbol, -1) for symbol in symbols]
+    def ids(self, symbols: Iterable[str]) -> list[int] | None:
+        found = [self._ids.get(symbol, -1) for symbol in symbols]
         return found if found and -1 not in found else None
 
     def _whole(self, word: str) -> list[list[int]]:
         if self.units.pieces:
-            found = [self.numbers(self._pieces.encode(word, out_type=str))]
+            found = [self.ids(self._pieces.encode(word, out_type=str))]
         elif self.units.lexicon:
-            found = [self.numbers(way.split()) for way in self.units.lexicon.get(word, ())]
+            found = [self.ids(way.split()) for way in self.units.lexicon.get(word, ())]
         else:
-            found = [self.numbers(letters(word, signs=True)) or self.numbers(word)]
+            found = [self.ids(letters(word, signs=True)) or self.ids(word)]
         return [each for each in found if each]
 
     def spellings(self, word: str) -> list[list[int]]:

@@ -1,4 +1,4 @@
-"""What a recogniser's outputs stand for, as it is stored. `inference/decoding/units.py` works with it."""
+"""What a recogniser's outputs stand for, as it is stored. `tokenizer.py` works with it."""
 
 import json
 from dataclasses import field

@@ -1,12 +1,9 @@
 """A run's folder. Only one process at a time has it."""
 
-import fcntl
 import json
-import logging
 import os
-import shutil
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
@@ -15,11 +12,10 @@ from typing import Any
 import yaml
 
 from tnet.base.errors import TnetError
-from tnet.base.files import DRAFT_PREFIX, write_text
+from tnet.base.files import write_text
+from tnet.base.folders import locked, remove_drafts
 from tnet.components.network import Network
 from tnet.formats.networks import FORMATS, write_network
-
-log = logging.getLogger(__name__)
 
 _CHECKPOINT, _METRICS = "checkpoint.h5", "metrics.jsonl"
 _FILES = (
@@ -60,31 +56,6 @@ def _remove_if_empty(folders: Sequence[Path]) -> None:
     with suppress(OSError):
         for folder in folders:
             folder.rmdir()
-
-
-def remove_drafts(folder: Path, is_own: Callable[[Path], bool]) -> None:
-    """Those of a killed run, unless they are another command's."""
-    for drafts in folder.glob(f"{DRAFT_PREFIX}*"):
-        if all(map(is_own, drafts.iterdir())):
-            shutil.rmtree(drafts)
-
-
-@contextmanager
-def locked(folder: Path, remedy: str) -> Iterator[None]:
-    """Makes the folder. The system lets go of the lock when the process ends, however it ends."""
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        lock = (folder / ".lock").open("a")
-    except OSError as error:
-        raise TnetError(f"{error.filename}: {error.strerror}; {remedy}") from None
-    with lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise TnetError(f"{folder}: the folder is in use by a run; stop that, or {remedy}") from None
-        except OSError:
-            log.warning("%s cannot be locked, so take care that no other run uses it", folder)
-        yield
 
 
 class RunFolder(ExitStack):

@@ -12,6 +12,7 @@ from tnet.base.errors import TnetError
 from tnet.base.files import reading
 from tnet.formats.networks import network_files
 from tnet.formats.pretrained.files import TOKENIZER
+from tnet.speech.features import from_json
 from tnet.training.assembly import Assembly
 from tnet.training.recipe.settings import load_recipe
 
@@ -39,6 +40,9 @@ def _checksum(path: Path) -> int:
     return total
 
 
+_AUDIO = "the audio settings"
+
+
 def identify(assembly: Assembly) -> dict[str, Any]:
     """Plain values, to be stored."""
     resolved = assembly.recipe.resolved()
@@ -50,7 +54,7 @@ def identify(assembly: Assembly) -> dict[str, Any]:
         "the speakers held out": zlib.crc32(assembly.valid.places.tobytes() if assembly.valid else b""),
         "the class names": zlib.crc32(json.dumps(assembly.network.classes).encode()),
         "the transcripts": zlib.crc32(json.dumps(transcripts).encode()),
-        "the audio settings": assembly.network.audio,
+        _AUDIO: assembly.network.audio and assembly.network.audio.as_json(),
     }
     return {"recipe": resolved, "inputs": inputs, "derived": derived}
 
@@ -69,8 +73,11 @@ def check_same(now: dict[str, Any], then: dict[str, Any], remedy: str) -> None:
             (allowed if free else changes).append(
                 f"{key} was {old.get(key, 'unset')} and is {new.get(key, 'unset')}"
             )
+    derived = dict(then.get("derived", {}))
+    if derived.get(_AUDIO):  # stored as the archive spelt them
+        derived[_AUDIO] = from_json(derived[_AUDIO]).as_json()
     changes = changes or [
-        f"{what} have changed" for what, was in then.get("derived", {}).items() if now["derived"][what] != was
+        f"{what} have changed" for what, was in derived.items() if now["derived"][what] != was
     ]
     if changes:
         more = f", and {len(changes) - 5} more" * (len(changes) > 5)

@@ -20,7 +20,7 @@ from tnet.components.pretrained import ChannelNorm, PositionalConv, StridedConv
 from tnet.engine.graphs import ctc_graph
 from tnet.engine.hmm.search import Search
 from tnet.formats.hdf5 import archive
-from tnet.inference.batched import forward_groups
+from tnet.inference.forward import forward_batches
 from tnet.speech.frames import FrameBatch, offsets_of
 from tnet.training.recipe.settings import load_recipe
 from tnet.training.trainer import run_recipe
@@ -150,7 +150,7 @@ def figures(family: Family, ops: Ops) -> NDArray[np.float64]:
             network, loss = _pretrained(family.network, size.width), np.nan
         else:
             network, loss = _trained(family, data, ops)
-        groups = forward_groups(ops, network, [data], logarithm=bool(network.softmax))
+        groups = forward_batches(ops, network, [data], logarithm=bool(network.softmax))
         utterances = [rows for group in groups for _, rows in group.each()]
     finally:
         ops.slice_bytes = usual_slice

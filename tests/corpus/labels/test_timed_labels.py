@@ -143,7 +143,7 @@ def test_equal_base_names_keep_their_own_labels_and_archives_share_classes(comma
     assert second.classes == ["a", "b", "c"] and spelt(second) == {"u": "bbb"}
     assert "overwrite an input" in refusal("pack", "in", "in/x/u.phn", "--labels", "in")
     Path("in/x/u.phn").unlink()
-    assert "'x/u': 'u' also has the labels 'u'" in refusal("pack", "in", "out.h5", "--labels", "in")
+    assert "'x/u': no labels under this name" in refusal("pack", "in", "out.h5", "--labels", "in")
 
 
 def test_names_in_an_npz_need_no_label_map(command):

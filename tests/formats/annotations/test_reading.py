@@ -9,15 +9,18 @@ import pytest
 
 from tests.sounds import write
 from tnet.base.errors import TnetError
-from tnet.formats.annotations import label_lines as plain
 from tnet.formats.annotations import mlf
-from tnet.formats.annotations.columns import class_numbers
-from tnet.formats.annotations.ctm import Ctm
+from tnet.formats.annotations.columns import LabelOptions, NoLabelsError, class_numbers
+from tnet.formats.annotations.table import format_to_read
 from tnet.formats.htk.scp import mask_pattern
-from tnet.formats.labels.segments import NoLabelsError
 from tnet.formats.lists import read_label_map
 
 pytestmark = pytest.mark.usefixtures("folder")
+
+
+def intervals(name):
+    (utterance,) = format_to_read(Path(name)).read(Path(name), LabelOptions())
+    return [interval for tier in utterance.tiers.values() for interval in tier]
 
 
 @pytest.mark.parametrize(
@@ -39,7 +42,7 @@ pytestmark = pytest.mark.usefixtures("folder")
 )
 def test_labels_among_columns(text, labels):
     write("u.lab", text)
-    assert [each.label for each in plain.read(Path("u.lab"), 1)] == labels.split(" ")
+    assert [each.label for each in intervals("u.lab")] == labels.split(" ")
 
 
 @pytest.mark.parametrize(
@@ -52,14 +55,14 @@ def test_labels_among_columns(text, labels):
 )
 def test_esps_and_festival(text):
     write("u.lab", text)
-    assert [each[:3] for each in plain.read(Path("u.lab"), 1)] == [(0, 0.25, "a_b"), (0.25, 1, "#")]
+    assert [each[:3] for each in intervals("u.lab")] == [(0, 0.25, "a_b"), (0.25, 1, "#")]
 
 
 @pytest.mark.parametrize("text", ["0\t1\ta\n#VALUE!\t2\tb", "signal u\n#\n0.5 a"])
 def test_a_damaged_line_is_not_passed_over(text):
     write("u.lab", text)
     with pytest.raises(TnetError, match=f"u.lab, line {len(text.splitlines())}"):
-        plain.read(Path("u.lab"), 1)
+        intervals("u.lab")
 
 
 @pytest.mark.parametrize(
@@ -78,7 +81,7 @@ def test_a_damaged_line_is_not_passed_over(text):
 )
 def test_ctm_and_rttm_are_known_by_content(line, label):
     write("labels", line)
-    assert [each[:3] for each in Ctm([Path("labels")]).segments("u")] == [(1, 3, label)]
+    assert [each[:3] for each in intervals("labels")] == [(1, 3, label)]
 
 
 @pytest.mark.parametrize(
@@ -94,7 +97,7 @@ def test_ctm_and_rttm_are_known_by_content(line, label):
 def test_other_formats_are_not_taken_for_ctm(line, message):
     write("labels", line)
     with pytest.raises(TnetError, match=f"line 1: .*{message}"):
-        Ctm([Path("labels")])
+        intervals("labels")
 
 
 @pytest.mark.parametrize(
@@ -124,7 +127,7 @@ def test_bad_label_maps(text, message):
 
 def test_an_mlf_is_decoded_and_a_label_map_may_spell_as_it_does():
     write("in.mlf", '#!MLF!#\n"*\\v\\304\\233ta.lab"\n0 1 "2a"\n1 2 \\303\\251 -3\n///\n0 2 other\n.\n')
-    record = mlf.Mlf(Path("in.mlf")).find_utterance("ve\u030cta")
+    record = mlf.Mlf(Path("in.mlf")).find("ve\u030cta.lab")
     for classes in (["é", "2a"], ["\\303\\251", '"2a"'], ["e\u0301", "2a"]):
         assert record.segments(1, class_numbers(classes)) == ([1, 0], [1, 2])
 

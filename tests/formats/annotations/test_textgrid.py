@@ -10,8 +10,8 @@ def test_written_tiers_have_no_gaps_overlaps_or_empty_intervals(tmp_path):
     phones = [(0.1 + 0.2, 0.5, 'č"'), (0.00001, 0.3, "a"), (0.5, 0.5, "none"), (0.7, 1.2, "b")]
     path = tmp_path / "u.TextGrid"
     path.write_text(textgrid.long_form({"words": [], "phones": phones}, 1), "utf-8")
-    assert [each[:3] for each in textgrid.read(path, "words")] == [(0, 1, "")]
-    assert [each[:3] for each in textgrid.read(path, "phones")] == [
+    assert [each[:3] for each in textgrid.read_tiers(path)["words"]] == [(0, 1, "")]
+    assert [each[:3] for each in textgrid.read_tiers(path)["phones"]] == [
         (0, 0.00001, ""),
         (0.00001, 0.3, "a"),
         (0.3, 0.5, 'č"'),
@@ -54,10 +54,10 @@ CHRONOLOGICAL = """"Praat chronological TextGrid text file"
 def test_forms_and_encodings(tmp_path, text, encoding):
     path = tmp_path / "u.TextGrid"
     path.write_text(text.replace("e\u0301", "é") if encoding == "latin-1" else text, encoding)
-    assert [each[:3] for each in textgrid.read(path, None)] == [(0, 0.3, "é"), (0.3, 1, "t")]
+    assert [each[:3] for each in [*textgrid.read_tiers(path).values()][-1]] == [(0, 0.3, "é"), (0.3, 1, "t")]
 
 
 def test_an_interval_of_no_tier_is_refused(tmp_path):
     (tmp_path / "u").write_text(CHRONOLOGICAL.replace("3 0.3", "4 0.3"), "utf-8")
     with pytest.raises(TnetError, match="line 21: expected the number of a tier"):
-        textgrid.read(tmp_path / "u", None)
+        textgrid.read_tiers(tmp_path / "u")

@@ -3,13 +3,16 @@
 import re
 from pathlib import Path
 
+import av
 import numpy as np
 import pytest
 import soundfile
 
+import tnet
 from tests.corpus.test_audio import model_for
 from tests.sounds import noise, packed, read, record, voice, write
-from tnet.formats.audio import sound
+from tnet.formats.audio.sources import AudioFile
+from tnet.speech import audio
 
 pytestmark = pytest.mark.usefixtures("folder")
 
@@ -43,13 +46,13 @@ def test_a_data_directory_gives_its_segments_and_speakers(command, source):
     assert read("y.h5").names == data.names and np.array_equal(read("y.h5").offsets, data.offsets)
 
 
-def test_a_data_directory_that_holds_recordings_keeps_their_names(command):
+def test_a_data_directory_that_holds_recordings_is_read_by_its_list(command):
     record("corpus/test/ann/u.wav", noise(0.1))
-    write("corpus/test/wav.scp", "u test/ann/u.wav")
-    write("corpus/test/utt2spk", "u bo")
-    assert "give corpus/test/wav.scp" in command("pack", "corpus/test", "out.h5", "--normalize=speaker")[2]
-    assert read().names == ["ann/u"] and read().speakers == ["bo"]
-    assert packed(command, "corpus/test/wav.scp").names == ["u"]
+    record("corpus/test/withdrawn.wav", noise(0.1))
+    write("corpus/test/wav.scp", "key test/ann/u.wav")
+    write("corpus/test/utt2spk", "key bo")
+    data = packed(command, "corpus/test", "--normalize=speaker")
+    assert (data.names, data.speakers) == (["key"], ["bo"])
 
 
 @pytest.mark.parametrize(
@@ -92,9 +95,12 @@ def test_wave_archives(command, refusal, source):
     ("name", "how"), [("a.mp3", {}), ("a.ogg", {}), ("a.opus", {"format": "OGG", "subtype": "OPUS"})]
 )
 def test_compressed_sound_in_folders_pipes_and_segments(command, refusal, monkeypatch, name, how):
-    monkeypatch.setattr(sound, "_BLOCK", 3000)
+    monkeypatch.setattr(audio, "BLOCK_SAMPLES", 3000)
     record(f"in/{name}", voice(3) / 4, **how)
-    decoded = soundfile.read(f"in/{name}")[0]
+    with AudioFile(Path(f"in/{name}")).opened() as reader:
+        decoded = np.concatenate(list(reader.blocks()))[:, 0]
+    peer = soundfile.read(f"in/{name}")[0]
+    assert len(decoded) == len(peer) and np.corrcoef(decoded, peer)[0, 1] > 0.99
     write("data/wav.scp", f"a cat in/{name} |")
     for source in ("in", "data", "scp:data/wav.scp"):
         got = packed(command, source, "--allow-commands").features
@@ -126,11 +132,33 @@ def test_a_header_without_a_length(command, name, spoil):
     np.testing.assert_array_equal(got, features(command, noise()[8000:]))
 
 
+@pytest.mark.parametrize(("name", "codec"), [("a.m4a", "aac"), ("a.webm", "libopus"), ("a.mkv", "flac")])
+def test_other_containers_are_read_whole_or_refused(refusal, name, codec):
+    with av.open(name, "w") as container:
+        stream = container.add_stream(codec, 16_000, layout="mono")
+        frame = av.AudioFrame.from_ndarray(noise(3)[None], "s16", "mono")
+        frame.sample_rate, frame.pts = 16_000, 0
+        container.mux([*stream.encode(frame), *stream.encode(None)])
+    (utterance,) = tnet.read_corpus(name)
+    assert (utterance.recording.sample_rate, utterance.duration) == (16_000, pytest.approx(3, abs=0.07))
+    tnet.pack("whole.h5", tnet.read_corpus(name))
+    assert len(read("whole.h5").features) == pytest.approx(298, abs=7)
+    write(name, Path(name).read_bytes()[: Path(name).stat().st_size // 2])
+    assert "intact" in refusal("pack", name, "out.h5")
+
+
+@pytest.mark.parametrize("container", ["WAV", "RF64", "W64", "AU", "AIFF", "CAF"])
+def test_a_cut_file_is_refused_in_every_container(command, refusal, container):
+    record("a.wav", noise(), format=container)
+    assert len(packed(command, "a.wav").features) == 98
+    write("a.wav", Path("a.wav").read_bytes()[:-100])
+    assert "ends before its header says" in refusal("pack", "a.wav", "out.h5")
+
+
 def test_tags_after_no_samples_are_not_sound():
     record("a.wav", noise(0))
     write("a.wav", Path("a.wav").read_bytes() + b"JUNK\0\4\0\0" + bytes(1024))
-    with sound.opened(Path("a.wav")) as file:
-        assert file.frames == 0
+    assert AudioFile(Path("a.wav")).duration() == 0
 
 
 def test_channels_are_chosen_and_never_cancel(command, refusal):

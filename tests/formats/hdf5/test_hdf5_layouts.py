@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from scipy.io import netcdf_file
 
+import tnet
 from tests.damage import count_refusals
 from tests.helpers import write_archive
-from tnet.formats.features import Features
 from tnet.formats.hdf5.archive import Archive
 
 pytestmark = pytest.mark.usefixtures("folder")
@@ -98,7 +98,7 @@ def test_layouts(command, write):
 @pytest.mark.parametrize("write", LAYOUTS)
 def test_damage(write):
     write("damaged")
-    assert count_refusals(Path("damaged"), lambda: list(Features("damaged").padded_groups()), 40) >= 10
+    assert count_refusals(Path("damaged"), lambda: list(tnet.read_corpus("damaged")), 40) >= 10
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ from tnet import TnetError
 from tnet.corpus.labelled import join
 from tnet.formats.hdf5 import archive, checkpoint
 from tnet.formats.networks import read_network, write_network
-from tnet.speech.frames import bounded
+from tnet.speech.stream import split
 
 TEXTS = ["a", "", "žlutý kůň " * 9000]
 
@@ -25,7 +25,7 @@ def spoken():
 
 
 def read(path):
-    return join(list(archive.read_groups(Path(path))))
+    return join(list(archive.read_stream(Path(path)).batches()))
 
 
 def test_transcripts_stay_with_their_utterances(folder):
@@ -33,7 +33,7 @@ def test_transcripts_stay_with_their_utterances(folder):
     assert data.select(np.array([True, False, True])).transcripts == TEXTS[::2]
     assert join([data, data]).transcripts == TEXTS * 2
     assert join([data, replace(data, transcripts=None)]).transcripts is None
-    archive.write(bounded([data, data], 2, cut=True), Path("a.h5"))
+    archive.write([*split(data, 2), *split(data, 2)], Path("a.h5"))
     assert read("a.h5").transcripts == TEXTS * 2
     assert Path("a.h5").stat().st_size < 50_000  # the padding takes no room
 

@@ -90,9 +90,11 @@ def test_gzipped_text_with_a_name_that_a_shell_would_run(packed, refusal):
     name = "|u;$(x).gz"
     Path(name).write_bytes(gzip.compress(b"\xef\xbb\xbf1 2\r\n\r\n3\t-4e1 \r\n"))
     assert packed(name)["features"].tolist() == [[1, 2], [3, -40]]
-    for content in (gzip.compress(b"1 2\n3"), gzip.compress(b"1 x"), gzip.compress(b"1 2")[:-5], b"1 2", b""):
+    for content in (gzip.compress(b"1 2\n3"), gzip.compress(b"1 x"), b"1 2", b""):
         Path(name).write_bytes(content)
         assert "gzipped text with one frame a line" in refusal("pack", name, "out.h5")
+    Path(name).write_bytes(gzip.compress(b"1 2")[:-5])
+    assert "the compressed file is damaged" in refusal("pack", name, "out.h5")
 
 
 @pytest.mark.parametrize(
@@ -143,7 +145,7 @@ def test_text_files_as_people_save_them(corpus, packed, style):
         ("in.mlf", ".\n", "", "line 15: the record before has no end"),
         ("in.mlf", "300000 a\n.\n", "300000 a", "line 16: .* cut short"),
         ("in.mlf", '"*/u2.lab"', '"*/u2.lab" -> labels', "line 16: expected a name"),
-        ("in.mlf", '"*/u2.lab"', '"other/u1.lab"', "lines 2 and 16 both"),
+        ("in.mlf", '"*/u2.lab"', '"*/u1.rec"', "both .*u1.lab.* and .*u1.rec"),
         ("conf", "MFCC_D", "PLP_D", "is MFCC, which cannot become PLP_D"),
         ("conf", "MFCC_D", "MFCC_E", "cannot add an energy"),
         ("conf", "MFCC_D", "MFCC_Q", "conf, line 2: TARGETKIND: 'MFCC_Q' is no HTK kind"),

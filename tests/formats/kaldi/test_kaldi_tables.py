@@ -247,6 +247,7 @@ def test_binary_labels_are_told_apart(folder):
 def test_unusable_labels_and_weights(refusal, features, flag, text, message):
     Path("table").write_text(text)
     assert message in refusal("pack", "ark:in.ark", "o.h5", flag, "ark:table")
+    Path("table").write_text("b 1")
     assert "overwrite" in refusal("pack", "ark:in.ark", "table", flag, "ark:table")
 
 

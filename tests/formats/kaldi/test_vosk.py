@@ -58,7 +58,7 @@ def test_audio_gets_the_features_of_the_folder(command):
 )
 def test_layouts_and_spellings(files, features):
     vosk(**files)
-    assert read_network(Path("vosk")).audio == from_flag(features, {}).as_json()
+    assert read_network(Path("vosk")).audio == from_flag(features, {})
 
 
 @pytest.mark.parametrize(

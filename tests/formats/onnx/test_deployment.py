@@ -24,7 +24,7 @@ SPEECH = np.concatenate([voice(0.3) + noise(0.3) / 2**20 + 0.01, np.zeros(900), 
 def saved(features, entries=CLASSIFIER):
     settings = from_flag(features, {})
     network = make_network(settings.width, entries)
-    network.audio = settings.as_json()
+    network.audio = settings
     write_network(network, Path("net.h5"))
     return network, settings
 

@@ -24,15 +24,20 @@ from tests.sounds import packed
 from tnet.formats.networks import read_network
 from tnet.formats.pretrained.vocabularies import units_of_vocabulary
 from tnet.formats.pretrained.wav2vec2 import read_encoder
-from tnet.inference.encoder import Extractor
+from tnet.inference.encoder import EncoderRunner
 from tnet.speech.features import EncoderChoice
+from tnet.speech.frames import no_frames
+from tnet.speech.stream import Blocks
 
 pytestmark = pytest.mark.usefixtures("folder")
 
 
 def extracted(ops, model, layer, names=SOUNDS):
-    extractor = Extractor(ops, read_encoder(EncoderChoice(model=str(GOLDEN / model), layer=layer)))
-    return list(extractor([SOUNDS[name][:, None].astype(np.float32) for name in names], False))
+    extractor = EncoderRunner(ops, read_encoder(EncoderChoice(model=str(GOLDEN / model), layer=layer)))
+    stream = [
+        (name, Blocks.of(no_frames("", 1), [SOUNDS[name][:, None].astype(np.float32)])) for name in names
+    ]
+    return [blocks.whole()["features"] for _, blocks in extractor(stream)]
 
 
 @pytest.mark.parametrize("model", MODELS)
@@ -213,7 +218,7 @@ def test_only_the_hub_s_names_are_fetched_and_only_once(command, refusal, hub):
     assert "cannot be fetched" in refusal("pack", "clips", "a.h5", *features(1, "hf:Owner/Other"))
     remote = packed(command, "clips", *features(1, "hf:Owner/Name@v2"))
     assert np.array_equal(remote.features, local.features) and "pytorch_model.bin" not in hub
-    assert json.loads(remote.audio)["model"] == "hf:Owner/Name@v2"
+    assert remote.audio.as_dict()["model"] == "hf:Owner/Name@v2"
     hub.clear()
     assert "layer3" in command("info", "hf:Owner/Name@v2")[1] and not hub
 

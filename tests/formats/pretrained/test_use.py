@@ -89,7 +89,7 @@ def test_a_moved_encoder_is_known_by_the_weights_in_use(command, refusal, traine
 def test_the_encoder_s_path_does_not_lead_through_the_working_folder(command, monkeypatch):
     model = set_up().resolve()
     monkeypatch.chdir("clips")
-    assert json.loads(packed(command, "short.wav", *features(0, "../Model")).audio)["model"] == str(model)
+    assert packed(command, "short.wav", *features(0, "../Model")).audio.as_dict()["model"] == str(model)
 
 
 def test_sound_of_any_rate_and_length_is_normalised_as_asked(command):
@@ -183,7 +183,7 @@ def test_a_classifier_pools_the_windows_of_its_attention(command, short_windows)
 def test_a_long_recording_is_the_middles_of_overlapping_windows(
     command, monkeypatch, short_windows, frames, starts
 ):
-    monkeypatch.setattr("tnet.formats.audio.sound._BLOCK", 301)  # so that the samples wait on disk
+    monkeypatch.setattr("tnet.speech.audio.BLOCK_SAMPLES", 301)  # so that the samples wait on disk
     set_up()
     record("talk.wav", samples := noise(frames / 50 + 0.005))
     for start in starts:
@@ -213,7 +213,7 @@ def test_fine_tuning_trains_the_layers_above_the_archive_s(command, frozen):
     after = tnet.load("run/final.h5").parameters
     tuned = [name for name in after if name.startswith("layer2.")]
     assert tuned and all(0 < np.abs(after[name] - before[name]).max() < 1 for name in tuned)
-    assert json.loads(read_network(Path("run/final.h5")).audio)["layer"] == frozen
+    assert read_network(Path("run/final.h5")).audio.as_dict()["layer"] == frozen
     found = outputs(command, "run/final.h5", "clips").argmax(axis=1)
     assert (found == read("train.h5").columns["labels"]).mean() > 0.9
 

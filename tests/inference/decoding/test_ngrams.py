@@ -78,7 +78,7 @@ def test_a_back_off_weight_above_1_cannot_trap_the_search():
         (ARPA.replace("-1.5", "nan").encode(), "line 11: .* is no 1-gram"),
         (ARPA.replace("<s> COT", "COT").encode(), "line 15: .* is no 2-gram"),
         (ARPA.replace("2=2", "2=90000000").encode(), "prune the model"),
-        (SAME["gzip"][:-20], "cannot be unpacked"),
+        (SAME["gzip"][:-20], "compressed file is damaged"),
         (b"mmap lm http\0\0\xff", "not UTF-8"),
     ],
 )

@@ -32,4 +32,4 @@ def recognizer(features="", rate=RATE, symbols=("a", "b", SPACE, "c", "d")):
         frame = filterbank.compute([np.float32(speech(letter, rate) * 32768)], settings)[14]
         weights[unit, frame.argmax()], bias[unit] = 3, -3 * (frame.max() - 3)
     units = Units(type="characters", symbols=[*symbols, BLANK], blank=5, capitals=True)
-    return replace(network, audio=settings.as_json(), units=units)
+    return replace(network, audio=settings, units=units)

@@ -64,7 +64,7 @@ def test_speed_moves_a_tone_as_resampling_does():
         )
 
     features = tone(2000)
-    head = replace(utterances([len(features)], features=features), audio=settings.as_json())
+    head = replace(utterances([len(features)], features=features), audio=settings)
     before = features[0].argmax()
     augmentation(head, speed=[1.2]).apply(
         {"features": features}, 0, np.array([len(features)]), 1, np.random.default_rng(0)
@@ -87,9 +87,7 @@ def test_masks_keep_to_their_limits_and_hold_the_mean():
 def changed(features, seeds, settings=None, **options):
     """One utterance of filterbanks, as each seed changes it."""
     settings = settings or AudioSettings(num_mel_bins=features.shape[1])
-    own = augmentation(
-        replace(utterances([len(features)], features=features), audio=settings.as_json()), **options
-    )
+    own = augmentation(replace(utterances([len(features)], features=features), audio=settings), **options)
     room = int(own.growth * len(features)) - len(features)
     for seed in range(seeds):
         rows = np.pad(features, ((room, 0), (0, 0))).astype(np.float32)
@@ -135,16 +133,14 @@ def test_other_conditions_have_the_strength_asked_for():
 
 @pytest.mark.parametrize("settings", [{"kind": "mfcc"}, {"normalize": "utterance", "num_mel_bins": 13}, None])
 def test_only_plain_filterbanks_get_other_conditions(settings):
-    head = replace(
-        utterances([5], features=np.ones((5, 13))), audio=settings and AudioSettings(**settings).as_json()
-    )
+    head = replace(utterances([5], features=np.ones((5, 13))), audio=settings and AudioSettings(**settings))
     assert augmentation(head) is augmentation(head, pad=1, equalizer=3, noise=[0, 9]) is None
 
 
 def test_utterances_that_grow_do_not_overwrite_those_that_follow():
     lengths = np.array([1, 0, 2, *LENGTHS])
     labels = np.repeat(np.arange(len(lengths)), lengths)
-    head = replace(utterances([1], features=np.ones((1, 24))), audio=AudioSettings(use_energy=True).as_json())
+    head = replace(utterances([1], features=np.ones((1, 24))), audio=AudioSettings(use_energy=True))
     own = augmentation(
         head, speed=[0.5], tempo=1.1, crop=0.4, pad=1, equalizer=3, noise=[0, 9], spec_augment=True
     )

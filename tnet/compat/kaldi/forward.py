@@ -10,11 +10,14 @@ from tnet.base.errors import TnetError
 from tnet.base.files import Inputs
 from tnet.base.options import NonNegative, options
 from tnet.compat.kaldi.program import Computing, files_of, read_model
-from tnet.formats.features import Features, choose_writer
+from tnet.corpus.extractor import feature_stream
+from tnet.corpus.reading import open_corpus
+from tnet.formats.features import choose_writer
 from tnet.formats.kaldi.primitives import Reader
 from tnet.formats.kaldi.streams import read_object
-from tnet.inference.batched import forward_groups
+from tnet.inference.forward import forward_batches
 from tnet.speech.frames import FrameBatch
+from tnet.speech.stream import UtteranceStream
 
 _FLOOR, _DISABLED = 1e-20, float(np.finfo(np.float32).max) ** 0.5
 
@@ -44,7 +47,7 @@ class Forward(Computing):
     def run(self, *arguments: str) -> None:
         if self.apply_log and self.no_softmax:
             raise TnetError("--apply-log and --no-softmax exclude each other; give one")
-        network, features = read_model(arguments[0]), Features(arguments[1], commands=True)
+        network, features = read_model(arguments[0]), open_corpus(arguments[1], allow_commands=True)
         if transform := self.read_transform(network):
             network = network.after(transform)
         log_priors = self._log_priors(network.output_width) if self.class_frame_counts else None
@@ -53,8 +56,8 @@ class Forward(Computing):
         start, lengths = time.perf_counter(), list[int]()
 
         def outputs() -> Iterator[FrameBatch]:
-            groups = features.padded_groups()
-            for group in forward_groups(
+            groups = feature_stream(features)
+            for group in forward_batches(
                 self.ops, network, groups, logarithm=self.apply_log, softmax=not self.no_softmax
             ):
                 if self.apply_log and network.softmax:
@@ -64,6 +67,6 @@ class Forward(Computing):
                 lengths.extend(np.diff(group.offsets))
                 yield group
 
-        write(outputs())
+        write(UtteranceStream(outputs()))
         seconds = time.perf_counter() - start
         self.log(f"Done {len(lengths)} files in {seconds / 60:g}min, (fps {sum(lengths) / seconds:g})")

@@ -13,12 +13,12 @@ from tnet.base.errors import TnetError, located, suggest
 from tnet.base.files import Inputs
 from tnet.base.kinds import FileKind
 from tnet.base.options import AnyCase, OptionError, options, validate
+from tnet.base.text import read_lines
 from tnet.components.network import Network
 from tnet.formats.kaldi import network as kaldi_network
 from tnet.formats.kaldi import streams as kaldi_streams
 from tnet.formats.kaldi.nnet1 import Record, write_records
 from tnet.formats.kaldi.primitives import Writer
-from tnet.formats.lists import streamed_lines
 from tnet.formats.networks import read_network
 
 
@@ -88,7 +88,7 @@ def _setting(word: str) -> tuple[str, str]:
 
 
 def _config(path: Path) -> Iterator[tuple[str, str]]:
-    for number, line in streamed_lines(path, once=True):
+    for number, line in read_lines(path):
         if word := line.partition("#")[0].strip():
             if not word.startswith("--"):
                 raise TnetError(f"{path}, line {number}: this is no flag; write --name=value")

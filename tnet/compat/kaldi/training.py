@@ -21,19 +21,21 @@ from tnet.compat.kaldi.program import Computing, Writing, files_of, read_model
 from tnet.compat.kaldi.rules import follow_kaldi, freeze
 from tnet.components.network import Network
 from tnet.components.timing import Timing
+from tnet.corpus.extractor import feature_stream
 from tnet.corpus.labelled import check_features, check_targets, join
+from tnet.corpus.reading import open_corpus
 from tnet.engine.optimizers.base import Rule
 from tnet.engine.optimizers.sgd import Sgd
 from tnet.engine.weights import Weights
-from tnet.formats.features import Features
 from tnet.formats.kaldi import streams as kaldi_streams
 from tnet.formats.kaldi.labels import Posterior, read_labels
 from tnet.formats.kaldi.nnet1_export import records_of
 from tnet.formats.kaldi.nnet1_import import layers_of
 from tnet.formats.kaldi.primitives import Reader
 from tnet.formats.kaldi.tables import Table
-from tnet.inference.batched import forward_groups
+from tnet.inference.forward import forward_batches
 from tnet.speech.frames import FrameBatch, Item, grouped
+from tnet.speech.types import Corpus
 
 Count = Annotated[int, Field(ge=1, lt=2**31)]
 
@@ -70,11 +72,11 @@ class NnetTrainer(Computing, Writing):
         self._files += table.files
         return table
 
-    def _paired(self, features: Features, targets: str) -> Iterator[Item]:
+    def _paired(self, features: Corpus, targets: str) -> Iterator[Item]:
         labels = read_labels(self._table(targets))
         by_frame = self._table(self.frame_weights).by_key(Reader.vector) if self.frame_weights else None
         by_key = self._table(self.utt_weights).by_key(Reader.real) if self.utt_weights else None
-        for key, values in (each for group in features.padded_groups() for each in group.each()):
+        for key, values in (each for group in feature_stream(features).batches() for each in group.each()):
             if key not in labels:
                 self._skip(key, "missing targets", "targets")
             elif any(table is not None and key not in table for table in (by_frame, by_key)):
@@ -108,7 +110,7 @@ class NnetTrainer(Computing, Writing):
         self, source: str, targets: str, network: Network, transform: Network | None
     ) -> tuple[FrameBatch, Network]:
         """The frames, and their network. A usual transform joins that, so that the frames stay unspliced."""
-        features = Features(source, commands=True)
+        features = open_corpus(source, allow_commands=True)
         self._files += features.files
         groups = grouped(f"{source} with {targets}", self._paired(features, targets))
         if transform:
@@ -116,7 +118,7 @@ class NnetTrainer(Computing, Writing):
             freeze(transform.layers)
             above_splice = transform.layers[transform.layers[0].kind == "splice" :]
             if transform.memory or Timing.of(above_splice) != Timing():
-                groups = forward_groups(self.ops, transform, groups)
+                groups = forward_batches(self.ops, transform, groups)
             else:
                 network = network.after(transform)
         self.check(network)

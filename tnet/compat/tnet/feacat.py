@@ -4,13 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 
+from tnet.base.files import output_path
 from tnet.base.options import options
 from tnet.compat.tnet.program import Job, OnGpu, Transforming
 from tnet.formats.htk import sets as htk_sets
 from tnet.formats.htk.config import Switch
 from tnet.formats.htk.scp import derived_name
-from tnet.inference.batched import forward_groups
-from tnet.speech.frames import FrameBatch, each_in_pieces
+from tnet.inference.forward import forward_batches
+from tnet.speech.frames import FrameBatch
+from tnet.speech.stream import pairs_of
 
 
 @options
@@ -31,13 +33,13 @@ class TFeaCat(Transforming):
         for entry in job.entries:
             with entry.blamed():
                 name = derived_name(entry.logical, folder, self.target_param_ext)
-                paths.append(htk_sets.output_path(name, folder, inputs))
+                paths.append(output_path(name, folder, inputs))
         htk_sets.check_names(job.entries, (path.resolve() for path in paths))
         targets, logarithm = iter(paths), self.gmm_bypass or self.log_posterior
-        for padded in forward_groups(job.ops, network, self.padded_groups(job), logarithm=logarithm):
+        for padded in forward_batches(job.ops, network, self.padded_batches(job), logarithm=logarithm):
             group = padded.trimmed(*self.padding)
-            for rows in each_in_pieces([self._bypassed(group) if self.gmm_bypass else group]):
-                htk_sets.write_file(rows, next(targets), self.natural_read_order)
+            for _, blocks in pairs_of(self._bypassed(group) if self.gmm_bypass else group):
+                htk_sets.write_file(blocks, next(targets), self.natural_read_order)
         self.step(f"Written: {len(paths)} files")
 
     def _bypassed(self, logs: FrameBatch) -> FrameBatch:

@@ -153,7 +153,7 @@ class Cached(WritingProgram):
             rows = part.copy()
             rows[real] += moves[owners]
             entries, arrays = [job.entries[index] for index in needed], []
-            for group in self.padded_groups(job, entries):
+            for group in self.padded_batches(job, entries):
                 with located(f"{job.source}, utterance {group.names[0]!r}"):
                     front.check_input(group.features.shape[1])
                 arrays.append(

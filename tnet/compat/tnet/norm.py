@@ -12,7 +12,7 @@ from tnet.compat.tnet.program import Job, Name, OnGpu, Program
 from tnet.components.network import Network
 from tnet.components.normalize import Normalize
 from tnet.formats.networks import write_network
-from tnet.inference.batched import forward_groups
+from tnet.inference.forward import forward_batches
 
 
 @options
@@ -30,7 +30,7 @@ class TNorm(Program):
         transform = self.read_network(self.source_mmf)
         origin, sums, squares = np.zeros((3, transform.output_width))
         frames = 0
-        for group in forward_groups(job.ops, transform, self.padded_groups(job)):
+        for group in forward_batches(job.ops, transform, self.padded_batches(job)):
             rows = group.trimmed(*self.padding).features
             if len(rows) and not frames:
                 origin[:] = rows[0]  # so that a constant column has a variance of exactly 0

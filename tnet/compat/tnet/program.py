@@ -67,8 +67,8 @@ class Program(HtkOptions):
             check_frame_rate(network, name, "leave out STARTFRMEXT and ENDFRMEXT")
         return network
 
-    def padded_groups(self, job: Job, entries: Sequence[ScpEntry] | None = None) -> Iterator[FrameBatch]:
-        return htk_sets.read_groups(job.entries if entries is None else entries, self, job.source)
+    def padded_batches(self, job: Job, entries: Sequence[ScpEntry] | None = None) -> Iterator[FrameBatch]:
+        return htk_sets.read_batches(job.entries if entries is None else entries, self, job.source)
 
 
 @options

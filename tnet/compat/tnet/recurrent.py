@@ -22,7 +22,7 @@ from tnet.engine.optimizers.base import Rule
 from tnet.engine.optimizers.sgd import Sgd, Variant
 from tnet.engine.weights import Weights
 from tnet.formats.htk.config import Integer
-from tnet.inference.batched import forward_groups
+from tnet.inference.forward import forward_batches
 from tnet.training.loop.runner import Runner
 
 
@@ -95,8 +95,8 @@ class TRecurrentCu(Supervised, LayerFactors, OnGpu):
         learns = target and any(layer.rate_factor for layer in network.layers)
         own = (each.variants for each in network.layers if isinstance(each, _FrameByFrame))
         sgd = Sgd(weights, Rule(1, self.momentum, self.weight_cost), ChainMap(*own)) if learns else None
-        groups = self.padded_groups(job)
-        for padded in forward_groups(job.ops, transform, groups) if transform else groups:
+        groups = self.padded_batches(job)
+        for padded in forward_batches(job.ops, transform, groups) if transform else groups:
             group = padded.trimmed(*self.padding)
             targets = np.concatenate([next(readers)() for _ in group.names])
             if not len(targets):

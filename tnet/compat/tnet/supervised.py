@@ -19,7 +19,8 @@ from tnet.components.linear import SparseLinear
 from tnet.components.network import Network
 from tnet.corpus.frames import host_targets, place
 from tnet.corpus.labelled import check_features, check_targets
-from tnet.corpus.labels.targets import length_mismatch, refuse_all
+from tnet.corpus.labels.sources import length_mismatch
+from tnet.corpus.labels.targets import refuse_all
 from tnet.engine.objectives import OBJECTIVES
 from tnet.engine.plan import Frames
 from tnet.formats.annotations.columns import class_numbers

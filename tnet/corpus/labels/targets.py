@@ -1,9 +1,8 @@
-"""Giving utterances their labels and weights."""
+"""Adding the columns of labels and weights to a stream of utterances."""
 
 import logging
 import shlex
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -13,38 +12,23 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tnet.base.errors import TnetError, located
-from tnet.corpus.labels import framing
-from tnet.corpus.labels.timed import TimedLabels
-from tnet.corpus.recordings import Recording
+from tnet.corpus.labels.by_utterance import UtteranceLabels
+from tnet.corpus.labels.sources import LabelSource, decoded, length_mismatch
+from tnet.corpus.names import NameIndex
 from tnet.formats import npz
-from tnet.formats.annotations.columns import class_numbers
-from tnet.formats.annotations.mlf import Mlf, per_frame
-from tnet.formats.htk import feature_file as htk
-from tnet.formats.kaldi.labels import Posterior, read_labels
+from tnet.formats.annotations.columns import NoLabelsError, class_numbers
+from tnet.formats.kaldi.labels import Posterior
 from tnet.formats.kaldi.primitives import Reader
 from tnet.formats.kaldi.tables import Table
-from tnet.formats.labels.segments import NoLabelsError, as_label
-from tnet.formats.lists import composed, unknown_label
-from tnet.speech import features as audio_settings
-from tnet.speech.frames import FrameBatch
+from tnet.formats.lists import unknown_label
+from tnet.speech.frames import Columns, no_frames
+from tnet.speech.stream import Blocks, Pair, UtteranceStream
+from tnet.speech.text import as_label, composed
+from tnet.speech.types import Utterance
 
 log = logging.getLogger(__name__)
 
-# Times that run to the end of the audio outlast the frames by the length of an analysis window.
-_OVERHANG = 3
-
-
-def length_mismatch(frames: int, labels: int) -> TnetError:
-    ratio = max(frames, labels) / max(1, min(frames, labels))
-    if not labels:
-        cause = "are the labels empty, or their times not in units of 100 ns?"
-    elif abs(labels - frames) <= _OVERHANG:
-        cause = "the ends were probably framed in another way, so trim the longer one"
-    elif round(2 * ratio) > 2 and abs(ratio - round(2 * ratio) / 2) < 0.05 * ratio:
-        cause = f"the frame periods probably differ, by a factor of {round(2 * ratio) / 2:g}"
-    else:
-        cause = "are they of another recording, a part of it, or another frame period?"
-    return TnetError(f"{frames} frames but {labels} labels; {cause}")
+_SHOWN = 20
 
 
 def refuse_all(source: object, problems: list[str], advice: str = "", shown: int | None = None) -> None:
@@ -56,137 +40,98 @@ def refuse_all(source: object, problems: list[str], advice: str = "", shown: int
         )
 
 
-class Labels:
-    """A `--labels` source. Without `classes`, names that are not `ignored` are numbered in sorted order.
+class Labeller:
+    """Numbers the classes of a source, and turns its labels into an archive's columns.
 
-    `tier` and `gaps` are for labels with times, as are the `recordings` that the features are computed from.
+    Without `classes`, the names that are not `ignored` are numbered in sorted order.
     """
 
     def __init__(
-        self,
-        source: Path | Table | dict[str, NDArray[Any]],
-        classes: list[str] | None,
-        tier: str | None = None,
-        gaps: str | None = None,
-        recordings: Sequence[Recording] = (),
-        ignored: Sequence[str] = (),
+        self, source: LabelSource, classes: list[str] | None = None, ignored: Sequence[str] = ()
     ) -> None:
-        self.source: object
-        self.source, self._gaps = "labels" if isinstance(source, dict) else source, gaps and as_label(gaps)
-        ignored = [composed(each) for each in ignored]
-        self._stored: Mapping[str, NDArray[Any] | Posterior] = {}
-        self.timed: TimedLabels | None = None
-        if isinstance(source, dict):
-            self._stored = source
-        elif isinstance(source, Path) and (source.is_dir() or not npz.is_npz(source)):
-            self.timed = TimedLabels(source, tier, recordings)
-        elif tier or gaps:
-            raise TnetError(f"{source}: these labels have no times; leave out --tier and --gaps")
+        self._source, gaps = source, source.gaps
+        names = source.class_names() if classes is None or ignored else set()
+        left_out = {*map(composed, ignored), *(name for name in names if as_label(name) in ignored)}
+        if ignored and not names - left_out:
+            raise TnetError(f"{source.name}: the labels have no names but those of --ignore; leave it out")
+        self.classes = (sorted(names - left_out) or None) if classes is None else classes
+        self._ids = class_numbers(self.classes or []) | dict.fromkeys(left_out, -1)
+        if gaps and gaps not in self._ids:
+            raise TnetError(f"--gaps: {unknown_label(gaps, self.classes or [])}")
+        for name in self._ids if classes is None else ():
+            if gaps and name != gaps and name.lower() == gaps.lower():
+                log.warning("%r of --gaps and %r of the labels are two classes", gaps, name)
+
+    def _refuse(
+        self, problems: list[tuple[str, TnetError]], utterances: int, shown: int | None = None
+    ) -> None:
+        """Report all utterances whose labels cannot be used, and say what to do about them."""
+        if not problems:
+            return
+        advice = ""
+        if len(problems) < utterances and all(isinstance(error, NoLabelsError) for _, error in problems):
+            advice = "\nTo go on without the utterances that have no labels, add --skip-unlabelled."
         else:
-            self._stored = read_labels(source) if isinstance(source, Table) else npz.Arrays(source)
-        # Joined text tables keep their byte-order marks.
-        self._keys = {composed(key).lstrip("\ufeff"): key for key in self._stored}
-        self.classes = (sorted(self._names() - set(ignored)) or None) if classes is None else classes
-        if ignored and not self._names() - set(ignored):
-            raise TnetError(f"{source}: the labels have no names but those of --ignore; leave it out")
-        self.numbers = class_numbers(self.classes or [])
-        self.numbers |= dict.fromkeys(ignored, -1)
-        self._counts = Counter[str]()
-        if self._gaps and self._gaps not in self.numbers:
-            raise TnetError(f"--gaps: {unknown_label(self._gaps, self.classes or [])}")
-        for name in self.numbers if classes is None and self._gaps else ():
-            if name != self._gaps and name.lower() == str(self._gaps).lower():
-                log.warning("%r of --gaps and %r of the labels are two classes", self._gaps, name)
+            with suppress(TnetError):  # a source that cannot be read has its own message
+                if unknown := " ".join(sorted(self._source.class_names() - self._ids.keys())[:50]):
+                    advice = (
+                        f"\nTo leave their frames out, add --ignore {shlex.quote(unknown)}. To learn them, "
+                        "list every class in one --label-map for all archives."
+                    )
+        refuse_all(self._source.name, [f"{name!r}: {error}" for name, error in problems], advice, shown)
 
-    def _names(self) -> set[str]:
-        names = self.timed.labels() | ({self._gaps} if self._gaps else set()) if self.timed else set()
-        for each in self._stored.values():
-            if isinstance(each, Posterior) or (each.size and each.dtype.kind not in "US"):
-                break
-            names.update(map(composed, _decoded(each).ravel().tolist()))
-        return names
+    def check(self, utterances: Sequence[Utterance]) -> None:
+        """Refuse the labels of whole utterances before any audio is read. Others need the frames."""
+        problems, head = [], no_frames("", 1)
+        for utterance in utterances if isinstance(self._source, UtteranceLabels) else ():
+            try:
+                self._source.frame_labels(utterance, 0, head, self._ids)
+            except TnetError as error:
+                problems.append((utterance.id, error))
+        self._refuse(problems, len(utterances), _SHOWN)
 
-    def advice(self, unlabelled: int, problems: int, utterances: int) -> str:
-        """What to do about utterances that have no labels, or about names that are no class."""
-        if 0 < unlabelled == problems < utterances:
-            return "\nTo go on without the utterances that have no labels, add --skip-unlabelled."
-        with suppress(TnetError):  # a source that cannot be read has its own message
-            if unknown := " ".join(sorted(self._names() - self.numbers.keys())[:50]):
-                return (
-                    f"\nTo leave their frames out, add --ignore {shlex.quote(unknown)}. To learn them, list "
-                    "every class in one --label-map for all archives."
-                )
-        return ""
+    def _labelled(self, stream: UtteranceStream) -> Iterator[Pair]:
+        problems, total = list[tuple[str, TnetError]](), 0
+        layout: dict[str, tuple[int, ...]] = {}
+        for utterance, blocks in stream:
+            total, frames = total + 1, blocks.count()
+            try:
+                labels = self._source.frame_labels(utterance, frames, blocks.head, self._ids)
+                columns = _as_columns(labels, frames, self._ids)
+                shapes = {name: column.shape[1:] for name, column in columns.items()}
+                if frames and (layout := layout or shapes) != shapes:
+                    column = next(iter(columns.values()))
+                    raise TnetError(
+                        f"{column.dtype} of shape {column.shape} is unlike the labels before; make all alike"
+                    )
+            except TnetError as error:
+                problems.append((utterance.id, error))
+            if not problems:
+                yield utterance, _with_columns(blocks, columns, kept=("features", "weights"))
+        self._refuse(problems, total)
+        self._source.report()
 
-    def report_gaps(self) -> None:
-        counts = self._counts
-        share = f"{counts['gaps']} of {counts['frames']} frames lie between the labels"
-        if self._gaps:
-            log.info("%s, and are %r", share, self._gaps)
-        elif counts["gaps"]:
-            log.warning("%s and are ignored; --gaps NAME gives them a class", share)
-        if counts["overlaps"]:
-            log.warning("%d frames are ignored, since speakers' labels overlap there", counts["overlaps"])
-        if 2 * counts["early"] > counts["utterances"]:
-            log.warning(
-                "warning: in %d of %d utterances the labels end long before the sound. Are their times in "
-                "another unit? Whole numbers count samples, or 100 ns in HTK's files; others are seconds",
-                counts["early"],
-                counts["utterances"],
-            )
-
-    def has(self, name: str) -> bool:
-        """Labels that are wrong count too, so that they are refused and not skipped."""
-        if not self.timed:
-            return composed(name) in self._keys
-        try:
-            return any(each.label for each in self.timed.find(name).segments) or bool(self._gaps)
-        except TnetError as error:
-            return not isinstance(error, NoLabelsError)
-
-    def find(self, name: str, frames: int, group: FrameBatch) -> NDArray[Any] | Posterior:
-        if not self.timed:
-            if not self.has(name):
-                raise NoLabelsError("no labels under this name; add them, or remove the utterance")
-            found = self._stored.get(name)
-            return self._stored[self._keys[composed(name)]] if found is None else found
-        period, numbers = htk.period_of(group.frame_shift), self.numbers
-        if self.timed.mlf and not (group.audio or self._gaps):
-            return _counted_frames(self.timed.mlf, name, frames, period, numbers)
-        shift = group.frame_shift or period / htk.TICKS_A_SECOND
-        lead = audio_settings.from_json(group.audio).lead if group.audio else 0
-        place, segments, cut = self.timed.find(name)
-        if self.timed.may_hold_durations and not cut:
-            framing.check_not_durations(place, segments, (frames + 2 * lead) * shift, shift)
-        labels = framing.per_frame(place, segments, frames, shift, lead, numbers, bool(self._gaps) or cut)
-        gaps, overlaps = labels == framing.GAP, labels == framing.OVERLAP
-        early = framing.end_early(max((each.end for each in segments), default=0), frames * shift)
-        self._counts.update(
-            utterances=1, early=early, frames=frames, gaps=int(gaps.sum()), overlaps=int(overlaps.sum())
-        )
-        labels[gaps], labels[overlaps] = numbers[self._gaps] if self._gaps else -1, -1
-        return labels
+    def __call__(self, stream: UtteranceStream) -> UtteranceStream:
+        """Replace the utterances' targets. Every mismatch is reported, in one error at the end."""
+        return UtteranceStream(self._labelled(stream)).map(lambda batch: replace(batch, classes=self.classes))
 
 
-def _counted_frames(
-    mlf: Mlf, name: str, frames: int, period: int, classes: Mapping[str, int]
-) -> NDArray[Any]:
-    """An MLF for HTK's or Kaldi's features was aligned to those very frames, so it must fit them."""
-    labels, ends = mlf.find_utterance(name).segments(period, classes)
-    covered = max(ends, default=0)
-    if not frames <= covered <= frames + _OVERHANG:
-        raise TnetError(f"{length_mismatch(frames, covered)} (counted at {period / 1e4:g} ms a frame)")
-    if covered > frames:
-        log.warning("%r: %d frames but %d labels; the last labels are dropped", name, frames, covered)
-    return per_frame(labels, ends, frames)
-
-
-def _decoded(names: NDArray[Any]) -> NDArray[Any]:
-    return np.strings.decode(names, "utf-8", "replace") if names.dtype.kind == "S" else names
+def _with_columns(blocks: Blocks, added: Columns, kept: Container[str] | None = None) -> Blocks:
+    """Add columns that have a row for each of an utterance's frames. Of its own, only those `kept` stay."""
+    merged = (
+        {name: column for name, column in block.items() if kept is None or name in kept}
+        | {
+            name: column[first : first + len(block["features"])]
+            for name, column in added.items()
+            if len(column)
+        }
+        for first, block in blocks.numbered()
+    )
+    return Blocks(blocks.head, list(merged) if blocks.in_memory else merged, blocks.length)
 
 
 def _as_column(labels: NDArray[Any], frames: int, classes: Mapping[str, int]) -> tuple[str, NDArray[Any]]:
-    """One utterance's labels, and the dataset that they belong in."""
+    """Convert one utterance's labels, and name the dataset that they belong in."""
     if labels.ndim not in (1, 2) or labels.dtype.kind not in "iufUS":
         raise TnetError(f"the labels are {labels.dtype} of shape {labels.shape}; give one row for each frame")
     if len(labels) != frames:
@@ -196,7 +141,7 @@ def _as_column(labels: NDArray[Any], frames: int, classes: Mapping[str, int]) ->
     if labels.dtype.kind in "US":
         if labels.size and not classes:
             raise TnetError("these labels are names, but those before are numbers; make all alike")
-        names = _decoded(labels)
+        names = decoded(labels)
         numbers = {name: classes.get(composed(name)) for name in set(names.ravel().tolist())}
         for name in sorted(name for name, number in numbers.items() if number is None):
             raise TnetError(unknown_label(name, classes))
@@ -227,59 +172,25 @@ def _check_weights(weights: NDArray[Any]) -> None:
         raise TnetError(f"frame {np.argwhere(bad)[0][0]} has the weight {weights[bad][0]}; make it 0 or more")
 
 
-def with_labels(groups: Iterable[FrameBatch], labels: Labels) -> Iterator[FrameBatch]:
-    """The utterances with their targets replaced. Every mismatch is reported, in one error at the end."""
-    problems: list[str] = []
-    layout: dict[str, tuple[int, ...]] = {}
-    unlabelled = total = 0
-    for group in groups:
-        if not group.skipped:  # the later pieces of an utterance take their share of the same labels
-            parts, total = [], total + len(group.names)
-            for name, features in group.each():
-                try:
-                    length = len(features) + group.remaining
-                    part = _as_columns(labels.find(name, length, group), length, labels.numbers)
-                    shapes = {kind: array.shape[1:] for kind, array in part.items()}
-                    if length and (layout := layout or shapes) != shapes:
-                        array = next(iter(part.values()))
-                        raise TnetError(
-                            f"{array.dtype} of shape {array.shape} is unlike the labels before; "
-                            "make all alike"
-                        )
-                    parts += [part] if length else []
-                except TnetError as error:
-                    problems.append(f"{name!r}: {error}")
-                    unlabelled += isinstance(error, NoLabelsError)
-            targets = {kind: np.concatenate([part[kind] for part in parts]) for kind in layout if parts}
-        if not problems:
-            columns = {name: each for name, each in group.columns.items() if name in ("features", "weights")}
-            columns |= {kind: each[group.skipped :][: len(group.features)] for kind, each in targets.items()}
-            yield replace(group, columns=columns, classes=labels.classes)
-    refuse_all(labels.source, problems, labels.advice(unlabelled, len(problems), total) if problems else "")
-    labels.report_gaps()
+def with_weights(
+    stream: UtteranceStream, source: Path | Table, utterances: Sequence[Utterance]
+) -> UtteranceStream:
+    """Add the frame weights of `--weights`."""
 
+    def pairs() -> Iterator[Pair]:
+        stored = source.by_key(Reader.vector) if isinstance(source, Table) else npz.Arrays(source)
+        index = NameIndex(dict.fromkeys(stored), utterances, "weights", by_recording=False)
+        for utterance, blocks in stream:
+            with located(f"{source}, utterance {utterance.id!r}"):
+                if not (match := index.find(utterance)):
+                    raise TnetError("no weights under this name; add them, or remove the utterance")
+                weights, frames = stored[match.entry], blocks.count()
+                if weights.shape != (frames,) or weights.dtype.kind not in "fiub":
+                    raise TnetError(
+                        f"{frames} frames but {weights.dtype} weights of shape {weights.shape}; "
+                        "give one number for each frame"
+                    )
+                _check_weights(weights)
+            yield utterance, _with_columns(blocks, {"weights": weights.astype(np.float32)})
 
-def _weights_of(stored: Mapping[str, NDArray[Any]], name: str, frames: int) -> NDArray[np.float32]:
-    if (found := stored.get(name)) is None:
-        raise TnetError("no weights under this name; add them, or remove the utterance")
-    if found.shape != (frames,) or found.dtype.kind not in "fiub":
-        raise TnetError(
-            f"{frames} frames but {found.dtype} weights of shape {found.shape}; "
-            "give one number for each frame"
-        )
-    _check_weights(found)
-    return found.astype(np.float32)
-
-
-def with_weights(groups: Iterable[FrameBatch], source: Path | Table) -> Iterator[FrameBatch]:
-    stored = source.by_key(Reader.vector) if isinstance(source, Table) else npz.Arrays(source)
-    for group in groups:
-        if not group.skipped:
-            parts = []
-            for name, features in group.each():
-                with located(f"{source}, utterance {name!r}"):
-                    parts.append(_weights_of(stored, name, len(features) + group.remaining))
-            weights = np.concatenate(parts)
-        yield replace(
-            group, columns=group.columns | {"weights": weights[group.skipped :][: len(group.features)]}
-        )
+    return UtteranceStream(pairs())

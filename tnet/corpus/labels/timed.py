@@ -1,240 +1,221 @@
-"""Finding each utterance's time-stamped labels."""
+"""Labels with times: finding those of each utterance, in its channel and its part of the recording."""
 
 import logging
 import math
-import posixpath
-from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
 from tnet.base.errors import TnetError
-from tnet.corpus.extractor import read_headers
-from tnet.corpus.labels.framing import OVERRUN_SECONDS
-from tnet.corpus.recordings import (
-    Recording,
-    absolute,
-    check_names,
-    files_under,
-    name_key,
-    names_within,
-)
-from tnet.formats.annotations import ctm, textgrid
-from tnet.formats.annotations import label_lines as plain
-from tnet.formats.annotations.mlf import Mlf, is_mlf
-from tnet.formats.htk.feature_file import TICKS_A_SECOND
-from tnet.formats.labels.segments import NoLabelsError, Segment, channel_number, times
-from tnet.formats.lists import streamed_lines, tails
+from tnet.corpus.labels import framing
+from tnet.corpus.labels.files import LabelFiles, Tiers
+from tnet.corpus.labels.sources import OVERHANG, FrameLabels, LabelSource, length_mismatch
+from tnet.corpus.names import Match, NameIndex, name_key
+from tnet.corpus.recordings import check_names
+from tnet.formats.annotations import mlf
+from tnet.formats.annotations.columns import NoLabelsError
+from tnet.formats.htk import feature_file as htk
+from tnet.speech.frames import FrameBatch
+from tnet.speech.text import as_label
+from tnet.speech.types import Interval, Utterance
 
 log = logging.getLogger(__name__)
 
-_NAME_THEIR_UTTERANCES = (".ctm", ".rttm")
-# By preference: beside TIMIT's .phn, or an aligner's TextGrid, the later kinds hold words or transcripts.
-_SUFFIXES = (".textgrid", ".phn", ".lab", ".rec", ".seg", ".segs", ".wrd", ".txt", *_NAME_THEIR_UTTERANCES)
-_TIMIT_RATE = 16_000
-
 
 class FoundLabels(NamedTuple):
-    place: str  # what goes before a line's number in a message
-    segments: list[Segment]
-    cut: bool  # whether they are a part of a longer recording's
+    entry: str
+    intervals: list[Interval]  # from the utterance's start
+    is_cut: bool  # whether they are a part of a longer recording's
+    may_overlap: bool
 
 
-def _label_files(folder: Path, tier: str | None) -> list[Path]:
-    found = list(files_under(folder))
-    present = {path.suffix.lower() for path in found}
-    kinds = (f".{tier.lower().lstrip('.')}", ".textgrid") if tier else _SUFFIXES
-    if not (kind := next((each for each in kinds if each in present), None)):
-        raise TnetError(f"{folder}: no label file here ends in {', '.join(kinds)}; check the path and --tier")
-    return [path for path in found if path.suffix.lower() == kind]
-
-
-def _is_of_one_recording(path: Path) -> bool:
-    if path.suffix.lower() != ".txt":
-        return path.suffix.lower() in set(_SUFFIXES).difference(_NAME_THEIR_UTTERANCES)
-    first = next((line for _, line in streamed_lines(path) if line[0] not in "#;"), "")
-    return bool(times(first.split()[:2])) and not ctm.is_line(first)
-
-
-def _channel_numbers(names: set[str]) -> dict[str, int]:
-    """Counted from 1, even if the file counts from 0. Nothing if the column holds something else."""
-    numbers = {name: number for name in names if (number := channel_number(name)) is not None}
-    if len(numbers) < len(names):
-        return {}
-    return {name: number + (0 in numbers.values() and name.isdecimal()) for name, number in numbers.items()}
-
-
-def _within(found: list[Segment], start: float, end: float) -> list[Segment]:
-    """Segments that end before they start are kept, to be refused."""
+def _within(intervals: Sequence[Interval], start: float, end: float) -> list[Interval]:
+    """Cut labels to a segment, and count from its start. Reversed ones stay, to be refused."""
     return [
-        each._replace(start=max(each.start, start) - start, end=min(each.end, end) - start)
-        for each in found
-        if (start < each.end and each.start < end) or each.end < each.start
+        interval._replace(start=max(interval.start, start) - start, end=min(interval.end, end) - start)
+        for interval in intervals
+        if (start < interval.end and interval.start < end) or interval.end < interval.start
     ]
 
 
-class TimedLabels:
+class _LabelTier(Mapping[str, Sequence[Interval]]):
+    """An utterance's one tier `labels`. It is read on request, since a corpus may have tens of millions."""
+
+    def __init__(self, labels: "TimedLabels", utterance: Utterance) -> None:
+        self._labels, self._utterance = labels, utterance
+
+    def __getitem__(self, name: str) -> list[Interval]:
+        if name != "labels":
+            raise KeyError(name)
+        with suppress(NoLabelsError):
+            return [
+                item.shifted(self._utterance.start) for item in self._labels.find(self._utterance).intervals
+            ]
+        return []
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(["labels"])
+
+    def __len__(self) -> int:
+        return 1
+
+
+class TimedLabels(LabelSource):
     """A CTM, an RTTM, an MLF, or label files that are named after the recordings."""
 
-    def __init__(self, source: Path, tier: str | None, recordings: Iterable[Recording]) -> None:
-        self._recordings = {each.name: each for each in recordings}
-        paths = _label_files(source, tier) if source.is_dir() else [source]
-        #: Every file that is read.
-        self.files = [source, *paths]
-        self.mlf = Mlf(source) if not source.is_dir() and is_mlf(source) else None
-        self._paths: dict[str, Path] = {}
-        self._channels: dict[str, int] = {}
-        self._read: Callable[[str, int], list[Segment]]
-        suffix = paths[0].suffix.lower()
-        #: Whether nothing but custom says that a line's second number is an end.
-        self.may_hold_durations = suffix != ".textgrid"
-        if mlf := self.mlf:
-            self._entries = list(mlf.by_pattern)
-            self._read = lambda entry, _: plain.parse(mlf.by_pattern[entry].lines(), 1 / TICKS_A_SECOND)
-        elif suffix not in _NAME_THEIR_UTTERANCES if source.is_dir() else _is_of_one_recording(source):
-            names = names_within(paths, source if source.is_dir() else None)
-            self._paths, self._entries = dict(zip(names, paths, strict=True)), names
-            self._read = lambda entry, rate: (
-                textgrid.read(self._paths[entry], tier)
-                if suffix == ".textgrid"
-                else plain.read(self._paths[entry], rate)
-            )
-        else:
-            table, self.may_hold_durations = ctm.Ctm(paths), False
-            self._entries, self._read = list(table.names), lambda entry, _: table.segments(entry)
-            self._paths = table.paths if source.is_dir() else {}
-            self._channels = _channel_numbers(table.channels)
-        if tier and not source.is_dir() and suffix not in (".textgrid", f".{tier.lower().lstrip('.')}"):
-            raise TnetError(f"{source}: this file has no tiers; leave out --tier")
-        # A file with only channel 1, or only 0, just fills the column in.
-        self._names_channels = bool(self._channels) and set(self._channels) not in ({"0"}, {"1"})
-        self._read = lru_cache(4)(self._read)  # the stretches of a recording mostly follow each other
-        self._by_key: dict[str, list[str]] = defaultdict(list)
-        self._by_tail: dict[str, list[str]] = defaultdict(list)
-        for entry in () if mlf else self._entries:
-            self._by_key[name_key(entry)].append(entry)
-            for tail in tails(name_key(entry)):
-                self._by_tail[tail].append(entry)
-        self._owners: dict[str, str] = {}
-        self._unsplit: dict[str, str] = {}  # for an utterance that is one channel, the name of them all
-        self._warned = set[str]()
+    def __init__(
+        self, source: Path, tier: str | None, gaps: str | None, utterances: Sequence[Utterance]
+    ) -> None:
+        self._files = files = LabelFiles(source, tier)
+        self.name, self.files, self.gaps = source, [source, *files.paths], gaps and as_label(gaps)
+        self._index = NameIndex(
+            files.entries, utterances, "labels", name_of=mlf.name_in if files.mlf else str
+        )
+        self._unsplit: dict[str, str] = {}  # for an utterance that is one channel, the id of them all
+        self._counts = Counter[str]()
 
-    def labels(self) -> set[str]:
-        """Those of the whole source, so that archives of its parts get the same classes."""
-        found, failure = set[str](), None
-        for entry in self._entries:
-            try:
-                found.update(each.label for each in self._read(entry, _TIMIT_RATE) if each.label)
-            except TnetError as error:  # told when an utterance needs this entry
-                failure = failure or error
-        if not found:
-            raise failure or TnetError(f"{self.files[0]}: every label is empty; check the files and --tier")
-        return found
+    def class_names(self) -> set[str]:
+        return self._files.labels() | ({self.gaps} if self.gaps else set())
 
-    def _entry(self, name: str, recording: Recording | None) -> tuple[str, bool]:
-        """The entry, and whether it goes by the utterance's own name and not by its sound's."""
-        wholes = [each for each in (recording.origin, recording.file) if each] if recording else []
-        if self.mlf:
-            for key in wholes:
+    def _match(self, utterance: Utterance) -> Match:
+        if utterance.id in self._unsplit:
+            utterance = replace(utterance, id=self._unsplit[utterance.id])
+        files, match = self._files, self._index.find(utterance)
+        if match:
+            return match
+        if files.mlf:  # whose patterns may have wildcards
+            for name in (utterance.id, utterance.recording.id) if utterance.recording else ():
                 with suppress(NoLabelsError):
-                    return self.mlf.find_utterance(name).pattern, True
-                with suppress(NoLabelsError):
-                    return self.mlf.find_utterance(key).pattern, False
-            return self.mlf.find_utterance(name).pattern, True
-        if recording and isinstance(recording.source, Path) and not recording.offset:
-            by_path = tails(posixpath.splitext(absolute(recording.source))[0])
-            keys = [name, *wholes, *by_path] if recording.keyed or recording.is_stretch else by_path
-        else:
-            keys = [*tails(name), *wholes]
-        matches = [(self._by_key.get(name_key(key)), key) for key in keys]
-        matches += [(self._by_tail.get(name_key(key)), key) for key in (name, *wholes)]
-        found, key = next((each for each in matches if each[0]), (None, ""))
-        if not found:
-            first = self._entries[0]
-            kind = self._paths[first].suffix if self._paths else None
-            hint = f"only {kind} files are read here" if kind else f"there are some for {first}"
-            raise NoLabelsError(f"no labels under this name ({hint}); add them, or remove the utterance")
-        if len(found) > 1:
-            raise TnetError(f"both {found[0]!r} and {found[1]!r} could be its labels; rename or remove one")
-        return found[0], key in tails(name)
+                    return Match(files.mlf.find(f"{name}.lab").pattern, name == utterance.id)
+            return Match(files.mlf.find(f"{utterance.id}.lab").pattern, True)
+        raise NoLabelsError(f"no labels under this name ({files.hint}); add them, or remove the utterance")
 
-    def _warn_once(self, message: str, *values: object) -> None:
-        if message not in self._warned:
-            self._warned.add(message)
-            log.warning(f"warning: {message}", *values)
-
-    def find(self, name: str) -> FoundLabels:
-        recording, name = self._recordings.get(name), self._unsplit.get(name, name)
-        entry, own = self._entry(name, recording)
-        found = self._read(entry, (recording and recording.rate) or _TIMIT_RATE)
-        owner, cut = name, False
-        if recording:
-            found = self._on_channel(found, recording, entry)
-            end = math.inf if recording.end is None else recording.end
-            if own and recording.is_stretch and recording.origin in (name, ""):  # it has its recording's name
-                own = max((each.end for each in found), default=0) < end - recording.start + OVERRUN_SECONDS
-            if cut := recording.is_stretch and not own:
-                found = _within(found, recording.start, end)
-            if not own:
-                owner = recording.file or recording.origin or (str(recording.source) if cut else name)
-        wild = self.mlf and self.mlf.by_pattern[entry].is_wild
-        if not wild and (first := self._owners.setdefault(entry, owner)) != owner:
-            raise TnetError(f"{first!r} also has the labels {entry!r}; name the labels with their folders")
-        place = f"{self._paths[entry]}, " if self._paths else ""
-        if joined := next((each for each in found if each.joined), None):
-            self._warn_once(
-                "%sline %d: the words after the times are taken for one label, %r. "
-                "If some are further columns, put a tab before those",
-                place or f"{self.files[0]}, ",
-                joined.line,
-                joined.label,
-            )
-        if not (recording and recording.channels != 1) and len({each.channel for each in found}) > 1:
-            self._warn_once("%r has one channel, but its labels name several; all of them are used", name)
-        return FoundLabels(place, found, cut)
-
-    def _on_channel(self, found: list[Segment], recording: Recording, entry: str) -> list[Segment]:
-        if not self._channels or not (channel := recording.side or recording.channel):
-            return found
-        if own := [each for each in found if self._channels[each.channel] == channel]:
+    def _tiers(self, utterance: Utterance, entry: str) -> Tiers:
+        """Read an entry's tiers. Those of a CTM are its channels, of which the utterance's own is taken."""
+        recording, channels = utterance.recording, self._files.channels
+        tiers = self._files.read(entry, recording)
+        if not (channels and recording and (channel := recording.file_channel or utterance.channel)):
+            return tiers
+        if own := {name: tier for name, tier in tiers.items() if channels[name] == channel}:
             return own
-        # Labels of one channel fit a sound that is already reduced to one, whatever they call it.
-        if len(named := {each.channel for each in found}) == 1:
-            if recording.side:
-                own_names = {name_key(recording.name), name_key(recording.origin)}
-                if name_key(entry) in own_names - {name_key(recording.file)}:
-                    return found
-            else:
-                read_headers([recording])
-                if recording.channels == 1 or not self._names_channels:
-                    return found
+        # Labels of one channel fit audio that is already reduced to one, whatever they call it.
+        if len(tiers) == 1 and recording.file_channel:
+            if name_key(entry) in {name_key(utterance.id), name_key(recording.id)} - {
+                name_key(recording.file_id or "")
+            }:
+                return tiers
+        elif len(tiers) == 1 and (recording.channels == 1 or not self._files.names_channels):
+            return tiers
         raise NoLabelsError(
-            f"no labels for channel {channel}, but for {min(named)}; add them, or choose that channel"
+            f"no labels for channel {channel}, but for {min(tiers)}; add them, or choose that channel"
         )
 
-    def _channels_of(self, recording: Recording) -> dict[int, str]:
+    def find(self, utterance: Utterance) -> FoundLabels:
+        entry, is_own = self._match(utterance)
+        tiers = self._tiers(utterance, entry)
+        intervals = [interval for tier in tiers.values() for interval in tier]
+        recording, end = utterance.recording, math.inf if utterance.end is None else utterance.end
+        is_cut = utterance.is_segment and not is_own
+        if is_own and utterance.is_segment and recording and recording.id == utterance.id:
+            # The name could mean either, so the times tell.
+            last = max((interval.end for interval in intervals), default=0)
+            is_cut = last >= end - utterance.start + framing.OVERRUN_SECONDS
+        is_mixed = self._files.is_table and len(tiers) > 1 and not (recording and recording.channels > 1)
+        if is_mixed and not self._counts["mixed"]:
+            self._counts["mixed"] += 1
+            log.warning(
+                "warning: %r has one channel, but its labels name several; all of them are used", utterance.id
+            )
+        intervals = _within(intervals, utterance.start, end) if is_cut else intervals
+        return FoundLabels(entry, intervals, is_cut, self._files.may_overlap(tiers))
+
+    def has(self, utterance: Utterance) -> bool:
+        try:
+            return any(interval.label for interval in self.find(utterance).intervals) or bool(self.gaps)
+        except TnetError as error:
+            return not isinstance(error, NoLabelsError)
+
+    def attach(self, utterance: Utterance) -> Utterance:
+        return replace(utterance, tiers=_LabelTier(self, utterance))
+
+    def _labelled_channels(self, utterance: Utterance) -> dict[int, str]:
         with suppress(TnetError):  # told when the labels are laid over the frames
-            if recording.channels > 1 and not recording.chosen_channel:
-                found = self.find(recording.name).segments
-                return {self._channels[each.channel]: each.channel for each in found}
+            if not (utterance.channel or utterance.audio.file_channel) and utterance.audio.channels > 1:
+                entry, is_own = self._match(utterance)
+                start, end = (0, None) if is_own else (utterance.start, utterance.end)
+                tiers = self._tiers(utterance, entry).items()
+                return {
+                    self._files.channels[name]: name
+                    for name, tier in tiers
+                    if _within(tier, start, end or math.inf)
+                }
         return {}
 
-    def by_channel(self, recordings: list[Recording]) -> list[Recording]:
-        """Each with the channel that its labels name. Labels on several make an utterance of each."""
-        if not self._names_channels:
-            return recordings
-        read_headers([each for each in recordings if not (each.channel or each.side)])
+    def by_channel(self, utterances: Sequence[Utterance]) -> Sequence[Utterance]:
+        """Give each utterance the channel that its labels name. Several make an utterance each."""
+        if not self._files.names_channels:
+            return utterances
         found = []
-        for each in recordings:
-            named = self._channels_of(each)
-            found += [] if named else [each]
+        for utterance in utterances:
+            named = self._labelled_channels(utterance)
+            if not named:
+                found.append(utterance)
             for number, channel in sorted(named.items()):
-                name = f"{each.name}-{channel}" if len(named) > 1 else each.name
-                self._unsplit[name] = each.name
-                found.append(replace(each, name=name, channel=number, origin=each.origin or each.name))
-        check_names(found, self.files[0])
-        self._recordings = {each.name: each for each in found}
-        return found
+                name = f"{utterance.id}-{channel}" if len(named) > 1 else utterance.id
+                self._unsplit[name] = utterance.id
+                found.append(replace(utterance, id=name, channel=number))
+        return check_names(found, self.name)
+
+    def frame_labels(
+        self, utterance: Utterance, frames: int, head: FrameBatch, ids: Mapping[str, int]
+    ) -> FrameLabels:
+        period = htk.period_of(head.frame_shift)
+        if self._files.mlf and not (head.audio or self.gaps):
+            record = self._files.mlf.by_pattern[self._match(utterance).entry]
+            return _counted_frames(record, utterance.id, frames, period, ids)
+        shift, lead = head.frame_shift or period / htk.TICKS_A_SECOND, head.audio.lead if head.audio else 0
+        entry, intervals, is_cut, may_overlap = self.find(utterance)
+        place, may_be_short = self._files.place(entry), bool(self.gaps) or is_cut
+        if self._files.may_hold_durations and not is_cut:
+            framing.check_not_durations(place, intervals, (frames + 2 * lead) * shift, shift)
+        labels = framing.per_frame(place, intervals, frames, shift, lead, ids, may_be_short, may_overlap)
+        gaps, overlaps = labels == framing.GAP, labels == framing.OVERLAP
+        early = framing.end_early(max((interval.end for interval in intervals), default=0), frames * shift)
+        self._counts.update(
+            utterances=1, early=early, frames=frames, gaps=int(gaps.sum()), overlaps=int(overlaps.sum())
+        )
+        labels[gaps], labels[overlaps] = ids[self.gaps] if self.gaps else -1, -1
+        return labels
+
+    def report(self) -> None:
+        counts = self._counts
+        share = f"{counts['gaps']} of {counts['frames']} frames lie between the labels"
+        if self.gaps:
+            log.info("%s, and are %r", share, self.gaps)
+        elif counts["gaps"]:
+            log.warning("%s and are ignored; --gaps NAME gives them a class", share)
+        if counts["overlaps"]:
+            log.warning("%d frames are ignored, since speakers' labels overlap there", counts["overlaps"])
+        if 2 * counts["early"] > counts["utterances"]:
+            log.warning(
+                "warning: in %d of %d utterances the labels end long before the sound. Are their times in "
+                "another unit? Whole numbers count samples, or 100 ns in HTK's files; others are seconds",
+                counts["early"],
+                counts["utterances"],
+            )
+
+
+def _counted_frames(
+    record: mlf.MlfRecord, name: str, frames: int, period: int, ids: Mapping[str, int]
+) -> FrameLabels:
+    """Label frames by count. An MLF for stored features was aligned to those very frames, so it must fit."""
+    labels, ends = record.segments(period, ids)
+    covered = max(ends, default=0)
+    if not frames <= covered <= frames + OVERHANG:
+        raise TnetError(f"{length_mismatch(frames, covered)} (counted at {period / 1e4:g} ms a frame)")
+    if covered > frames:
+        log.warning("%r: %d frames but %d labels; the last labels are dropped", name, frames, covered)
+    return mlf.per_frame(labels, ends, frames)

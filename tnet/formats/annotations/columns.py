@@ -1,12 +1,20 @@
-"""Finding the label on a line, where it may have spaces, quotes, escapes and further columns after it."""
+"""The columns of a line of labels: times, a channel, and a label that may have spaces, quotes and escapes."""
 
+import logging
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from itertools import takewhile
 
-from tnet.formats.labels.segments import as_label
+from tnet.base.errors import TnetError
+from tnet.speech.text import as_label
+from tnet.speech.types import Origin
 
+log = logging.getLogger(__name__)
+
+_LATEST = 1e19
+ENDS_BEFORE_START = "the segment ends before it starts; give its start and its end, not its duration"
 #: Words that start a further column, from the most to the fewest.
 ANY_WORD = re.compile(".*")
 NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?|-inf|<?NA>?")
@@ -20,6 +28,45 @@ _QUOTED = re.compile(r'"((?:\\.|""|[^"])*+)"(?!\S)')
 _SINGLY_QUOTED = re.compile(r"'((?:\\.|[^'])++)'(?!\S)")
 # Other backslashes stay, since they are letters of X-SAMPA.
 _ESCAPE = re.compile(r"""\\([\\'"])|(?:\\[0-3][0-7]{2})+""")
+
+
+class NoLabelsError(TnetError):
+    """The source has nothing for an utterance, as opposed to something wrong."""
+
+
+@dataclass
+class LabelOptions:
+    """What the readers of one set of label files share."""
+
+    sample_rate: int = 16_000  # of times that count samples; TIMIT's by default
+    warned: bool = False
+
+    def note_joined(self, origin: Origin, label: str) -> None:
+        """Warn, once, of a label of several words, of which the later ones might be further columns."""
+        if not self.warned:
+            self.warned = True
+            log.warning(
+                "warning: %s: the words after the times are taken for one label, %r. "
+                "If some are further columns, put a tab before those",
+                origin,
+                label,
+            )
+
+
+def channel_number(name: str) -> int | None:
+    """NIST's files call the first channel A or 1."""
+    if name.isdecimal() and len(name) < 5:
+        return int(name)
+    return "ABCDEFGH".find(name.upper()) + 1 or None if len(name) == 1 else None
+
+
+def times(words: list[str]) -> tuple[float, float] | None:
+    """Two numbers of 0 or more, with a decimal point or comma."""
+    try:
+        first, second = (float(word.replace(",", ".")) for word in words)
+    except ValueError:
+        return None
+    return (first, second) if 0 <= first < _LATEST and 0 <= second < _LATEST else None
 
 
 def _unescape(escape: re.Match[str]) -> str:

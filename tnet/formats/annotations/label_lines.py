@@ -1,15 +1,16 @@
 """Files with a segment on each line: `start end label` as in TIMIT, HTK and Audacity, or ESPS's form."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise, takewhile
 from pathlib import Path
 
 from tnet.base.errors import TnetError
+from tnet.base.text import first_line, read_lines
 from tnet.formats.annotations import columns
+from tnet.formats.annotations.columns import LabelOptions, times
 from tnet.formats.htk.feature_file import TICKS_A_SECOND
-from tnet.formats.labels.segments import Segment, times
-from tnet.formats.lists import streamed_lines
+from tnet.speech.types import Interval, Origin, Utterance
 
 Lines = Sequence[tuple[int, str]]
 
@@ -31,8 +32,8 @@ def _further_column(rests: Iterable[str]) -> re.Pattern[str]:
     return columns.SCORE
 
 
-def parse(lines: Iterable[tuple[int, str]], unit: float) -> list[Segment]:
-    """Times that are all whole numbers count in `unit`; others are seconds."""
+def parse(lines: Iterable[tuple[int, str]], unit: float, path: Path, options: LabelOptions) -> list[Interval]:
+    """Read `start end label` lines. Times that are all whole numbers count in `unit`; others are seconds."""
     rows, whole = list[tuple[int, tuple[float, float], int, str]](), True
     for number, line in lines:
         if _COMMENT.match(line) or (not rows and _HEADING.match(line)):
@@ -50,11 +51,13 @@ def parse(lines: Iterable[tuple[int, str]], unit: float) -> list[Segment]:
     for number, (start, end), tabs, rest in rows:
         text = "" if table and tabs > 1 else rest
         label, joined = columns.label_in(text, after_tab if tabs else after_space, htk)
-        found.append(Segment(start * unit, end * unit, label, number, joined and not tabs))
+        if joined and not tabs:
+            options.note_joined(Origin(path, number), label)
+        found.append(Interval(start * unit, end * unit, label, None, number))
     return found
 
 
-def _as_esps(lines: Lines) -> list[Segment] | None:
+def _as_esps(lines: Lines) -> list[Interval] | None:
     """A header ends in a line `#`, and `end colour label` follows. Festival writes this too."""
     header = list(takewhile(lambda line: line != "#", (line for _, line in lines)))
     if len(header) == len(lines) or any(line[0].isdecimal() for line in header):
@@ -69,7 +72,7 @@ def _as_esps(lines: Lines) -> list[Segment] | None:
             raise TnetError(f"line {number}: {line!r:.40} is no ESPS label; write 'end colour label'")
         text = fields[3] or ""
         label = columns.label_in(text[:1] + text[1:].partition(separator)[0], columns.NO_WORD)[0]
-        found.append(Segment(start, start := span[0], label, number))
+        found.append(Interval(start, start := span[0], label, None, number))
         numbers += span[0], int(fields[2])
     # The `#` may also be an empty comment among starts and ends. Those rise, as ends and colours do not.
     rising = all(first <= second for first, second in pairwise(numbers))
@@ -77,12 +80,26 @@ def _as_esps(lines: Lines) -> list[Segment] | None:
     return None if plain and not certain else found
 
 
-def read(path: Path, rate: int) -> list[Segment]:
-    """`rate` is that of the recording whose samples are counted."""
-    lines = list(streamed_lines(path))
+def recognizes(path: Path) -> bool:
+    return bool(times(first_line(path, ("#", ";")).split()[:2]))
+
+
+def read(path: Path, options: LabelOptions) -> Iterator[Utterance]:
+    """Give one utterance, with the tier `labels`."""
+    lines = list(read_lines(path))
+    unit = 1 / (TICKS_A_SECOND if path.suffix.lower() in _IN_TICKS else options.sample_rate)
     try:
-        if (found := _as_esps(lines)) is not None:
-            return found
-        return parse(lines, 1 / (TICKS_A_SECOND if path.suffix.lower() in _IN_TICKS else rate))
+        intervals = _as_esps(lines)
+        if intervals is None:
+            intervals = parse(lines, unit, path, options)
     except TnetError as error:
         raise TnetError(f"{path}, {error}") from None
+    yield Utterance(path.stem, tiers={"labels": intervals}, origin=Origin(path))
+
+
+def write(utterances: Iterable[Utterance]) -> Iterator[str]:
+    """Write Audacity's labels, with all tiers in one."""
+    for utterance in utterances:
+        rows = sorted(interval[:3] for tier in utterance.local_tiers().values() for interval in tier)
+        for start, end, label in rows:
+            yield f"{start:.6f}\t{end:.6f}\t{' '.join(label.split())}\n"

@@ -5,18 +5,23 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tnet.base.errors import TnetError
-from tnet.base.files import head
+from tnet.base.kinds import FileKind, starts_as
 from tnet.base.spill import Spill
-from tnet.formats.annotations import columns
+from tnet.base.text import first_line, read_lines
+from tnet.formats.annotations import columns, label_lines
+from tnet.formats.annotations.columns import ENDS_BEFORE_START, LabelOptions, NoLabelsError
+from tnet.formats.htk.feature_file import TICKS_A_SECOND
 from tnet.formats.htk.scp import mask_pattern
-from tnet.formats.labels.segments import ENDS_BEFORE_START, NoLabelsError
-from tnet.formats.lists import composed, encoding_of, streamed_lines, tails, unknown_label
+from tnet.formats.lists import tails, unknown_label
+from tnet.speech.text import composed
+from tnet.speech.types import Origin, Utterance
 
 _MAGIC = "#!MLF!#"
 _NAME = re.compile(r"""(["'])(.+)\1|([^\s"']+)""")
@@ -38,6 +43,11 @@ class MlfRecord:
         """Of several alternatives, as in a list of the best hypotheses, the first."""
         lines = enumerate(self.text.partition("\n///")[0].split("\n"), self.line + 1)
         return (each for each in lines if each[1])
+
+    def utterance(self, path: Path, options: LabelOptions) -> Utterance:
+        """Read the labels with their times in seconds, as the tier `labels`."""
+        intervals = label_lines.parse(self.lines(), 1 / TICKS_A_SECOND, path, options)
+        return Utterance(name_in(self.pattern), tiers={"labels": intervals}, origin=Origin(path, self.line))
 
     def segments(self, period: int, classes: Mapping[str, int]) -> tuple[list[int], list[int]]:
         """The classes in turn, and the frame at which each ends. They cover every frame from 0, once."""
@@ -69,18 +79,22 @@ class MlfRecord:
         return labels, ends
 
 
+def name_in(pattern: str) -> str:
+    """Give the name of the utterance that a pattern such as `*/u1.lab` stands for."""
+    return posixpath.splitext(pattern.removeprefix("*/"))[0]
+
+
 def per_frame(labels: list[int], ends: list[int], frames: int) -> NDArray[np.int32]:
     """Labels past `frames` are dropped, so that no time in a file decides how much is allocated."""
     return np.repeat(np.array(labels, np.int32), np.diff(np.minimum([0, *ends], frames)))
 
 
-def is_mlf(path: Path) -> bool:
-    start = head(path).decode(encoding_of(path), "replace").lstrip()
-    return path.suffix.lower() == ".mlf" or start.upper().startswith(_MAGIC)
+def recognizes(path: Path) -> bool:
+    return path.suffix.lower() == ".mlf" or starts_as(FileKind.MLF, first_line(path).upper().encode())
 
 
 def _records(path: Path) -> Iterator[MlfRecord]:
-    lines = streamed_lines(path)
+    lines = read_lines(path)
     if next(lines, (0, ""))[1].upper() != _MAGIC:
         raise TnetError(f"{path}: this is not a master label file; its first line must be {_MAGIC}")
     for start, line in lines:
@@ -109,6 +123,10 @@ def _records(path: Path) -> Iterator[MlfRecord]:
         yield MlfRecord(composed(pattern).replace("\\", "/"), start, "\n".join(body))
 
 
+def read(path: Path, options: LabelOptions) -> Iterator[Utterance]:
+    return (record.utterance(path, options) for record in _records(path))
+
+
 class _WildPatterns:
     """Each is filed under its rarest run of plain characters, so that a name is tried against few."""
 
@@ -132,18 +150,12 @@ class Mlf:
     def __init__(self, path: Path) -> None:
         self.path, self.by_pattern = path, Spill[str, MlfRecord]()
         wild = []
-        self._by_tail: dict[str, list[str]] = defaultdict(list)
         for record in _records(path):
             if (pattern := record.pattern) not in self.by_pattern:
                 self.by_pattern[pattern] = record
                 if record.is_wild:
                     wild.append(pattern)
-                for tail in tails(posixpath.splitext(pattern.removeprefix("*"))[0]):
-                    self._by_tail[tail].append(pattern)
         self._wild = _WildPatterns(wild)
-
-    def _ending_in(self, name: str) -> list[MlfRecord]:
-        return [self.by_pattern[pattern] for pattern in self._by_tail.get(name, [])[:2]]
 
     def find(self, name: str) -> MlfRecord:
         """The earliest record whose pattern matches the name of a label file, as in TNet."""
@@ -151,21 +163,15 @@ class Mlf:
         keys = [name, *(f"*/{tail}" for tail in tails(name)), *self._wild.matching(name)]
         found = [self.by_pattern[key] for key in keys if key in self.by_pattern]
         if not found:
-            similar = self._ending_in(posixpath.splitext(posixpath.basename(name))[0])
+            similar = self._by_stem.get(posixpath.basename(name_in(name)))
             hint = (
-                f"line {similar[0].line} has {similar[0].pattern!r}, so check folder and extension"
+                f"line {self.by_pattern[similar].line} has {similar!r}, so check folder and extension"
                 if similar
                 else "add them, or remove the utterance"
             )
             raise NoLabelsError(f"no labels under the name {name!r}; {hint}")
         return min(found, key=lambda record: record.line)
 
-    def find_utterance(self, name: str) -> MlfRecord:
-        """The record that is named after an utterance, in whatever folder and with whatever extension."""
-        found = self._ending_in(composed(name))
-        if len(found) > 1:
-            raise TnetError(
-                f"lines {found[0].line} and {found[1].line} both have labels for this name; "
-                "remove one, or give the utterance a name with its folder"
-            )
-        return found[0] if found else self.find(f"{name}.lab")
+    @cached_property
+    def _by_stem(self) -> dict[str, str]:
+        return {posixpath.basename(name_in(pattern)): pattern for pattern in reversed(list(self.by_pattern))}

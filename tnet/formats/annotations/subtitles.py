@@ -1,73 +1,25 @@
-"""Writing what a recogniser heard: as text, a CTM, JSON or subtitles."""
+"""Subtitles in SRT and WebVTT, written by pysubs2."""
 
 import html
-import json
 import textwrap
-from collections.abc import Callable, Iterable, Iterator
-from pathlib import Path
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
 
-from tnet.base.errors import TnetError
-from tnet.base.files import write_text
-from tnet.base.kinds import FileKind
-from tnet.formats.annotations import ctm
-from tnet.formats.annotations.writing import distinct
-from tnet.formats.labels.segments import one_word
+from tnet.speech.types import Interval, Utterance
 
-SUBTITLES = (".srt", ".vtt")
 # Broadcasters' usual limits: two lines of 42 characters, for at most 7 seconds.
 _LINE, _LONGEST, _PAUSE, _LINGER = 42, 7.0, 0.8, 0.5
 
 
-class TimedWord(NamedTuple):
-    word: str
-    start: float  # in seconds
-    end: float
-    confidence: float
-
-
-class Transcription(NamedTuple):
-    name: str
-    words: list[TimedWord]
-    speaker: str | None = None
-    reference: str | None = None  # what was really said
-    channel: int = 1
-
-    @property
-    def text(self) -> str:
-        return " ".join(each.word for each in self.words)
-
-
-def text_lines(found: Iterable[Transcription]) -> Iterator[str]:
-    return (f"{one_word(each.name)} {each.text}".rstrip() for each in distinct(found, one_word))
-
-
-def _ctm_lines(found: Iterable[Transcription]) -> Iterator[str]:
-    for each in distinct(found, one_word):
-        for word, start, end, confidence in each.words:
-            yield " ".join([*ctm.as_words((each.name, each.channel, start, end, word)), f"{confidence:.3f}"])
-
-
-def _json_lines(found: Iterable[Transcription]) -> Iterator[str]:
-    """One list, with a line for each utterance."""
-    waiting = "["
-    for each in found:
-        words = [TimedWord(word, *(round(x, 3) for x in numbers))._asdict() for word, *numbers in each.words]
-        yield waiting if waiting == "[" else f"{waiting},"
-        waiting = json.dumps({"name": each.name, "text": each.text, "words": words}, ensure_ascii=False)
-    yield from (waiting, "]")
-
-
-def _wrapped(words: list[TimedWord]) -> list[str]:
-    text = " ".join(each.word for each in words)
+def _wrapped(words: list[Interval]) -> list[str]:
+    text = " ".join(word.label for word in words)
     return textwrap.wrap(text, _LINE, break_long_words=False, break_on_hyphens=False)
 
 
-def _cues(found: Iterable[Transcription]) -> Iterator[tuple[float, float, list[str]]]:
-    """Utterances that overlap, as those of two channels do, keep their words apart."""
-    cues: list[list[TimedWord]] = []
-    for each in found:
-        for index, word in enumerate(each.words):
+def _cues(utterances: Iterable[Utterance]) -> Iterator[tuple[float, float, list[str]]]:
+    """Group words into cues. Utterances that overlap, as those of two channels do, stay apart."""
+    cues: list[list[Interval]] = []
+    for utterance in utterances:
+        for index, word in enumerate(utterance.tiers.get("words", ())):
             if (
                 not index
                 or word.start - cues[-1][-1].end > _PAUSE
@@ -82,37 +34,12 @@ def _cues(found: Iterable[Transcription]) -> Iterator[tuple[float, float, list[s
         yield cue[0].start, min(max(following, cue[-1].end), cue[-1].end + _LINGER), _wrapped(cue)
 
 
-def _clock(seconds: float) -> str:
-    minutes, milliseconds = divmod(round(seconds * 1000), 60_000)
-    return f"{minutes // 60:02}:{minutes % 60:02}:{milliseconds / 1000:06.3f}"
+def write(utterances: Iterable[Utterance], form: str) -> Iterator[str]:
+    """Write the tier `words` in the `form` `srt` or `vtt`."""
+    import pysubs2  # only here, to spare the start of other commands
 
-
-def _srt_lines(found: Iterable[Transcription]) -> Iterator[str]:
-    for number, (start, end, lines) in enumerate(_cues(found), 1):
-        yield from (str(number), f"{_clock(start)} --> {_clock(end)}".replace(".", ","), *lines, "")
-
-
-def _vtt_lines(found: Iterable[Transcription]) -> Iterator[str]:
-    yield "WEBVTT\n"
-    for start, end, lines in _cues(found):
-        yield from (f"{_clock(start)} --> {_clock(end)}", *(html.escape(each, False) for each in lines), "")
-
-
-Layout = Callable[[Iterable[Transcription]], Iterator[str]]
-_LAYOUTS: dict[str, Layout] = {
-    ".txt": text_lines,
-    ".ctm": _ctm_lines,
-    ".json": _json_lines,
-    ".srt": _srt_lines,
-    ".vtt": _vtt_lines,
-}
-
-
-def layout_of(path: Path) -> Layout:
-    if path.suffix.lower() not in _LAYOUTS:
-        raise TnetError(f"{path}: the name does not tell the format; end it in one of {', '.join(_LAYOUTS)}")
-    return _LAYOUTS[path.suffix.lower()]
-
-
-def write(found: Iterable[Transcription], path: Path) -> None:
-    write_text(path, (f"{line}\n" for line in layout_of(path)(found)), FileKind.TEXT)
+    file = pysubs2.SSAFile()
+    for start, end, lines in _cues(utterances):
+        text = r"\N".join(html.escape(line, quote=False) if form == "vtt" else line for line in lines)
+        file.append(pysubs2.SSAEvent(round(1000 * start), round(1000 * end), text))
+    yield file.to_string(form, keep_ssa_tags=True)  # or a word in braces would be dropped

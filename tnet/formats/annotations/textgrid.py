@@ -4,17 +4,15 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
-from tnet.base.errors import TnetError, suggest
+from tnet.base.errors import TnetError
 from tnet.base.files import head
-from tnet.formats.labels.segments import Segment, as_label
-from tnet.formats.lists import composed, streamed_lines
+from tnet.base.text import read_lines
+from tnet.formats.annotations.columns import LabelOptions
+from tnet.speech.text import composed
+from tnet.speech.types import Interval, Origin, Utterance
 
 # Every form is a row of strings and numbers; the long one only has words between them.
 _TOKEN = re.compile(r'"((?:[^"]|"")*+)"|![^\n]*|\[[^\]\n]*\]|(?<![^\s=])([-+.\d]\S*)')
-_USUAL_TIERS = ("phones", "phone", "phonemes", "phoneme")
-
-#: The start and the end in seconds, and the text.
-Interval = tuple[float, float, str]
 
 
 def _text(path: Path) -> str:
@@ -22,7 +20,7 @@ def _text(path: Path) -> str:
     if (start := head(path)).startswith(b"ooBinaryFile"):
         raise TnetError(f"{path}: this TextGrid is binary; save it from Praat as a text file")
     try:
-        return "\n".join(line for _, line in streamed_lines(path, blank=True))
+        return "\n".join(line for _, line in read_lines(path, keep_blank=True))
     except TnetError:
         if not start[:1].isascii() or re.search(b"[\0\x80-\x9f]", path.read_bytes()):
             raise
@@ -72,16 +70,17 @@ class _Values:
     def span(self) -> tuple[float, float]:
         return self.number(), self.number()
 
-    def entry(self, kind: str) -> Segment | None:
+    def entry(self, kind: str) -> Interval | None:
         """An interval, or nothing for a point."""
         if kind == "IntervalTier":
-            return Segment(*self.span(), as_label(self.text()), self.line)
+            return Interval(*self.span(), composed(self.text()), None, self.line)
         self.number(), self.text()
         return None
 
 
-def _interval_tiers(path: Path) -> list[tuple[str, list[Segment]]]:
-    values, tiers = _Values(path), list[tuple[str, str, list[Segment | None]]]()
+def read_tiers(path: Path) -> dict[str, list[Interval]]:
+    """Read the interval tiers. A name that occurs again is kept apart by a space at its end."""
+    values, tiers = _Values(path), list[tuple[str, str, list[Interval | None]]]()
     chronological = (form := values.text()).startswith("Praat chronological TextGrid")
     if not chronological and (not form.startswith("ooTextFile") or values.text() != "TextGrid"):
         raise TnetError(f"{path}: this is no TextGrid; save one from Praat as a text file")
@@ -99,31 +98,17 @@ def _interval_tiers(path: Path) -> list[tuple[str, list[Segment]]]:
             raise values.error("the number of a tier")
         kind, _, entries = tiers[int(number) - 1]
         entries.append(values.entry(kind))
-    return [(name, list(filter(None, entries))) for kind, name, entries in tiers if kind == "IntervalTier"]
+    found: dict[str, list[Interval]] = {}
+    for kind, name, entries in tiers:
+        if kind == "IntervalTier":
+            while name in found:
+                name += " "
+            found[name] = list(filter(None, entries))
+    return found
 
 
-def read(path: Path, tier: str | None) -> list[Segment]:
-    """Without `tier`: the only interval tier, or the one that is named for phones.
-
-    Tiers such as `ida - phones` and `ove - phones`, one for each speaker, are together the tier `phones`.
-    """
-    tiers = _interval_tiers(path)
-    if not tiers:
-        raise TnetError(f"{path}: there is no interval tier; points label no frames, so add one")
-    names = [name for name, _ in tiers]
-    kinds = [name.rpartition(" - ")[2].casefold() for name in names]
-    wanted = [composed(tier).casefold()] if tier else kinds if len(set(kinds)) == 1 else _USUAL_TIERS
-    chosen = [each for name, each in tiers if name.casefold() in wanted]
-    if not chosen and (
-        turns := [each for kind, (_, each) in zip(kinds, tiers, strict=True) if kind in wanted]
-    ):
-        return [segment._replace(may_overlap=True) for each in turns for segment in each]
-    if tier and not chosen:
-        raise TnetError(f"{path}: there is no interval tier {tier!r}; {suggest(tier, names)}")
-    if len(chosen) != 1:
-        remedy = "rename one" if tier else "choose one with --tier"
-        raise TnetError(f"{path}: the labels could be in any of the tiers {names}; {remedy}")
-    return chosen[0]
+def read(path: Path, options: LabelOptions) -> Iterator[Utterance]:
+    yield Utterance(path.stem, tiers=read_tiers(path), origin=Origin(path))
 
 
 def _time(seconds: float) -> str:
@@ -135,9 +120,9 @@ def _quoted(text: str) -> str:
     return '"' + text.replace('"', '""') + '"'
 
 
-def _without_gaps(intervals: Iterable[Interval], duration: float) -> Iterator[Interval]:
+def _without_gaps(intervals: Iterable[Interval], duration: float) -> Iterator[tuple[float, float, str]]:
     covered = 0.0
-    for start, end, text in sorted(intervals):
+    for start, end, text in sorted(interval[:3] for interval in intervals):
         start, end = max(covered, round(start, 6)), min(round(end, 6), duration)
         if start < end:
             if covered < start:
@@ -148,7 +133,7 @@ def _without_gaps(intervals: Iterable[Interval], duration: float) -> Iterator[In
 
 
 def long_form(tiers: Mapping[str, Iterable[Interval]], duration: float) -> str:
-    """Praat needs intervals that have a length and fill their tier, so gaps become empty intervals.
+    """Write tiers. Praat needs intervals that have a length and fill their tier, so gaps become empty ones.
 
     What overlaps an earlier interval or lies past `duration` is cut off.
     """
@@ -165,3 +150,10 @@ def long_form(tiers: Mapping[str, Iterable[Interval]], duration: float) -> str:
             tier += [f"intervals [{index}]:", *(f"    {each}" for each in fields)]
         lines += [f"    item [{number}]:", *(f"        {each}" for each in tier)]
     return "\n".join(lines) + "\n"
+
+
+def write(utterances: Iterable[Utterance]) -> Iterator[str]:
+    for utterance in utterances:
+        ends = (interval.end for tier in utterance.tiers.values() for interval in tier)
+        end = max(ends, default=utterance.start) if utterance.end is None else utterance.end
+        yield long_form(utterance.local_tiers(), end - utterance.start)

@@ -1,1 +1,1 @@
-"""Recordings, and the features that are computed from them."""
+"""Audio files: their containers, and decoding them to samples."""

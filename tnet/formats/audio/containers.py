@@ -1,14 +1,11 @@
-"""The bytes of one sound: a file, a command's output, or an entry of Kaldi's wave archive."""
+"""What audio containers say about their own length. Decoders read what there is, so a cut file needs this."""
 
 import io
 import os
 import re
-import subprocess
-import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any, Literal
+from typing import IO, Any, Literal, NamedTuple
 
 from tnet.base.errors import TnetError, located
 from tnet.base.files import reading
@@ -17,7 +14,38 @@ _LARGEST = 0xFFFFFFFF
 _ARCHIVE_KEY = re.compile(rb"\s*(\S+) RIFF")
 
 
-class _Excerpt(io.RawIOBase):
+#: A program that writes to a pipe puts at least this length into the header.
+UNKNOWN_LENGTH = 0x7FFF0000
+
+
+class _Chunks(NamedTuple):
+    """The layout of a container that is a row of named chunks."""
+
+    first: int  # the byte at which they start
+    name_bytes: int
+    size_bytes: int
+    order: Literal["big", "little"]
+    alignment: int = 2
+    counts_itself: bool = False  # whether a chunk's size includes its name and size
+
+
+_CHUNKED = {
+    b"RIFF": _Chunks(12, 4, 4, "little"),
+    b"RF64": _Chunks(12, 4, 4, "little"),
+    b"RIFX": _Chunks(12, 4, 4, "big"),
+    b"FORM": _Chunks(12, 4, 4, "big"),
+    b"riff": _Chunks(40, 16, 8, "little", 8, True),
+    b"caff": _Chunks(8, 4, 8, "big", 1),
+}
+_OGG_PAGE_BYTES = 1 << 16
+
+
+def bytes_at(file: IO[bytes], offset: int, count: int) -> bytes:
+    file.seek(offset)
+    return file.read(count)
+
+
+class _FilePart(io.RawIOBase):
     """A part of a file as a file of its own, whose first bytes may be replaced by `header`."""
 
     def __init__(self, file: IO[bytes], start: int, size: int, header: bytes = b"") -> None:
@@ -30,66 +58,94 @@ class _Excerpt(io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         count = max(0, min(len(buffer), self._size - self._at))
         data = self._header[self._at :][:count]
-        data += os.pread(self._file.fileno(), count - len(data), self._start + self._at + len(data))
+        data += bytes_at(self._file, self._start + self._at + len(data), count - len(data))
         buffer[: len(data)] = data
         self._at += len(data)
         return len(data)
 
 
+def _data_chunk(file: IO[bytes], layout: _Chunks, size: int) -> tuple[int, int] | None:
+    """Find the byte at which the samples start, and the number of bytes that the header promises."""
+    at, header_bytes = layout.first, layout.name_bytes + layout.size_bytes
+    while at < size and (header := bytes_at(file, at, header_bytes))[:4].strip(b"\0"):
+        length = int.from_bytes(header[layout.name_bytes :], layout.order)
+        length, at = max(0, length - header_bytes) if layout.counts_itself else length, at + header_bytes
+        if header.startswith((b"data", b"SSND")):
+            return at, length
+        at += length + -length % layout.alignment
+    return None
+
+
+def checked_pcm(file: IO[bytes], start: bytes) -> Any:
+    """Refuse a file that ends before its header says, and mend a WAV header that was never finished."""
+    size, kind, data = file.seek(0, os.SEEK_END), start[:4], None
+    if kind == b".snd":
+        data = int.from_bytes(start[4:8]), int.from_bytes(start[8:12])
+    elif kind in _CHUNKED:
+        data = _data_chunk(file, _CHUNKED[kind], size)
+    if not data:
+        return file
+    at, length = data
+    is_known = length < UNKNOWN_LENGTH
+    if kind == b"RF64" and start[12:16] == b"ds64":
+        length = int.from_bytes(start[28:36], "little")
+        is_known = length < 1 << 62
+    if is_known and size < at + length:
+        raise cut_short()
+    if length or kind not in (b"RIFF", b"RIFX") or at >= size:
+        return file
+    order, following = _CHUNKED[kind].order, bytes_at(file, at, 8)
+    if re.match(rb"[\w ]{4}", following) and int.from_bytes(following[4:], order) < size - at:
+        return file  # tags, and no samples
+    whole, samples = (min(count, _LARGEST).to_bytes(4, order) for count in (size - 8, size - at))
+    return _FilePart(file, 0, size, kind + whole + bytes_at(file, 8, at - 12) + samples)
+
+
+def check_ogg(file: IO[bytes]) -> None:
+    """Refuse a file whose last page is not whole."""
+    tail = bytes_at(file, max(0, file.seek(0, os.SEEK_END) - _OGG_PAGE_BYTES), _OGG_PAGE_BYTES)
+    if (at := tail.rfind(b"OggS\0")) >= 0:
+        page = tail[at:]
+        if len(page) < 27 or len(page) < 27 + page[26] + sum(page[27 : 27 + page[26]]):
+            raise cut_short()
+
+
+def check_mp3(file: IO[bytes], start: bytes) -> bool:
+    """Refuse a file that is shorter than its Xing tag says. Return whether it has one."""
+    first = 0
+    if start.startswith(b"ID3"):
+        first = 10 + sum(byte << shift for byte, shift in zip(start[6:10], (21, 14, 7, 0), strict=False))
+    tag = re.search(rb"(?:Xing|Info)\0\0\0[\x03\x07\x0b\x0f]....(....)", bytes_at(file, first, 64), re.DOTALL)
+    # Some encoders count the ID3 tag in.
+    if tag and file.seek(0, os.SEEK_END) < int.from_bytes(tag[1]):
+        raise cut_short()
+    return bool(tag)
+
+
+def cut_short() -> TnetError:
+    return TnetError("the sound ends before its header says; use an intact copy, or remove it")
+
+
+def archive_entry(file: IO[bytes], offset: int) -> Any:
+    """Give the WAV that starts at a byte of Kaldi's wave archive."""
+    size = _entry_size(file, offset)
+    if offset + size > file.seek(0, os.SEEK_END):
+        raise TnetError("the archive ends before this sound does; use an intact copy")
+    return _FilePart(file, offset, size)
+
+
 def _entry_size(file: IO[bytes], offset: int) -> int:
-    start = os.pread(file.fileno(), 8, offset)
+    start = bytes_at(file, offset, 8)
     if not start.startswith(b"RIFF"):
         raise TnetError(f"no WAV starts at byte {offset}; make the archive and its list again")
     return 8 + int.from_bytes(start[4:], "little")
 
 
-def _with_length(file: IO[bytes]) -> _Excerpt | None:
-    """A WAV whose header was never finished says that it holds nothing, and libsndfile believes that."""
-    descriptor, at = file.fileno(), 12
-    size, kind = os.fstat(descriptor).st_size, os.pread(descriptor, 4, 0)
-    order: Literal["big", "little"] = "big" if kind == b"RIFX" else "little"
-    while kind in (b"RIFF", b"RIFX") and (chunk := os.pread(descriptor, 16, at))[:4].strip(b"\0"):
-        length, at = int.from_bytes(chunk[4:8], order), at + 8
-        if chunk.startswith(b"data"):
-            tags = re.match(rb"[\w ]{4}", chunk[8:]) and int.from_bytes(chunk[12:], order) < size - at
-            if length or tags or at >= size:
-                break
-            whole, data = (min(each, _LARGEST).to_bytes(4, order) for each in (size - 8, size - at))
-            return _Excerpt(file, 0, size, kind + whole + os.pread(descriptor, at - 12, 8) + data)
-        at += length + length % 2
-    return None
-
-
-@contextmanager
-def _whole(source: Path | str) -> Iterator[IO[bytes]]:
-    if isinstance(source, Path):
-        with reading(source):
-            file = source.open("rb", buffering=0)
-        with file:
-            yield file
-        return
-    with tempfile.TemporaryFile(buffering=0) as output:
-        if status := subprocess.run(source, shell=True, stdin=subprocess.DEVNULL, stdout=output).returncode:
-            raise TnetError(f"the command {source!r} failed with status {status}; see its messages above")
-        output.seek(0)
-        yield output
-
-
-@contextmanager
-def opened(source: Path | str, offset: int) -> Iterator[tuple[bytes, int | io.RawIOBase]]:
-    """The first bytes, and a descriptor or a file for libsndfile. A string is a shell command."""
-    with _whole(source) as file, located(f"{source}:{offset}" if offset else source):
-        excerpt = _Excerpt(file, offset, _entry_size(file, offset)) if offset else _with_length(file)
-        if offset and offset + _entry_size(file, offset) > os.fstat(file.fileno()).st_size:
-            raise TnetError("the archive ends before this sound does; use an intact copy")
-        yield os.pread(file.fileno(), 1024, offset), excerpt or file.fileno()
-
-
 def archive_entries(path: Path) -> Iterator[tuple[str, int]]:
-    """Each key, and the byte at which its WAV starts. Nothing if this is no wave archive."""
-    with _whole(path) as file, located(path):
+    """Give each key of a wave archive and the byte at which its WAV starts. Other files give nothing."""
+    with reading(path), path.open("rb") as file, located(path):
         at = 0
-        while (start := os.pread(file.fileno(), 4096, at)).strip():
+        while (start := bytes_at(file, at, 4096)).strip():
             if not (key := _ARCHIVE_KEY.match(start)):
                 if at:
                     raise TnetError(f"byte {at}: expected a key and a WAV; use an intact copy")

@@ -16,8 +16,8 @@ from tnet.base.errors import TnetError, located
 from tnet.base.kinds import FileKind
 from tnet.formats.hdf5 import common as hdf5
 from tnet.formats.hdf5.strings import StringList, read_strings
-from tnet.speech import features as audio_settings
-from tnet.speech.frames import FrameBatch, group_frames, runs
+from tnet.speech.frames import Columns, FrameBatch, group_frames, runs
+from tnet.speech.stream import Blocks, Part, UtteranceStream
 
 # name: (numbers of axes, kinds of element, description)
 _COLUMNS = {
@@ -58,9 +58,7 @@ class Archive(AbstractContextManager["Archive"]):
             classes, shift = self._open_list("classes", None), self._file.attrs.get("frame_shift")
             self.classes = None if classes is None else read_strings(classes)
             self.frame_shift = None if shift is None else float(shift)
-            self.audio = hdf5.text_attribute(self._file, "audio") or None
-            if self.audio:
-                audio_settings.from_json(self.audio)
+            self.audio = hdf5.feature_settings(self._file)
 
     def __exit__(self, *exception: object) -> None:
         self._file.close()
@@ -137,27 +135,31 @@ class Archive(AbstractContextManager["Archive"]):
                 self.frame_shift,
                 self.audio,
                 frames.start - whole.start,
-                whole.stop - frames.stop,
                 self.transcripts(chosen),
             )
 
 
-def read_groups(path: Path, piecewise: bool = False) -> Iterator[FrameBatch]:
-    """`piecewise` lets an utterance that is longer than a group come in pieces."""
-    with Archive(path) as archive:
-        stamp = archive.stamp()
-        width = max(math.prod(each.shape[1:]) for each in archive.datasets.values())
-        frames = group_frames(-(-width // 4))  # larger groups, since each costs a millisecond or two in h5py
-        for first, end in runs(archive.offsets, frames):
-            length = archive.offsets[end] - archive.offsets[first]
-            if piecewise and length > frames:
-                yield from (
-                    archive.read(first, end, slice(at, at + frames)) for at in range(0, length, frames)
-                )
-            else:
-                yield archive.read(first, end)
-        if archive.stamp() != stamp:  # HDF5 reads zeros where a file has been cut
-            raise TnetError(f"{path}: the archive changed while it was in use; run the command again")
+def read_stream(path: Path) -> UtteranceStream:
+    """Read an archive from start to end. A long utterance is read block by block."""
+
+    def parts() -> Iterator[Part]:
+        with Archive(path) as archive:
+            stamp = archive.stamp()
+            width = max(math.prod(dataset.shape[1:]) for dataset in archive.datasets.values())
+            frames = group_frames(-(-width // 4))  # more, since each read costs a millisecond or two in h5py
+            for first, end in runs(archive.offsets, frames):
+                length = int(archive.offsets[end] - archive.offsets[first])
+                if length <= frames:
+                    yield archive.read(first, end)
+                    continue
+                head = archive.read(first, end, slice(0))
+                spans = (slice(start, start + frames) for start in range(0, length, frames))
+                blocks = (archive.read(first, end, span).columns for span in spans)
+                yield head.utterances[0], Blocks(head, blocks, length)
+            if archive.stamp() != stamp:  # HDF5 reads zeros where a file has been cut
+                raise TnetError(f"{path}: the archive changed while it was in use; run the command again")
+
+    return UtteranceStream(parts())
 
 
 def _append(file: h5py.File, name: str, values: NDArray[Any], filters: dict[str, Any]) -> None:
@@ -179,33 +181,46 @@ def _append(file: h5py.File, name: str, values: NDArray[Any], filters: dict[str,
     dataset[len(dataset) - len(values) :] = values
 
 
-def _add(file: h5py.File, group: FrameBatch, lists: dict[str, StringList], filters: dict[str, Any]) -> None:
-    for name, values in group.columns.items():
-        _append(file, name, values, filters)
-    if not group.remaining:
-        _append(file, "offsets", group.offsets[1:] + group.skipped + file["offsets"][-1], filters)
-        for name in _LISTS:
-            if texts := getattr(group, name):
-                lists[name].extend(texts)
-            if name in lists and lists[name].count != len(file["offsets"]) - 1:
-                raise TnetError(f"only some utterances have {name}; give them for all, or for none")
-    if group.classes and "classes" not in lists:
-        lists["classes"].extend(group.classes)
-    if group.frame_shift is not None:
-        file.attrs["frame_shift"] = group.frame_shift
-    if group.audio and "audio" not in file.attrs:
-        file.attrs["audio"] = np.bytes_(group.audio)
+def _end_utterances(
+    file: h5py.File, batch: FrameBatch, lists: dict[str, StringList], filters: dict[str, Any]
+) -> None:
+    """Store all but the frames of some utterances."""
+    _append(file, "offsets", batch.offsets[1:] + file["offsets"][-1], filters)
+    for name in _LISTS:
+        if texts := getattr(batch, name):
+            lists[name].extend(texts)
+        if name in lists and lists[name].count != len(file["offsets"]) - 1:
+            raise TnetError(f"only some utterances have {name}; give them for all, or for none")
+    if batch.classes and "classes" not in lists:
+        lists["classes"].extend(batch.classes)
+    if batch.frame_shift is not None:
+        file.attrs["frame_shift"] = batch.frame_shift
+    if batch.audio and "audio" not in file.attrs:
+        file.attrs["audio"] = np.bytes_(batch.audio.as_json())
 
 
-def write(groups: Iterable[FrameBatch], path: Path, **filters: Any) -> None:
-    """`filters` are h5py's options for compression."""
+def write(parts: Iterable[Part], path: Path, **filters: Any) -> None:
+    """Write a stream, or a list of batches. `filters` are h5py's options for compression."""
     lists = defaultdict[str, StringList](StringList)
     with hdf5.creating_in_steps(path, FileKind.ARCHIVE) as step:
+
+        def add_frames(columns: Columns, source: str) -> int:
+            with step() as file, located(source):
+                for name, values in columns.items():
+                    _append(file, name, values, filters)
+            return len(columns["features"])
+
         with step() as file:
             _append(file, "offsets", np.zeros(1, np.int64), filters)
-        for group in groups:
-            with step() as file, located(group.source):
-                _add(file, group, lists, filters)
+        for part in UtteranceStream(parts).batched():
+            if isinstance(part, FrameBatch):
+                add_frames(part.columns, part.source)
+            else:
+                utterance, blocks = part
+                length = sum(add_frames(block, blocks.head.source) for block in blocks.columns)
+                part = blocks.head.holding([utterance], {}, [length])
+            with step() as file, located(part.source):
+                _end_utterances(file, part, lists, filters)
         with step() as file:
             for name, texts in lists.items():
                 texts.write(file, name)

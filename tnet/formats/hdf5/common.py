@@ -14,6 +14,7 @@ from tnet.base.files import atomic_write, head
 from tnet.base.kinds import FileKind
 from tnet.base.signals import uninterrupted
 from tnet.formats.hdf5.strings import as_attribute, check_heaps
+from tnet.speech.features import FeatureSettings, from_json
 
 ARCHIVE, NETWORK = "tnet-archive", "tnet-network"
 _VERSIONS = {ARCHIVE: 1, NETWORK: 1}
@@ -52,6 +53,11 @@ def open_hdf5(path: Path) -> h5py.File:
 def text_attribute(node: Any, name: str) -> str:
     value = node.attrs.get(name, "")
     return value.decode() if isinstance(value, bytes) else str(value)
+
+
+def feature_settings(file: h5py.File) -> FeatureSettings | None:
+    text = text_attribute(file, "audio")
+    return from_json(text) if text else None
 
 
 def holds_network(path: Path) -> bool:

@@ -202,7 +202,7 @@ def _reported(path: Path, items: Iterator[Item]) -> Iterator[Item]:
         yield from items
 
 
-def read_groups(path: Path) -> Iterator[FrameBatch]:
+def read_batches(path: Path) -> Iterator[FrameBatch]:
     with path.open("rb") if is_netcdf(path) else hdf5.open_hdf5(path) as file:
         with hdf5.damage_reported(path), located(path):
             items, classes = (

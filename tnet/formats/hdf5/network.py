@@ -58,7 +58,7 @@ def fill(file: h5py.File, network: Network) -> None:
     if network.units:
         hdf5.store_text(file, "units", network.units.as_json())
     if network.audio:
-        file.attrs["audio"] = np.bytes_(network.audio)
+        file.attrs["audio"] = np.bytes_(network.audio.as_json())
 
 
 def read(path: Path) -> Network:
@@ -76,7 +76,7 @@ def read(path: Path) -> Network:
                 if str(index) not in groups:
                     raise TnetError("the layer is missing; use an intact copy of the file")
                 layers.append(_read_layer(hdf5.member(groups, str(index), h5py.Group), layers))
-        network = Network(layers, audio=hdf5.text_attribute(file, "audio") or None)
+        network = Network(layers, audio=hdf5.feature_settings(file))
         network.check_finite()
         classes, priors = (hdf5.member(file, name) for name in ("classes", "priors"))
         network.classes = None if classes is None else json.loads(classes[()].tobytes())

@@ -11,7 +11,7 @@ from pydantic import BeforeValidator
 
 from tnet.base.errors import TnetError
 from tnet.base.options import OptionError, validate
-from tnet.formats.lists import streamed_lines
+from tnet.base.text import read_lines
 
 log = logging.getLogger(__name__)
 
@@ -55,7 +55,7 @@ def read_config(path: Path, tools: Collection[str], wanted: Collection[str]) -> 
     """The `wanted` settings. A line for one of `tools` beats a bare one; other tools' lines are skipped."""
     bare: dict[str, Setting] = {}
     own: dict[str, Setting] = {}
-    for number, line in streamed_lines(path, once=True):
+    for number, line in read_lines(path):
         if line.startswith("#"):
             continue
         if not (parts := _LINE.fullmatch(line)):

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from pydantic import BeforeValidator, Field
 
 from tnet.base.errors import TnetError
-from tnet.base.files import read_text
 from tnet.base.options import options
+from tnet.base.text import read_text
 from tnet.formats.htk.config import Integer, Switch, names_of, read_config, resolve
 from tnet.formats.htk.feature_file import HtkFile, Kind
 from tnet.formats.htk.scp import ScpEntry, mask_pattern

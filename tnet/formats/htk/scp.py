@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from tnet.base.errors import TnetError
-from tnet.formats.lists import streamed_lines
+from tnet.base.text import read_lines
 
 _ENTRY = re.compile(r"(?:([^=\0]+)=)?([^\0]+?)(?:\[(\d{1,10}),(\d{1,10})\])?(?:\{[^{}]*\})?")
 
@@ -54,7 +54,7 @@ def parse_entry(word: str, place: str = "", alone: bool = True) -> ScpEntry:
 def read_list(path: Path) -> list[ScpEntry]:
     entries = [
         parse_entry(word, f"{path}, line {number}", word == line)
-        for number, line in streamed_lines(path, once=True)
+        for number, line in read_lines(path)
         for word in line.split()
     ]
     if not entries:

@@ -8,17 +8,16 @@ from operator import itemgetter
 from pathlib import Path
 
 from tnet.base.errors import TnetError
-from tnet.base.files import Inputs, head
+from tnet.base.files import Inputs, head, output_path
 from tnet.formats.htk import feature_file as htk
 from tnet.formats.htk.processing import HtkOptions, Processor
 from tnet.formats.htk.scp import ScpEntry
 from tnet.speech.frames import (
     FrameBatch,
     Item,
-    PiecewiseUtterance,
-    each_in_pieces,
     grouped,
 )
+from tnet.speech.stream import Blocks, Part, UtteranceStream, head_of
 
 log = logging.getLogger(__name__)
 
@@ -41,8 +40,8 @@ def _read(entries: Iterable[ScpEntry], options: HtkOptions) -> Iterator[tuple[in
         yield period, (entry.name, {"features": values})
 
 
-def read_groups(entries: Iterable[ScpEntry], options: HtkOptions, source: str) -> Iterator[FrameBatch]:
-    """The utterances with their padding. Those of a group have one frame period."""
+def read_batches(entries: Iterable[ScpEntry], options: HtkOptions, source: str) -> Iterator[FrameBatch]:
+    """Read the utterances with their padding. Those of a batch have one frame period."""
     for period, run in groupby(_read(entries, options), itemgetter(0)):
         for group in grouped(source, (item for _, item in run)):
             group.check_finite()
@@ -70,33 +69,27 @@ def check_names(entries: Sequence[ScpEntry], names: Iterable[object]) -> None:
                 )
 
 
-def output_path(name: str, folder: str | None, inputs: Inputs) -> Path:
-    """A name that comes from a user's data, once it is known to stay in `folder` and to spare the inputs."""
-    path = Path(name)
-    if "\0" in name or (folder is not None and not path.resolve().is_relative_to(Path(folder).resolve())):
-        raise TnetError(f"{name!r} would lie outside the folder {folder}; rename the utterance")
-    inputs.check_spared(path)
-    return path
-
-
-def write_file(rows: PiecewiseUtterance, path: Path, little_endian: bool) -> None:
+def write_file(blocks: Blocks, path: Path, little_endian: bool) -> None:
     if ".." in path.parts:  # or the folders on its way out and back in would be made too
         path = path.parent.resolve() / path.name
     path.parent.mkdir(parents=True, exist_ok=True)
-    htk.write(rows.shape, rows.pieces, htk.period_of(rows.group.frame_shift), path, little_endian)
+    period = htk.period_of(blocks.head.frame_shift)
+    htk.write((blocks.count(), blocks.width), blocks, period, path, little_endian)
 
 
-def write_folder(groups: Iterable[FrameBatch], folder: str, inputs: Inputs, little_endian: bool) -> None:
-    def checked() -> Iterator[FrameBatch]:
+def write_folder(stream: UtteranceStream, folder: str, inputs: Inputs, little_endian: bool) -> None:
+    def checked() -> Iterator[Part]:
+        """Refuse a bad name before any file of its batch is written."""
         written = set()
-        for group in groups:
-            for name in () if group.skipped else group.names:
-                if (path := output_path(f"{folder}/{name}.fea", folder, inputs).resolve()) in written:
+        for part in stream.batched():
+            for name in part.names if isinstance(part, FrameBatch) else [part[0].id]:
+                path = output_path(f"{folder}/{name}.fea", folder, inputs).resolve()
+                if path in written:
                     raise TnetError(
-                        f"{group.source}: two utterances are named {name!r}; rename one, or write .h5"
+                        f"{head_of(part).source}: two utterances are named {name!r}; rename one, or write .h5"
                     )
                 written.add(path)
-            yield group
+            yield part
 
-    for rows in each_in_pieces(checked()):
-        write_file(rows, Path(f"{folder}/{rows.name}.fea"), little_endian)
+    for utterance, blocks in UtteranceStream(checked()):
+        write_file(blocks, Path(f"{folder}/{utterance.id}.fea"), little_endian)

@@ -17,6 +17,7 @@ from tnet.base.kinds import FileKind
 from tnet.base.spill import Spill
 from tnet.formats.kaldi import streams as kaldi_streams
 from tnet.formats.kaldi.primitives import BINARY, Reader, Writer
+from tnet.speech.types import Origin
 
 log = logging.getLogger(__name__)
 
@@ -58,10 +59,10 @@ class Entry:
     key: str
     location: str
     part: str  # such as [0:9,3:5], or nothing
-    place: str
+    place: Origin
 
 
-def check_allowed(command: str, place: str, commands: bool) -> None:
+def check_allowed(command: str, place: object, commands: bool) -> None:
     if not commands:
         raise TnetError(
             f"{place}: {command!r:.200} is a command; if you trust this list, give --allow-commands"
@@ -75,7 +76,7 @@ def _read_list(location: str, commands: bool) -> list[Entry]:
             words = line.decode("utf-8", "surrogateescape").strip().split(None, 1)
             if not words:
                 continue
-            place = f"{reader.name}, line {number}"
+            place = Origin(str(reader.name), number)
             if len(words) < 2 or not _is_key(words[0]) or "\0" in words[1]:
                 raise TnetError(
                     f"{place}: {bytes(line[:60].strip())!r} is no list entry; write a key and a location, in "

@@ -1,7 +1,6 @@
 """Networks as ONNX models of one utterance. Each layer kind is one function in `LAYERS`."""
 
 import json
-import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -10,7 +9,7 @@ import numpy as np
 
 from tnet.base.errors import TnetError
 from tnet.base.files import atomic_write
-from tnet.base.kinds import FileKind
+from tnet.base.kinds import ONNX, FileKind, starts_as
 from tnet.components.blocks import Block
 from tnet.components.columns import BlockTransform, Gather
 from tnet.components.edges import check_edges
@@ -36,7 +35,7 @@ from tnet.formats.onnx.functions import scaled
 from tnet.formats.onnx.graph import FLOAT, Graph, floats, ints
 from tnet.formats.onnx.normalization import normalized
 from tnet.formats.pretrained.wav2vec2 import reopen_encoder
-from tnet.speech.features import EncoderSettings, from_json
+from tnet.speech.features import EncoderSettings
 
 _LARGEST_BYTES = 2**31 - 2**24  # of one protocol buffer, less room for the graph
 
@@ -193,8 +192,7 @@ LAYERS: dict[str, Callable[[Graph, Any, str], str]] = {
 
 
 def is_onnx(start: bytes) -> bool:
-    """A model starts with its IR version, and then another of its fields."""
-    return bool(re.match(rb"\x08[\x01-\x1f][\x12\x1a\x22\x28\x32\x3a\x42]", start))
+    return starts_as(ONNX, start)
 
 
 def add_network(graph: Graph, network: Network, x: str) -> str:
@@ -214,7 +212,7 @@ def add_network(graph: Graph, network: Network, x: str) -> str:
 
 def _add_input(graph: Graph, network: Network, waveform: bool) -> str:
     """Declare the model's input, and give the features that the first layer takes."""
-    settings = from_json(network.audio) if network.audio else None
+    settings = network.audio
     if not waveform:
         dtype = np.int64 if network.vocabulary else np.float32
         x = graph.input("features", dtype, "time", network.input_width)
@@ -258,7 +256,7 @@ def _metadata(network: Network) -> dict[str, str]:
         "classes": network.classes and json.dumps(network.classes),
         "priors": priors and json.dumps(priors),
         "units": network.units and network.units.as_json(),
-        "audio": network.audio,
+        "audio": network.audio and network.audio.as_json(),
     }
     return {key: text for key, text in found.items() if text}
 

@@ -18,7 +18,7 @@ from tnet.components.network import Network
 from tnet.formats.onnx.export import add_network, check_size
 from tnet.formats.onnx.graph import Graph, floats, ints
 from tnet.formats.onnx.normalization import normalized
-from tnet.speech.features import AudioSettings, from_json
+from tnet.speech.features import AudioSettings
 from tnet.speech.units import BLANK, SPACE, Units
 
 log = logging.getLogger(__name__)
@@ -53,7 +53,7 @@ def _checked(network: Network) -> tuple[Units, AudioSettings]:
             "the network does not say how its features are computed from sound; train on recordings that "
             f"were packed with {_USUAL_FLAG}"
         )
-    if not isinstance(settings := from_json(network.audio), AudioSettings):
+    if not isinstance(settings := network.audio, AudioSettings):
         raise TnetError(
             "sherpa-onnx cannot compute an encoder's features; use --to onnx --waveform, or pack with "
             + _USUAL_FLAG

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from tnet.base.errors import TnetError
 from tnet.base.extras import import_extra
-from tnet.base.files import read_text
+from tnet.base.text import read_text
 
 HUB = "hf:"
 CONFIG, WEIGHTS, VOCABULARY = "config.json", "model.safetensors", "vocab.json"

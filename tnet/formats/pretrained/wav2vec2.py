@@ -193,7 +193,7 @@ class _Reader:
                 units = read_units(self.folder, outputs, config.pad_token_id or 0)
             else:
                 log.warning("%s: without its %s, this model gives no words", self.model, VOCABULARY)
-        return Network(layers, audio=audio.as_json(), units=units)
+        return Network(layers, audio=audio, units=units)
 
 
 @contextmanager

@@ -1,27 +1,28 @@
 """From utterances' features to their words and times."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import partial
-from itertools import chain, pairwise
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tnet.backends.ops import Ops
-from tnet.base.errors import TnetError, located
+from tnet.base.errors import TnetError
 from tnet.components.base import Memory
 from tnet.components.network import Network
 from tnet.components.softmax import LogSoftmax
-from tnet.corpus.labelled import check_features
 from tnet.engine.weights import Weights
-from tnet.formats.annotations.subtitles import TimedWord, Transcription
 from tnet.inference.batched import Forwarder
 from tnet.inference.decoding.search import Scores, Search
 from tnet.inference.decoding.segments import assumed_shift, lead_of
 from tnet.inference.decoding.windows import Overlapping
-from tnet.speech.features import check_same
-from tnet.speech.frames import FrameBatch, bounded, each_in_pieces, offsets_of
+from tnet.inference.forward import checked_for
+from tnet.speech.frames import FrameBatch, offsets_of
+from tnet.speech.stream import Part, UtteranceStream, head_of, split
+from tnet.speech.types import Interval, Utterance
 from tnet.speech.units import Units
 
 WINDOW_SECONDS, OVERLAP_SECONDS = 20.0, 4.0
@@ -63,39 +64,44 @@ class Recognizer:
             raise TnetError(f"{source}: the network's outputs are not finite; check the features' scale")
         return scores
 
-    def _checked(self, groups: Iterable[FrameBatch]) -> Iterator[FrameBatch]:
-        """An utterance that is longer than a window comes in pieces."""
-        for group in groups:
-            with located(group.source):
-                check_same(group.audio, self._network.audio, "the network")
-            check_features(group, self._network)
-            length = self._windows(self._shift(group)).length
-            yield from (
-                bounded([group], length, cut=True) if np.diff(group.offsets).max() > length else [group]
-            )
+    def _parts(self, stream: UtteranceStream) -> Iterator[Part]:
+        """Give batches, and alone each utterance that is longer than a window."""
+        for part in stream.map(partial(checked_for, self._network)).batched():
+            length = self._windows(self._shift(head_of(part))).length
+            is_short = isinstance(part, FrameBatch) and np.diff(part.offsets).max() <= length
+            yield from [part] if is_short else split(part, length)
 
-    def scores(self, groups: Iterable[FrameBatch]) -> Iterator[tuple[FrameBatch, int, int, Iterable[Scores]]]:
-        """For each utterance: its group, its place there, its frames, and the pieces of its scores."""
-        checked = self._checked(groups)
-        for group in checked:
-            if group.remaining:
-                whole = next(each_in_pieces(chain([group], checked)))
-                windows = self._windows(self._shift(group))
-                yield group, 0, whole.shape[0], windows.scores(whole.pieces, partial(self._run, group.source))
+    def _scores(self, stream: UtteranceStream) -> Iterator[tuple[Utterance, float, Iterable[Scores]]]:
+        """Give each utterance with its number of frames, if that is known, and the blocks of its scores."""
+        for part in self._parts(stream):
+            if isinstance(part, FrameBatch):
+                lengths, scores = np.diff(part.offsets), self._run(part.source, part.features, part.offsets)
+                spans = pairwise(offsets_of(-(-lengths // self._stride)))
+                for utterance, frames, (first, end) in zip(
+                    part.utterances, lengths.tolist(), spans, strict=True
+                ):
+                    yield utterance, frames, [scores[first:end]]
             else:
-                lengths = np.diff(group.offsets)
-                scores = self._run(group.source, group.features, group.offsets)
-                for index, (first, end) in enumerate(pairwise(offsets_of(-(-lengths // self._stride)))):
-                    yield group, index, int(lengths[index]), [scores[first:end]]
+                utterance, blocks = part
+                run, windows = partial(self._run, blocks.head.source), self._windows(self._last_shift)
+                yield utterance, blocks.length or np.inf, windows.scores(blocks, run)
 
-    def transcribe(self, groups: Iterable[FrameBatch], search: Search) -> Iterator[Transcription]:
-        for group, index, frames, pieces in self.scores(groups):
-            shift, stride, lead = self._shift(group), self._stride, self._lead
+    def recognize(self, stream: UtteranceStream, search: Search) -> Iterator[Utterance]:
+        """Give each utterance the tier `words`. Its `text` is left as it was, to be scored against."""
+        for utterance, frames, scores in self._scores(stream):
+            shift, stride, lead, start = self._last_shift, self._stride, self._lead, utterance.start
             words = [
-                TimedWord(
-                    word, (first * stride + lead) * shift, (min(end * stride, frames) + lead) * shift, sure
+                Interval(
+                    start + (first * stride + lead) * shift,
+                    start + (min(end * stride, frames) + lead) * shift,
+                    word,
+                    score,
                 )
-                for word, first, end, sure in search(pieces)
+                for word, first, end, score in search(scores)
             ]
-            speaker, said = (each[index] if each else None for each in (group.speakers, group.transcripts))
-            yield Transcription(group.names[index], words, speaker, said)
+            yield replace(utterance, tiers={"words": words})
+
+
+def hypothesis(utterance: Utterance) -> str:
+    """Join the words that were recognised."""
+    return " ".join(word.label for word in utterance.tiers["words"])

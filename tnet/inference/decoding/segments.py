@@ -4,6 +4,7 @@ import logging
 import math
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -12,11 +13,9 @@ from numpy.typing import NDArray
 
 from tnet.base.jit import compiled_when_worthwhile
 from tnet.components.network import Network
-from tnet.formats.annotations.textgrid import Interval
-from tnet.formats.annotations.writing import Segmented
 from tnet.inference.decoding.selection import Selection
-from tnet.speech import features as audio_settings
-from tnet.speech.frames import FrameBatch
+from tnet.speech.stream import UtteranceStream
+from tnet.speech.types import Interval, Utterance
 
 log = logging.getLogger(__name__)
 
@@ -81,52 +80,48 @@ def class_names(network: Network) -> list[str]:
 
 
 def decoded(
-    groups: Iterable[FrameBatch], blocks: list[tuple[int, int]], penalty: float
-) -> Iterator[tuple[FrameBatch, list[list[NDArray[np.int64]]]]]:
-    """Each group of log probabilities, and each block's segments for the utterances that end in it."""
-    for group in groups:
-        ended = []
-        for _, scores in group.each():
-            if not group.skipped:
-                passes = [Viterbi(end - first, penalty) for first, end in blocks]
-            for each, (first, end) in zip(passes, blocks, strict=True):
-                each.feed(scores[:, first:end])
-            if not group.remaining:
-                ended.append([each.segments() for each in passes])
-        yield group, ended
+    scores: Iterable[NDArray[np.float32]], blocks: list[tuple[int, int]], penalty: float
+) -> list[NDArray[np.int64]]:
+    """Find the segments of each softmax block in one utterance's log probabilities."""
+    passes = [Viterbi(end - first, penalty) for first, end in blocks]
+    for rows in scores:
+        for viterbi, (first, end) in zip(passes, blocks, strict=True):
+            viterbi.feed(rows[:, first:end])
+    return [viterbi.segments() for viterbi in passes]
 
 
 def assumed_shift(network: Network, source: object) -> float:
     """For features that do not record theirs."""
     if network.audio:
-        return audio_settings.from_json(network.audio).seconds_a_frame
+        return network.audio.frame_shift
     log.warning("%s: the frame shift is not recorded, so it is taken as 10 ms", source)
     return _USUAL_SHIFT
 
 
 def lead_of(network: Network) -> int:
     """As in Kaldi and HTK, times count frames. Only a window of three shifts or more moves them."""
-    return math.floor(audio_settings.from_json(network.audio).lead) if network.audio else 0
+    return math.floor(network.audio.lead) if network.audio else 0
 
 
 def intervals(
     segments: NDArray[np.int64], names: Sequence[str], shift: float, lead: int = 0
 ) -> Iterator[Interval]:
     for label, start, end in map(np.ndarray.tolist, segments):
-        yield (start and start + lead) * shift, (end + lead) * shift, names[label]
+        yield Interval((start and start + lead) * shift, (end + lead) * shift, names[label])
 
 
 def segmented(
-    network: Network, groups: Iterable[FrameBatch], penalty: float, selection: Selection
-) -> Iterator[Segmented]:
-    blocks, names, shift, lead = block_ranges(network), class_names(network), 0.0, lead_of(network)
-    block_names = [names[first:end] for first, end in blocks]
-    for group, ended in decoded(groups, blocks, penalty):
-        shift = group.frame_shift or shift or assumed_shift(network, group.source)
-        for name, tiers in zip(group.names, ended, strict=False):
-            duration = (int(tiers[0][-1, 2]) + lead) * shift if len(tiers[0]) else 0
-            chosen = [
-                selection.of(intervals(segments, own, shift, lead), duration)
-                for segments, own in zip(tiers, block_names, strict=True)
+    network: Network, scores: UtteranceStream, penalty: float, selection: Selection
+) -> Iterator[Utterance]:
+    """Give each utterance a tier for each softmax block: `classes`, `classes2`, ..."""
+    ranges, names, shift, lead = block_ranges(network), class_names(network), 0.0, lead_of(network)
+    for utterance, blocks in scores:
+        shift = blocks.head.frame_shift or shift or assumed_shift(network, blocks.head.source)
+        found, tiers = decoded(blocks, ranges, penalty), {}
+        duration = (int(found[0][-1, 2]) + lead) * shift if len(found[0]) else 0
+        for number, (segments, (first, end)) in enumerate(zip(found, ranges, strict=True), 1):
+            chosen = selection.of(intervals(segments, names[first:end], shift, lead), duration)
+            tiers[f"classes{number if number > 1 else ''}"] = [
+                item.shifted(utterance.start) for item in chosen
             ]
-            yield Segmented(name, duration, chosen)
+        yield replace(utterance, end=utterance.start + duration, tiers=tiers)

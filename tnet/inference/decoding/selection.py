@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from tnet.base.errors import TnetError, suggest
-from tnet.formats.annotations.textgrid import Interval
-from tnet.formats.lists import composed
+from tnet.speech.text import composed
+from tnet.speech.types import Interval
 
 _ROUNDING = 1e-7  # in seconds
 
@@ -30,25 +30,25 @@ class Selection:
 
     def _long_enough(self, segments: Iterable[Interval]) -> list[Interval]:
         found, touching = list[Interval](), False
-        for start, end, label in segments:
+        for start, end, label, *_ in segments:
             if self.keep is not None and label not in self.keep:
                 touching = False
             elif end - start > self.min_duration - _ROUNDING:
                 if touching and found[-1][2] == label:  # only short segments lay between
                     start = found.pop()[0]
-                found.append((start, end, label))
+                found.append(Interval(start, end, label))
                 touching = True
         return found
 
     def of(self, segments: Iterable[Interval], duration: float) -> list[Interval]:
         """`segments` follow each other. Padding joins those of one class; others meet in the middle."""
         joined: list[Interval] = []
-        for start, end, label in self._long_enough(segments):
+        for start, end, label, *_ in self._long_enough(segments):
             if joined and joined[-1][2] == label and start - joined[-1][1] < 2 * self.pad + _ROUNDING:
                 start = joined.pop()[0]
-            joined.append((start, end, label))
+            joined.append(Interval(start, end, label))
         limits = [0, *((one[1] + other[0]) / 2 for one, other in pairwise(joined)), duration]
         return [
-            (max(start - self.pad, first), min(end + self.pad, last), label)
-            for (start, end, label), (first, last) in zip(joined, pairwise(limits), strict=False)
+            Interval(max(start - self.pad, first), min(end + self.pad, last), label)
+            for (start, end, label, *_), (first, last) in zip(joined, pairwise(limits), strict=False)
         ]

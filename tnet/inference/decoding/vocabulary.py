@@ -7,12 +7,12 @@ from itertools import islice, product
 from pathlib import Path
 
 from tnet.base.errors import TnetError
+from tnet.base.text import read_lines
 from tnet.formats.arpa import NgramModel
-from tnet.formats.lists import streamed_lines
 from tnet.inference.decoding.graph import Term
 from tnet.inference.decoding.ngrams import read_language_model
-from tnet.speech.lexicon import read_lexicon
-from tnet.speech.tokenizer import Tokenizer, pronunciations, spoken_words
+from tnet.speech.lexicon import pronunciations, read_lexicon
+from tnet.speech.tokenizer import Tokenizer, spoken_words
 from tnet.speech.units import Units
 
 log = logging.getLogger(__name__)
@@ -77,7 +77,7 @@ class Vocabulary:
         units, usable, unusable = self.speller.units, dict[str, list[str]](), []
         for word, ways in pronunciations(read_lexicon(path)).items():
             for way in ways:
-                if units.lexicon and self.speller.numbers(way.split()):
+                if units.lexicon and self.speller.ids(way.split()):
                     usable[word] = [*dict.fromkeys([*usable.get(word, units.lexicon.get(word, [])), way])]
                 elif not units.lexicon and (found := self._respelling(way)):
                     self._respelled.setdefault(word, []).extend(found)
@@ -115,7 +115,7 @@ class Vocabulary:
 
     def _boost(self, path: Path) -> None:
         """A phrase is made as likely as an average word, at least, and then gains its boost."""
-        lines = (" ".join(spoken_words(line)) for _, line in streamed_lines(path))
+        lines = (" ".join(spoken_words(line)) for _, line in read_lines(path))
         if not (phrases := dict.fromkeys(filter(None, lines))):
             return
         average = -math.log(len(self.terms)) if _ANY_WORD not in self.terms else 0

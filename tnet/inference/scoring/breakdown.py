@@ -2,24 +2,23 @@
 
 import heapq
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from rapidfuzz.distance import Levenshtein
 
 from tnet.backends.ops import Ops
 from tnet.components.network import Network
-from tnet.formats.hdf5.archive import Archive, read_groups
-from tnet.inference.batched import forward_groups
+from tnet.formats.hdf5.archive import Archive, read_stream
 from tnet.inference.decoding.segments import assumed_shift, block_ranges, class_name, decoded
 from tnet.inference.decoding.selection import Selection
-from tnet.inference.live import run_piecewise
+from tnet.inference.forward import forward_stream
 from tnet.inference.scoring.detection import Detection
-from tnet.inference.scoring.error_rates import edit_distance
-from tnet.speech.frames import FrameBatch
+from tnet.speech.frames import Columns, FrameBatch
 
 Classes = NDArray[np.int64]
 _CONFUSIONS, WORST = 10, 10
@@ -74,7 +73,7 @@ def phone_errors(labels: Classes, answers: Classes) -> tuple[int, int]:
     phones = errors = 0
     for pair in zip(np.split(labels, cuts), np.split(answers, cuts), strict=True):
         wanted, found = (runs[runs >= 0] for runs in (each[_changes(each)] for each in pair))
-        phones, errors = phones + len(wanted), errors + edit_distance(wanted.tolist(), found.tolist())
+        phones, errors = phones + len(wanted), errors + Levenshtein.distance(wanted.tolist(), found.tolist())
     return phones, errors
 
 
@@ -154,13 +153,8 @@ def break_down(
     blocks, tally, phones, errors = block_ranges(network), _Tally(network), 0, 0
     # Within one block, logits rank classes and paths as their softmax does, and cost less.
     logits = bool(network.softmax) and len(blocks) == 1 and len(network.layers) > 1
-    outputs = forward_groups(
-        ops,
-        network,
-        read_groups(path, piecewise=True),
-        logarithm=bool(network.softmax) and not logits,
-        softmax=not logits,
-        run=run_piecewise,
+    outputs = forward_stream(
+        ops, network, read_stream(path), logarithm=bool(network.softmax) and not logits, softmax=not logits
     )
     # A language model's labels are a word a frame, and without a softmax there is nothing to smooth.
     pools, worst = network.timing.pools, list[Mistake]()
@@ -168,27 +162,34 @@ def break_down(
     selection, detection = selection or Selection(), None
     if len(spoken) == 1 and (network.output_width == 2 or selection.keep):
         detection = Detection(network, selection, shift or assumed_shift(network, path))
-    pieces: list[Classes] = []
-    for group, ended in decoded(outputs, spoken, penalty):
-        labels = _labels(group, kinds[0], blocks)
+
+    def tallied(batch: FrameBatch) -> FrameBatch:
+        labels = _labels(batch, kinds[0], blocks)
         scored = blocks if labels.shape[1] > 1 else [(0, network.output_width)]
         for own, (first, end) in zip(labels.T, scored, strict=True):
-            tally.add(own, first + group.features[:, first:end].argmax(axis=1), group.columns.get("weights"))
+            scores = batch.features[:, first:end]
+            tally.add(own, first + scores.argmax(axis=1), batch.columns.get("weights"))
             if pools and network.softmax:
-                names = [name for name, rows in group.each() if len(rows)]
-                own_logits = group.features[:, first:end]
-                shares = np.exp(own_logits - np.logaddexp.reduce(own_logits, axis=1, keepdims=True))
-                worst = heapq.nsmallest(WORST, [*worst, *mistakes(network, names, own, shares, first)])
-        *earlier, last = np.split(labels, group.offsets[1:-1])
-        pieces.append(last)
-        if ended:
-            for own, channels in zip([*earlier, np.concatenate(pieces)], ended, strict=True):
-                for segments, (first, end) in zip(channels, spoken, strict=True):
-                    label, start, stop = segments.T
-                    inside = np.where((own >= first) & (own < end), own - first, -1).max(axis=1)
-                    counts = phone_errors(inside, np.repeat(label, stop - start))
-                    phones, errors = phones + counts[0], errors + counts[1]
-                    if detection:
-                        detection.add(inside, segments)
-            pieces = []
+                names = [name for name, rows in batch.each() if len(rows)]
+                shares = np.exp(scores - np.logaddexp.reduce(scores, axis=1, keepdims=True))
+                worst[:] = heapq.nsmallest(WORST, [*worst, *mistakes(network, names, own, shares, first)])
+        return replace(batch, columns={"features": batch.features, "labels": labels})
+
+    def scores_of(columns: Iterable[Columns], labels: list[Classes]) -> Iterator[NDArray[np.float32]]:
+        for block in columns:
+            labels.append(block["labels"])
+            yield block["features"]
+
+    for _, frames in outputs.map(lambda batch: tallied(batch) if len(batch.features) else batch):
+        if frames.length == 0:
+            continue
+        parts: list[Classes] = []
+        found = decoded(scores_of(frames.columns, parts), spoken, penalty)
+        for segments, (first, end) in zip(found, spoken, strict=True):
+            (label, start, stop), own = segments.T, np.concatenate(parts)
+            inside = np.where((own >= first) & (own < end), own - first, -1).max(axis=1)
+            counts = phone_errors(inside, np.repeat(label, stop - start))
+            phones, errors = phones + counts[0], errors + counts[1]
+            if detection:
+                detection.add(inside, segments)
     return Breakdown(list(tally.classes()), list(tally.confusions()), phones, errors, detection, worst)

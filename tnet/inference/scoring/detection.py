@@ -34,7 +34,9 @@ class Detection:
 
     def add(self, labels: NDArray[np.int64], segments: NDArray[np.int64]) -> None:
         found, shift = np.zeros(len(labels), np.int64), self._shift
-        for start, end, _ in self._selection.of(intervals(segments, self._names, shift), len(labels) * shift):
+        for start, end, *_ in self._selection.of(
+            intervals(segments, self._names, shift), len(labels) * shift
+        ):
             found[round(start / shift) : round(end / shift)] = 1
         outcomes = (2 * self._wanted[labels] + found)[labels >= 0]
         self._frames += np.bincount(outcomes, minlength=4).reshape(2, 2)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
+from rapidfuzz.distance import Levenshtein
 
 from tnet.speech.tokenizer import spoken_words
 
@@ -30,14 +31,11 @@ def _rows(said: Row, answered: Row, row: Row | None = None) -> Iterator[Row]:
         yield (row := np.minimum.accumulate(following - ramp) + ramp)
 
 
-def edit_distance(reference: Sequence[Hashable], hypothesis: Sequence[Hashable]) -> int:
-    for row in _rows(*_numbered(reference, hypothesis)):
-        distance = row[-1]
-    return int(distance)
-
-
 def word_pairs(reference: Sequence[str], hypothesis: Sequence[str]) -> list[Pair]:
-    """A shortest alignment. Among equals, compute-wer takes an insertion first and then a deletion."""
+    """Find a shortest alignment. Among equals, compute-wer takes an insertion first and then a deletion.
+
+    rapidfuzz chooses otherwise, which would change the numbers of each kind of error.
+    """
     said, answered = _numbered(reference, hypothesis)
     # Only the first row of each block is kept, since the whole table for hours of speech takes gigabytes.
     block = max(math.isqrt(len(answered)), 64)
@@ -80,7 +78,7 @@ class ErrorCounts:
             deletions=sum(pair[1] is None for pair in wrong),
             insertions=sum(pair[0] is None for pair in wrong),
             characters=len(" ".join(said)),
-            character_errors=edit_distance(" ".join(said), " ".join(answered)),
+            character_errors=Levenshtein.distance(" ".join(said), " ".join(answered)),
             confusions=Counter(wrong),
         )
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from pydantic import BeforeValidator, Field
 
 from tnet.base.options import Fraction, NonNegative, fixed_options
-from tnet.speech.features import AudioSettings, from_json, is_encoder
+from tnet.speech.features import AudioSettings, is_encoder
 from tnet.speech.frames import FrameBatch, offsets_of
 from tnet.training.data.conditions import Conditions
 
@@ -116,7 +116,7 @@ class Augmentation:
 
     @classmethod
     def of(cls, options: AugmentOptions, head: FrameBatch) -> "Augmentation | None":
-        speeds, settings = options.speed or [1.0], from_json(head.audio) if head.audio else None
+        speeds, settings = options.speed or [1.0], head.audio
         warps, conditions, bands = {}, None, not is_encoder(head.audio)
         if settings and settings.kind == "fbank" and settings.width == head.features.shape[1]:
             warps = {speed: _frequency_warp(settings, speed) for speed in speeds if speed != 1}

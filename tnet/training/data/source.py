@@ -91,5 +91,5 @@ class OpenSource:
             offsets=offsets[first : last + 2].clip(start, end) - start,
             names=listed,
             speakers=None,
-            skipped=int(start - offsets[first]),
+            first_frame=int(start - offsets[first]),
         )

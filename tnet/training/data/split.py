@@ -17,7 +17,9 @@ def _labels(corpus: Dataset) -> NDArray[np.int64] | None:
     if corpus.head.columns.get("labels", corpus.head.features).ndim != 1:
         return None
     pieces = (piece for source in corpus.sources for piece in source.pieces("labels"))
-    firsts = (each.columns["labels"][Timing(pools=True).kept(each.offsets, each.skipped)] for each in pieces)
+    firsts = (
+        each.columns["labels"][Timing(pools=True).kept(each.offsets, each.first_frame)] for each in pieces
+    )
     return np.concatenate([each.astype(np.int64) for each in firsts])
 
 

@@ -1,6 +1,5 @@
 """The one pass over all archives that comes before their use: checks, class counts and checksums."""
 
-import logging
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -9,10 +8,10 @@ from itertools import accumulate
 
 import numpy as np
 from numpy.typing import NDArray
-from tqdm import tqdm
 
 from tnet.backends.ranks import ALONE, Ranks
 from tnet.base.checksums import joined_crc32
+from tnet.base.progress import progress_bar
 from tnet.components.network import Network
 from tnet.corpus import labelled
 from tnet.corpus.frames import as_targets, check_some_count, class_counts, counted
@@ -20,8 +19,6 @@ from tnet.engine.objectives.base import Objective
 from tnet.speech.frames import FrameBatch
 from tnet.training.data.dataset import Dataset
 from tnet.training.data.source import Source
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -69,7 +66,7 @@ def _scan_share(
             targets, held = as_targets(piece, blocks), [each.holds(places) for each in corpora]
             if network.timing.pools:
                 labelled.check_one_target_each(piece)
-                firsts = network.timing.kept(piece.offsets, piece.skipped)
+                firsts = network.timing.kept(piece.offsets, piece.first_frame)
                 held = [each & np.isin(places, place + firsts) for each in held]
             found.some_count |= (counted(targets, len(places)) & held).any(axis=1)
         if objective.probabilities:
@@ -92,11 +89,8 @@ def scan(
     """`corpora` share their archives, which the ranks read in parts. The priors are those of the first."""
     sources, place, checksums, blocks = corpora[0].sources, 0, [], objective.blocks(network)
     counts, some_count = np.zeros(sum(blocks)), np.zeros(len(corpora), bool)
-    hidden = None if log.isEnabledFor(logging.INFO) else True
     total = sum(each.frames for each in sources)
-    with tqdm(
-        desc="checking", total=total, unit=" frames", unit_scale=True, leave=False, disable=hidden
-    ) as bar:
+    with progress_bar(title="checking", total=total, unit=" frames", unit_scale=True) as bar:
 
         def shown(pieces: Iterable[FrameBatch]) -> Iterator[FrameBatch]:
             for piece in pieces:

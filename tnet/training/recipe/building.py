@@ -24,7 +24,7 @@ from tnet.formats.lists import read_label_map
 from tnet.formats.networks import read_network
 from tnet.formats.pretrained.files import is_checkpoint
 from tnet.formats.word_vectors import fill_from_vectors
-from tnet.speech.features import EncoderSettings, check_same, from_json
+from tnet.speech.features import EncoderSettings, check_same
 from tnet.speech.frames import FrameBatch
 from tnet.training.recipe.settings import Entry, FileLayers, HammingDct, Recipe
 
@@ -142,7 +142,7 @@ def _delayed(layers: list[Component], frames: int) -> list[Component]:
 
 def _above_the_features(model: Path, data: FrameBatch) -> Network:
     """The layers of a checkpoint that the archive's features have not been through."""
-    if not (data.audio and isinstance(settings := from_json(data.audio), EncoderSettings)):
+    if not isinstance(settings := data.audio, EncoderSettings):
         raise TnetError(
             f"{model} goes on from its own hidden states, which {data.source} does not hold; "
             f"pack the recordings with --features encoder,model={model},layer=0"

@@ -9,7 +9,8 @@ import re
 from pathlib import Path
 
 from tnet.base.errors import TnetError, suggest
-from tnet.base.files import read_text, write_text
+from tnet.base.files import write_text
+from tnet.base.text import read_text
 
 # A wheel has the recipes inside the package; a checkout has them beside it.
 _PACKAGE = Path(__file__).parents[2]

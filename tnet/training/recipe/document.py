@@ -9,8 +9,9 @@ from typing import Any
 import yaml
 
 from tnet.base.errors import TnetError
-from tnet.base.files import head, read_text
+from tnet.base.files import head
 from tnet.base.options import Key, OptionError
+from tnet.base.text import read_text
 from tnet.training.recipe.bundled import STAGES, earlier_output
 
 MAX_BYTES = 1 << 20

@@ -2,9 +2,8 @@
 
 import base64
 import html
+import io
 import re
-import struct
-import zlib
 from collections.abc import Iterable, Sequence
 from importlib.resources import files
 from typing import Any
@@ -71,17 +70,12 @@ def rectangle(box: Box, kind: str, tip: object = "") -> str:
 
 
 def picture(box: Box, values: NDArray[Any], palette: bytes) -> str:
-    """A pixel for each value from 0 to 1."""
+    """Draw a pixel for each value from 0 to 1."""
+    from PIL import Image  # only here, to spare the start of a run
+
     levels = (255 * np.nan_to_num(values).clip(0, 1)).round().astype(np.uint8)
-    chunks = {
-        b"IHDR": struct.pack(">IIBBBBB", *levels.shape[::-1], 8, 3, 0, 0, 0),  # 8 bits into a palette
-        b"PLTE": palette,
-        b"IDAT": zlib.compress(np.pad(levels, ((0, 0), (1, 0))).tobytes()),  # each row opens with "no filter"
-        b"IEND": b"",
-    }
-    png = b"\x89PNG\r\n\x1a\n" + b"".join(
-        struct.pack(">I", len(body)) + kind + body + struct.pack(">I", zlib.crc32(kind + body))
-        for kind, body in chunks.items()
-    )
-    address = "data:image/png;base64," + base64.b64encode(png).decode()
+    image, png = Image.fromarray(levels), io.BytesIO()
+    image.putpalette(palette)
+    image.save(png, "PNG")
+    address = "data:image/png;base64," + base64.b64encode(png.getvalue()).decode()
     return f'<image {_placed(box)} preserveAspectRatio="none" href="{address}"/>'

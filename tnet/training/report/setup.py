@@ -5,7 +5,6 @@ from datetime import timedelta
 from typing import Any
 
 from tnet.base.options import as_plain, validate
-from tnet.speech.features import from_json
 from tnet.training.assembly import Assembly
 from tnet.training.data.dataset import Dataset
 from tnet.training.recipe.settings import Settings
@@ -49,7 +48,7 @@ def _data(assembly: Assembly) -> Iterator[tuple[str, str]]:
     else:
         yield "validation", "none"
     width = f"{train.head.features.shape[1]:,} a frame"
-    yield "features", f"{width}: {from_json(network.audio)}" if network.audio else width
+    yield "features", f"{width}: {network.audio}" if network.audio else width
     if network.units:
         yield f"{len(network.units.symbols):,} units", _some(network.units.symbols)
     elif network.classes:

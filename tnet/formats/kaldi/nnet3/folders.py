@@ -5,9 +5,9 @@ import re
 from pathlib import Path
 
 from tnet.base.errors import TnetError
-from tnet.base.files import read_text
+from tnet.base.text import read_text
 from tnet.components.network import Network
-from tnet.speech.features import from_json, from_options
+from tnet.speech.features import AudioSettings, from_options
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +40,7 @@ def model_in(folder: Path) -> Path | None:
     return _first(folder, _MODELS)
 
 
-def _settings(path: Path) -> str:
+def _settings(path: Path) -> AudioSettings:
     values = {"kind": path.stem}
     lines = (line.partition("#")[0].strip().lower() for line in read_text(path).splitlines())
     for line in filter(None, lines):
@@ -54,7 +54,7 @@ def _settings(path: Path) -> str:
     for key, value in fixed.items():
         if values.get(key, value) != value:
             raise TnetError(f"tnet computes features only with --{key.replace('_', '-')}={value}")
-    return settings.as_json()
+    return settings
 
 
 def with_features(network: Network, folder: Path) -> Network:
@@ -67,7 +67,7 @@ def with_features(network: Network, folder: Path) -> Network:
         if network.timing.pools:
             raise TnetError("an x-vector extractor also needs a sliding mean taken off, and pauses left out")
         audio = _settings(path)
-        if (width := from_json(audio).width) != network.input_width:
+        if (width := audio.width) != network.input_width:
             raise TnetError(f"these are {width} values a frame, but the network takes {network.input_width}")
         network.audio = audio
     except TnetError as error:

@@ -1,4 +1,4 @@
-"""The calls that `import tnet` offers."""
+"""Training, loading and running networks from Python."""
 
 import gc
 import os
@@ -20,21 +20,24 @@ from tnet.components.base import Component as Component
 from tnet.components.base import Trainable as Trainable
 from tnet.components.base import component as component
 from tnet.components.network import Network
-from tnet.corpus import dictionaries
+from tnet.corpus.extractor import FeatureExtractor
 from tnet.corpus.labelled import bad_ids
+from tnet.corpus.recordings import whole
 from tnet.engine.weights import Weights
-from tnet.formats.audio import single
-from tnet.formats.hdf5 import archive
+from tnet.formats.audio.sources import as_source
 from tnet.formats.networks import read_network, write_network
 from tnet.inference import windows
 from tnet.inference.batched import Forwarder
-from tnet.inference.decoding.recognizer import Recognizer, units_of
+from tnet.inference.decoding.recognizer import Recognizer, hypothesis, units_of
 from tnet.inference.decoding.search import Search, choose_search
 from tnet.inference.decoding.vocabulary import SearchOptions
-from tnet.inference.encoder import Extractor, extractor_for
-from tnet.inference.live import LiveUtterance, run_piecewise
-from tnet.speech.features import EncoderSettings, from_json, is_encoder
+from tnet.inference.encoder import open_extractor
+from tnet.inference.forward import run_stream
+from tnet.inference.live import LiveUtterance
+from tnet.speech.features import EncoderSettings, is_encoder
 from tnet.speech.frames import FrameBatch
+from tnet.speech.stream import UtteranceStream
+from tnet.speech.types import Recording
 from tnet.training.loop import derivatives
 from tnet.training.recipe.settings import load_recipe
 from tnet.training.trainer import run_recipe
@@ -65,7 +68,7 @@ class _Runtime:
         self.devices: dict[str, Ops] = {}
         self.weights: dict[tuple[str, str | None], tuple[Network, Weights]] = {}
         self.forwarders: dict[tuple[str, str | None], Forwarder] = {}
-        self.extractor: Extractor | None = None
+        self.extractor: FeatureExtractor | None = None
         self.recognizer: Recognizer | None = None
         self.search: tuple[object, Search] | None = None  # the last, with the state of its files
 
@@ -116,19 +119,27 @@ class Model:
             for key, parameter in layer.parameters.items()
         }
 
-    def features(self, audio: Any, sample_rate: int | None = None) -> NDArray[np.float32]:
-        """What `forward` takes, from a sound file or from samples, which by default have the model's rate."""
-        if not self._network.audio:
+    def _stream_of(self, audio: Any, sample_rate: int | None) -> UtteranceStream:
+        settings, runtime = self._network.audio, self._runtime
+        if not settings:
             raise TnetError(
                 "this network does not say how its features are computed from sound; "
                 "load the final.h5 of a run on packed audio"
             )
-        settings, runtime = from_json(self._network.audio), self._runtime
+        utterance = whole(Recording("audio", as_source(audio, sample_rate, settings.sample_frequency)))
         if not isinstance(settings, EncoderSettings):
-            return single.features(audio, sample_rate, settings)
-        with runtime.lock:
-            runtime.extractor = runtime.extractor or extractor_for(self._opened(self._device), settings)
-            return single.features(audio, sample_rate, settings, runtime.extractor)
+            return FeatureExtractor(settings)([utterance])
+        runtime.extractor = runtime.extractor or open_extractor(self._opened(self._device), settings)
+        return runtime.extractor([utterance])
+
+    def features(self, audio: Any, sample_rate: int | None = None) -> NDArray[np.float32]:
+        """Compute what `forward` takes from a path, bytes, an open file, or samples.
+
+        Samples have the model's own rate unless `sample_rate` gives another.
+        """
+        with self._runtime.lock if is_encoder(self._network.audio) else nullcontext():
+            (batch,) = self._stream_of(audio, sample_rate).batches()
+        return batch.features
 
     def transcribe(
         self,
@@ -141,15 +152,16 @@ class Model:
     ) -> str:
         """A recogniser's words for `audio` as `features` takes it. The files are `tnet-transcribe`'s."""
         units, runtime = units_of(self._network), self._runtime
-        features = self.features(audio, sample_rate)
-        group = FrameBatch("the sound", {"features": features}, np.array([0, len(features)]), [""])
         lm, lexicon, boost = paths = [None if each is None else Path(each) for each in (lm, lexicon, boost)]
         state = [each and _state_of(each) for each in paths]
         with runtime.lock:
             if not runtime.search or runtime.search[0] != state:
                 runtime.search = state, choose_search(units, SearchOptions(lm, lexicon, boost))
             runtime.recognizer = runtime.recognizer or Recognizer(self._opened(self._device), self._network)
-            return next(runtime.recognizer.transcribe([group], runtime.search[1])).text
+            (utterance,) = runtime.recognizer.recognize(
+                self._stream_of(audio, sample_rate), runtime.search[1]
+            )
+            return hypothesis(utterance)
 
     def save(self, path: str | PathLike[str], *, format: str | None = None) -> None:
         """Write the network in `format` (as `tnet-convert --to`), by default as the suffix says."""
@@ -165,8 +177,8 @@ class Model:
             offsets = np.array([0, len(features)])
             if len(features) > windows.WINDOW and is_encoder(self._network.audio) and not _is_cupy(features):
                 group = FrameBatch("the features", {"features": features}, offsets, [""])
-                pieces = run_piecewise(*self._placed(device, layer), [group])
-                return np.concatenate([outputs for _, outputs in pieces])
+                (outputs,) = run_stream(*self._placed(device, layer), UtteranceStream([group])).batches()
+                return outputs.features
             if (device, layer) not in forwarders:
                 forwarders[device, layer] = Forwarder(*self._placed(device, layer))
             return forwarders[device, layer](features, offsets)
@@ -266,18 +278,6 @@ def train(
     network = run_recipe(load_recipe(recipe, overrides), folder, open_device(device, precision), resume)
     gc.collect()  # a step and what a layer saves in it may refer to each other, and they hold the buffers
     return Model(network, device, "fp32")
-
-
-def pack(
-    path: str | PathLike[str],
-    features: Mapping[str, Any],
-    *,
-    labels: Mapping[str, Any] | None = None,
-    transcripts: Mapping[str, str] | None = None,
-    speakers: Mapping[str, str] | None = None,
-) -> None:
-    """Write an archive from dictionaries whose keys are the utterances' names."""
-    archive.write(dictionaries.read_groups(features, labels, transcripts, speakers), Path(path))
 
 
 def check_gradients(layer: Component, input_width: int) -> None:

@@ -1,25 +1,24 @@
 """The files that lie beside `wav.scp` in Kaldi's data directory."""
 
 import re
-from collections.abc import Container, Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from tnet.base.errors import TnetError
-from tnet.formats.labels.segments import channel_number, times
-from tnet.formats.lists import composed, streamed_lines
+from tnet.base.text import read_lines
+from tnet.formats.annotations.columns import channel_number, times
+from tnet.speech.text import composed
+from tnet.speech.types import Origin, Recording, Utterance
 
 FILES = SOUNDS, SEGMENTS, SPEAKERS, _SIDES = "wav.scp", "segments", "utt2spk", "reco2file_and_channel"
 TEXT = "text"
 _SEGMENT = re.compile(r"(\S+)\s+(\S+)\s+(\S+)\s+(?:-1(?:[.,]0*)?|(\S+))(?:\s+([0-9]{1,4}))?")
 
 
-def read_segments(
-    folder: Path, recordings: Container[str]
-) -> Iterator[tuple[str, str, float, float | None, int | None]]:
-    """Each utterance, its recording, its start, its end unless that is the recording's, and any channel."""
+def read_segments(folder: Path, recordings: Mapping[str, Recording]) -> Iterator[Utterance]:
     path, lines = folder / SEGMENTS, dict[str, int]()
-    for number, line in streamed_lines(path):
-        place, fields = f"{path}, line {number}", _SEGMENT.fullmatch(line)
+    for number, line in read_lines(path):
+        place, fields = Origin(path, number), _SEGMENT.fullmatch(line)
         if not fields or not (span := times([fields[3], fields[4] or "0"])):
             raise TnetError(f"{place}: {line!r:.60} is no segment; write 'utterance recording start end'")
         name, recording, _, end, channel = fields.groups()
@@ -32,16 +31,16 @@ def read_segments(
         if name in lines:
             raise TnetError(f"{place}: {name!r} is also on line {lines[name]}; remove or rename one")
         lines[name] = number
-        # Kaldi counts channels from 0.
-        yield name, recording, span[0], span[1] if end else None, int(channel) + 1 if channel else None
+        chosen = int(channel) + 1 if channel else None  # Kaldi counts channels from 0
+        yield Utterance(name, recordings[recording], span[0], span[1] if end else None, chosen, origin=place)
     if not lines:
         raise TnetError(f"{path}: the file is empty; remove it to take each recording whole")
 
 
 def read_sides(folder: Path) -> dict[str, tuple[str, int | None]]:
-    """For each recording, the file and the channel by which a CTM names it."""
+    """Read, for each recording, the file and the channel by which a CTM names it."""
     path, sides = folder / _SIDES, {}
-    for number, line in streamed_lines(path) if path.is_file() else ():
+    for number, line in read_lines(path) if path.is_file() else ():
         if len(words := line.split()) != 3:
             raise TnetError(f"{path}, line {number}: write 'recording file channel', as in 'call-A call A'")
         sides[words[0]] = words[1], channel_number(words[2])
@@ -50,7 +49,7 @@ def read_sides(folder: Path) -> dict[str, tuple[str, int | None]]:
 
 def read_speakers(path: Path) -> dict[str, str]:
     speakers: dict[str, str] = {}
-    for number, line in streamed_lines(path):
+    for number, line in read_lines(path):
         words = composed(line).rsplit(None, 1)
         if len(words) != 2 or speakers.setdefault(*words) != words[1]:
             raise TnetError(f"{path}, line {number}: write each utterance once, followed by its speaker")

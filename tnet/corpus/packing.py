@@ -1,0 +1,94 @@
+"""Writing a corpus, with its features and labels, into an archive."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from tnet.base.errors import TnetError, located
+from tnet.base.files import check_distinct, check_writable
+from tnet.base.kinds import FileKind
+from tnet.components.network import Network
+from tnet.corpus.extractor import FeatureExtractor, feature_stream, lowest_rate
+from tnet.corpus.labelled import check_classes
+from tnet.corpus.labels.by_utterance import UtteranceLabels
+from tnet.corpus.labels.targets import Labeller, with_weights
+from tnet.corpus.reading import LabelledCorpus, refuse_flags
+from tnet.corpus.stored import TextCorpus, classes_and_settings, open_text_corpus
+from tnet.formats.hdf5 import archive
+from tnet.speech.features import AudioSettings, EncoderChoice, FeatureSettings, check_same, from_flag
+from tnet.speech.frames import FrameBatch
+from tnet.speech.types import Corpus
+
+log = logging.getLogger(__name__)
+
+_SPEECH_RATE = 16_000  # above it, the mel bins would be spent where speech has little
+
+
+def _labeller(corpus: LabelledCorpus, classes: list[str] | None, like: object) -> Labeller | None:
+    if not corpus.labels:
+        return None
+    if isinstance(corpus.labels, UtteranceLabels) and not classes:
+        corpus.labels.check_several()
+    labeller = Labeller(corpus.labels, classes, corpus.ignored)
+    if like and labeller.classes and not classes:
+        raise TnetError(f"{like}: this file names no classes; give them with --label-map")
+    labeller.check(corpus.audio_utterances)
+    return labeller
+
+
+def pack_corpus(
+    corpus: Corpus,
+    target: Path,
+    open_encoder: Callable[[EncoderChoice], FeatureExtractor],
+    features: str | None = None,
+    normalize: str | None = None,
+    like: Path | Network | None = None,
+) -> None:
+    """Write an archive. `features` and `normalize` are as the flags, and so is `like`."""
+    if isinstance(corpus, TextCorpus) and isinstance(like, Path) and not corpus.vocabulary:
+        corpus = open_text_corpus(Path(corpus.name), str(like))
+    if not corpus.is_audio:
+        refuse_flags(f"{corpus.name}: this is not audio", features=features, normalize=normalize)
+    owner = str(like) if isinstance(like, Path) else like and "the model"
+    shared_classes, shared_settings = _classes_and_settings(
+        None if isinstance(corpus, TextCorpus) and corpus.vocabulary else like
+    )
+    check_distinct(target, [*corpus.files, like if isinstance(like, Path) else None])
+    labelled = corpus if isinstance(corpus, LabelledCorpus) else LabelledCorpus(corpus.name, ())
+    classes = labelled.classes or shared_classes
+    labeller, extractor = _labeller(labelled, classes, owner), None
+
+    if corpus.is_audio:
+        defaults = {
+            "sample_frequency": min(lowest_rate(corpus.utterances), _SPEECH_RATE),
+            "normalize": normalize or "none",
+        }
+        if shared_settings:
+            refuse_flags(f"{owner} gives the feature settings", features=features, normalize=normalize)
+        elif like and not features:
+            raise TnetError(f"{owner}: this file has no feature settings; give them with --features")
+        chosen = shared_settings or from_flag(features or "", defaults)
+        check_writable(target, FileKind.ARCHIVE)  # before the wait for a download
+        extractor = FeatureExtractor(chosen) if isinstance(chosen, AudioSettings) else open_encoder(chosen)
+
+    def checked(batch: FrameBatch) -> FrameBatch:
+        """What an archive has stored cannot be changed to agree with `like`, only refused."""
+        check_classes(batch, None if labeller or labelled.classes else shared_classes, str(owner))
+        with located(batch.source):
+            check_same(batch.audio, shared_settings, str(owner))
+        return replace(batch, classes=classes) if classes else batch
+
+    stream = feature_stream(corpus, extractor).trimmed(*corpus.padding).with_progress().map(checked)
+    if labelled.weights:
+        stream = with_weights(stream, labelled.weights, corpus.audio_utterances)
+    archive.write(labeller(stream) if labeller else stream, target)
+    with archive.Archive(target) as packed:
+        named = f", {len(packed.classes)} class(es)" if packed.classes else ""
+        log.info("%s: %d utterance(s), %d frames%s", packed.path, packed.utterances, packed.frames, named)
+
+
+def _classes_and_settings(like: Path | Network | None) -> tuple[list[str] | None, FeatureSettings | None]:
+    if isinstance(like, Path):
+        return classes_and_settings(like)
+    return (like.classes, like.audio) if like else (None, None)

@@ -1,1 +1,0 @@
-"""Recordings, features and labels, brought together for an archive."""

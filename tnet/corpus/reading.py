@@ -1,0 +1,269 @@
+"""From an INPUT and its flags to a corpus."""
+
+import logging
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from tnet.base.errors import TnetError
+from tnet.corpus.labels.by_utterance import UtteranceLabels
+from tnet.corpus.labels.sources import LabelSource, StoredLabels
+from tnet.corpus.labels.timed import TimedLabels
+from tnet.corpus.recordings import find_utterances, is_audio, whole
+from tnet.corpus.speakers import with_speakers
+from tnet.corpus.stored import open_features, open_text_corpus, passed_through
+from tnet.corpus.texts import require_texts, with_texts
+from tnet.formats import data_directory, npz
+from tnet.formats.audio.sources import as_source
+from tnet.formats.kaldi.labels import read_labels
+from tnet.formats.kaldi.tables import Table, is_specifier
+from tnet.formats.lists import read_label_map
+from tnet.speech.types import Corpus, Recording, Utterance
+
+log = logging.getLogger(__name__)
+
+File = str | PathLike[str]
+
+
+@dataclass(frozen=True)
+class LabelledCorpus(Corpus):
+    """A corpus with what labels its frames. That is applied when the frames are known, in packing."""
+
+    labels: LabelSource | None = None
+    classes: list[str] | None = None  # those of a label map
+    ignored: Sequence[str] = ()
+    weights: Path | Table | None = None
+
+
+def refuse_flags(reason: str, **flags: object) -> None:
+    """Refuse any of these flags that was given."""
+    if given := [f"--{name.replace('_', '-')}" for name, value in flags.items() if value]:
+        raise TnetError(f"{reason}; leave out {' and '.join(given)}")
+
+
+def _table_or_path(name: File, commands: bool) -> Table | Path:
+    return Table(str(name), commands) if is_specifier(name) else Path(name)
+
+
+def _files_of(source: Table | Path) -> list[Path]:
+    return list(filter(None, source.files)) if isinstance(source, Table) else [source]
+
+
+def _audio_corpus(name: str, utterances: list[Utterance], files: list[Path], path: Path | None) -> Corpus:
+    files += filter(None, {utterance.audio.source.file for utterance in utterances})
+    if path:
+        files += ((path if path.is_dir() else path.parent) / file for file in data_directory.FILES)
+    return Corpus(name, utterances, tuple(files), path)
+
+
+def _handed_over(audio: Any, sample_rate: int | None) -> Corpus:
+    named = audio if isinstance(audio, Mapping) else {"audio": audio}
+    if not named or not all(isinstance(name, str) and name for name in named):
+        raise TnetError("the dictionary names no audio; give each recording under its name, as a string")
+    utterances = [whole(Recording(name, as_source(item, sample_rate))) for name, item in named.items()]
+    return _audio_corpus("the audio", utterances, [], None)
+
+
+def open_corpus(
+    source: Any,
+    *,
+    channel: int | None = None,
+    speakers: File | None = None,
+    htk_config: File | None = None,
+    allow_commands: bool = False,
+    sample_rate: int | None = None,
+    tool: str = "TNET",
+) -> Corpus:
+    """Open the audio or the features of an INPUT, without looking for transcripts or labels.
+
+    `tool` is the old program whose lines in `htk_config` count.
+    """
+    if not isinstance(source, str | PathLike):
+        corpus = _handed_over(source, sample_rate)
+    elif sample_rate is not None:
+        raise TnetError(f"{source}: files tell their own rate; leave out sample_rate")
+    else:
+        named = _table_or_path(source, allow_commands)
+        if utterances := find_utterances(named, allow_commands):
+            path = named.path if isinstance(named, Table) else named
+            corpus = _audio_corpus(str(source), utterances, _files_of(named), path)
+        else:
+            corpus = open_features(named, Path(htk_config) if htk_config else None, tool)
+    if not corpus.is_audio:
+        refuse_flags(f"{corpus.name}: this is not audio", channel=channel, speakers=speakers)
+        return corpus
+    refuse_flags(f"{corpus.name}: these are not HTK features", htk_config=htk_config)
+    if channel is not None:
+        if not (isinstance(channel, int) and channel > 0):
+            raise TnetError(f"{channel!r} is no channel; count from 1, which is left or A")
+        corpus = replace(corpus, utterances=[replace(utterance, channel=channel) for utterance in corpus])
+    if speakers:
+        return with_speakers(corpus, speakers if isinstance(speakers, str) else Path(speakers))
+    if all(utterance.speaker for utterance in corpus):
+        log.info("speakers: %d, from %s", len({utterance.speaker for utterance in corpus}), corpus.name)
+    return corpus
+
+
+def _without_unlabelled(corpus: Corpus, has: Callable[[Utterance], bool], source: object) -> Corpus:
+    """Drop the utterances that have no labels, and list them. Their audio is then never opened."""
+
+    def labelled(utterances: Iterable[Utterance]) -> Iterator[Utterance | None]:
+        skipped, some_kept = [], False
+        for utterance in utterances:
+            if has(utterance):
+                some_kept = True
+                yield utterance
+            else:
+                skipped.append(utterance.id)
+                yield None
+        if not some_kept:
+            raise TnetError(
+                f"{source}: no utterance has labels here, so none is left; name the labels after the "
+                f"utterances, such as {skipped[0]!r}"
+            )
+        if skipped:
+            log.warning(
+                "%d utterance(s) have no labels and are skipped:\n  %s", len(skipped), "\n  ".join(skipped)
+            )
+
+    return passed_through(corpus, labelled)
+
+
+def _frame_labels(source: Table | Path, tier: str | None, gaps: str | None, corpus: Corpus) -> LabelSource:
+    if isinstance(source, Path) and (source.is_dir() or not npz.is_npz(source)):
+        return TimedLabels(source, tier, gaps, corpus.audio_utterances)
+    refuse_flags(f"{source}: these labels have no times", tier=tier, gaps=gaps)
+    arrays = read_labels(source) if isinstance(source, Table) else npz.Arrays(source)
+    labels = StoredLabels(source, arrays, corpus.audio_utterances)
+    labels.files = _files_of(source)
+    return labels
+
+
+def _with_labels(corpus: Corpus, labels: LabelSource) -> Corpus:
+    corpus = replace(corpus, files=(*corpus.files, *labels.files))
+    if isinstance(labels, UtteranceLabels):
+        return passed_through(corpus, lambda utterances: map(labels.attach, utterances))
+    return corpus
+
+
+def _is_plain_text(source: Any) -> bool:
+    is_file = isinstance(source, str | PathLike) and not is_specifier(source)
+    return is_file and str(source).lower().endswith(".txt") and not is_audio(Path(source))
+
+
+def read_corpus(
+    source: Any,
+    *,
+    text: File | None = None,
+    speakers: File | None = None,
+    channel: int | None = None,
+    labels: File | None = None,
+    utterance_labels: File | None = None,
+    tier: str | None = None,
+    gaps: str | None = None,
+    ignore: str | Sequence[str] | None = None,
+    label_map: File | None = None,
+    weights: File | None = None,
+    skip_unlabelled: bool = False,
+    vocabulary: int | File | None = None,
+    htk_config: File | None = None,
+    allow_commands: bool = False,
+    sample_rate: int | None = None,
+) -> Corpus:
+    """Find the utterances of whatever `tnet-pack` takes, and attach their texts, speakers and labels.
+
+    No audio is decoded yet. The keywords are the flags of `tnet-pack`.
+
+    Args:
+        source: A sound file, a folder, a list, a manifest, a Kaldi data directory or table, an archive of
+            features, or a plain text. Or audio in memory: bytes, an open file, an array of samples, an
+            iterator of such arrays, or a dictionary of any of these by name.
+        text: A file of `name words...` lines, or a folder with a transcript for each recording.
+        speakers: A file of `name speaker` lines, or "folders".
+        channel: The channel to take of every recording, counted from 1.
+        labels: A CTM, an RTTM, an MLF, a folder of label files, a Kaldi table or an .npz.
+        utterance_labels: A list or table with one label for each recording, or "folders".
+        tier: The TextGrids' tier, or the suffix of the label files.
+        gaps: The class of the frames between the labels.
+        ignore: The labels whose frames count for nothing.
+        label_map: A file of the class names, in the order of the outputs.
+        weights: A Kaldi table or an .npz of frame weights.
+        skip_unlabelled: Whether to go on without the utterances that have no labels or transcript.
+        vocabulary: For a plain text, how many words to keep, or a file that has them.
+        htk_config: HTK's processing of the features.
+        allow_commands: Whether to run the shell commands in Kaldi's lists.
+        sample_rate: The rate of arrays of samples, in Hz.
+
+    Example:
+        >>> corpus = tnet.read_corpus("clips/", text="clips/", speakers="folders")
+        >>> [(utterance.id, utterance.speaker, utterance.text) for utterance in corpus]
+        [('ann/1', 'ann', 'Good morning.')]
+    """
+    if utterance_labels:
+        refuse_flags("--utterance-labels gives each utterance one label", labels=labels, tier=tier, gaps=gaps)
+    elif not labels:
+        refuse_flags("there are no --labels", tier=tier, gaps=gaps, ignore=ignore)
+    if vocabulary or _is_plain_text(source):
+        refuse_flags(
+            f"{source}: this is read as a text, which is its own labels",
+            labels=labels,
+            utterance_labels=utterance_labels,
+            text=text,
+            weights=weights,
+            htk_config=htk_config,
+            speakers=speakers,
+            channel=channel,
+            skip_unlabelled=skip_unlabelled,
+        )
+        chosen = vocabulary or label_map
+        return open_text_corpus(Path(source), str(chosen) if chosen else None)
+
+    corpus = open_corpus(
+        source,
+        channel=channel,
+        speakers=speakers,
+        htk_config=htk_config,
+        allow_commands=allow_commands,
+        sample_rate=sample_rate,
+    )
+    classes = read_label_map(Path(label_map)) if label_map else None
+    found: LabelSource | None = None
+    if utterance_labels:
+        named = utterance_labels if isinstance(utterance_labels, str) else Path(utterance_labels)
+        found = UtteranceLabels(named, corpus.audio_utterances)
+    elif labels:
+        found = _frame_labels(_table_or_path(labels, allow_commands), tier, gaps, corpus)
+    if found:
+        corpus = _with_labels(corpus, found)
+        corpus = _without_unlabelled(corpus, found.has, found.name) if skip_unlabelled else corpus
+
+    corpus, texts = with_texts(corpus, Path(text) if text else None, optional=bool(found))
+    if not (found or texts):
+        refuse_flags("there are no --labels or transcripts", skip_unlabelled=skip_unlabelled)
+    if texts and skip_unlabelled:
+        corpus = _without_unlabelled(corpus, lambda utterance: utterance.text is not None, texts)
+    elif texts:
+        corpus = require_texts(corpus, texts)
+    if isinstance(found, TimedLabels) and corpus.is_audio:
+        corpus = replace(corpus, utterances=list(map(found.attach, found.by_channel(corpus.utterances))))
+
+    weighted = _table_or_path(weights, allow_commands) if weights else None
+    files = [
+        *corpus.files,
+        *([Path(label_map)] if label_map else []),
+        *(_files_of(weighted) if weighted else []),
+    ]
+    ignored = ignore.split() if isinstance(ignore, str) else list(ignore or ())
+    return LabelledCorpus(
+        corpus.name,
+        corpus.utterances,
+        tuple(files),
+        corpus.path,
+        corpus.features,
+        found,
+        classes,
+        ignored,
+        weighted,
+    )

@@ -1,0 +1,76 @@
+"""An utterance's audio as blocks of mono samples at a chosen rate."""
+
+import math
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from tnet.base.errors import TnetError
+from tnet.speech.audio import AudioReader, Samples
+
+FULL_SCALE = 32768  # Kaldi's features are of samples on the scale of 16-bit integers
+_LOUDEST = 64 * FULL_SCALE
+_OVERSHOOT_SECONDS = 0.5  # by which a stretch may outlast its sound, as in Kaldi's extract-segments
+_CANCELLED = 0.25  # of the power that the mean of unrelated channels has
+
+
+def sample_span(reader: AudioReader, start: float, end: float | None) -> range:
+    """Find the samples between two times in seconds. The reader must be seekable."""
+    length, rate = reader.seekable_length or 0, reader.header.sample_rate
+    duration = length / rate
+    if start > duration or (end or 0) > duration + _OVERSHOOT_SECONDS:
+        raise TnetError(
+            f"the sound ends at {duration:.2f} s, but the utterance reaches {end or start:g} s; "
+            "correct its times, which are in seconds"
+        )
+    return range(round(start * rate), length if end is None else min(round(end * rate), length))
+
+
+def _mono(blocks: Iterator[Samples], channel: int | None) -> Iterator[Samples]:
+    power = unrelated = 0.0
+    for block in blocks:
+        block = block[:, channel - 1 : channel] if channel else block
+        if not (peak := np.abs(block).max()) <= _LOUDEST / FULL_SCALE:
+            raise TnetError(f"a sample is {peak:g}; scale floating-point sound to lie between -1 and 1")
+        mean = block.mean(axis=1)
+        if (count := block.shape[1]) > 1:
+            power += len(block) * mean.var()
+            unrelated += len(block) * sum(column.var() for column in block.T) / count**2
+        yield mean * FULL_SCALE
+    if power < _CANCELLED * unrelated:
+        raise TnetError("the channels cancel in their mean (opposite polarity); take one with --channel 1")
+
+
+@lru_cache(16)
+def _low_pass(factor: int) -> Any:
+    """Design the filter for resampling. SciPy's own is so short that it dulls the highest mel bin."""
+    from scipy.signal import firwin  # slow to import, and rarely needed
+
+    return firwin(64 * factor + 1, 1 / factor, window=("kaiser", 7.0)).astype(np.float32)
+
+
+def _resampled(blocks: Iterator[Samples], up: int, down: int) -> Iterator[Samples]:
+    """Resample block by block, each with enough of its neighbours to give what the whole recording would."""
+    from scipy.signal import resample_poly
+
+    taps = _low_pass(max(up, down))
+    margin = down * (len(taps) // (2 * up * down) + 1)
+    held = np.zeros(margin, np.float32)
+    for block in blocks:
+        held = np.concatenate([held, block])
+        if (ready := (len(held) - 2 * margin) // down * down) > 0:
+            yield resample_poly(held, up, down, window=taps)[margin * up // down :][: ready * up // down]
+            held = held[ready:]
+    yield resample_poly(held, up, down, window=taps)[margin * up // down :]
+
+
+def mono_samples(
+    reader: AudioReader, rate: int, channel: int | None = None, span: range | None = None
+) -> Iterator[Samples]:
+    """Read one channel, counted from 1, or else the mean of all, on the scale of 16-bit integers."""
+    mono = _mono(reader.whole() if span is None else reader.blocks(span), channel)
+    common = math.gcd(rate, reader.header.sample_rate)
+    up, down = rate // common, reader.header.sample_rate // common
+    return mono if up == down else _resampled(mono, up, down)

@@ -1,0 +1,30 @@
+"""Transcripts as lines of `name words...`, and as JSON with the times of the words."""
+
+import json
+from collections.abc import Iterable, Iterator
+
+from tnet.speech.text import one_word
+from tnet.speech.types import Utterance
+
+
+def write_lines(utterances: Iterable[Utterance]) -> Iterator[str]:
+    for utterance in utterances:
+        yield f"{one_word(utterance.id)} {utterance.text or ''}".rstrip() + "\n"
+
+
+def write_json(utterances: Iterable[Utterance]) -> Iterator[str]:
+    """Write one list, with a line for each utterance."""
+    yield "["
+    for index, utterance in enumerate(utterances):
+        words = [
+            {
+                "word": word.label,
+                "start": round(word.start, 3),
+                "end": round(word.end, 3),
+                "confidence": word.score and round(word.score, 3),
+            }
+            for word in utterance.local_tiers().get("words", ())
+        ]
+        yield ",\n" if index else "\n"
+        yield json.dumps({"name": utterance.id, "text": utterance.text, "words": words}, ensure_ascii=False)
+    yield "\n]\n"

@@ -1,1 +1,0 @@
-"""Files of labels with times."""

@@ -1,0 +1,155 @@
+"""The records that every part of tnet passes around. Every time is in seconds from the recording's start."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from tnet.base.errors import TnetError
+from tnet.speech.audio import AudioSource
+
+if TYPE_CHECKING:
+    from tnet.speech.stream import UtteranceStream
+
+
+class Origin(NamedTuple):
+    """Where something was read, for messages and for writing it back."""
+
+    file: Path | str
+    line: int = 0
+
+    def __str__(self) -> str:
+        return f"{self.file}, line {self.line}" if self.line else str(self.file)
+
+
+class Interval(NamedTuple):
+    """A label with its times: a word, a phone, a class or a keyword. A marked pause has an empty label."""
+
+    start: float
+    end: float
+    label: str
+    score: float | None = None  # from 0 to 1
+    line: int = 0  # in the file that it was read from
+
+    def shifted(self, seconds: float) -> "Interval":
+        return Interval(self.start + seconds, self.end + seconds, self.label, self.score, self.line)
+
+
+@dataclass(frozen=True, slots=True)
+class Recording:
+    """One piece of audio. Its header is read when it is first needed."""
+
+    id: str
+    source: AudioSource
+    origin: Origin | None = None
+    #: What a CTM calls it, if Kaldi's reco2file_and_channel says so: a file, and a channel of that file.
+    #: The source may hold that channel alone.
+    file_id: str | None = None
+    file_channel: int | None = None
+
+    @property
+    def sample_rate(self) -> int:
+        return self.source.header().sample_rate
+
+    @property
+    def channels(self) -> int:
+        return self.source.header().channels
+
+    @property
+    def duration(self) -> float:
+        """The length in seconds. Where the header does not tell it, the audio is decoded once."""
+        return self.source.duration()
+
+
+@dataclass(frozen=True, slots=True)
+class Utterance:
+    """A recording or a segment of one, with what is known about it. Bare features have no recording."""
+
+    id: str
+    recording: Recording | None = None
+    start: float = 0.0
+    end: float | None = None  # None is the recording's end
+    channel: int | None = None  # from 1; None is the mean of all
+    speaker: str | None = None
+    text: str | None = None
+    label: str | None = None  # one class for the whole utterance
+    tiers: Mapping[str, Sequence[Interval]] = field(default_factory=dict, hash=False)
+    score: float | None = None
+    status: str | None = None
+    origin: Origin | None = None
+
+    @property
+    def is_segment(self) -> bool:
+        return bool(self.start) or self.end is not None
+
+    @property
+    def audio(self) -> Recording:
+        """Its recording, for code that cannot do without one."""
+        if self.recording is None:
+            raise TnetError(f"the utterance {self.id!r} has no audio; give recordings, and not features")
+        return self.recording
+
+    @property
+    def path(self) -> Path | None:
+        """The file that holds its recording and nothing else, if there is one."""
+        return self.recording.source.path if self.recording else None
+
+    @property
+    def duration(self) -> float:
+        """The length in seconds. A segment is cut off at its recording's end."""
+        if self.recording is None and self.end is not None:
+            return self.end - self.start
+        whole = self.audio.duration
+        return (whole if self.end is None else min(self.end, whole)) - self.start
+
+    @property
+    def source_channel(self) -> int | None:
+        """The channel to take from the recording's source. None is the mean of all."""
+        recording = self.recording
+        if self.channel or not (recording and recording.file_channel):
+            return self.channel
+        return recording.file_channel if recording.channels > 1 else None
+
+    def local_tiers(self) -> dict[str, list[Interval]]:
+        """Give the tiers with times that count from the utterance's own start."""
+        return {name: [item.shifted(-self.start) for item in tier] for name, tier in self.tiers.items()}
+
+
+@dataclass(frozen=True)
+class StoredFeatures:
+    """Frames that are read from a file or from memory, and not computed from audio."""
+
+    read: Callable[[], "UtteranceStream"]
+    padding: tuple[int, int] = (0, 0)  # frames that HTK's options add at the ends of each utterance
+    little_endian: bool = False  # HTK's NATURALREADORDER
+    is_hdf5: bool = False
+
+
+@dataclass(frozen=True)
+class Corpus:
+    """The utterances that one input names. Iterate over it to get them."""
+
+    name: str  # the input as it was given, for messages
+    utterances: Sequence[Utterance] = field(repr=False)
+    files: tuple[Path, ...] = field(default=(), repr=False)  # all that are read; no output may replace one
+    path: Path | None = None  # the file or folder that was named
+    features: StoredFeatures | None = None  # None for audio
+
+    def __iter__(self) -> Iterator[Utterance]:
+        return iter(self.utterances)
+
+    def __len__(self) -> int:
+        return len(self.utterances)
+
+    @property
+    def is_audio(self) -> bool:
+        return self.features is None
+
+    @property
+    def padding(self) -> tuple[int, int]:
+        return self.features.padding if self.features else (0, 0)
+
+    @property
+    def audio_utterances(self) -> Sequence[Utterance]:
+        """Those that are known without reading a frame. Stored features may come from a pipe."""
+        return self.utterances if self.is_audio else ()
