@@ -37,7 +37,7 @@ def _synthesized(text: str, voice: str, scratch: Path) -> Spoken:
 
 
 def read_aloud(text: str, scratch: Path) -> tuple[dict[str, Spoken], str]:
-    """FrameBatch named `voice/number`, and a lexicon of their words. `scratch` is a WAV file to overwrite."""
+    """Utterances named `voice/number`, and a lexicon of their words. `scratch` is a WAV file to overwrite."""
     words = re.findall("[a-z]+", text.lower())[: _SENTENCES * _WORDS_A_SENTENCE]
     corpus = {
         f"{voice}/{first:04}": _synthesized(

@@ -19,38 +19,38 @@ def path_of(numbers, blank=0):
 
 @pytest.mark.parametrize("chosen", [{}, {"type": "bpe", "size": 26}, {"type": "bpe", "size": 5000}])
 def test_transcripts_come_back_from_their_units(chosen):
-    speller = Tokenizer(build_units(UnitOptions(**chosen), TEXTS))
-    found = [speller.text(path_of(speller.encode(text))) for text in TEXTS]
+    tokenizer = Tokenizer(build_units(UnitOptions(**chosen), TEXTS))
+    found = [tokenizer.text(path_of(tokenizer.encode(text))) for text in TEXTS]
     assert found == ["two cats too", *TEXTS[1:]]
-    assert speller.units.as_json() == build_units(UnitOptions(**chosen), TEXTS[::-1]).as_json()
-    assert speller.unknown("two zoos") == ["zoos"]
+    assert tokenizer.units.as_json() == build_units(UnitOptions(**chosen), TEXTS[::-1]).as_json()
+    assert tokenizer.unknown("two zoos") == ["zoos"]
     with pytest.raises(TnetError, match="'zoos' has a character"):
-        speller.encode("two zoos")
+        tokenizer.encode("two zoos")
 
 
 def test_words_have_frames_and_keep_capitals():
-    speller = Tokenizer(build_units(UnitOptions(), ["AB <unk> A"]))
-    assert speller.units.symbols == ["<blk>", SPACE, "a", "b"]
-    assert speller.by_word("aab a") == [[2, 2, 3], [2]]
-    assert frames_needed(speller.encode("aab")) == 4
-    assert speller.words(np.array([1, 0, 2, 2, 0, 2, 3, 0, 1, 0, 1, 3])) == [("AAB", 2, 7), ("B", 11, 12)]
+    tokenizer = Tokenizer(build_units(UnitOptions(), ["AB <unk> A"]))
+    assert tokenizer.units.symbols == ["<blk>", SPACE, "a", "b"]
+    assert tokenizer.by_word("aab a") == [[2, 2, 3], [2]]
+    assert frames_needed(tokenizer.encode("aab")) == 4
+    assert tokenizer.words(np.array([1, 0, 2, 2, 0, 2, 3, 0, 1, 0, 1, 3])) == [("AAB", 2, 7), ("B", 11, 12)]
 
 
 def test_phones_become_the_commonest_word_that_sounds_so(tmp_path):
     (path := tmp_path / "lexicon").write_text("too t 2\ntwo t 2\nten 0.2 t 9 n\nten 0.8 t E n\n")
-    speller = Tokenizer(build_units(UnitOptions(type="lexicon", path=path), ["two ten two too"]))
-    assert speller.text(path_of(speller.encode("too ten-two"))) == "two ten two"
-    assert speller.spellings("ten") == [speller.ids("tEn"), speller.ids("t9n")]
-    assert speller.text(path_of(speller.ids("nt"))) == "n_t"
-    assert speller.unknown("ten net") == ["net"]
+    tokenizer = Tokenizer(build_units(UnitOptions(type="lexicon", path=path), ["two ten two too"]))
+    assert tokenizer.text(path_of(tokenizer.encode("too ten-two"))) == "two ten two"
+    assert tokenizer.spellings("ten") == [tokenizer.ids("tEn"), tokenizer.ids("t9n")]
+    assert tokenizer.text(path_of(tokenizer.ids("nt"))) == "n_t"
+    assert tokenizer.unknown("ten net") == ["net"]
 
 
 def test_a_blank_that_is_not_unit_0_is_stored_with_the_network(tmp_path):
     units = units_of_vocabulary({"<s>": 0, "|": 1, "A": 2, "B": 3, "<pad>": 4}, blank=4)
     (layer := create("softmax", {})).connect(5, None)
     stored.write(Network([layer], units=units), tmp_path / "final.h5")
-    speller = Tokenizer(stored.read(tmp_path / "final.h5").for_inference().units)
-    assert speller.text(np.array([0, 2, 4, 2, 1, 4, 3, 0])) == "AA B"
+    tokenizer = Tokenizer(stored.read(tmp_path / "final.h5").for_inference().units)
+    assert tokenizer.text(np.array([0, 2, 4, 2, 1, 4, 3, 0])) == "AA B"
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import os
 import posixpath
+import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cached_property
@@ -15,6 +16,7 @@ from tnet.speech.text import as_label
 from tnet.speech.types import Utterance
 
 _SEVERAL = object()
+_PLAIN = re.compile(r"[\w/-]*", re.ASCII)
 
 
 def absolute(path: Path) -> str:
@@ -24,6 +26,8 @@ def absolute(path: Path) -> str:
 
 def name_key(name: str) -> str:
     """Take out what does not count in a name: an audio suffix, the form of accents, and spaces or `_`."""
+    if _PLAIN.fullmatch(name):  # as nearly all are, and a corpus may have millions
+        return name
     stem, dot, suffix = name.rpartition(".")
     return as_label(stem if stem and (dot + suffix).lower() in SUFFIXES else name).removeprefix("./")
 

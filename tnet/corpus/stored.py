@@ -1,10 +1,14 @@
 """Corpora whose frames are stored: archives of any program, HTK files, Kaldi tables and text."""
 
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from tnet.base.errors import TnetError
 from tnet.formats import npz, text
@@ -19,7 +23,7 @@ from tnet.formats.networks import read_network
 from tnet.formats.pretrained.files import is_on_hub
 from tnet.speech.features import FeatureSettings
 from tnet.speech.frames import FrameBatch, grouped
-from tnet.speech.stream import Pair, Part, UtteranceStream
+from tnet.speech.stream import Part, UtteranceStream
 from tnet.speech.types import Corpus, StoredFeatures, Utterance
 
 
@@ -55,16 +59,23 @@ def passed_through(
         return replace(corpus, utterances=list(filter(None, step(corpus.utterances))))
     read = corpus.features.read
 
-    def pairs() -> Iterator[Pair]:
-        def utterances() -> Iterator[Utterance]:
-            for utterance, blocks in read():
-                current[:] = [blocks]
-                yield utterance
+    def parts() -> Iterator[Part]:
+        waiting = deque[Utterance]()
+        results = step(iter(lambda: waiting.popleft() if waiting else None, None))
+        for part in read().batched():
+            waiting += part.utterances if isinstance(part, FrameBatch) else [part[0]]
+            changed = list(islice(results, len(waiting)))
+            kept = list(filter(None, changed))
+            if not kept:
+                continue
+            if isinstance(part, FrameBatch):
+                batch = part if all(changed) else part.select(np.array(list(map(bool, changed))))
+                yield batch.holding(kept, batch.columns, np.diff(batch.offsets).tolist())
+            else:
+                yield kept[0], part[1]
+        next(results, None)  # so that the step ends, and reports what it found
 
-        current: list[Any] = []
-        return ((utterance, current[0]) for utterance in step(utterances()) if utterance)
-
-    features = replace(corpus.features, read=lambda: UtteranceStream(pairs()))
+    features = replace(corpus.features, read=lambda: UtteranceStream(parts()))
     return replace(corpus, utterances=_Listed(features), features=features)
 
 

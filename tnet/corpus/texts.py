@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from tnet.base.errors import TnetError, located
+from tnet.base.errors import TnetError
 from tnet.base.folders import files_under
 from tnet.base.text import read_lines
 from tnet.corpus.names import NameIndex, absolute, is_named_by_path, name_key, names_within
@@ -108,8 +108,10 @@ class Transcripts:
 
     def find(self, utterance: Utterance) -> str | None:
         """Give the transcript as it is written, with one space between words."""
-        with located(self.source):
+        try:
             match = self._index.find(utterance)
+        except TnetError as error:  # `located` would cost more than the search
+            raise TnetError(f"{self.source}: {error}") from None
         if not match:
             return None
         text = self._texts.get(match.entry)

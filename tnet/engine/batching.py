@@ -197,7 +197,7 @@ def cut_for_streams(offsets: NDArray[np.int64], streams: int) -> NDArray[np.int6
 
 
 def cut_long(offsets: NDArray[np.int64], longest: int, share: int) -> NDArray[np.int64]:
-    """FrameBatch of more than `longest` frames become pieces of `share`."""
+    """Utterances of more than `longest` frames become pieces of `share`."""
     long = np.flatnonzero(np.diff(offsets) > longest)
     return np.sort(
         np.concatenate([offsets, *(np.arange(offsets[i] + share, offsets[i + 1], share) for i in long)])

@@ -1,1 +1,1 @@
-"""FrameBatch through a network: in batches, or live."""
+"""Utterances through a network: in batches, or live."""

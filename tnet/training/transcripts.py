@@ -40,10 +40,10 @@ def _some(items: Sequence[str]) -> str:
 def spelt(corpus: Dataset, network: Network, purpose: str) -> Dataset:
     """An utterance that the units cannot spell, or that is too short for them, adds nothing to the loss."""
     assert network.units
-    speller, timing, transcripts = Tokenizer(network.units), network.timing, transcripts_of(corpus)
-    unknown = [speller.unknown(each) for each in transcripts]
+    tokenizer, timing, transcripts = Tokenizer(network.units), network.timing, transcripts_of(corpus)
+    unknown = [tokenizer.unknown(each) for each in transcripts]
     numbers = [
-        None if words else speller.encode(each) for each, words in zip(transcripts, unknown, strict=True)
+        None if words else tokenizer.encode(each) for each, words in zip(transcripts, unknown, strict=True)
     ]
     needed = np.array([1 if each is None else max(1, frames_needed(each)) for each in numbers])
     outputs, problems = timing.strides(np.diff(corpus.offsets)), []
@@ -91,8 +91,8 @@ def aligned(corpus: Dataset, network: Network, ops: Ops) -> Dataset:
     assert spelling and network.units
     usable = [index for index, each in enumerate(spelling.numbers) if each is not None]
     chosen = usable[:: -(-corpus.frames // _MOST_ALIGNED_FRAMES)]
-    speller, speakers = Tokenizer(network.units), corpus.listed("speakers")
-    words = [speller.by_word(spelling.transcripts[index]) for index in chosen]
+    tokenizer, speakers = Tokenizer(network.units), corpus.listed("speakers")
+    words = [tokenizer.by_word(spelling.transcripts[index]) for index in chosen]
     owners = [speakers[index] for index in chosen] if speakers else None
     log.info("aligning the transcripts, for the second loss")
     found = ops.ranks.broadcast(

@@ -21,17 +21,17 @@ def speller_of(kind):
     return Tokenizer(build_units(UnitOptions(type=kind, **chosen), [TEXT]))
 
 
-def scores_of(speller, text, sure=12.0):
+def scores_of(tokenizer, text, sure=12.0):
     """Two frames for each unit and a blank after it, between pauses."""
-    blank = speller.units.blank
-    path = [blank, *(each for unit in speller.encode(text) for each in (unit, unit, blank)), blank]
-    logits = np.eye(len(speller.units.symbols), dtype=np.float32)[path] * sure
+    blank = tokenizer.units.blank
+    path = [blank, *(each for unit in tokenizer.encode(text) for each in (unit, unit, blank)), blank]
+    logits = np.eye(len(tokenizer.units.symbols), dtype=np.float32)[path] * sure
     return logits - np.log(np.exp(logits).sum(1, keepdims=True))
 
 
-def torn(speller, likelier, other, margin):
+def torn(tokenizer, likelier, other, margin):
     """Scores for either of two texts, of which the first is ahead by about `margin` for each unit."""
-    one, two = scores_of(speller, likelier), scores_of(speller, other)
+    one, two = scores_of(tokenizer, likelier), scores_of(tokenizer, other)
     size = max(len(one), len(two))
     one, two = (np.pad(each, ((0, size - len(each)), (0, 0)), "edge") for each in (one, two))
     return np.logaddexp(one, two - margin / 2) - np.float32(np.logaddexp(0, -margin / 2))

@@ -59,15 +59,15 @@ def test_every_layout_gives_the_same_scores(content):
 @pytest.mark.parametrize(("lead", "expected"), [(-0.05, "cot"), (0.05, "cat")])
 def test_the_search_adds_up_the_models_scores(lead, expected):
     """CAT backs off at the start, for 10^-1.2 in all, and COT at the end, for 10^-1.1."""
-    speller = speller_of("characters")
-    scores = torn(speller, "cat", "cot", 2 * 0.1 * math.log(10) + lead)
-    assert text_of(search_of(speller, lm=ARPA, lm_weight=2), scores) == expected
+    tokenizer = speller_of("characters")
+    scores = torn(tokenizer, "cat", "cot", 2 * 0.1 * math.log(10) + lead)
+    assert text_of(search_of(tokenizer, lm=ARPA, lm_weight=2), scores) == expected
 
 
 def test_a_back_off_weight_above_1_cannot_trap_the_search():
-    speller = speller_of("characters")
-    search = search_of(speller, lm=ARPA.replace("<s>\t-0.5", "<s>\t3"))
-    assert text_of(search, torn(speller, "cat", "cot", 9)) == "cat"
+    tokenizer = speller_of("characters")
+    search = search_of(tokenizer, lm=ARPA.replace("<s>\t-0.5", "<s>\t3"))
+    assert text_of(search, torn(tokenizer, "cat", "cot", 9)) == "cat"
 
 
 @pytest.mark.parametrize(

@@ -28,7 +28,7 @@ from tnet.speech.types import Utterance
 
 log = logging.getLogger(__name__)
 
-_SHOWN = 20
+_SHOWN, _LARGEST_ID = 20, 2**31 - 1
 
 
 def refuse_all(source: object, problems: list[str], advice: str = "", shown: int | None = None) -> None:
@@ -146,9 +146,11 @@ def _as_column(labels: NDArray[Any], frames: int, classes: Mapping[str, int]) ->
         for name in sorted(name for name, number in numbers.items() if number is None):
             raise TnetError(unknown_label(name, classes))
         labels = np.vectorize(numbers.get, [np.int32])(names)
-    most = max(classes.values()) if classes else np.iinfo(np.int32).max
-    bad = ~((labels >= -1) & (labels <= most) & (labels == np.round(labels)))
-    if bad.any():
+    most = max(classes.values()) if classes else _LARGEST_ID
+    bad = (labels < -1) | (labels > most)
+    if labels.dtype.kind == "f":
+        bad |= labels != np.round(labels)
+    if np.count_nonzero(bad):
         raise TnetError(
             f"frame {np.argwhere(bad)[0][0]} has the label {labels[bad][0]}; "
             f"use whole numbers from 0 to {most}, "

@@ -1,4 +1,4 @@
-"""FrameBatch through the graph ops, in batches of bounded size."""
+"""Utterances through the graph ops, in batches of bounded size."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial

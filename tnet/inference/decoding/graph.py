@@ -74,21 +74,21 @@ def _grammar(model: NgramModel, terms: dict[str, Term], weight: float) -> Iterat
             yield state, target, labels[name], labels[name], cost + skipped - terms[name].bonus
 
 
-def _any_word(speller: Tokenizer, label: int, opened: int) -> Iterator[Row]:
+def _any_word(tokenizer: Tokenizer, label: int, opened: int) -> Iterator[Row]:
     """Takes three states: after a piece that is only a space, within the word, and after it."""
-    symbols, within, after = speller.units.symbols, opened + 1, opened + 2
-    for unit in set(range(len(symbols))) - speller.silent - {speller.space}:
-        if symbols[unit].startswith(SPACE) or speller.space is not None:
+    symbols, within, after = tokenizer.units.symbols, opened + 1, opened + 2
+    for unit in set(range(len(symbols))) - tokenizer.silent - {tokenizer.space}:
+        if symbols[unit].startswith(SPACE) or tokenizer.space is not None:
             yield 0, opened if symbols[unit] == SPACE else within, unit + 1, label, 0
         if not symbols[unit].startswith(SPACE):
             yield from ((state, within, unit + 1, 0, 0) for state in (opened, within))
-    yield within, after, 0 if speller.space is None else speller.space + 1, 0, 0
+    yield within, after, 0 if tokenizer.space is None else tokenizer.space + 1, 0, 0
     yield after, 0, len(symbols) + _FIRST_WORD, 0, 0
 
 
-def _lexicon(speller: Tokenizer, terms: dict[str, Term], marks: list[int]) -> Iterator[Row]:
+def _lexicon(tokenizer: Tokenizer, terms: dict[str, Term], marks: list[int]) -> Iterator[Row]:
     """Each word ends in the space, if the units have one. The marks that are used are added to `marks`."""
-    count, ending = len(speller.units.symbols), [] if speller.space is None else [speller.space + 1]
+    count, ending = len(tokenizer.units.symbols), [] if tokenizer.space is None else [tokenizer.space + 1]
     for mark in (_BACK_OFF, _RESTART):
         marks.append(count + mark)
         yield 0, 0, count + mark, mark, 0
@@ -103,26 +103,26 @@ def _lexicon(speller: Tokenizer, terms: dict[str, Term], marks: list[int]) -> It
                 yield source, target, unit, 0 if source else label, 0
             last = states[-2]
         if not term.words:
-            yield from _any_word(speller, label, last + 1)
+            yield from _any_word(tokenizer, label, last + 1)
             last += 3
     marks += range(count + _FIRST_WORD, count + _FIRST_WORD + max(homophones.values(), default=0) + 1)
 
 
-def _neighbours(speller: Tokenizer, terms: dict[str, Term]) -> Iterable[tuple[int, int]]:
+def _neighbours(tokenizer: Tokenizer, terms: dict[str, Term]) -> Iterable[tuple[int, int]]:
     """The units that can follow each other. All pairs would be millions for a large inventory."""
     if not all(term.words for term in terms.values()):
-        spoken = set(range(len(speller.units.symbols))) - speller.silent
+        spoken = set(range(len(tokenizer.units.symbols))) - tokenizer.silent
         return product(spoken, spoken)
     spellings = [each for term in terms.values() for each in term.spellings]
     firsts, lasts = ({each[end] for each in spellings} for end in (0, -1))
-    between = [] if speller.space is None else [{speller.space}]
+    between = [] if tokenizer.space is None else [{tokenizer.space}]
     across = (pair for sides in pairwise([lasts, *between, firsts]) for pair in product(*sides))
     return {*across, *(pair for each in spellings for pair in pairwise(each))}
 
 
-def _topology(speller: Tokenizer, neighbours: Iterable[tuple[int, int]], marks: list[int]) -> Iterator[Row]:
+def _topology(tokenizer: Tokenizer, neighbours: Iterable[tuple[int, int]], marks: list[int]) -> Iterator[Row]:
     """The state is the last frame's unit. Spaces at the start, and several in a row, count for nothing."""
-    blank, space, units = speller.units.blank, speller.space, range(len(speller.units.symbols))
+    blank, space, units = tokenizer.units.blank, tokenizer.space, range(len(tokenizer.units.symbols))
     yield blank if space is None else space, 0
     for unit in units:
         yield unit, 0
@@ -134,13 +134,13 @@ def _topology(speller: Tokenizer, neighbours: Iterable[tuple[int, int]], marks: 
     yield from ((one, other, other + 1, other + 1, 0) for one, other in neighbours if one != other)
 
 
-def build_graph(speller: Tokenizer, model: NgramModel, terms: dict[str, Term], weight: float) -> Any:
+def build_graph(tokenizer: Tokenizer, model: NgramModel, terms: dict[str, Term], weight: float) -> Any:
     fst, marks = import_kaldi("kaldifst"), list[int]()
-    lexicon = _compiled(_lexicon(speller, terms, marks), "olabel")
+    lexicon = _compiled(_lexicon(tokenizer, terms, marks), "olabel")
     words = fst.compose(lexicon, _compiled(_grammar(model, terms, weight), "ilabel"))
     fst.determinize_star(words)
     fst.arcsort(words, sort_type="ilabel")
-    return fst.compose(_compiled(_topology(speller, _neighbours(speller, terms), marks), "olabel"), words)
+    return fst.compose(_compiled(_topology(tokenizer, _neighbours(tokenizer, terms), marks), "olabel"), words)
 
 
 def terms_of(labels: Iterable[int], terms: list[Term]) -> list[Term]:

@@ -39,22 +39,22 @@ def _with_confidences(spans: list[WordSpan], path: NDArray[np.int64], scores: Sc
 
 class BestPath:
     def __init__(self, units: Units) -> None:
-        self._speller = Tokenizer(units)
+        self._tokenizer = Tokenizer(units)
 
     def __call__(self, pieces: Iterable[Scores]) -> list[Heard]:
         best = [(each.argmax(1), each.max(1)) for each in pieces if len(each)]
         if not best:
             return []
         path, scores = map(np.concatenate, zip(*best, strict=True))
-        return _with_confidences(self._speller.words(path), path, scores)
+        return _with_confidences(self._tokenizer.words(path), path, scores)
 
 
 class BeamSearch:
     def __init__(self, units: Units, chosen: SearchOptions) -> None:
         self._kaldi, self._fst = import_kaldi("kaldi_decoder"), import_kaldi("kaldifst")
         vocabulary = Vocabulary(units, chosen)
-        self._speller, self._terms = vocabulary.speller, list(vocabulary.terms.values())
-        self._graph = build_graph(self._speller, vocabulary.model, vocabulary.terms, chosen.lm_weight)
+        self._tokenizer, self._terms = vocabulary.tokenizer, list(vocabulary.terms.values())
+        self._graph = build_graph(self._tokenizer, vocabulary.model, vocabulary.terms, chosen.lm_weight)
         vocabulary.model.clear()
         self._spellings = vocabulary.spellings
         # A boost is given at a word's first unit, and must not push the other words out of the beam.
@@ -62,7 +62,7 @@ class BeamSearch:
         self._options = self._kaldi.FasterDecoderOptions(beam, _MOST_ACTIVE, _FEWEST_ACTIVE)
         # One more frame ends the last word.
         self._closing = np.full((1, len(units.symbols)), _FLOOR, np.float32)
-        self._closing[0, units.blank if self._speller.space is None else self._speller.space] = 0
+        self._closing[0, units.blank if self._tokenizer.space is None else self._tokenizer.space] = 0
 
     def __call__(self, pieces: Iterable[Scores]) -> list[Heard]:
         """The search runs on through the pieces, which wait on disk for the confidences."""
@@ -78,24 +78,24 @@ class BeamSearch:
         _, inputs, outputs, _ = self._fst.get_linear_symbol_sequence(decoder.get_best_path()[1])
         path = np.array(inputs[:frames]) - 1
         scores = [piece[np.arange(len(piece)), path[at : at + len(piece)]] for at, piece in kept.items()]
-        spans = list(self._named(self._speller.words(path), terms_of(outputs, self._terms)))
+        spans = list(self._named(self._tokenizer.words(path), terms_of(outputs, self._terms)))
         return _with_confidences(spans, path, np.concatenate(scores))
 
     def _named(self, spans: list[WordSpan], terms: list[Term]) -> Iterator[WordSpan]:
         """Puts the words on the spans. A compound or a respelled word may take several."""
-        speller, at = self._speller, 0
+        tokenizer, at = self._tokenizer, 0
         for word in (word for term in terms for word in term.words or [""]):
             if at == len(spans):  # the recording stops within this word
                 return
             count = 1
             for spelling in self._spellings(word) if word else ():
-                form = speller.text(
-                    np.array([(each, speller.units.blank) for each in spelling]).ravel()
+                form = tokenizer.text(
+                    np.array([(each, tokenizer.units.blank) for each in spelling]).ravel()
                 ).split()
                 if form == [each.word for each in spans[at : at + len(form)]]:
                     count = max(count, len(form))
             yield WordSpan(
-                speller.written(word) or spans[at].word, spans[at].first, spans[at + count - 1].end
+                tokenizer.written(word) or spans[at].word, spans[at].first, spans[at + count - 1].end
             )
             at += count
 

@@ -49,10 +49,10 @@ def _left_out(path: Path, words: list[str], usable: bool, why: str) -> None:
 
 
 class Vocabulary:
-    """`model` has the probabilities of the `terms`, which `speller` can spell."""
+    """`model` has the probabilities of the `terms`, which `tokenizer` can spell."""
 
     def __init__(self, units: Units, chosen: SearchOptions) -> None:
-        self.speller, self._chosen = Tokenizer(units), chosen
+        self.tokenizer, self._chosen = Tokenizer(units), chosen
         self._respelled: dict[str, list[list[int]]] = {}
         listed = self._add_pronunciations(chosen.lexicon) if chosen.lexicon else []
         self.terms: dict[str, Term] = {}
@@ -74,10 +74,10 @@ class Vocabulary:
 
     def _add_pronunciations(self, path: Path) -> list[str]:
         """Phones, or where the units are letters, another spelling that sounds like the word."""
-        units, usable, unusable = self.speller.units, dict[str, list[str]](), []
+        units, usable, unusable = self.tokenizer.units, dict[str, list[str]](), []
         for word, ways in pronunciations(read_lexicon(path)).items():
             for way in ways:
-                if units.lexicon and self.speller.ids(way.split()):
+                if units.lexicon and self.tokenizer.ids(way.split()):
                     usable[word] = [*dict.fromkeys([*usable.get(word, units.lexicon.get(word, [])), way])]
                 elif not units.lexicon and (found := self._respelling(way)):
                     self._respelled.setdefault(word, []).extend(found)
@@ -85,7 +85,7 @@ class Vocabulary:
                     unusable.append(f"{word} {way}")
         kind = "phones" if units.lexicon else "letters"
         _left_out(path, unusable, bool(usable or self._respelled), f"the recogniser lacks their {kind}")
-        self.speller = Tokenizer(replace(units, lexicon=units.lexicon | usable))
+        self.tokenizer = Tokenizer(replace(units, lexicon=units.lexicon | usable))
         return [*usable, *self._respelled]
 
     def _respelling(self, way: str) -> list[list[int]]:
@@ -95,11 +95,11 @@ class Vocabulary:
         return self._phrase(spoken_words(text), own=False)
 
     def spellings(self, word: str) -> list[list[int]]:
-        return self.speller.spellings(word) + self._respelled.get(word, [])
+        return self.tokenizer.spellings(word) + self._respelled.get(word, [])
 
     def _phrase(self, words: list[str], own: bool = True) -> list[list[int]]:
-        ways = product(*map(self.spellings if own else self.speller.spellings, words)) if words else ()
-        return [self.speller.joined(each) for each in islice(ways, _PHRASE_SPELLINGS)]
+        ways = product(*map(self.spellings if own else self.tokenizer.spellings, words)) if words else ()
+        return [self.tokenizer.joined(each) for each in islice(ways, _PHRASE_SPELLINGS)]
 
     def _add(self, names: list[str], path: Path | None = None) -> None:
         unknown, usable = [], False
@@ -110,7 +110,7 @@ class Vocabulary:
             elif words:
                 unknown.append(name)
         if path:
-            why = f"the recogniser lacks their {'phones' if self.speller.units.lexicon else 'letters'}"
+            why = f"the recogniser lacks their {'phones' if self.tokenizer.units.lexicon else 'letters'}"
             _left_out(path, unknown, usable, f"{why}; --lexicon can say how they sound")
 
     def _boost(self, path: Path) -> None:

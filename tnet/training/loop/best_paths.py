@@ -19,7 +19,7 @@ _SHOWN = 8
 class BestPaths:
     def __init__(self, ops: Ops, network: Network, feed: Loader) -> None:
         assert network.units and feed.spelling and feed.frames.transcribed
-        self._ops, self._speller, self._stride = ops, Tokenizer(network.units), network.timing.stride
+        self._ops, self._tokenizer, self._stride = ops, Tokenizer(network.units), network.timing.stride
         self._transcripts, self._guesses = feed.spelling.transcripts, feed.frames.transcribed.guesses
         self._answers = [""] * len(self._transcripts)
 
@@ -31,7 +31,7 @@ class BestPaths:
         guesses, offsets = self._ops.read(self._guesses).astype(np.float64), offsets_of(window.lengths)
         self._ops.ranks.all_sum(guesses)
         for index, first, end in zip(window.utterances, offsets, offsets[1:], strict=False):
-            self._answers[index] = self._speller.text(guesses[first : end : self._stride].astype(np.int32))
+            self._answers[index] = self._tokenizer.text(guesses[first : end : self._stride].astype(np.int32))
         self.clear()
 
     def added_to(self, score: Score) -> Score:

@@ -130,7 +130,7 @@ class SgdOptions:
     default.
     """
     streams: Batch | None = None
-    """FrameBatch side by side in a batch of a recurrent network; 16 by default."""
+    """Utterances side by side in a batch of a recurrent network; 16 by default."""
     steps: Batch | None = None
     """Frames of each stream in a batch; 20 by default. The error goes back no further. For a bidirectional
     network it only sets the update's N, and defaults to the utterances' mean length.
