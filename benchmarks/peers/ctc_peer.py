@@ -119,7 +119,7 @@ class Network(nn.Module):
 
 @dataclass(frozen=True)
 class Batch:
-    """FrameBatch of like length. They are padded once and stay on the device."""
+    """Utterances of like length. They are padded once and stay on the device."""
 
     features: Any
     frames: Any  # of each utterance

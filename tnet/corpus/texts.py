@@ -48,8 +48,8 @@ def named_lines(path: Path, is_known: Callable[[str], bool]) -> Iterator[tuple[O
         if bars:
             name, *words = filter(None, line.split("|"))
         else:  # only a tab can end a name that holds spaces
-            before = line.partition("\t")[0]
-            name, *words = line.split("\t" if " " in before and is_known(before) else None, 1)
+            before, tab, _ = line.partition("\t")
+            name, *words = line.split("\t" if tab and " " in before and is_known(before) else None, 1)
         yield Origin(path, number), name, "".join(words[-1:])
 
 
@@ -90,7 +90,7 @@ class Transcripts:
             )
         else:
             lines = named_lines(path, self._index.is_known)
-            entries = ((origin, posixpath.join(folder, name), text) for origin, name, text in lines)
+            entries = ((origin, folder + name, text) for origin, name, text in lines)
         add_entries(self._texts, entries, "transcript")
         self.files.append(path)
 
@@ -99,7 +99,7 @@ class Transcripts:
         named = list(zip(paths, names_within(paths, folder), strict=True))
         for path, name in named:
             if path.name.lower().endswith(_LIBRISPEECH) or path.name in (TEXT, *IN_FOLDERS):
-                self._add_listing(path, posixpath.dirname(name))
+                self._add_listing(path, posixpath.join(posixpath.dirname(name), ""))
         for suffix in _BESIDE:
             for path, name in named:
                 if path.name.lower().endswith(suffix):

@@ -155,6 +155,15 @@ def test_a_cut_file_is_refused_in_every_container(command, refusal, container):
     assert "ends before its header says" in refusal("pack", "a.wav", "out.h5")
 
 
+def test_an_mp3_without_a_length_tag_is_read_to_its_end():
+    with av.open("a.mp3", "w", container_options={"write_xing": "0"}) as container:
+        stream = container.add_stream("libmp3lame", 16_000, {"abr": "1"}, layout="mono")
+        frame = av.AudioFrame.from_ndarray(np.r_[noise(0.5), noise(3.5) * 0][None], "s16", "mono")
+        frame.sample_rate, frame.pts = 16_000, 0
+        container.mux([*stream.encode(frame), *stream.encode(None)])
+    assert AudioFile(Path("a.mp3")).duration() == pytest.approx(4, abs=0.15)
+
+
 def test_tags_after_no_samples_are_not_sound():
     record("a.wav", noise(0))
     write("a.wav", Path("a.wav").read_bytes() + b"JUNK\0\4\0\0" + bytes(1024))

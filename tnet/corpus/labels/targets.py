@@ -118,6 +118,9 @@ class Labeller:
 
 def _with_columns(blocks: Blocks, added: Columns, kept: Container[str] | None = None) -> Blocks:
     """Add columns that have a row for each of an utterance's frames. Of its own, only those `kept` stay."""
+    if blocks.in_memory and blocks.length:  # the usual case, and quicker
+        own = {name: column for name, column in blocks.whole().items() if kept is None or name in kept}
+        return Blocks(blocks.head, [own | added], blocks.length)
     merged = (
         {name: column for name, column in block.items() if kept is None or name in kept}
         | {
