@@ -42,24 +42,24 @@ def _check_texts(what: str, texts: ByName, features: ByName) -> None:
         )
 
 
-def _groups(features: ByName, texts: dict[str, ByName]) -> Iterator[FrameBatch]:
-    for group in grouped("features", _items(features)):
-        group.check_finite()
+def _batches(features: ByName, texts: dict[str, ByName]) -> Iterator[FrameBatch]:
+    for batch in grouped("features", _items(features)):
+        batch.check_finite()
         lists: dict[str, Any] = {
-            what: [composed(" ".join(each[name].split())) for name in group.names]
-            for what, each in texts.items()
+            what: [composed(" ".join(by_name[name].split())) for name in batch.names]
+            for what, by_name in texts.items()
         }
         # Whole numbers stay whole, since they may be the ids of an embedding.
-        values = group.features.astype(np.float32) if group.features.dtype.kind == "f" else group.features
-        yield replace(group, columns={"features": values}, **lists)
+        values = batch.features.astype(np.float32) if batch.features.dtype.kind == "f" else batch.features
+        yield replace(batch, columns={"features": values}, **lists)
 
 
 def _frame_labels(labels: ByName, features: ByName) -> dict[str, NDArray[Any]]:
     """A single label stands for every frame of its utterance."""
     found = {name: _array(labels, name, "labels") for name in features if name in labels}
     return {
-        name: each if each.ndim else np.broadcast_to(each, _array(features, name, "features").shape[:1])
-        for name, each in found.items()
+        name: array if array.ndim else np.broadcast_to(array, _array(features, name, "features").shape[:1])
+        for name, array in found.items()
     }
 
 
@@ -68,15 +68,17 @@ def read_dictionaries(
 ) -> UtteranceStream:
     """Check the dictionaries, and give their stream. The utterances are those of `features`, in its order."""
     texts = {"transcripts": transcripts, "speakers": speakers}
-    for what, each in ({"features": features, "labels": labels} | texts).items():
-        if each is not None and not isinstance(each, Mapping):
-            raise TnetError(f"{what}: this is a {type(each).__name__}; give a dictionary by utterance name")
+    for what, by_name in ({"features": features, "labels": labels} | texts).items():
+        if by_name is not None and not isinstance(by_name, Mapping):
+            raise TnetError(
+                f"{what}: this is a {type(by_name).__name__}; give a dictionary by utterance name"
+            )
     if not features:
         raise TnetError("features: there are no utterances; give at least one")
-    given = {what: each for what, each in texts.items() if each is not None}
-    for what, each in given.items():
-        _check_texts(what, each, features)
-    stream = UtteranceStream(_groups(features, given))
+    given = {what: by_name for what, by_name in texts.items() if by_name is not None}
+    for what, by_name in given.items():
+        _check_texts(what, by_name, features)
+    stream = UtteranceStream(_batches(features, given))
     return (
         stream
         if labels is None

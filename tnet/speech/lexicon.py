@@ -59,6 +59,6 @@ def read_lexicon(path: Path) -> LexiconEntries:
 def pronunciations(lexicon: LexiconEntries) -> dict[str, list[str]]:
     """Convert a lexicon to the form of `Units.lexicon`."""
     return {
-        word: [" ".join(phones) for phones in sorted(ways, key=lambda each: -ways[each])]
+        word: [" ".join(phones) for phones in sorted(ways, key=lambda phones: -ways[phones])]
         for word, ways in lexicon.items()
     }

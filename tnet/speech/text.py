@@ -46,7 +46,7 @@ def as_label(text: str) -> str:
 
 
 def is_tag(word: str) -> bool:
-    """Such as <unk> or [noise]: a sound that is no word."""
+    """Whether this names a sound that is no word, as <unk> and [noise] do."""
     return bool(_TAG.fullmatch(word))
 
 
@@ -67,7 +67,7 @@ def _split(token: str) -> tuple[Word, ...]:
     if is_tag(bare := token.rstrip(".,;:!?")):
         return (Word(token, unicodedata.normalize("NFC", bare.lower())),)
     kinds = "".join(map(_kind, token))
-    spans = [each.span() for each in re.finditer(r"[wd](?:i*(?:j|(?<=d)c(?=d))?i*[wd])*", kinds)]
+    spans = [match.span() for match in re.finditer(r"[wd](?:i*(?:j|(?<=d)c(?=d))?i*[wd])*", kinds)]
     cuts = [0, *(start for start, _ in spans[1:]), len(token)]
     found = []
     for index, (start, end) in enumerate(spans):
@@ -83,12 +83,12 @@ def words(text: str) -> list[Word]:
 
 
 def normalized(text: str) -> str:
-    """In lower case, without punctuation, in Unicode's composed form, with one space between words."""
+    """Put text in lower case and composed form, without punctuation and with one space between words."""
     return " ".join(word.spelling for word in words(text))
 
 
 def parts(spelling: str) -> list[str]:
-    """Those of a compound, which a lexicon may have although it lacks the whole."""
+    """Split a compound into its parts, which a lexicon may have although it lacks the whole."""
     return re.split("[-._:\u05be\u200c]", spelling)
 
 

@@ -57,9 +57,9 @@ def spoken_words(transcript: str) -> list[str]:
     return [word for word in normalized(transcript.replace(SPACE, " ")).split() if not is_tag(word)]
 
 
-def frames_needed(numbers: NDArray[np.int32]) -> int:
-    """Two equal units in a row need a blank between them."""
-    return len(numbers) + int(np.count_nonzero(numbers[1:] == numbers[:-1]))
+def frames_needed(ids: NDArray[np.int32]) -> int:
+    """Count the fewest frames that hold these units. Two equal units in a row need a blank between them."""
+    return len(ids) + int(np.count_nonzero(ids[1:] == ids[:-1]))
 
 
 def build_units(chosen: UnitOptions, transcripts: Iterable[str]) -> Units:
@@ -67,7 +67,7 @@ def build_units(chosen: UnitOptions, transcripts: Iterable[str]) -> Units:
     counts, upper, lower = Counter[str](), False, False
     for transcript in transcripts:
         counts.update(spoken_words(transcript))
-        written = "".join(each for each in transcript.split() if not is_tag(each))
+        written = "".join(word for word in transcript.split() if not is_tag(word))
         upper, lower = upper or written != written.lower(), lower or written != written.upper()
     if not counts:
         raise TnetError("the transcripts have no words; pack the recordings with tnet-pack --text")
@@ -97,7 +97,7 @@ def _processor(model: str) -> Any:
 
 
 def _learn_pieces(counts: Counter[str], size: int) -> str:
-    """Piece 0, which sentencepiece keeps for what it cannot spell, lends its number to the blank."""
+    """Learn BPE. Piece 0, which sentencepiece keeps for what it cannot spell, lends its id to the blank."""
     if size < (least := len(set("".join(counts))) + 2):
         raise TnetError(f"units.size is {size}, but the characters alone take {least} units; raise it")
     model = io.BytesIO()
@@ -123,12 +123,12 @@ class Tokenizer:
 
     def __init__(self, units: Units) -> None:
         self.units = units
-        self._ids = {each: number for number, each in enumerate(units.symbols) if number != units.blank}
+        self._ids = {symbol: number for number, symbol in enumerate(units.symbols) if number != units.blank}
         #: The unit between two words. Pieces carry their own space.
         self.space = None if units.pieces else self._ids.get(SPACE)
         #: Units that write nothing: the blank, and special tokens such as <unk>.
         self.silent = {units.blank} | {
-            number for each, number in self._ids.items() if is_tag(each) and not units.lexicon
+            number for symbol, number in self._ids.items() if is_tag(symbol) and not units.lexicon
         }
 
     @cached_property
@@ -151,25 +151,25 @@ class Tokenizer:
             found = [self.ids(way.split()) for way in self.units.lexicon.get(word, ())]
         else:
             found = [self.ids(letters(word, signs=True)) or self.ids(word)]
-        return [each for each in found if each]
+        return [ids for ids in found if ids]
 
     def spellings(self, word: str) -> list[list[int]]:
-        """Each way to say a normalised word, the likeliest first; none if the units cannot."""
+        """Give each way to say a normalised word, the likeliest first; none if the units cannot."""
         if found := self._whole(word):
             return found
         compound = [self._whole(part) for part in parts(word) if part]
-        return [self.joined(each[0] for each in compound)] if compound and all(compound) else []
+        return [self.joined(ways[0] for ways in compound)] if compound and all(compound) else []
 
     def joined(self, words: Iterable[list[int]]) -> list[int]:
         between = [] if self.space is None else [self.space]
         return [number for word in words for number in (*between, *word)][len(between) :]
 
     def unknown(self, transcript: str) -> list[str]:
-        """The words that `by_word` and `encode` would refuse."""
+        """List the words that `by_word` and `encode` would refuse."""
         return [word for word in spoken_words(transcript) if not self.spellings(word)]
 
     def by_word(self, transcript: str) -> list[list[int]]:
-        """Each word's units, without the `space` that `encode` puts between two words."""
+        """Encode each word as units, without the `space` that `encode` puts between two words."""
         found = []
         for word in spoken_words(transcript):
             if not (ways := self.spellings(word)):
@@ -194,7 +194,7 @@ class Tokenizer:
         return self.written("".join(symbols))
 
     def words(self, path: NDArray[np.integer[Any]]) -> list[WordSpan]:
-        """`path` has a unit for each frame. The best path is the argmax of each frame's outputs."""
+        """Decode a path, which has a unit for each frame. The best path is each frame's argmax."""
         edges = np.flatnonzero(np.diff(path, prepend=-1, append=-1)).tolist()
         groups: list[list[tuple[str, int, int]]] = [[]]
         for first, end in pairwise(edges):
@@ -205,8 +205,8 @@ class Tokenizer:
                 if symbol != SPACE:
                     groups[-1].append((symbol.removeprefix(SPACE), first, end))
         return [
-            WordSpan(self._word([each[0] for each in own]), own[0][1], own[-1][2]) for own in groups if own
+            WordSpan(self._word([unit[0] for unit in own]), own[0][1], own[-1][2]) for own in groups if own
         ]
 
     def text(self, path: NDArray[np.integer[Any]]) -> str:
-        return " ".join(each.word for each in self.words(path))
+        return " ".join(span.word for span in self.words(path))

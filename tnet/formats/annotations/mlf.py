@@ -40,9 +40,9 @@ class MlfRecord:
         return bool(re.search("[*?%]", self.pattern.removeprefix("*/")))
 
     def lines(self) -> Iterator[tuple[int, str]]:
-        """Of several alternatives, as in a list of the best hypotheses, the first."""
+        """Give the numbered lines. Of several alternatives, as in a list of hypotheses, the first counts."""
         lines = enumerate(self.text.partition("\n///")[0].split("\n"), self.line + 1)
-        return (each for each in lines if each[1])
+        return ((number, line) for number, line in lines if line)
 
     def utterance(self, path: Path, options: LabelOptions) -> Utterance:
         """Read the labels with their times in seconds, as the tier `labels`."""
@@ -50,7 +50,7 @@ class MlfRecord:
         return Utterance(name_in(self.pattern), tiers={"labels": intervals}, origin=Origin(path, self.line))
 
     def segments(self, period: int, classes: Mapping[str, int]) -> tuple[list[int], list[int]]:
-        """The classes in turn, and the frame at which each ends. They cover every frame from 0, once."""
+        """Give the classes in turn, and the frame at which each ends. They cover every frame from 0, once."""
         labels, ends, covered = [], [], 0
         for number, line in self.lines():
             words = line.split(None, 2)
@@ -132,10 +132,10 @@ class _WildPatterns:
 
     def __init__(self, patterns: Collection[str]) -> None:
         runs = {pattern: re.split("[*?%]+", pattern) for pattern in patterns}
-        counts = Counter(run for each in runs.values() for run in each)
+        counts = Counter(run for own in runs.values() for run in own)
         self._by_run: dict[str, list[str]] = defaultdict(list)
-        for pattern, each in runs.items():
-            self._by_run[min(each, key=lambda run: (not run, counts[run], -len(run)))].append(pattern)
+        for pattern, own in runs.items():
+            self._by_run[min(own, key=lambda run: (not run, counts[run], -len(run)))].append(pattern)
         self._lengths = set(map(len, self._by_run))
 
     def matching(self, name: str) -> Iterator[str]:
@@ -158,7 +158,7 @@ class Mlf:
         self._wild = _WildPatterns(wild)
 
     def find(self, name: str) -> MlfRecord:
-        """The earliest record whose pattern matches the name of a label file, as in TNet."""
+        """Find the earliest record whose pattern matches the name of a label file, as in TNet."""
         name = composed(name)
         keys = [name, *(f"*/{tail}" for tail in tails(name)), *self._wild.matching(name)]
         found = [self.by_pattern[key] for key in keys if key in self.by_pattern]
