@@ -20,7 +20,7 @@ from tnet.backends.ops import Ops
 from tnet.training.recipe.settings import Recipe
 from tnet.training.trainer import run_recipe
 
-_NOT_RECORDED = {"zeros", "constant", "write", "read", "_record", "aside", "free_memory", "sizer"}
+_NOT_RECORDED = {"zeros", "constant", "write", "read", "_record", "background", "free_memory", "sizer"}
 _BLAS_SPINS = 0.3  # seconds after a product for which OpenBLAS's threads may keep the cores busy
 _GPU_REPEATS = 20  # of an op in one graph, so that its launch does not count
 

@@ -8,7 +8,7 @@ import scipy.linalg
 import scipy.special
 from numpy.lib.stride_tricks import sliding_window_view
 
-from tnet.components.edges import extended
+from tnet.components.edges import layers_beyond_edges
 from tnet.components.timing import Timing
 from tnet.speech.frames import offsets_of
 
@@ -92,7 +92,7 @@ def reference_layer(layer, x):
         case "attention":
             return attention(layer, x, given)
         case "depthwise_conv":
-            padded = np.pad(x, (layer.reach, (0, 0)))
+            padded = np.pad(x, (layer.context_frames, (0, 0)))
             return sum(padded[k : k + len(x)] * tap for k, tap in enumerate(given["weights"])) + given["bias"]
         case "tdnnf" | "conformer":
             return functools.reduce(lambda y, each: reference_layer(each, y), layer.chains[0], x)
@@ -186,7 +186,7 @@ def reference_forward(network, features, lengths, training=False):
             x = batch_norm(layer, x, training)
         else:
             each = [reference_layer(layer, x[start:end]) for start, end in pairwise(offsets_of(lengths))]
-            if (count := extended(network.layers)) and layer is network.layers[count - 1]:
+            if (count := layers_beyond_edges(network.layers)) and layer is network.layers[count - 1]:
                 margin = MARGIN // Timing.of(network.layers[:count]).stride
                 each = [rows[margin:-margin] for rows in each]
             x, lengths = np.vstack(each), list(map(len, each))

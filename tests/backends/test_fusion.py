@@ -5,7 +5,7 @@ import pytest
 
 from tests.conftest import open_ops
 from tests.host_gpu import graph_of
-from tnet.backends.arguments import LayerNorming, Rows, Update
+from tnet.backends.arguments import LayerNormState, Rows, Update
 from tnet.backends.cpu import activations
 from tnet.backends.cpu.fusion import fuse_rows
 
@@ -83,7 +83,7 @@ def test_a_row_is_normalised_between_two_other_ops(ops, width):
     def make(random):
         x, y, normalized = (filled(ops, random, 37, width) for _ in range(3))
         gain, bias, scales = (filled(ops, random, length) for length in (width, width, 37))
-        norm = ops.layer_norm, x, LayerNorming(gain, normalized, scales), bias, 1e-5, y
+        norm = ops.layer_norm, x, LayerNormState(gain, normalized, scales), bias, 1e-5, y
         return (y, normalized, scales), [
             (ops.activate, "tanh", x, bias, x),
             norm,

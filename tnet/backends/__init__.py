@@ -1,4 +1,4 @@
-"""Devices: the `Ops` interface, its two implementations, and the choice between them."""
+"""Chooses and opens a device. The package holds the `Ops` interface and its CPU and CUDA back ends."""
 
 import ctypes
 import logging
@@ -40,7 +40,10 @@ def open_device(device: str = "auto", precision: str = "fp32") -> Ops:
 
 
 def device_lines() -> Iterator[str]:
-    """Whether each device is usable, and if not, why. A GPU is tried by compiling and running a kernel."""
+    """Yield a line for each device that says whether it is usable, and if not, why.
+
+    A GPU is tried by compiling and running a kernel.
+    """
     try:
         _open_cpu("fp32")
         yield "cpu: usable"
@@ -78,7 +81,8 @@ def _driver() -> tuple[int, int]:
         return 0, 0
     gpus, version = ctypes.c_int(), ctypes.c_int()
     driver.cuDriverGetVersion(ctypes.byref(version))
-    if (status := driver.cuInit(0)) in _NO_GPU:
+    status = driver.cuInit(0)
+    if status in _NO_GPU:
         return 0, 0
     if status:
         raise TnetError(f"the NVIDIA driver does not start (CUDA error {status}); reinstall it, or reboot")
@@ -96,6 +100,7 @@ def _compute_capability(driver: ctypes.CDLL, index: int) -> tuple[int, int]:
 
 
 def _open_gpu(index: int, precision: Precision) -> Ops:
+    """Open one GPU, or raise an error that says what is missing."""
     gpus, version = _driver()
     if not gpus:
         raise TnetError("no NVIDIA GPU with a working driver was found; check that nvidia-smi shows one")

@@ -1,4 +1,4 @@
-"""Scratch space that the plans of all batch shapes share, since only one of them runs at a time."""
+"""Provides scratch space that the plans of all batch shapes share, since only one of them runs at a time."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
@@ -21,12 +21,14 @@ _Kind = tuple[np.dtype[Any], tuple[int, ...]]  # the type, and the width if the 
 
 @dataclass
 class _Block:
+    """Holds one allocation, which buffers are cut from."""
+
     memory: Array
     used: int = 0  # by the current plan, along the first axis
 
 
 class Arena:
-    """Blocks of memory, which each plan fills anew with its buffers.
+    """Hands out scratch buffers from blocks of memory, which each plan divides up anew.
 
     A plan that needs more adds blocks and replaces none, so the arena is about as large as its largest plan.
     Padding must stay zero, so matrices that have some share blocks only with others of their width.
@@ -49,7 +51,7 @@ class Arena:
                 block.used = 0
 
     def _carve(self, kind: _Kind, length: int) -> Array:
-        """`length` elements, or rows of the kind's width, from the first block with room."""
+        """Take `length` elements, or rows of the kind's width, from the first block with room."""
         (dtype, width), blocks = kind, self._blocks[kind]
         room = length if width else -(-length // _ALIGNMENT) * _ALIGNMENT
         place = self._first_fit[kind, room]
@@ -64,7 +66,7 @@ class Arena:
         return block.memory[block.used - room :][:length]
 
     def take(self, shape: tuple[int, ...], dtype: DTypeLike | None = None) -> Array:
-        """A buffer that holds anything, so each step must write all of it before reading any."""
+        """Return an uninitialised buffer, which each step must write whole before reading any of it."""
         ops = self._ops
         element = np.dtype(ops.dtype if dtype is None else dtype)
         in_products = len(shape) > 1 and element in (ops.dtype, ops.master_dtype)
@@ -80,7 +82,10 @@ class Arena:
         return buffer
 
     def release(self, buffers: Iterable[Array]) -> None:
-        """Let later ops of this step reuse these, while they are in the cache. Others are passed over."""
+        """Let later ops of this step reuse these buffers while they are in the cache.
+
+        Buffers that did not come from `take` are ignored.
+        """
         for buffer in buffers:
             if id(buffer) in self._held:
                 kind, piece = self._held.pop(id(buffer))

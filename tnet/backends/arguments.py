@@ -1,4 +1,4 @@
-"""The types and records that ops take."""
+"""Defines the types and records that ops take."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -14,7 +14,7 @@ Function: TypeAlias = str  # a name in `functions.FUNCTIONS`
 
 
 class Total(IntEnum):
-    """The columns in which an objective adds up its results."""
+    """Names the columns in which an objective adds up its results."""
 
     LOSS = 0
     WEIGHT = 1
@@ -25,11 +25,12 @@ class Total(IntEnum):
 
 @dataclass(frozen=True)
 class Rows:
-    """Which frame each row of a batch stands for. A batch is a set of equally long runs of frames."""
+    """Says which frame each row of a batch stands for. A batch is a set of equally long chunks of frames."""
 
-    frames: Array  # int64 (chunks, length); -1 for a row that lies outside the corpus
-    #: int32 (corpus frames, 2): how many frames of its utterance lie before and after each. Where a buffer is
-    #: not full, -1 marks the rest as outside the corpus.
+    frames: Array  # int64 (chunks, length); -1 for a row that lies outside the data set (padding)
+    #: int32 (frames of the data set, 2): for each frame, its distance from the first and from the last frame
+    #: of its utterance. Ops read it to stay within an utterance. Unused entries of a buffer hold -1, and
+    #: count as outside the data set.
     reach: Array
     stride: int = 1  # how many frames lie between one row and the next
     whole: bool = False  # each chunk is a whole utterance, and so carries no context
@@ -39,18 +40,19 @@ class Rows:
         return int(self.frames.shape[0] * self.frames.shape[1])
 
     def without_context(self, left: int, right: int) -> "Rows":
+        """Return the rows that are left when so many are used up at the two ends of each chunk."""
         return (
             self if self.whole else replace(self, frames=self.frames[:, left : self.frames.shape[1] - right])
         )
 
     def context(self, offsets: Sequence[int]) -> tuple[int, int]:
-        """The rows at each end of a chunk that reading at these offsets uses up."""
+        """Return the rows at each end of a chunk that reading at these offsets uses up."""
         return (0, 0) if self.whole else context_of(offsets)
 
 
 @dataclass(frozen=True)
 class Cursor:
-    """The position in a pass. It lives on the device so that one program serves every step."""
+    """Holds the position in a pass. It lives on the device so that one program serves every step."""
 
     step: Array  # int64 (1,)
     #: int64: for each step, the first frame of each chunk, context included; or, if `listed`, every frame.
@@ -64,7 +66,7 @@ class Cursor:
 
 @dataclass(frozen=True)
 class Targets:
-    """Targets of a whole corpus: classes (`ids`), weighted classes (both) or dense rows (`values`).
+    """Holds a data set's targets: classes (`ids`), weighted classes (both) or dense rows (`values`).
 
     With neither, every target is 0.
     """
@@ -78,7 +80,11 @@ class Targets:
 
 @dataclass(frozen=True)
 class Update:
-    """W = (W - rate * step * V) * (1 - rate * decay), after V = momentum * V + clip * G if G is given."""
+    """Holds the settings of one SGD update.
+
+    If a gradient G is given, V = momentum * V + clip * G. Then W = (W - rate * step * V) * (1 - rate *
+    decay).
+    """
 
     rate: Array
     step: float
@@ -90,8 +96,10 @@ class Update:
 
 
 class AdamUpdate(NamedTuple):
-    """With G = scale * clip * gradient, the moments move towards G and its square by 1 - `betas`. Then
-    W -= rate * (step * mean / (sqrt(square) + epsilon) + decay * W), both moments corrected for their bias.
+    """Holds the settings of one AdamW update.
+
+    With G = scale * clip * gradient, the moments move towards G and its square by 1 - `betas`. Then W -= rate
+    * (step * mean / (sqrt(square) + epsilon) + decay * W), both moments corrected for their bias.
     """
 
     rate: Array
@@ -105,11 +113,13 @@ class AdamUpdate(NamedTuple):
 
     @property
     def numbers(self) -> list[float]:
-        return [float(each) for each in (self.scale, self.step, self.decay, *self.betas, self.epsilon)]
+        return [float(number) for number in (self.scale, self.step, self.decay, *self.betas, self.epsilon)]
 
 
 @dataclass(frozen=True)
 class Penalty:
+    """Holds the strengths of Kaldi's L2 and L1 penalties."""
+
     factor: float  # on the learning rate
     l2: float
     l1: float
@@ -117,7 +127,7 @@ class Penalty:
 
 @dataclass(frozen=True)
 class Moments:
-    """What batch normalisation keeps for each channel: x is normalised as (x + shift) * scale."""
+    """Holds what batch normalisation keeps for each channel: x is normalised as (x + shift) * scale."""
 
     mean: Array
     variance: Array
@@ -129,7 +139,10 @@ BATCH_NORM_EPSILON = 1e-5
 
 
 class Joining(NamedTuple):
-    """The end of a branch: scale * dropout(x + bias) + bypass * skip. A short bias is repeated."""
+    """Describes the end of a residual branch: scale * dropout(x + bias) + bypass * skip.
+
+    A short bias is repeated.
+    """
 
     bias: Array | None = None
     scale: float = 1.0
@@ -140,8 +153,8 @@ class Joining(NamedTuple):
 UNJOINED = Joining()
 
 
-class LayerNorming(NamedTuple):
-    """What the forward pass of layer normalisation shares with the backward pass."""
+class LayerNormState(NamedTuple):
+    """Holds what the forward pass of layer normalisation shares with the backward pass."""
 
     gain: Array
     normalized: Array
@@ -150,7 +163,10 @@ class LayerNorming(NamedTuple):
 
 @dataclass(frozen=True)
 class Cell:
-    """One time step of an LSTM, with a row for each stream. The four gates lie in the order g, i, f, o."""
+    """Holds one time step of an LSTM, with a row for each stream.
+
+    The four gates lie in the order g, i, f, o.
+    """
 
     rows: Rows  # of length 1. A stream starts afresh at an utterance's edge, and on padding
     reverse: bool
@@ -162,7 +178,7 @@ class Cell:
 
 @dataclass(frozen=True)
 class CellErrors:
-    """The derivatives of one time step."""
+    """Holds the derivatives of one time step of an LSTM."""
 
     #: float32: comes from the step after, unless this is the `last`, and is left for the one before.
     cells: Array
@@ -174,7 +190,7 @@ class CellErrors:
 
 @dataclass(frozen=True)
 class Candidates:
-    """The classes of a sampled softmax: the samples, which all rows share, and then each row's label."""
+    """Holds the classes of a sampled softmax: the samples that all rows share, then each row's label."""
 
     ids: Array  # float32 (samples + rows, 1); -1 for a row that counts for nothing
     bounds: Array  # int64 (classes,): a random 32-bit word draws the first class whose bound is above it
@@ -182,5 +198,5 @@ class Candidates:
 
 
 def context_of(offsets: Sequence[int]) -> tuple[int, int]:
-    """How many frames a splice reads to the left and to the right."""
+    """Return how many frames a splice reads to the left and to the right."""
     return max(0, -min(offsets)), max(0, max(offsets))

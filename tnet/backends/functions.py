@@ -1,4 +1,4 @@
-"""Functions of one element, each declared once. Both back ends compile these expressions.
+"""Declares each element-wise function once, as an expression that both back ends compile.
 
 An expression is both Python and C, with every number in float32. It may call `choose(condition, a, b)`,
 `exp`, `log`, `sigmoid`, `tanh`, and the standard normal's `normal_cdf` and `normal_pdf`.
@@ -9,11 +9,14 @@ from typing import NamedTuple
 
 
 class Elementwise(NamedTuple):
+    """Holds the expressions for a function's value and derivative."""
+
     value: str  # of the input x
     slope: str  # of the output y if that will do, since the input can then be overwritten; otherwise of x
 
     @property
     def needs_input(self) -> bool:
+        """Tell whether the derivative is computed from the input, which must then be kept."""
         return bool(re.search(r"\bx\b", self.slope))
 
 
@@ -29,5 +32,5 @@ FUNCTIONS = {
 
 
 def in_float32(expression: str, form: str) -> str:
-    """With each number put into `form` in place of `{}`."""
+    """Return `expression` with each number put into `form` in place of `{}`."""
     return re.sub(r"\d+\.\d+", lambda number: form.format(number[0]), expression)

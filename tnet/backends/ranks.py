@@ -1,4 +1,4 @@
-"""The processes that train together. Every method must be called by all of them, in the same order."""
+"""Represents the processes that train together. All of them must call each method, in the same order."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -9,7 +9,7 @@ T = TypeVar("T")
 
 
 class Ranks:
-    """One process alone; `training/mpi.py` has the class for several."""
+    """Implements the exchanges for one process alone; `training/mpi.py` has the class for several."""
 
     rank, size = 0, 1
     local_rank, local_size = 0, 1  # among those on this machine
@@ -21,16 +21,16 @@ class Ranks:
         """Fill `out` with each rank's `values` in turn."""
         out.reshape(values.shape)[...] = values
 
-    def allgather(self, own: T) -> list[T]:
-        """Each rank's object."""
-        return [own]
+    def allgather(self, value: T) -> list[T]:
+        """Return each rank's `value`."""
+        return [value]
 
     def each(self, make: Callable[[], T]) -> list[T]:
-        """What `make` gives on each rank. If it raises a user's error on some, all raise the first."""
+        """Return what `make` gives on each rank. If it raises a user's error on some, all raise the first."""
         return [make()]
 
     def share(self, count: int, rank: int | None = None) -> range:
-        """Which of so many rows are a rank's to read; by default this one's."""
+        """Return which of so many rows are a rank's to read; by default this one's."""
         rank = self.rank if rank is None else rank
         return range(count * rank // self.size, count * (rank + 1) // self.size)
 
@@ -38,7 +38,7 @@ class Ranks:
         """Complete contiguous `values`, of which each rank has its share of the rows."""
 
     def broadcast(self, make: Callable[[], T]) -> T:
-        """What `make` gives on the first rank, the only one to call it."""
+        """Return what `make` gives on the first rank, the only one to call it."""
         return make()
 
 

@@ -1,4 +1,4 @@
-"""Which bytes an op touches, and whether two ops can share one pass over their rows."""
+"""Works out which bytes an op touches, and whether two ops can share one pass over their rows."""
 
 from collections.abc import Iterable, Sequence
 from types import SimpleNamespace
@@ -10,7 +10,7 @@ _MOST_CANDIDATES = 1000  # that NumPy may try before two views count as overlapp
 
 
 class Region(NamedTuple):
-    """The bytes of a view. Its last axis runs over the bytes of one element."""
+    """Describes the bytes of a view. Its last axis runs over the bytes of one element."""
 
     start: int
     end: int
@@ -19,17 +19,20 @@ class Region(NamedTuple):
 
     @classmethod
     def at(cls, address: int, shape: Sequence[int], strides: Sequence[int], itemsize: int) -> "Region":
-        """The region of a view whose `strides` are in bytes and not negative."""
+        """Return the region of a view whose `strides` are in bytes and not negative."""
         last = sum((length - 1) * stride for length, stride in zip(shape, strides, strict=True))
         return cls(address, address + last + itemsize, (*shape, itemsize), (*strides, 1))
 
     def _for_numpy(self) -> np.ndarray:
-        """An array that claims to lie at the region's address. Its values must never be asked for."""
+        """Return an array that claims to lie at the region's address. Its values must never be asked for."""
         layout = {"data": (self.start, True), "shape": self.shape, "strides": self.strides}
         return np.asarray(SimpleNamespace(__array_interface__={**layout, "typestr": "|u1", "version": 3}))
 
     def overlaps(self, other: "Region") -> bool:
-        """Views may interleave without meeting, as blocks of time do in a batch that is ordered by stream."""
+        """Tell whether two views share a byte.
+
+        Views may interleave without meeting, as blocks of time do in a batch that is ordered by stream.
+        """
         if self.end <= other.start or other.end <= self.start:
             return False
         try:
@@ -39,7 +42,7 @@ class Region(NamedTuple):
             return True
 
     def lines_up_with(self, other: "Region") -> bool:
-        """Whether two matrices can meet only in rows of the same number, as columns of one buffer do."""
+        """Tell whether two matrices can meet only in rows of the same number, as columns of one buffer do."""
         if not (len(self.shape) == len(other.shape) == 3 and self.strides[0] == other.strides[0]):
             return False
         first_row_ends = (region.start + region.shape[1] * region.strides[1] for region in (self, other))
@@ -47,7 +50,7 @@ class Region(NamedTuple):
 
 
 class Access(NamedTuple):
-    """An op's use of one array."""
+    """Describes an op's use of one array."""
 
     region: Region
     written: bool
@@ -55,7 +58,7 @@ class Access(NamedTuple):
 
 
 def can_share_pass(earlier: Iterable[Access], later: Sequence[Access]) -> bool:
-    """Whether two ops give the same results if each row goes through both before the other rows begin."""
+    """Tell whether two ops give the same results if each row goes through both before the next begins."""
     return not any(
         (first.written or second.written)
         and not (first.by_row and second.by_row and first.region.lines_up_with(second.region))

@@ -1,4 +1,4 @@
-"""A device that only counts the buffers that would be allocated on another."""
+"""Defines a device that only counts the buffers that would be allocated on another."""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
@@ -16,7 +16,7 @@ def nothing(*arguments: object, **named: object) -> None:
 
 
 def placeholder(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
-    """An array of any size that takes no memory."""
+    """Return an array of any size that takes no memory."""
     return np.broadcast_to(np.zeros((), dtype), shape)
 
 
@@ -24,7 +24,10 @@ _Idle: Any = type("_Idle", (Ops,), dict.fromkeys(Ops.__abstractmethods__, nothin
 
 
 class Sizer(_Idle):  # type: ignore[misc]
-    """The sizer of a device that shares the host's memory. Its ops are not called, and so compile nothing."""
+    """Counts allocations for a device that shares the host's memory.
+
+    Its ops do nothing and compile nothing.
+    """
 
     def __init__(self, like: Ops) -> None:
         for name in ("dtype", "master_dtype", "slice_bytes", "inference_rows", "shares_host_memory", "ranks"):
@@ -45,5 +48,5 @@ class Sizer(_Idle):  # type: ignore[misc]
         describe()
         return nothing
 
-    def aside(self) -> AbstractContextManager[None]:
+    def background(self) -> AbstractContextManager[None]:
         return nullcontext()

@@ -1,4 +1,4 @@
-"""Layers, one family a file. Importing a family registers its types."""
+"""Defines the layers, one family in a file. Importing this package registers all their types."""
 
 from tnet.components import (  # noqa: F401
     activations,

@@ -1,4 +1,4 @@
-"""Functions of one element, or of two."""
+"""Defines the activation functions as layers."""
 
 from tnet.backends.arguments import Array, Function
 from tnet.backends.functions import FUNCTIONS
@@ -7,11 +7,13 @@ from tnet.components.base import Component, Step, Trainable, component
 
 
 class Activation(Component):
+    """Applies the element-wise function that has the layer type's name."""
+
     keeps_shape = True
 
     @property
     def function(self) -> Function:
-        """A layer type is named after its function."""
+        """Return the function's name in `FUNCTIONS`."""
         return self.kind
 
     def forward(self, step: Step, x: Array, y: Array) -> None:
@@ -86,7 +88,7 @@ class ParametricRelu(Trainable):
         return input_width
 
     def _parts(self, step: Step, x: Array, values: Array) -> tuple[Array, Array]:
-        """`values` where x is above 0, and `values` elsewhere."""
+        """Split `values` into two buffers that add up to it: one for where x is above 0, one for the rest."""
         ops = step.ops
         above, below = ops.zeros(x.shape), ops.zeros(x.shape)
         ops.activation_gradient("relu", x, values, above)
@@ -95,6 +97,7 @@ class ParametricRelu(Trainable):
         return above, below
 
     def _sloped(self, step: Step, x: Array, values: Array, out: Array) -> None:
+        """Multiply `values` by `alpha` where x is above 0, and by `beta` elsewhere."""
         above, below = self._parts(step, x, values)
         step.ops.shift_scale(above, None, step[self.alpha].value, out)
         step.ops.shift_scale(below, None, step[self.beta].value, below)

@@ -1,4 +1,4 @@
-"""Self-attention over the frames of an utterance."""
+"""Defines self-attention over the frames of an utterance."""
 
 from functools import lru_cache
 from typing import Annotated
@@ -20,12 +20,13 @@ Window = Annotated[tuple[_Frames, _Frames], one_or_pair(int)]
 
 
 def rotary_rates(head_width: int) -> NDArray[np.float64]:
-    """The angle by which each pair of columns turns from one frame to the next (Su and others, 2021)."""
+    """Return the angle by which each pair of columns rotates per frame (Su and others, 2021)."""
     return 1e4 ** -(np.arange(head_width // 2) / (head_width // 2))
 
 
 @lru_cache(maxsize=1)  # the layers of a plan share one table
-def _turns(length: int, head_width: int) -> NDArray[np.float32]:
+def _rotations(length: int, head_width: int) -> NDArray[np.float32]:
+    """Return the cosines and sines of the rotary angles, with a row for each frame."""
     angles = np.outer(np.arange(length), rotary_rates(head_width))
     return np.hstack([np.cos(angles), np.sin(angles)], dtype=np.float32)
 
@@ -69,8 +70,8 @@ class Attention(Biased):
 
     def multiply(self, step: Step, x: Array, y: Array) -> None:
         ops, length = step.ops, step.rows.frames.shape[1]
-        turns = ops.constant(_turns(length, self.head_width)) if self.rotary else None
-        heads = Heads(step.rows, self.heads, self.window or (UNLIMITED, UNLIMITED), turns, step.scratch)
+        rotations = ops.constant(_rotations(length, self.head_width)) if self.rotary else None
+        heads = Heads(step.rows, self.heads, self.window or (UNLIMITED, UNLIMITED), rotations, step.scratch)
         projected, mixed = step.scratch((x.shape[0], 3 * self.input_width)), step.scratch(x.shape)
         ops.matmul(x, step[self.input_weights].operand.mT, projected)
         ops.attend(projected, step[self.input_bias].value, heads, mixed)
@@ -78,6 +79,8 @@ class Attention(Biased):
         step.saved.update(heads=heads, projected=projected, mixed=mixed)
 
     def _projected_error(self, step: Step, dy: Array) -> Array:
+        """Return the derivative at the queries, keys and values, which both backward methods need."""
+
         def record() -> Array:
             projected, mixed = step.saved["projected"], step.saved["mixed"]
             mixed_error, error = step.scratch(mixed.shape), step.scratch(projected.shape)

@@ -1,4 +1,4 @@
-"""What a component is, and the registry of their types."""
+"""Defines `Component`, the base class of layers, and the registry of layer types."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager
@@ -21,7 +21,7 @@ T = TypeVar("T")
 
 
 class Memory(IntEnum):
-    """How much of its utterance an output frame depends on, beyond a fixed reach."""
+    """Says how much of its utterance an output frame depends on, beyond a fixed context."""
 
     NONE = 0
     PAST = 1
@@ -30,13 +30,13 @@ class Memory(IntEnum):
 
 @dataclass(eq=False)
 class Parameter:
-    """Numbers on the host, and how they take part in training."""
+    """Holds a parameter's values on the host, and the settings for training it."""
 
     value: NDArray[np.float32]
     learns: bool = False
     step_factor: float = 1.0
     decay_factor: float = 1.0
-    #: The component sets gradient = keep * gradient + G, which lets momentum ride on its product.
+    #: The component sets gradient = keep * gradient + G, so its matrix product can apply momentum too.
     accumulates: bool = False
     velocity_limit: float = 0.0
     #: For a sparse layer: which weights exist, and where the velocities are added up.
@@ -44,23 +44,23 @@ class Parameter:
     accumulator: "Parameter | None" = None
     #: Only the rows in use are updated, so there is no velocity and no gradient of the parameter's size.
     by_rows: bool = False
-    in_products: bool = True
+    in_products: bool = True  # matrix products read it, and so need a copy in their precision
 
 
 @dataclass
 class Buffers:
-    """A parameter on a device."""
+    """Holds a parameter's buffers on a device."""
 
     value: Array
     operand: Array  # the value in the precision of the products
     gradient: Array | None = None
-    keep: float = 0.0
+    keep: float = 0.0  # the factor on the old gradient; see `Parameter.accumulates`
     row_ids: Array | None = None  # which row of the value each row of a gradient `by_rows` belongs to
 
 
 @dataclass(frozen=True)
 class Step:
-    """What a component is given while a step is recorded. `step[parameter]` gives its device buffers."""
+    """Holds what a component needs while a step is recorded. `step[parameter]` gives its device buffers."""
 
     ops: Ops
     rows: Rows  # of the component's input
@@ -82,20 +82,26 @@ class Step:
     learning: "Callable[[Component], AbstractContextManager[None]] | None" = None
 
     def scratch(self, shape: tuple[int, ...], dtype: DTypeLike | None = None) -> Array:
-        """Cheaper than `ops.zeros`, for a buffer that each step writes whole before it reads any of it."""
+        """Return an uninitialised buffer, which each step must write whole before it reads any of it.
+
+        It is cheaper than `ops.zeros`, because plans share its memory.
+        """
         return self.arena.take(shape, dtype)
 
     def __getitem__(self, parameter: Parameter) -> Buffers:
         return self.buffers[parameter]
 
     def once(self, name: str, record: Callable[[], T]) -> T:
-        """For work that `backward` and `gradients` both need, when either may be the only one called."""
+        """Call `record` the first time that `name` is asked for, and return its result from then on.
+
+        This is for work that `backward` and `gradients` both need, when either may be the only one called.
+        """
         if name not in self.saved:
             self.saved[name] = record()
         return cast(T, self.saved[name])
 
     def set_row_gradient(self, parameter: Parameter, ids: Array, dy: Array, mean: bool = False) -> None:
-        """The gradient of a parameter that learns `by_rows`, from the derivative of what `ids` looked up."""
+        """Compute the gradient of a parameter that learns `by_rows`, given `dy` for the rows in `ids`."""
         buffers, entries = self[parameter], ids.shape[0] * ids.shape[1]
         buffers.row_ids = self.ops.zeros((entries,), np.int32)
         buffers.gradient = self.ops.zeros((entries, dy.shape[1]), self.ops.master_dtype)
@@ -104,7 +110,10 @@ class Step:
 
 @options
 class Component:
-    """A layer. Its methods run once, while a step is recorded, and describe the work in terms of ops."""
+    """This is the base class of layers.
+
+    Its methods run once, while a step is recorded, and describe the work in terms of ops.
+    """
 
     kind: ClassVar[str]
     name: str | None = None
@@ -120,10 +129,11 @@ class Component:
         self.origin: dict[str, Any] = {}
 
     def inner(self) -> Iterator["Component"]:
-        """The layers nested directly in this one."""
+        """Yield the layers nested directly in this one."""
         return iter(())
 
     def connect(self, input_width: int, shape: Triple | None = None) -> Self:
+        """Build the layer for rows of `input_width` values, which have `shape` if they are images."""
         if not 1 <= input_width <= MAX_WIDTH:
             raise TnetError(f"{self.kind} would take {input_width} values; the limit is {MAX_WIDTH}")
         self.parameters: dict[str, Parameter] = {}
@@ -139,55 +149,69 @@ class Component:
         return input_width
 
     def add_constant(self, name: str, shape: tuple[int, ...]) -> Parameter:
-        """Zeros that are saved with the network but not trained."""
+        """Add a parameter of zeros that is saved with the network but not trained."""
         self.parameters[name] = Parameter(np.zeros(shape, np.float32))
         return self.parameters[name]
 
     def initialize(self, random: np.random.Generator, above: "Component | None") -> None:
-        """Give the parameters their first values; not called for a layer that comes from a file."""
+        """Give the parameters their first values, to suit the layer `above`.
+
+        It is not called for a layer that comes from a file.
+        """
 
     @property
-    def reach(self) -> tuple[int, int]:
-        """How many frames before and after its own an output frame depends on."""
+    def context_frames(self) -> tuple[int, int]:
+        """Return how many frames before and after its own an output frame depends on."""
         return 0, 0
 
     @property
     def stride(self) -> int:
-        """It gives an output for the first of each so many frames."""
+        """Return the subsampling factor: the layer gives an output for the first of each so many frames."""
         return 1
 
     @property
     def gap(self) -> int:
-        """How many rows a batch must leave between two utterances."""
+        """Return how many rows a batch must leave between two utterances."""
         return 0
 
-    def thinned(self, factor: int) -> "Component | None":
-        """For a layer with a reach: one that gives every `factor`-th output from every `factor`-th frame."""
+    def after_subsampling(self, factor: int) -> "Component | None":
+        """Return a layer that gives every `factor`-th output of this one from every `factor`-th frame.
+
+        Only a layer with context is asked. It returns None if there is no such layer.
+        """
         return None
 
     @property
     def memory(self) -> Memory:
+        """Return how much of the utterance an output depends on, beyond `context_frames`."""
         return Memory.NONE
 
     @property
     def rate_factor(self) -> float:
+        """Return the factor on the learning rate, which is 0 if the layer does not learn."""
         return 0.0
 
     def learning(self) -> dict[Parameter, float]:
-        """The parameters that learn, each with its factor on the learning rate."""
+        """Return the parameters that learn, each with its factor on the learning rate."""
         return {
-            each: self.rate_factor for each in self.parameters.values() if each.learns and self.rate_factor
+            parameter: self.rate_factor
+            for parameter in self.parameters.values()
+            if parameter.learns and self.rate_factor
         }
 
     def is_identity(self, training: bool) -> bool:
-        """Whether a plan may leave this layer out."""
+        """Tell whether a plan may leave this layer out."""
         return False
 
     def forward(self, step: Step, x: Array, y: Array) -> None:
+        """Fill the output `y` from the input `x`."""
         raise NotImplementedError
 
     def backward(self, step: Step, x: Array, y: Array, dy: Array, dx: Array) -> None:
-        """Fill `dx`. Called only if a layer below learns. It must leave `x`, `y` and `dy` as they are."""
+        """Fill `dx`, the derivative at the input, from `dy`, the derivative at the output.
+
+        It is called only if a layer below learns, and must leave `x`, `y` and `dy` as they are.
+        """
         raise TnetError(f"no gradient passes through {self.kind}; freeze the layers below it")
 
     def gradients(self, step: Step, x: Array, dy: Array) -> None:
@@ -196,12 +220,13 @@ class Component:
 
 @options
 class Trainable(Component):
-    """A layer with parameters that learn."""
+    """This is the base class of layers with parameters that learn."""
 
     learning_rate_factor: NonNegative = 1.0
     """Multiplies the layer's rate. 0 freezes it, decay included."""
 
     def add_parameter(self, name: str, shape: tuple[int, ...], *, decay: bool = True) -> Parameter:
+        """Add a parameter of zeros that learns. Weight decay applies to it if `decay` is true."""
         parameter = self.add_constant(name, shape)
         parameter.learns, parameter.decay_factor = True, float(decay)
         return parameter
@@ -213,15 +238,15 @@ class Trainable(Component):
 
 @options
 class Biased(Trainable):
-    """A layer that ends by adding a bias, which the planner may hand to the pass that follows."""
+    """This is the base class of layers that end by adding a bias, which may go into the next kernel."""
 
     def add_bias(self, length: int) -> None:
-        """A bias shorter than the row is repeated along it."""
+        """Add the bias parameter. A bias shorter than the row is repeated along it."""
         self.bias = self.add_parameter("bias", (length,), decay=False)
         self.bias.accumulates = True
 
     def multiply(self, step: Step, x: Array, y: Array) -> None:
-        """The forward pass without the bias."""
+        """Run the forward pass without the bias."""
         raise NotImplementedError
 
     def forward(self, step: Step, x: Array, y: Array) -> None:
@@ -230,7 +255,10 @@ class Biased(Trainable):
 
 
 class Nesting(Trainable):
-    """A layer that runs chains. Their layers learn on the way back, so it has no `gradients` of its own."""
+    """This is the base class of layers that run chains of other layers.
+
+    The inner layers learn in `descend`, so it has no `gradients` of its own.
+    """
 
     chains: list[list[Component]]
 
@@ -240,14 +268,14 @@ class Nesting(Trainable):
 
 
 def walk(layers: Iterable[Component]) -> Iterator[Component]:
-    """Each layer, followed by all that are nested in it."""
+    """Yield each layer, followed by all that are nested in it."""
     for layer in layers:
         yield layer
         yield from walk(layer.inner())
 
 
 def set_rate_factor(layers: Iterable[Component], factor: float) -> None:
-    """Of those that can learn. 0 freezes them."""
+    """Set the learning rate factor of those layers that can learn. 0 freezes them."""
     for layer in layers:
         if isinstance(layer, Trainable):
             layer.learning_rate_factor = factor
@@ -273,11 +301,12 @@ def component(kind: str) -> Callable[[type[C]], type[C]]:
 
 
 def registered() -> Mapping[str, type[Component]]:
+    """Return the registered layer types by name."""
     return _REGISTRY
 
 
 def create(kind: str, values: Mapping[str, Any], also_suggest: Iterable[str] = ()) -> Component:
-    """A component that is not yet connected, from its type's name and its options."""
+    """Create an unconnected component from its type's name and its options, loading a plugin if needed."""
     if kind not in _REGISTRY:
         for plugin in entry_points(group="tnet.components", name=kind):
             plugin.load()

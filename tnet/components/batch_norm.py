@@ -1,4 +1,4 @@
-"""Batch normalisation: for each channel of a row that has a shape, otherwise for each column."""
+"""Defines batch normalisation, by channel for a row that has a shape and otherwise by column."""
 
 import copy
 
@@ -15,6 +15,7 @@ RUNNING_RATE = 0.1
 
 
 def _of_whole_batch(step: Step, sums: Array) -> Array:
+    """Return `sums` added up over the ranks that share the batch."""
     if step.parts == 1:
         return sums
     whole = step.ops.zeros(sums.shape, sums.dtype)
@@ -50,11 +51,11 @@ class BatchNorm(Biased):
         return input_width
 
     def _uses_batch(self, step: Step) -> bool:
-        """Freezing the layer freezes its statistics too."""
+        """Tell whether the batch's own statistics are used. Freezing the layer freezes its statistics too."""
         return step.training and self.rate_factor > 0
 
     def _sums(self, step: Step, x: Array, times: Array) -> Array:
-        """The sums of x and of x * times in each channel."""
+        """Return the sums of x and of x * times in each channel."""
         ops, tall = step.ops, (x.shape[0] * self._positions, self._channels)
         sums, columns = ops.zeros((2, self._channels), np.float64), ops.reshaped(x, tall)
         ops.column_sums(columns, sums[0])
@@ -83,6 +84,7 @@ class BatchNorm(Biased):
         step.saved.update(normalized=normalized, scale=scale, summed=summed)
 
     def _error_sums(self, step: Step, dy: Array) -> Array:
+        """Return the sums of dy and of dy * normalized, which both backward methods need."""
         return step.once("sums", lambda: self._sums(step, dy, step.saved["normalized"]))
 
     def backward(self, step: Step, x: Array, y: Array, dy: Array, dx: Array) -> None:
@@ -100,12 +102,15 @@ class BatchNorm(Biased):
             step.ops.column_sums(sums[row : row + 1], step[parameter].gradient, step[parameter].keep)
 
     def folded(self, below: list[Component]) -> list[Component]:
-        """The layers `below` followed by this one, for inference: in the weights under it where it can be."""
+        """Return the layers `below` followed by this one, in their form for inference.
+
+        This one is folded into the weights under it where it can be, and otherwise becomes a scale and shift.
+        """
         scale = self.gain.value / np.sqrt(self.variance.value.astype(np.float64) + BATCH_NORM_EPSILON)
         shift = self.bias.value - self.mean.value * scale
         if below and isinstance(below[-1], Affine) and len(below[-1].bias.value) % self._channels == 0:
             affine = copy.deepcopy(below[-1])
-            scale, shift = (np.resize(each, affine.bias.value.shape) for each in (scale, shift))
+            scale, shift = (np.resize(vector, affine.bias.value.shape) for vector in (scale, shift))
             ends = np.cumsum([len(matrix) for matrix in affine.matrices()])
             for matrix, factors in zip(affine.matrices(), np.split(scale, ends[:-1]), strict=True):
                 matrix *= factors[:, None]

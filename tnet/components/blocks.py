@@ -1,4 +1,4 @@
-"""Blocks of well-known encoders. Each stands for a chain of simpler layers, which its options decide.
+"""Defines the blocks of well-known encoders, each as a chain of simpler layers that its options decide.
 
 A file names a block's parameters by their places in that chain, so the chain must never change.
 """
@@ -30,16 +30,19 @@ def _linear(units: int) -> Entry:
 
 @options
 class Block(Container):
+    """This is the base class of layers that repeat a fixed chain of simpler layers."""
+
     blocks: Annotated[int, Field(ge=1, le=200)] = 1
     """How many such blocks follow each other, each with its own weights."""
     dropout: Fraction = 0.1
     """The share that is dropped from each branch before it is added, in training."""
 
     def entries(self, width: int) -> list[Entry]:
-        """The layers of one block."""
+        """Return the layers of one block."""
         raise NotImplementedError
 
     def branch(self, *layers: Entry, **factors: float) -> Entry:
+        """Return the entry of a residual branch that runs `layers` and then dropout."""
         return _layer("residual", layers=[*layers, _layer("dropout", rate=self.dropout)], **factors)
 
     def build(self, input_width: int) -> int:

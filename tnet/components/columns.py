@@ -1,4 +1,4 @@
-"""Fixed front-end layers: choosing columns, and one matrix for every block of them."""
+"""Defines fixed front-end layers, which choose columns or apply one matrix to every block of them."""
 
 from typing import Annotated
 
@@ -13,12 +13,15 @@ from tnet.components.base import Component, Step, component
 
 
 class Gather(Component):
+    """This is the base class of layers whose outputs are copies of input columns."""
+
     sources: NDArray[np.int64]  # the input column of each output
 
     def forward(self, step: Step, x: Array, y: Array) -> None:
         step.ops.take_columns(x, self.sources[None], y)
 
     def backward(self, step: Step, x: Array, y: Array, dy: Array, dx: Array) -> None:
+        # An input's derivative is the sum over the outputs that copy it, which `readers` lists by column.
         order = np.argsort(self.sources, kind="stable")
         ordered = self.sources[order]
         ranks = np.arange(len(order)) - np.searchsorted(ordered, ordered)
@@ -85,6 +88,7 @@ class BlockTransform(Component):
         self.matrix.value[:] = (2 / length) ** 0.5 * np.cos(angles)
 
     def _multiply(self, step: Step, x: Array, matrix: Array, out: Array) -> None:
+        """Multiply each block of columns by `matrix`, taking the block as a row of its own."""
         rows = x.shape[0] * self.blocks
         with step.ops.writing(out, (rows, matrix.shape[1])) as tall:
             step.ops.matmul(step.ops.reshaped(x, (rows, matrix.shape[0])), matrix, tall)

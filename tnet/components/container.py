@@ -1,4 +1,4 @@
-"""What layers that hold chains of other layers share."""
+"""Defines the base class of layers that hold chains of other layers."""
 
 from collections.abc import Iterator, Sequence
 from contextvars import ContextVar
@@ -23,27 +23,33 @@ Entries = Annotated[list[LayerOptions], Field(min_length=1)]
 
 
 def entries_of(chain: Sequence[Component]) -> list[dict[str, Any]]:
+    """Return the recipe entries that describe these layers."""
     return [{"type": layer.kind, **as_plain(layer)} for layer in chain]
 
 
-def window(x: Array, rows: Rows, context: tuple[int, int], columns: slice = slice(None)) -> Array:
-    """Some columns of each chunk, without `context` at its ends."""
+def without_context(x: Array, rows: Rows, context: tuple[int, int], columns: slice = slice(None)) -> Array:
+    """Return a view of some columns of each chunk, without `context` at its ends."""
     (chunks, length), (left, right) = rows.frames.shape, (0, 0) if rows.whole else context
     return x.reshape((chunks, length, x.shape[1]), copy=False)[:, left : length - right, columns]
 
 
 def positions_from(position: int) -> Iterator[int]:
-    """Numbers that only have to differ from those of all other layers."""
+    """Yield pseudo-random positions for nested layers, which only have to differ from all other layers'."""
     while True:
         position = (position * 1_000_003 + 1_000_033) % (1 << 31)
         yield position
 
 
 class Container(Nesting):
+    """Builds chains of layers from recipe entries, and presents their parameters as its own."""
+
     def connected(
         self, entries: Sequence[dict[str, Any]], width: int, prefix: str, shape: Triple | None = None
     ) -> list[Component]:
-        """A chain whose parameters are this layer's too, by their place and name after `prefix`."""
+        """Build and connect a chain of layers.
+
+        Their parameters become this layer's too, named by `prefix`, their place and their name.
+        """
         if _depth.get() >= MAX_NESTING:
             raise TnetError(f"layers may be nested {MAX_NESTING} deep; flatten the network")
         outer, chain = _depth.set(_depth.get() + 1), list[Component]()
@@ -62,7 +68,7 @@ class Container(Nesting):
                         raise TnetError(f"{layer.kind} must stand below the {self.kind}, not inside it")
                     layer.connect(width, shape)
                 self.parameters |= {
-                    f"{prefix}{index}.{name}": each for name, each in layer.parameters.items()
+                    f"{prefix}{index}.{name}": parameter for name, parameter in layer.parameters.items()
                 }
                 chain.append(layer)
                 width, shape = layer.output_width, layer.output_shape
@@ -71,11 +77,11 @@ class Container(Nesting):
         return chain
 
     def adopt(self, chains: Sequence[Sequence[Component]]) -> Self:
-        """Take the values of `chains`, which have the options of this layer's own."""
+        """Take over the parameter values of `chains`, which have the same options as this layer's."""
         models = [layer for chain in chains for layer in chain]
-        given = (each for layer in models for each in layer.parameters.values())
-        for own, other in zip(self.parameters.values(), given, strict=True):
-            vars(own).update(
+        given = (parameter for layer in models for parameter in layer.parameters.values())
+        for parameter, other in zip(self.parameters.values(), given, strict=True):
+            vars(parameter).update(
                 value=other.value, step_factor=other.step_factor, decay_factor=other.decay_factor
             )
         for made, model in zip(walk(self.inner()), walk(models), strict=True):
@@ -93,7 +99,7 @@ class Container(Nesting):
                 layer.initialize(random, following)
 
     @property
-    def reach(self) -> tuple[int, int]:
+    def context_frames(self) -> tuple[int, int]:
         left, right = zip(*(Timing.of(chain).context for chain in self.chains), strict=True)
         return max(left), max(right)
 
@@ -106,10 +112,10 @@ class Container(Nesting):
         return self.learning_rate_factor if any(layer.rate_factor for layer in self.inner()) else 0.0
 
     def learning(self) -> dict[Parameter, float]:
-        own = self.rate_factor
+        outer_factor = self.rate_factor
         inner = (pair for layer in self.inner() for pair in layer.learning().items())
-        return {parameter: factor * own for parameter, factor in inner if own}
+        return {parameter: factor * outer_factor for parameter, factor in inner if outer_factor}
 
     def inside(self, step: Step) -> Step:
-        """Frozen, the layers inside work as they do at inference."""
+        """Return the step for the inner layers. If this layer is frozen, they work as at inference."""
         return step if self.learning_rate_factor else replace(step, training=False, learning=None)

@@ -1,4 +1,4 @@
-"""Convolution of each column over time."""
+"""Defines the depthwise convolution, which filters each column over time."""
 
 from typing import Annotated
 
@@ -33,16 +33,18 @@ class DepthwiseConv(Biased):
         self.weights.value[:] = filters.T
 
     @property
-    def reach(self) -> tuple[int, int]:
+    def context_frames(self) -> tuple[int, int]:
         left = self.size - 1 if self.causal else self.size // 2
         return left, self.size - 1 - left
 
     def multiply(self, step: Step, x: Array, y: Array) -> None:
-        step.ops.depthwise_conv(x, step.rows, step[self.weights].value, self.reach[0], y)
+        step.ops.depthwise_conv(x, step.rows, step[self.weights].value, self.context_frames[0], y)
 
     def backward(self, step: Step, x: Array, y: Array, dy: Array, dx: Array) -> None:
-        step.ops.depthwise_conv_gradient(dy, step.rows, step[self.weights].value, self.reach[0], dx)
+        step.ops.depthwise_conv_gradient(dy, step.rows, step[self.weights].value, self.context_frames[0], dx)
 
     def gradients(self, step: Step, x: Array, dy: Array) -> None:
-        step.ops.depthwise_taps_gradient(x, dy, step.rows, self.reach[0], step[self.weights].gradient)
+        step.ops.depthwise_taps_gradient(
+            x, dy, step.rows, self.context_frames[0], step[self.weights].gradient
+        )
         step.ops.column_sums(dy, step[self.bias].gradient, step[self.bias].keep)

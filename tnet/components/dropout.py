@@ -1,4 +1,4 @@
-"""Dropout. The backward pass draws the forward pass's mask again, so none is stored."""
+"""Defines dropout. The backward pass draws the forward pass's mask again, so none is stored."""
 
 from tnet.backends.arguments import Array
 from tnet.base.options import Fraction

@@ -1,6 +1,6 @@
-"""Networks that repeat an utterance's edges once, for all the splices above, as Kaldi's nnet3 does.
+"""Defines layers that pad an utterance once for all the splices above, as Kaldi's nnet3 does.
 
-A batch lists the rows around such an utterance as outside the corpus, so losses and sums leave them out.
+A batch lists the rows around such an utterance as outside the data set, so losses and sums leave them out.
 `repeat_edges` fills them, layers that work row by row compute them like any other, and an unclamped splice
 reads them.
 """
@@ -50,7 +50,7 @@ class UnclampedSplice(Splice):
     """
 
     def rows(self, step: Step) -> Rows:
-        """Every row stands for the middle of one endless utterance."""
+        """Return rows that all lie in the middle of one endless utterance, so that nothing is clamped."""
 
         def endless() -> Rows:
             frames = step.ops.zeros(step.rows.frames.shape, np.int64)
@@ -58,36 +58,39 @@ class UnclampedSplice(Splice):
 
         return step.once("rows", endless)
 
-    def thinned(self, factor: int) -> Component | None:
+    def after_subsampling(self, factor: int) -> Component | None:
         if any(time % factor for time in self.times):
             return None
         offsets = [time // factor for time in self.times]
         return UnclampedSplice(name=self.name, offsets=offsets).connect(self.input_width)
 
 
-def extended(layers: Sequence[Component]) -> int:
-    """How many of the first layers work beyond an utterance's ends: up to the last unclamped splice."""
-    reading = (any(isinstance(each, UnclampedSplice) for each in walk([layer])) for layer in layers)
+def layers_beyond_edges(layers: Sequence[Component]) -> int:
+    """Count the first layers that work beyond an utterance's ends: up to the last unclamped splice."""
+    reading = (any(isinstance(inner, UnclampedSplice) for inner in walk([layer])) for layer in layers)
     return max((index + 1 for index, reads in enumerate(reading) if reads), default=0)
 
 
 def _passes_edges(layer: Component) -> bool:
-    """Whether the rows outside an utterance come out right, forwards and backwards."""
-    clamps = any(layer.reach) and not (isinstance(layer, UnclampedSplice) or any(layer.inner()))
+    """Tell whether the rows outside an utterance come out right, forwards and backwards."""
+    clamps = any(layer.context_frames) and not (isinstance(layer, UnclampedSplice) or any(layer.inner()))
     return not (clamps or layer.memory or layer.pools or layer.kind == "batch_norm")
 
 
 def check_edges(layers: Sequence[Component], names: Sequence[str]) -> None:
-    room, stride = (0, 0), 1  # how far beyond the ends the rows are right, and a row's frames
+    """Refuse a network in which an unclamped splice reads frames that no `repeat_edges` provides."""
+    valid, stride = (0, 0), 1  # how far beyond the ends the rows are right, and a row's frames
     for layer, name in zip(layers, names, strict=True):
         if isinstance(layer, RepeatEdges):
-            room, stride = (layer.frames, layer.frames), 1
+            valid, stride = (layer.frames, layer.frames), 1
         passes = all(map(_passes_edges, walk([layer])))
-        left, right = (own - used * stride for own, used in zip(room, layer.reach, strict=True))
-        if extended([layer]) and (not passes or min(left, right) < 0):
+        left, right = (
+            frames - used * stride for frames, used in zip(valid, layer.context_frames, strict=True)
+        )
+        if layers_beyond_edges([layer]) and (not passes or min(left, right) < 0):
             raise TnetError(
                 f"layer '{name}' reads frames beyond an utterance's ends that nothing gives it; put a "
                 "repeat_edges with enough frames below it, with no splice, batch_norm or layer that has a "
                 "memory in between"
             )
-        room, stride = (left, right) if passes else (0, 0), stride * layer.stride
+        valid, stride = (left, right) if passes else (0, 0), stride * layer.stride

@@ -1,4 +1,4 @@
-"""Embedding: a frame's ids name rows of a table, which are added up or averaged."""
+"""Defines the embedding layer: a frame's ids name rows of a table, which are added up or averaged."""
 
 from dataclasses import field
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Grouping layers into stages that share one pass over memory and one output buffer."""
+"""Groups layers into stages that share one pass over memory and one output buffer."""
 
 import copy
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ from tnet.components.activations import Activation, Relu
 from tnet.components.base import Biased, Component, Nesting, Step, walk
 from tnet.components.batch_norm import BatchNorm
 from tnet.components.edges import UnclampedSplice
-from tnet.components.guarded import guarded, guarded_step, is_outside
+from tnet.components.guarded import guarded, guarded_step, is_plugin
 from tnet.components.images import MaxPool
 from tnet.components.linear import Linear
 from tnet.components.normalize import ShiftScale
@@ -19,7 +19,7 @@ from tnet.components.splice import Splice, Subsample
 
 
 class Stage:
-    """One layer on its own. Fused stages add layers without parameters after `layer`."""
+    """Runs one layer. Its subclasses also run some following layers, which have no parameters that learn."""
 
     writes_all = True  # of y and dx, so that they may be scratch space
 
@@ -29,8 +29,8 @@ class Stage:
     def forward(self, step: Step, x: Array, y: Array) -> None:
         self.layer.forward(step, x, y)
 
-    def error(self, step: Step, y: Array, dy: Array, spare: bool) -> Array:
-        """The derivative that `backward` and `gradients` start from. It may reuse a `spare` dy."""
+    def error(self, step: Step, y: Array, dy: Array, overwrite: bool) -> Array:
+        """Return the derivative that `backward` and `gradients` start from, in `dy` if `overwrite` allows."""
         return dy
 
     def backward(self, step: Step, x: Array, y: Array, error: Array, dx: Array) -> None:
@@ -40,7 +40,9 @@ class Stage:
         self.layer.gradients(step, x, error)
 
 
-class OutsideStage(Stage):
+class PluginStage(Stage):
+    """Runs a component from outside tnet, with buffers that refuse anything but ops."""
+
     writes_all = False
 
     def forward(self, step: Step, x: Array, y: Array) -> None:
@@ -54,6 +56,8 @@ class OutsideStage(Stage):
 
 
 class StridedSplice(Stage):
+    """Runs a splice and the subsampling above it, and computes only the rows that are kept."""
+
     def __init__(self, splice: Splice, subsample: Subsample) -> None:
         super().__init__(splice, subsample)
         self._splice, self._stride = splice, subsample.factor
@@ -66,7 +70,7 @@ class StridedSplice(Stage):
 
 
 class BareProduct(Stage):
-    """A layer whose bias is added by the next kernel: a rectified pooling, or the cross-entropy."""
+    """Runs a layer without its bias, which the next kernel adds: a rectified pooling or the cross-entropy."""
 
     def __init__(self, biased: Biased, *fused: Component) -> None:
         super().__init__(biased, *fused)
@@ -80,6 +84,8 @@ class BareProduct(Stage):
 
 
 class ActivatedProduct(BareProduct):
+    """Runs a layer, and then adds its bias and applies the activation in one pass."""
+
     def __init__(self, biased: Biased, activation: Activation) -> None:
         super().__init__(biased, activation)
         self._function = activation.function
@@ -90,8 +96,8 @@ class ActivatedProduct(BareProduct):
         super().forward(step, x, product)
         step.ops.activate(self._function, product, self.bias(step), y)
 
-    def error(self, step: Step, y: Array, dy: Array, spare: bool) -> Array:
-        error, product = dy if spare else step.scratch(dy.shape, dy.dtype), step.saved["product"]
+    def error(self, step: Step, y: Array, dy: Array, overwrite: bool) -> Array:
+        error, product = dy if overwrite else step.scratch(dy.shape, dy.dtype), step.saved["product"]
         step.ops.activation_gradient(
             self._function, product, dy, error, None if product is y else self.bias(step)
         )
@@ -99,7 +105,10 @@ class ActivatedProduct(BareProduct):
 
 
 class NormalizedProduct(ActivatedProduct):
-    """Only forwards: a fixed normalisation above the activation works in the same buffer."""
+    """Also applies a fixed normalisation above the activation, in the same buffer.
+
+    It has no backward pass.
+    """
 
     def __init__(self, biased: Biased, activation: Activation, normalization: ShiftScale) -> None:
         super().__init__(biased, activation)
@@ -111,7 +120,10 @@ class NormalizedProduct(ActivatedProduct):
 
 
 class ShiftedProducts(Stage):
-    """Only forwards, on one chunk: in place of a splice, each of its frames is multiplied where it lies."""
+    """Runs a splice and a linear layer as one product for each offset, so that no frames are copied.
+
+    It takes one chunk, and has no backward pass.
+    """
 
     def __init__(self, splice: UnclampedSplice, linear: Linear) -> None:
         super().__init__(splice, linear)
@@ -120,12 +132,14 @@ class ShiftedProducts(Stage):
     def forward(self, step: Step, x: Array, y: Array) -> None:
         weights, width = step[self._linear.weights].operand, x.shape[1]
         for index, time in enumerate(self._splice.times):
-            rows = x[self._splice.reach[0] + time :][: y.shape[0]]
+            rows = x[self._splice.context_frames[0] + time :][: y.shape[0]]
             step.ops.matmul(rows, weights[:, index * width : (index + 1) * width].mT, y, float(index > 0))
         step.ops.activate("identity", y, step[self._linear.bias].value, y)
 
 
 class RectifiedPool(Stage):
+    """Runs a ReLU and max pooling in one pass, with the bias of the layer below if that left it out."""
+
     def __init__(self, relu: Relu, pool: MaxPool, below: BareProduct | None) -> None:
         super().__init__(relu, pool)
         self._pooling, self._below = replace(pool.pooling, rectified=True), below
@@ -141,25 +155,31 @@ class RectifiedPool(Stage):
 
 
 def leaves_bias(stage: Stage | None) -> TypeGuard[BareProduct]:
+    """Tell whether a stage leaves its bias for the next kernel to add."""
     return type(stage) is BareProduct
 
 
 def _row_by_row(layer: Component, training: bool) -> bool:
-    """Whether each output row depends on its own input row alone."""
-    mixes = any(isinstance(each, BatchNorm) and training and each.rate_factor for each in walk([layer]))
+    """Tell whether each output row depends on its own input row alone."""
+    mixes = any(isinstance(inner, BatchNorm) and training and inner.rate_factor for inner in walk([layer]))
     return not (
-        mixes or layer.memory or any(layer.reach) or layer.gap or layer.stride > 1 or is_outside(layer)
+        mixes
+        or layer.memory
+        or any(layer.context_frames)
+        or layer.gap
+        or layer.stride > 1
+        or is_plugin(layer)
     )
 
 
-def thinned(layer: Component, factor: int, training: bool) -> Component | None:
-    """What `layer` becomes when a `subsample` moves from above it to below it, if one can."""
+def after_subsampling(layer: Component, factor: int, training: bool) -> Component | None:
+    """Return what `layer` becomes when a `subsample` moves from above it to below it; None if it cannot."""
     if _row_by_row(layer, training):
         return layer
     if not isinstance(layer, Nesting):
-        return layer.thinned(factor)
-    chains = [[thinned(each, factor, training) for each in chain] for chain in layer.chains]
-    if is_outside(layer) or not all(map(all, chains)):
+        return layer.after_subsampling(factor)
+    chains = [[after_subsampling(inner, factor, training) for inner in chain] for chain in layer.chains]
+    if is_plugin(layer) or not all(map(all, chains)):
         return None
     moved = copy.copy(layer)  # with the same parameters
     moved.chains = [list(filter(None, chain)) for chain in chains]
@@ -167,24 +187,30 @@ def thinned(layer: Component, factor: int, training: bool) -> Component | None:
 
 
 def subsampled_early(layers: Sequence[Component], training: bool) -> list[Component]:
-    """The same function, with each `subsample` as low as it can go, so that fewer rows are computed."""
+    """Move each `subsample` as low as it can go without changing the result, so fewer rows are computed."""
     moved: list[Component] = []
     for layer in layers:
         passed: list[Component] = []
-        while isinstance(layer, Subsample) and moved and (own := thinned(moved[-1], layer.factor, training)):
-            passed.insert(0, own)
+        while isinstance(layer, Subsample) and moved:
+            replacement = after_subsampling(moved[-1], layer.factor, training)
+            if replacement is None:
+                break
+            passed.insert(0, replacement)
             moved.pop()
         moved += [layer, *passed]
     return moved
 
 
-def alone(layer: Component) -> Stage:
-    return OutsideStage(layer) if is_outside(layer) else Stage(layer)
+def unfused(layer: Component) -> Stage:
+    """Return the stage that runs one layer by itself."""
+    return PluginStage(layer) if is_plugin(layer) else Stage(layer)
 
 
-def fuse(layers: Sequence[Component], feeds_bias: bool, streamed: bool = False) -> list[Stage]:
-    """`feeds_bias` says that the kernel after the last stage can add a bias, and `streamed` that one chunk
-    goes forwards only, on the CPU.
+def fuse(layers: Sequence[Component], feeds_bias: bool, streaming: bool = False) -> list[Stage]:
+    """Group the layers into stages.
+
+    `feeds_bias` says that the kernel after the last stage can add a bias. `streaming` says that one chunk
+    goes forwards only, on a device with `cheap_calls`.
     """
     stages: list[Stage] = []
     done = 0
@@ -195,7 +221,7 @@ def fuse(layers: Sequence[Component], feeds_bias: bool, streamed: bool = False) 
             case [Relu() as relu, MaxPool(divides_overlaps=False) as pool, *_]:
                 below = stages[-1] if stages else None
                 stages.append(RectifiedPool(relu, pool, below if leaves_bias(below) else None))
-            case [Biased() as biased, Activation() as activation, ShiftScale() as normalization] if streamed:
+            case [Biased() as biased, Activation() as activation, ShiftScale() as normalization] if streaming:
                 stages.append(NormalizedProduct(biased, activation, normalization))
             case [Biased() as biased, Activation() as activation, *_]:
                 stages.append(ActivatedProduct(biased, activation))
@@ -204,10 +230,10 @@ def fuse(layers: Sequence[Component], feeds_bias: bool, streamed: bool = False) 
             case [Splice() as splice, Subsample() as subsample, *_]:
                 stages.append(StridedSplice(splice, subsample))
             case [UnclampedSplice() as splice, Linear(kind="linear") as linear, UnclampedSplice()] if (
-                streamed
+                streaming
             ):
                 stages.append(ShiftedProducts(splice, linear))  # the narrow half of a factorised layer
             case _:
-                stages.append(alone(layers[done]))
+                stages.append(unfused(layers[done]))
         done += len(stages[-1].layers)
     return stages

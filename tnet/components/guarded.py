@@ -1,4 +1,4 @@
-"""What a component from outside tnet is given: buffers that refuse anything but ops.
+"""Wraps the buffers of a component from outside tnet, so that they refuse anything but ops.
 
 A component runs once, while its step is recorded. On the CPU a buffer is a NumPy array, so `y[:] = 2 * x`
 would work on that one occasion, on zeros, and the network would go on to train without the layer.
@@ -28,6 +28,8 @@ def _refuse(*arguments: object, **named: object) -> NoReturn:
 
 
 class GuardedBuffer:
+    """Offers a buffer's shape and views, and raises an error on any attempt to reach its values."""
+
     def __init__(self, buffer: Array) -> None:
         self._buffer, self.shape, self.dtype = buffer, buffer.shape, buffer.dtype
 
@@ -70,6 +72,8 @@ def _bare(value: Any) -> Any:
 
 
 class _GuardedOps:
+    """Passes calls on to `Ops`, unwrapping the buffers that go in and wrapping those that come out."""
+
     def __init__(self, ops: Ops) -> None:
         self._ops = ops
 
@@ -77,20 +81,22 @@ class _GuardedOps:
         op = getattr(self._ops, name)
 
         def call(*arguments: Any, **named: Any) -> Any:
-            result = op(*map(_bare, arguments), **{key: _bare(each) for key, each in named.items()})
+            result = op(*map(_bare, arguments), **{key: _bare(value) for key, value in named.items()})
             return guarded(result) if name in ("zeros", "constant", "reshaped") else result
 
         return call if callable(op) and not name.endswith("dtype") else op
 
 
-def is_outside(layer: Component) -> bool:
+def is_plugin(layer: Component) -> bool:
+    """Tell whether a layer's class is defined outside tnet."""
     return not type(layer).__module__.startswith("tnet.")
 
 
 def guarded_step(step: Step, layer: Component) -> Step:
-    own = {parameter: step[parameter] for parameter in layer.parameters.values()}
+    """Return `step` with guarded ops, and with guarded buffers for this layer's parameters only."""
+    unguarded = {parameter: step[parameter] for parameter in layer.parameters.values()}
     buffers = {
-        parameter: Buffers(guarded(each.value), guarded(each.operand), guarded(each.gradient), each.keep)
-        for parameter, each in own.items()
+        parameter: Buffers(guarded(plain.value), guarded(plain.operand), guarded(plain.gradient), plain.keep)
+        for parameter, plain in unguarded.items()
     }
     return replace(step, ops=cast(Ops, _GuardedOps(step.ops)), buffers=buffers)

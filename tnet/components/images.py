@@ -1,4 +1,4 @@
-"""Layers that see a row as an x by y by z array, z fastest: reshape, convolution and pooling."""
+"""Defines layers that see a row as an x by y by z array, z fastest: reshape, convolution and pooling."""
 
 from collections.abc import Iterator
 from math import prod
@@ -21,6 +21,7 @@ Lengths = Annotated[list[Length], one_or_more(Length), Field(min_length=1, max_l
 
 
 def _triple(values: list[int], rest: Triple) -> Triple:
+    """Complete up to three values with those of `rest`."""
     x, y, z = (*values, *rest[len(values) :])
     return x, y, z
 
@@ -39,10 +40,10 @@ def _checked_shape(values: list[int], width: int) -> Triple:
 
 
 def window_columns(windows: Windowing) -> NDArray[np.int64]:
-    """A row for each window, with the input columns that it reads; -1 for padding."""
+    """Return a row for each window, with the input columns that it reads; -1 for padding."""
     image = np.arange(prod(windows.shape)).reshape(windows.shape)
-    image = np.pad(image, [(each, each) for each in windows.padding], constant_values=-1)
-    taken = sliding_window_view(image, windows.size)[tuple(slice(None, None, each) for each in windows.step)]
+    image = np.pad(image, [(padding, padding) for padding in windows.padding], constant_values=-1)
+    taken = sliding_window_view(image, windows.size)[tuple(slice(None, None, step) for step in windows.step)]
     return taken.reshape(-1, prod(windows.size))
 
 
@@ -63,6 +64,8 @@ class Reshape(Component):
 
 @options
 class Windowed(Component):
+    """This is the base class of layers that slide a window over an image."""
+
     size: Lengths
     """Of a window: [x, y, z], or [x, y] for `conv`."""
     step: Lengths | None = None
@@ -72,7 +75,9 @@ class Windowed(Component):
     """Overrides the shape that the layers below give."""
 
     def shape(self) -> Triple:
-        if not (given := self.input_shape or self.given_shape):
+        """Return the input's shape, and keep it in `input_shape` so that it is saved."""
+        given = self.input_shape or self.given_shape
+        if not given:
             raise TnetError(
                 f"a row of {self.input_width} values has no shape; put a reshape layer before this one"
             )
@@ -81,6 +86,7 @@ class Windowed(Component):
         return shape
 
     def fit(self, windows: Windowing) -> Windowing:
+        """Return `windows`, after checking that they fit the input."""
         size, step, shape = map(_written, (windows.size, windows.step, windows.shape))
         padded = f" with padding {_written(windows.padding)}" if any(windows.padding) else ""
         if min(*windows.size, *windows.step) < 1 or min(windows.padding) < 0:
@@ -106,13 +112,14 @@ class Conv(Windowed, Affine):
 
     def build(self, input_width: int) -> int:
         shape = self.shape()
-        if any(len(each or []) > 2 for each in (self.size, self.step, self.padding)):
+        if any(len(lengths or []) > 2 for lengths in (self.size, self.step, self.padding)):
             raise TnetError(
                 f"a filter spans all of z in {_written(shape)}; give size, step and padding as [x, y]"
             )
         # One number stands for every axis that the filter has.
         step, padding = (
-            each * (len(self.size) // len(each) or 1) for each in (self.step or [1], self.padding or [0])
+            lengths * (len(self.size) // len(lengths) or 1)
+            for lengths in (self.step or [1], self.padding or [0])
         )
         self.windows = self.fit(
             Windowing(
@@ -131,17 +138,19 @@ class Conv(Windowed, Affine):
         return int(matrix.shape[1]) + self.filters * prod(self.windows.size[:2])
 
     def _tall(self, y: Array) -> tuple[int, int]:
+        """Return the shape of `y` with a row for each window position."""
         return y.shape[0] * self._positions, self.filters
 
     def _slices(
         self, step: Step, x: Array, tall: Array, patches: Array | None = None
     ) -> Iterator[tuple[Array, Array, Array]]:
-        """Matching rows of `x`, of a buffer of patches that stays within the device's cap, and of `tall`."""
+        """Split a batch so that its patches fit in `ops.patch_bytes`.
+
+        For each slice it yields the rows of `x`, a buffer for their patches, and the rows of `tall`.
+        """
         rows, width = x.shape[0], prod(self.windows.size)
-        # On the CPU, smaller slices stay in the cache. In training that gains nothing, and would change the
-        # order of the gradient's sums, and so the bits of a run.
-        cap = step.ops.slice_bytes // (8 if step.ops.shares_host_memory and not step.backward else 1)
-        fitting = max(1, cap // (np.dtype(step.ops.dtype).itemsize * self._positions * width))
+        bytes_per_row = np.dtype(step.ops.dtype).itemsize * self._positions * width
+        fitting = max(1, (step.ops.slice_bytes if step.backward else step.ops.patch_bytes) // bytes_per_row)
         size = -(-rows // -(-rows // fitting))  # evenly, so that the last slice is no sliver
         if patches is None:
             patches = step.ops.zeros((size * self._positions, width))
@@ -175,6 +184,8 @@ class Conv(Windowed, Affine):
 
 @options
 class Pool(Windowed):
+    """This is the base class of max and average pooling."""
+
     average: ClassVar[bool]
     #: Kaldi's nnet1 divides an input's derivative by the number of windows that cover it.
     divides_overlaps = False

@@ -1,4 +1,4 @@
-"""The `init` option: how a layer's first weights are drawn."""
+"""Defines the `init` option: how a layer's first weights are drawn."""
 
 from typing import Annotated, Literal
 
@@ -36,6 +36,7 @@ class Initial:
         fans: int,
         above: Component | None,
     ) -> None:
+        """Fill `out` with random weights. `fans` is fan-in plus fan-out, and `above` is the next layer."""
         scale = 0.1 if self.scale is None else self.scale
         if self.per_input:
             scale = (3 if self.scale is None else self.scale) / out.shape[1] ** 0.5

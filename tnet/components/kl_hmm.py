@@ -1,4 +1,4 @@
-"""Minus the Kullback-Leibler divergence of a row of probabilities from each state's fixed distribution."""
+"""Defines the KL-HMM layer, which scores a row of probabilities against each state's distribution."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,6 +26,7 @@ class KlHmm(Component):
         raise TnetError("the counts of kl_hmm are not learnt; take the layer from a Kaldi network")
 
     def log_shares(self) -> NDArray[np.float32]:
+        """Return the logarithm of each state's counts, normalised to probabilities."""
         sums = self.counts.value.sum(axis=1, keepdims=True, dtype=np.float64)
         return np.asarray(np.log((self.counts.value / np.where(sums, sums, 1)).clip(FLOOR)), np.float32)
 

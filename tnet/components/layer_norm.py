@@ -1,8 +1,8 @@
-"""Layer normalisation."""
+"""Defines layer normalisation."""
 
 import numpy as np
 
-from tnet.backends.arguments import Array, LayerNorming
+from tnet.backends.arguments import Array, LayerNormState
 from tnet.base.options import Positive
 from tnet.components.base import Step, Trainable, component
 
@@ -24,15 +24,15 @@ class LayerNorm(Trainable):
         return input_width
 
     def forward(self, step: Step, x: Array, y: Array) -> None:
-        norming = LayerNorming(
+        state = LayerNormState(
             step[self.gain].value, step.scratch(x.shape), step.scratch(x.shape[:1], np.float32)
         )
-        step.ops.layer_norm(x, norming, step[self.bias].value, self.epsilon, y)
-        step.saved["norming"] = norming
+        step.ops.layer_norm(x, state, step[self.bias].value, self.epsilon, y)
+        step.saved["state"] = state
 
     def backward(self, step: Step, x: Array, y: Array, dy: Array, dx: Array) -> None:
-        step.ops.layer_norm_gradient(dy, step.saved["norming"], dx)
+        step.ops.layer_norm_gradient(dy, step.saved["state"], dx)
 
     def gradients(self, step: Step, x: Array, dy: Array) -> None:
-        step.ops.column_sums(dy, step[self.gain].gradient, times=step.saved["norming"].normalized)
+        step.ops.column_sums(dy, step[self.gain].gradient, times=step.saved["state"].normalized)
         step.ops.column_sums(dy, step[self.bias].gradient)

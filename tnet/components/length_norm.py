@@ -1,4 +1,4 @@
-"""Each row divided by its length. A row of zeros stays as it is."""
+"""Defines length normalisation, which divides each row by its length."""
 
 from tnet.backends.arguments import Array
 from tnet.components.base import Component, Step, component

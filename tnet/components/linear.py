@@ -1,4 +1,4 @@
-"""Products with a bias: one matrix, a matrix for each block of columns, or one matrix for every block."""
+"""Defines the linear layers: one matrix, a matrix for each block of columns, or one shared by all blocks."""
 
 from dataclasses import field
 from itertools import accumulate, pairwise
@@ -17,6 +17,8 @@ from tnet.components.initial import Init, Initial
 
 @options
 class Affine(Biased):
+    """This is the base class of layers that multiply by weights and add a bias."""
+
     init: Init = field(default_factory=Initial)
     """How the first weights are drawn: one of the kinds of `weights`, or the keys of `init`."""
 
@@ -26,11 +28,11 @@ class Affine(Biased):
         self.add_bias(biases)
 
     def matrices(self) -> list[NDArray[np.float32]]:
-        """Views of the weights, each with a row for every output."""
+        """Return views of the weights, each with a row for every output."""
         return [self.weights.value]
 
     def fans(self, matrix: NDArray[np.float32]) -> int:
-        """How many inputs an output reads, plus how many outputs an input feeds."""
+        """Return how many inputs an output reads (fan-in) plus how many outputs an input feeds (fan-out)."""
         return sum(matrix.shape)
 
     def initialize(self, random: np.random.Generator, above: Component | None) -> None:
@@ -49,6 +51,7 @@ def _required(units: int | None) -> int:
 
 
 def _share(width: int, what: str, count: int, parts: str) -> int:
+    """Divide `width` into `count` equal parts, or raise an error that names both."""
     if width % count:
         raise TnetError(
             f"{width} {what} do not divide into {count} {parts}; choose a number that divides them"
@@ -117,6 +120,7 @@ class SharedLinear(Linear):
         return units
 
     def _tall(self, x: Array) -> tuple[int, int]:
+        """Return the shape of `x` with a row for each slice."""
         return x.shape[0] * self.instances, x.shape[1] // self.instances
 
     def multiply(self, step: Step, x: Array, y: Array) -> None:
@@ -128,7 +132,7 @@ class SharedLinear(Linear):
             super().backward(step, x, y, step.ops.reshaped(dy, self._tall(dy)), tall)
 
     def gradients(self, step: Step, x: Array, dy: Array) -> None:
-        super().gradients(step, *(step.ops.reshaped(each, self._tall(each)) for each in (x, dy)))
+        super().gradients(step, *(step.ops.reshaped(batch, self._tall(batch)) for batch in (x, dy)))
 
 
 Widths = Annotated[list[Width], Field(min_length=1)]
@@ -179,14 +183,14 @@ class DiscreteLinear(Affine):
         return list(self.weights.value) if self._equal else self._matrices(self.weights.value)
 
     def _matrices(self, weights: Array) -> list[Array]:
-        """The operands that `weights` holds: one stack, or a matrix for each block."""
+        """Return the operands that `weights` holds: one stack, or a matrix for each block."""
         if self._equal:
             return [weights]
         ends = pairwise(accumulate((o * i for o, i in self._shapes), initial=0))
         return [weights[a:b].reshape(shape) for (a, b), shape in zip(ends, self._shapes, strict=True)]
 
     def _columns(self, x: Array, widths: list[int]) -> list[Array]:
-        """The matching operands of a batch."""
+        """Return the views of a batch that go with `_matrices`."""
         if self._equal:
             return [x.reshape((x.shape[0], len(widths), widths[0]), copy=False).swapaxes(0, 1)]
         return [x[:, a:b] for a, b in pairwise(accumulate(widths, initial=0))]
@@ -200,7 +204,7 @@ class DiscreteLinear(Affine):
             step.ops.grouped_matmul(list(zip(a, b, out, strict=True)), keep)
 
     def multiply(self, step: Step, x: Array, y: Array) -> None:
-        weights = [each.mT for each in self._matrices(step[self.weights].operand)]
+        weights = [matrix.mT for matrix in self._matrices(step[self.weights].operand)]
         self._product(step, self._columns(x, self._inputs), weights, self._columns(y, self._outputs))
 
     def backward(self, step: Step, x: Array, y: Array, dy: Array, dx: Array) -> None:
@@ -208,7 +212,7 @@ class DiscreteLinear(Affine):
         self._product(step, self._columns(dy, self._outputs), weights, self._columns(dx, self._inputs))
 
     def gradients(self, step: Step, x: Array, dy: Array) -> None:
-        errors, weights = [each.mT for each in self._columns(dy, self._outputs)], step[self.weights]
+        errors, weights = [matrix.mT for matrix in self._columns(dy, self._outputs)], step[self.weights]
         self._product(
             step, errors, self._columns(x, self._inputs), self._matrices(weights.gradient), weights.keep
         )

@@ -1,4 +1,4 @@
-"""The LSTM of Kaldi's nnet1, with peepholes, a projection and its clipping, in one direction or both."""
+"""Defines the LSTM of Kaldi's nnet1, with peepholes, a projection and clipping, one-way or bidirectional."""
 
 from dataclasses import field
 
@@ -69,21 +69,26 @@ class Lstm(Trainable):
             parameters["bias"].value[2 * self.cells : 3 * self.cells] += 1  # remember, until taught to forget
 
     def _part(self, y: Array, direction: "_Unrolled") -> Array:
+        """Return the columns of `y` that belong to one direction."""
         return y[:, direction.reverse * self.width :][:, : self.width]
 
     def forward(self, step: Step, x: Array, y: Array) -> None:
         inputs = step.scratch(x.shape)
         TimeSteps(step, whole=self.bidirectional).reorder(x, inputs, to_time=True)
         step.saved["directions"] = [
-            _Unrolled(self, each, index == 1, step, inputs) for index, each in enumerate(self.directions)
+            _Unrolled(self, parameters, index == 1, step, inputs)
+            for index, parameters in enumerate(self.directions)
         ]
         for direction in step.saved["directions"]:
             direction.forward()
             direction.reorder(direction.outputs, self._part(y, direction), to_time=False)
 
     def _through_time(self, step: Step, dy: Array) -> list["_Unrolled"]:
+        """Backpropagate through time in each direction, once for both backward methods."""
         directions: list[_Unrolled] = step.saved["directions"]
-        return step.once("errors", lambda: [each.through_time(self._part(dy, each)) for each in directions])
+        return step.once(
+            "errors", lambda: [direction.through_time(self._part(dy, direction)) for direction in directions]
+        )
 
     def backward(self, step: Step, x: Array, y: Array, dy: Array, dx: Array) -> None:
         errors = step.scratch(dx.shape)
@@ -102,13 +107,13 @@ class Lstm(Trainable):
 
 
 class _Unrolled(TimeSteps):
-    """One direction over all the time steps of a batch."""
+    """Records one direction of an LSTM over all the time steps of a batch."""
 
     def __init__(
         self, layer: Lstm, parameters: dict[str, Parameter], reverse: bool, step: Step, inputs: Array
     ) -> None:
         super().__init__(step, reverse, whole=layer.bidirectional)
-        self.buffers = {name: step[each] for name, each in parameters.items()}
+        self.buffers = {name: step[parameter] for name, parameter in parameters.items()}
         self._layer, self._ops, self._inputs, self._rows = layer, step.ops, inputs, step.rows.count
         self._gates = step.scratch((self._rows, 4 * layer.cells), np.float32)
         self._cells, self._cells_before = self.state(layer.cells, np.float32)
@@ -117,18 +122,19 @@ class _Unrolled(TimeSteps):
 
     def _cell(self, time: int) -> Cell:
         gates, previous, cells = (
-            self.at(time, each) for each in (self._gates, self._cells_before, self._cells)
+            self.at(time, buffer) for buffer in (self._gates, self._cells_before, self._cells)
         )
         peepholes = self.buffers["peepholes"].value if self._layer.peepholes else None
         return Cell(self.rows_at(time), self.reverse, gates, previous, cells, peepholes)
 
-    def _steady(self) -> tuple[Array, Array]:
-        """The recurrent weights and the projection, which every time step reads."""
+    def _prepacked(self) -> tuple[Array, Array]:
+        """Return the recurrent weights and the projection, which every time step reads."""
         ops, weights, scratch = self._ops, self.buffers, self._step.scratch
-        projection = ops.steady(weights["projection"].operand, scratch) if self._layer.projection else None
-        return ops.steady(weights["recurrent_weights"].operand, scratch), projection
+        projection = ops.prepack(weights["projection"].operand, scratch) if self._layer.projection else None
+        return ops.prepack(weights["recurrent_weights"].operand, scratch), projection
 
     def forward(self) -> None:
+        """Record all time steps. A unidirectional layer carries its state from one chunk to the next."""
         ops, weights, at = self._ops, self.buffers, self.at
         states = {"cells": (self._cells, self._cells_before), "outputs": (self.outputs, self._outputs_before)}
         states = {} if self._layer.bidirectional else states
@@ -136,7 +142,7 @@ class _Unrolled(TimeSteps):
             self.resume(name, before)
         recurrent = ops.zeros((self.streams, self._gates.shape[1]), np.float32)
         self.multiply(self._inputs, weights["input_weights"].operand.mT, self._gates)
-        recurrent_weights, projection = self._steady()
+        recurrent_weights, projection = self._prepacked()
         for time in self.times:
             ops.matmul(at(time, self._outputs_before), recurrent_weights.mT, recurrent)
             ops.lstm_cell(
@@ -148,10 +154,11 @@ class _Unrolled(TimeSteps):
             )
             if self._layer.projection:
                 ops.matmul(at(time, self._unprojected), projection.mT, at(time, self.outputs))
-        for name, (own, _) in states.items():
-            self.carry(name, own)
+        for name, (state, _) in states.items():
+            self.carry(name, state)
 
     def through_time(self, dy: Array) -> "_Unrolled":
+        """Record backpropagation through time, which fills `gate_errors`."""
         ops, layer, at = self._ops, self._layer, self.at
         self._errors = self._step.scratch(self.outputs.shape)
         self.gate_errors, self._passed = (self._step.scratch(self._gates.shape) for _ in range(2))
@@ -160,7 +167,7 @@ class _Unrolled(TimeSteps):
             ops.zeros((self.streams, layer.cells), dtype) for dtype in (np.float32, None)
         )
         self.reorder(dy, self._errors, to_time=True)
-        later, (recurrent_weights, projection) = None, self._steady()
+        later, (recurrent_weights, projection) = None, self._prepacked()
         for time in reversed(self.times):
             error = at(time, self._errors)
             if later is not None:
@@ -182,6 +189,7 @@ class _Unrolled(TimeSteps):
         return self
 
     def gradients(self) -> None:
+        """Record the parameters' gradients from what `through_time` left."""
         products = {
             "input_weights": (self.gate_errors, self._inputs),
             "recurrent_weights": (self._passed, self._outputs_before),

@@ -1,4 +1,4 @@
-"""A chain of connected components, and what is known about its outputs."""
+"""Defines `Network`: a chain of connected layers, with what is known about its input and outputs."""
 
 import zlib
 from collections import Counter
@@ -23,28 +23,31 @@ from tnet.speech.units import Units
 
 
 def names_of(layers: list[Component]) -> list[str]:
-    """Each layer's name; one that was given none goes by its type and count, as in `linear2`."""
+    """Return each layer's name; one that was given none goes by its type and count, as in `linear2`."""
     given, counts = {layer.name for layer in layers}, Counter[str]()
     names = []
     for layer in layers:
         counts[layer.kind] += 1
         automatic = f"{layer.kind}{counts[layer.kind]}"
-        names.append(layer.name or automatic + "_" * (automatic in given))
+        if automatic in given:
+            automatic += "_"
+        names.append(layer.name or automatic)
     return names
 
 
 def check_layer_count(count: int) -> None:
-    """Readers call this as they go, so that a file is refused before all of it has been read."""
+    """Refuse too many layers. Readers call this as they go, to refuse a file before reading all of it."""
     if count > MAX_LAYERS:
         raise TnetError(f"a network may have {MAX_LAYERS} layers, nested ones included; use fewer")
 
 
 def checksum(values: Iterable[NDArray[np.float32]]) -> int:
-    return reduce(lambda total, each: zlib.crc32(each.data, total), values, 0)
+    """Return the CRC-32 of some arrays together."""
+    return reduce(lambda total, array: zlib.crc32(array.data, total), values, 0)
 
 
 class Nodes(Protocol):
-    """The graph that a network was made from, which has nodes beside and inside its layers."""
+    """Describes the graph that a network was made from, whose nodes may be cut out as networks."""
 
     names: list[str]
     outputs: list[str]
@@ -54,6 +57,8 @@ class Nodes(Protocol):
 
 @dataclass(eq=False)
 class Network:
+    """Holds a chain of connected layers, and checks that they fit together."""
+
     layers: list[Component]
     classes: list[str] | None = None
     priors: NDArray[np.float64] | None = None
@@ -62,6 +67,7 @@ class Network:
     nodes: Nodes | None = None
 
     def __post_init__(self) -> None:
+        """Refuse layers whose widths or order do not fit together."""
         if not self.layers:
             raise TnetError("the network has no layers; is the file empty or cut short?")
         check_layer_count(sum(1 for _ in walk(self.layers)))
@@ -71,13 +77,13 @@ class Network:
                     f"layer '{self.names[index]}' gives {below.output_width} values but the next, "
                     f"'{self.names[index + 1]}', takes {above.input_width}; make the widths meet"
                 )
-        first = next((index for index, each in enumerate(self.layers) if each.kind != "splice"), 0)
+        first = next((index for index, layer in enumerate(self.layers) if layer.kind != "splice"), 0)
         for index, layer in enumerate(self.layers):
             if isinstance(layer, Embedding) and index > first:
                 raise TnetError(f"layer '{self.names[index]}' reads ids, so only a splice may come before it")
-        pool = next((index for index, each in enumerate(self.layers) if each.pools), len(self.layers))
+        pool = next((index for index, layer in enumerate(self.layers) if layer.pools), len(self.layers))
         for index, layer in enumerate(self.layers[pool + 1 :], pool + 1):
-            if layer.memory or any(layer.reach) or layer.stride > 1:
+            if layer.memory or any(layer.context_frames) or layer.stride > 1:
                 raise TnetError(
                     f"layer '{self.names[index]}' works across frames, but '{self.names[pool]}' leaves one "
                     "row for the whole utterance; put it before the pooling"
@@ -93,7 +99,7 @@ class Network:
 
     @property
     def vocabulary(self) -> int | None:
-        """How many ids the network knows, if its input is ids."""
+        """Return how many ids the network knows, if its input is ids."""
         return next((layer.vocabulary for layer in self.layers if isinstance(layer, Embedding)), None)
 
     @property
@@ -106,7 +112,7 @@ class Network:
 
     @property
     def softmax(self) -> Softmax | None:
-        """The last layer, if it gives probabilities."""
+        """Return the last layer, if it gives probabilities."""
         return self.layers[-1] if isinstance(self.layers[-1], Softmax) else None
 
     @property
@@ -118,15 +124,16 @@ class Network:
             yield from layer.parameters.values()
 
     def checksum(self) -> int:
-        return checksum(each.value for each in self.parameters())
+        return checksum(parameter.value for parameter in self.parameters())
 
     def up_to(self, name: str) -> "Network":
+        """Return the network that ends at the layer or graph node `name`."""
         if self.nodes and name in self.nodes.names:
             return replace(self.nodes.network(name), audio=self.audio)
         if name not in self.names:
             known = self.names + (self.nodes.names if self.nodes else [])
             for index, layer in enumerate(self.layers):
-                inner = [each.name or "" for each in layer.inner()] if isinstance(layer, Residual) else []
+                inner = [nested.name or "" for nested in layer.inner()] if isinstance(layer, Residual) else []
                 if name and name in inner:
                     return Network(
                         self.layers[:index] + [*layer.inner()][: inner.index(name) + 1], audio=self.audio
@@ -137,11 +144,11 @@ class Network:
         return self if end == len(self.layers) else Network(self.layers[:end], audio=self.audio)
 
     def below(self, index: int) -> "Network":
-        """The network that gives a layer's input."""
+        """Return the network that gives a layer's input."""
         return Network(self.layers[:index] or [create("identity", {}).connect(self.input_width)])
 
     def subsampled(self, factor: int) -> "Network":
-        """With only the first of each `factor` outputs."""
+        """Return the network that gives only the first of each `factor` outputs."""
         if factor == 1:
             return self
         layer = create("subsample", {"factor": factor}).connect(self.output_width)
@@ -149,16 +156,18 @@ class Network:
         return replace(self, layers=[*self.layers[:end], layer, *self.layers[end:]], nodes=None)
 
     def after(self, front_end: "Network") -> "Network":
+        """Return the network that runs `front_end` and then this one."""
         return Network(front_end.layers + self.layers, self.classes, self.priors, front_end.audio, self.units)
 
     def for_inference(self) -> "Network":
-        """The same function without batch normalisation as a layer."""
+        """Return an equivalent network with each top-level batch normalisation folded into fixed layers."""
         layers: list[Component] = []
         for layer in self.layers:
             layers[-1:] = layer.folded(layers[-1:]) if isinstance(layer, BatchNorm) else [*layers[-1:], layer]
         return Network(layers, self.classes, self.priors, self.audio, self.units)
 
     def check_input(self, width: int) -> None:
+        """Refuse features of another width than the network takes."""
         if width != self.input_width:
             raise TnetError(
                 f"the features have {width} values a frame but the network takes {self.input_width}; "
@@ -166,6 +175,7 @@ class Network:
             )
 
     def check_finite(self) -> None:
+        """Refuse a network that has NaN or infinity in a parameter."""
         for name, layer in zip(self.names, self.layers, strict=True):
             for key, parameter in layer.parameters.items():
                 # The extremes show any NaN or infinity without a mask the size of the parameter.

@@ -1,4 +1,4 @@
-"""A fixed shift and scale for each column: y = (x + shift) * scale."""
+"""Defines a fixed shift and scale for each column: y = (x + shift) * scale."""
 
 from typing import ClassVar
 
@@ -10,6 +10,8 @@ from tnet.components.base import Component, Step, component
 
 
 class ShiftScale(Component):
+    """This is the base class of layers that shift columns, scale them, or both, as `parts` says."""
+
     parts: ClassVar[tuple[str, ...]]
     keeps_shape = True
 
@@ -20,14 +22,15 @@ class ShiftScale(Component):
 
     @property
     def rate_factor(self) -> float:
-        """Only Kaldi's programs make a shift or a scale learn, and never the two in one layer."""
-        return float(any(each.learns for each in self.parameters.values()))
+        """Return 1 if a part learns. Only Kaldi's programs ask for that, and never for both in one layer."""
+        return float(any(parameter.learns for parameter in self.parameters.values()))
 
     def gradients(self, step: Step, x: Array, dy: Array) -> None:
         (part,) = self.parts
         step.ops.column_sums(dy, step[self.parameters[part]].gradient, times=x if part == "scale" else None)
 
     def vectors(self, step: Step) -> tuple[Array | None, Array | None]:
+        """Return the shift and the scale on the device, with None for one that the layer lacks."""
         shift, scale = (self.parameters.get(part) for part in ("shift", "scale"))
         return shift and step[shift].value, scale and step[scale].value
 
@@ -61,6 +64,7 @@ class Normalize(ShiftScale):
     parts = ("shift", "scale")
 
     def fit(self, mean: NDArray[np.float64], variance: NDArray[np.float64]) -> None:
+        """Set the shift and scale that normalise columns with this mean and variance."""
         # A column whose spread is below float32's resolution is constant, and is only shifted.
         varies = variance > np.maximum((1e-7 * mean) ** 2, 1e-30)
         self.parameters["shift"].value[:] = -mean

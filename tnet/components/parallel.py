@@ -1,4 +1,4 @@
-"""Chains of layers side by side, each on its own consecutive columns."""
+"""Defines the layer that runs chains side by side, each on its own consecutive columns."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -12,12 +12,12 @@ from tnet.base.errors import TnetError
 from tnet.base.options import Width
 from tnet.components.base import Component, Step, component
 from tnet.components.chain import Chain
-from tnet.components.container import Container, Entries, entries_of, positions_from, window
+from tnet.components.container import Container, Entries, entries_of, positions_from, without_context
 from tnet.components.timing import Timing
 
 
 def spans(widths: Sequence[int]) -> list[slice]:
-    """The columns of blocks that lie side by side."""
+    """Return the columns of blocks that lie side by side."""
     return [slice(end - width, end) for end, width in zip(accumulate(widths), widths, strict=True)]
 
 
@@ -34,7 +34,7 @@ class Parallel(Container):
 
     @classmethod
     def of(cls, chains: Sequence[Sequence[Component]]) -> "Parallel":
-        """A connected layer with the options and values of `chains`."""
+        """Return a connected layer with the options and values of `chains`."""
         layer = cls(inputs=[chain[0].input_width for chain in chains], branches=[*map(entries_of, chains)])
         return layer.connect(sum(layer.inputs)).adopt(chains)
 
@@ -53,25 +53,25 @@ class Parallel(Container):
         return sum(chain[-1].output_width for chain in self.chains)
 
     def forward(self, step: Step, x: Array, y: Array) -> None:
-        positions, (left, right) = positions_from(step.position), self.reach
+        positions, (left, right) = positions_from(step.position), self.context_frames
         outputs = spans([chain[-1].output_width for chain in self.chains])
         step.saved["runs"] = []
         for layers, taken, given in zip(self.chains, spans(self.inputs), outputs, strict=True):
             timing = Timing.of(layers)
-            spare = left - timing.left, right - timing.right  # context that only other branches need
-            rows = step.rows.without_context(*spare)
+            unused = left - timing.left, right - timing.right  # context that only other branches need
+            rows = step.rows.without_context(*unused)
             chain = Chain(layers, replace(self.inside(step), rows=rows), positions)
             value = step.scratch((rows.count, layers[0].input_width))
-            step.ops.copy(window(x, step.rows, spare, taken), value)
+            step.ops.copy(without_context(x, step.rows, unused, taken), value)
             step.ops.copy(chain.forward(value), y[:, given])
-            step.saved["runs"].append((chain, spare, taken, given))
+            step.saved["runs"].append((chain, unused, taken, given))
 
     def descend(self, step: Step, x: Array, dy: Array, dx: Array | None) -> None:
-        if dx is not None and any(self.reach):
-            step.ops.copy(step.ops.zeros(dx.shape), dx)  # spare context has no derivative
-        for chain, spare, taken, given in step.saved["runs"]:
+        if dx is not None and any(self.context_frames):
+            step.ops.copy(step.ops.zeros(dx.shape), dx)  # unused context has no derivative
+        for chain, unused, taken, given in step.saved["runs"]:
             error = step.scratch(dy[:, given].shape)
             step.ops.copy(dy[:, given], error)
-            error = chain.backward(error, to_input=dx is not None, spare=True)
+            error = chain.backward(error, to_input=dx is not None, overwrite=True)
             if dx is not None:
-                step.ops.copy(error, window(dx, step.rows, spare, taken))
+                step.ops.copy(error, without_context(dx, step.rows, unused, taken))

@@ -1,4 +1,7 @@
-"""The layers among a pretrained encoder's convolutions. They never learn, and no recipe or file has them."""
+"""Defines the layers of a pretrained encoder's convolutions.
+
+They never learn, and no recipe or file has them.
+"""
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -9,14 +12,14 @@ from tnet.base.options import options
 from tnet.components.base import Biased, Component, Memory, Step
 from tnet.components.layer_norm import LayerNorm
 
-_TAPS = 8  # that one product takes. All at once would need a copy of the input for each.
+_TAPS = 8  # filter taps in one product; taking all at once would need a copy of the input for each
 
 
 @options
 class StridedConv(Biased):
-    """A convolution over time. Each row holds several positions, and the next row goes on from there.
+    """Convolves over time. Each row holds several positions, and the next row goes on from there.
 
-    So patches are read where they lie. Outputs whose patches pass the last row mean nothing.
+    Patches are therefore read where they lie. Outputs whose patches pass the last row mean nothing.
     """
 
     kind = "strided_conv"
@@ -35,7 +38,7 @@ class StridedConv(Biased):
         return positions * self.filters
 
     def fill(self, weights: NDArray[np.float32]) -> None:
-        """They are by filter, channel and time."""
+        """Set the weights from an array with the axes filter, channel and time."""
         self.weights.value[...] = weights.mT.reshape(self.filters, -1)
         if self._ends:
             self._ends.value[...] = weights[..., 0] + weights[..., 2]
@@ -48,30 +51,33 @@ class StridedConv(Biased):
         ops, weights, width = step.ops, step[self.weights].operand, self.channels * self.hop
         count = x.shape[0] * x.shape[1] // width
         with ops.writing(y, (count, self.filters)) as out:
-            if ops.shares_host_memory and self._ends:
+            if ops.any_strides and self._ends:
                 self._in_pairs(
                     step, x.reshape((count // 2, 4, -1), copy=False), step[self._ends].operand, out
                 )
                 return
-            if ops.shares_host_memory:
+            if ops.any_strides:
                 patches = sliding_window_view(x.reshape(-1, copy=False), weights.shape[1])[::width]
                 ops.matmul(patches, weights.mT, out[: len(patches)])
                 return
             hops = ops.reshaped(x, (count, width))
-            for ahead, first in enumerate(range(0, weights.shape[1], width)):  # cuBLAS's rows cannot overlap
+            # The rows of an operand cannot overlap here, so there is a product for each hop of the filter.
+            for ahead, first in enumerate(range(0, weights.shape[1], width)):
                 taps = weights[:, first : first + width]
                 ops.matmul(hops[ahead:, : taps.shape[1]], taps.mT, out[: count - ahead], float(ahead > 0))
 
     def _in_pairs(self, step: Step, x: Array, ends: Array, out: Array) -> None:
-        """Winograd's five products for six. Two outputs share (w0 + w2) x2, and add w0 (x0 - x2) + w1 x1 and
-        w2 (x4 - x2) + w1 x3.
+        """Convolve with size 3 and hop 2 by Winograd's method, which takes five products in place of six.
+
+        Two outputs share (w0 + w2) x2, and add w0 (x0 - x2) + w1 x1 and w2 (x4 - x2) + w1 x3.
         """
         ops, (w0, w1, w2) = step.ops, np.split(step[self.weights].operand, 3, axis=1)
         first, second, shared, difference = out[::2], out[1::2], x[:, 2], step.scratch(x[:, 2].shape)
         ops.matmul(shared, ends.mT, first)
         ops.copy(first, second)
         for outer, weights, target in ((x[:, 0], w0, first), (x[1:, 0], w2, second[:-1])):
-            if rows := len(outer):
+            rows = len(outer)
+            if rows:
                 ops.add(outer, shared[:rows], difference[:rows], 1, -1)
                 ops.matmul(difference[:rows], weights.mT, target, 1.0)
         ops.matmul(x.reshape((len(out), 2, -1), copy=False)[:, 1], w1.mT, out, 1.0)
@@ -79,7 +85,7 @@ class StridedConv(Biased):
 
 @options
 class ChannelNorm(LayerNorm):
-    """Layer normalisation of each position in a row."""
+    """Applies layer normalisation of each position in a row."""
 
     kind = "channel_norm"
     channels: int
@@ -96,7 +102,7 @@ class ChannelNorm(LayerNorm):
 
 @options
 class PositionalConv(Component):
-    """x + function(a grouped convolution of x over time), with zeros beyond the utterance."""
+    """Computes x + function(a grouped convolution of x over time), with zeros beyond the utterance."""
 
     kind = "positional_conv"
     size: int
@@ -118,7 +124,7 @@ class PositionalConv(Component):
 
     @property
     def filters(self) -> NDArray[np.float32]:
-        """By output, input within the group, and time."""
+        """Return the weights with the axes output, input within the group, and time."""
         parts = self.weights.value.reshape(self._products, self.input_width, _TAPS, self._channels)
         return parts.transpose(1, 3, 0, 2).reshape(self.input_width, self._channels, -1)[..., : self.size]
 

@@ -1,4 +1,4 @@
-"""A restricted Boltzmann machine. In a network it is a linear layer and its hidden units' function."""
+"""Defines the restricted Boltzmann machine as a layer."""
 
 from dataclasses import field
 from typing import Annotated, Literal
@@ -15,6 +15,7 @@ Units = Annotated[Literal["bern", "gauss"], AnyCase]
 
 
 def function_of(units: Units) -> Function:
+    """Return the activation function that gives the mean of such units."""
     return "sigmoid" if units == "bern" else "identity"
 
 
@@ -59,6 +60,8 @@ class Rbm(Trainable):
         step.saved["output"] = y
 
     def _error(self, step: Step, dy: Array) -> Array:
+        """Return the derivative before the activation, which both backward methods need."""
+
         def record() -> Array:
             error = step.ops.zeros(dy.shape)
             step.ops.activation_gradient(function_of(self.hidden), step.saved["output"], dy, error)

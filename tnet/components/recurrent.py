@@ -1,4 +1,4 @@
-"""A simple recurrent layer: y[t] = function(W x[t] + U y[t - 1] + b), from zero in each utterance."""
+"""Defines a simple recurrent layer: y[t] = function(W x[t] + U y[t - 1] + b), from zero in each utterance."""
 
 from dataclasses import field
 from typing import Annotated, Literal
@@ -60,7 +60,7 @@ class Recurrent(Trainable):
         step.saved.update(inputs=inputs, previous=previous, outputs=outputs)
 
     def errors(self, step: Step, dy: Array) -> Array:
-        """The derivative before the function, at each time."""
+        """Return the derivative before the function, at each time."""
 
         def record() -> Array:
             ops, steps = step.ops, TimeSteps(step)
@@ -89,6 +89,7 @@ class Recurrent(Trainable):
         self.add_up(step, self.errors(step, dy), step.saved["inputs"], step.saved["previous"])
 
     def add_up(self, step: Step, errors: Array, inputs: Array, previous: Array) -> None:
+        """Compute the gradients from the errors, the inputs and the previous outputs at each time."""
         step.ops.matmul(errors.mT, inputs, step[self.input_weights].gradient)
         step.ops.matmul(errors.mT, previous, step[self.recurrent_weights].gradient)
         step.ops.column_sums(errors, step[self.bias].gradient)

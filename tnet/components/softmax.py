@@ -1,4 +1,4 @@
-"""Softmax over a row, or over each of its blocks."""
+"""Defines the softmax over a row, or over each of its blocks."""
 
 from typing import Annotated
 
@@ -69,7 +69,10 @@ class LogProbabilities(Softmax):
 
 
 class LogSoftmax(Component):
-    """For output only: taken from the logits, it stays exact where the softmax underflows."""
+    """Replaces a last softmax when logarithms are asked for. It has no backward pass.
+
+    It works from the logits, and so stays exact where the softmax underflows.
+    """
 
     kind = "log_softmax"
 

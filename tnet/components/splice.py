@@ -1,4 +1,4 @@
-"""Layers that choose frames: neighbours side by side, or one frame in every few."""
+"""Defines layers that choose frames: neighbours side by side, or one frame in every few."""
 
 from typing import Annotated
 
@@ -31,11 +31,11 @@ class Splice(Component):
         return input_width * len(self.times)
 
     @property
-    def reach(self) -> tuple[int, int]:
+    def context_frames(self) -> tuple[int, int]:
         return context_of(self.times)
 
     def rows(self, step: Step) -> Rows:
-        """The rows of its input, with the utterances that it clamps to."""
+        """Return the rows of its input, with the utterances that it clamps to."""
         return step.rows
 
     def forward(self, step: Step, x: Array, y: Array) -> None:

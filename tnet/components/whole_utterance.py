@@ -1,4 +1,4 @@
-"""Layers that look at sums over a whole utterance, for which each chunk is one utterance."""
+"""Defines layers that look at sums over a whole utterance, for which each chunk is one utterance."""
 
 from dataclasses import replace
 from typing import Annotated
@@ -17,6 +17,8 @@ Frames = Annotated[int, Field(ge=0, le=1_000_000)]
 
 
 class WholeUtterance(Component):
+    """This is the base class of layers that need a whole utterance at once."""
+
     @property
     def memory(self) -> Memory:
         return Memory.WHOLE

@@ -1,1 +1,1 @@
-"""A network and a batch shape, turned into steps that can be replayed."""
+"""Turns a network and a batch shape into steps that can be replayed."""

@@ -1,11 +1,11 @@
-"""The first layers, as far as gathering a batch can do their work."""
+"""Finds the first layers of a network whose work the op that gathers a batch can do."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 
 from tnet.components.base import Component
-from tnet.components.chain import working
+from tnet.components.chain import without_identities
 from tnet.components.fusion import subsampled_early
 from tnet.components.network import Network
 from tnet.components.normalize import ShiftScale
@@ -15,6 +15,8 @@ from tnet.components.timing import Timing
 
 @dataclass(frozen=True)
 class FrontEnd:
+    """Holds the layers that are fused into gathering a batch."""
+
     splice: Splice | None = None
     shift_scale: ShiftScale | None = None
     subsample: Subsample | None = None
@@ -29,8 +31,8 @@ class FrontEnd:
 
 
 def split_front_end(layers: Sequence[Component], training: bool) -> tuple[FrontEnd, list[Component]]:
-    """The front end, and the layers that are left."""
-    layers = working(layers, training)
+    """Return the front end, and the layers that are left."""
+    layers = without_identities(layers, training)
     # Shifting and scaling columns commutes with splicing, so either order will do.
     match list(takewhile(lambda layer: not layer.rate_factor, layers[:2])):
         case [Splice() as splice, ShiftScale() as affine] | [ShiftScale() as affine, Splice() as splice]:
@@ -49,5 +51,5 @@ def split_front_end(layers: Sequence[Component], training: bool) -> tuple[FrontE
 
 
 def carried_context(network: Network) -> tuple[int, int]:
-    """The rows that each chunk must carry on either side, for splices that gathering does not cover."""
+    """Return the rows that a chunk must carry on either side, for the splices after the front end."""
     return Timing.of(split_front_end(network.layers, training=True)[1]).context

@@ -1,4 +1,4 @@
-"""The buffers of one batch shape, and the ops of a step over them."""
+"""Lays out the buffers for one batch shape, and records the ops of a step over them."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -14,7 +14,7 @@ from tnet.backends.ops.graphs import Graphs
 from tnet.backends.ranks import ALONE
 from tnet.components.base import Memory, Step
 from tnet.components.chain import Chain
-from tnet.components.edges import check_edges, extended
+from tnet.components.edges import check_edges, layers_beyond_edges
 from tnet.components.fusion import leaves_bias
 from tnet.components.network import Network
 from tnet.components.timing import Timing
@@ -22,12 +22,12 @@ from tnet.engine.front_end import FrontEnd, split_front_end
 from tnet.engine.optimizers.base import Optimizer
 from tnet.engine.weights import Weights
 
-FAR_OUTSIDE = 1 << 60  # a frame so far away that no context reaches back into the corpus
+FAR_OUTSIDE = 1 << 60  # a frame so far away that no context reaches back into the data set
 
 
 @dataclass(frozen=True)
 class Transcribed:
-    """What the utterances on the device say, and what the network makes of them."""
+    """Holds the transcripts of the utterances on the device, and the network's best units for them."""
 
     graphs: Graphs
     most_states: int  # of one graph
@@ -38,10 +38,10 @@ class Transcribed:
 
 @dataclass(frozen=True)
 class Frames:
-    """Unspliced frames on the device."""
+    """Holds unspliced frames on the device."""
 
     features: Array
-    reach: Array
+    reach: Array  # for each frame, how many frames of its utterance lie before and after it; see `Rows`
     targets: Targets | None
     offsets: NDArray[np.int64]  # on the host
     transcribed: Transcribed | None = None
@@ -49,7 +49,7 @@ class Frames:
 
 @dataclass(frozen=True)
 class Top:
-    """What an objective takes over from the top of the network."""
+    """Says what an objective takes over from the top of the network."""
 
     layers: int = 0
     bias: bool = False  # of the product below those
@@ -57,12 +57,12 @@ class Top:
 
 
 class Plan:
-    """A batch is `chunks` runs of `length` outputs, which may cross from one utterance to the next.
+    """Records a network's step for batches of one shape: a number of chunks, and the outputs in each.
 
-    Each run is widened by the context that the splices need, and each splice uses its share up; but if the
-    runs are `whole` utterances, only unclamped splices need any. With an optimiser the plan trains. Plans
-    that are given the same `carried` continue each other's recurrent state. A `split` plan works only this
-    rank's chunks.
+    A chunk may cross from one utterance to the next. It is widened by the context that the splices need, and
+    each splice uses its share up; but if the chunks are `whole` utterances, only unclamped splices need any.
+    With an optimiser the plan trains. Plans that are given the same `carried` continue each other's recurrent
+    state. A `split` plan computes only this rank's chunks.
     """
 
     def __init__(
@@ -89,14 +89,14 @@ class Plan:
         timing, self._stride = Timing.of(layers), self.front_end.stride
         self._memory = Memory.WHOLE if whole else network.memory
         #: In frames, whereas `timing` counts the rows that are gathered.
-        left, right = Timing.of(layers[: extended(layers)] if whole else layers).context
+        left, right = Timing.of(layers[: layers_beyond_edges(layers)] if whole else layers).context
         self._context, self._gap = (left * self._stride, right * self._stride), timing.gap
 
         self._ranks = ranks = ops.ranks if split else ALONE
         chunks, length = -(-shape[0] // ranks.size), shape[1] * timing.stride
         listed = bool(self._memory) or timing.stride * self._stride > 1 or bool(timing.gap)
         frame_of_row = ops.zeros((chunks, length + sum(self._context) // self._stride), np.int64)
-        rows = Rows(frame_of_row, frames.reach, self._stride, whole and not extended(layers))
+        rows = Rows(frame_of_row, frames.reach, self._stride, whole and not layers_beyond_edges(layers))
         self.cursor = Cursor(
             step=ops.zeros((1,), np.int64),
             starts=ops.zeros((steps * (rows.count if listed else chunks),), np.int64),
@@ -128,12 +128,17 @@ class Plan:
         self.steps = self.chain.steps
 
     def describe(self, top: list[str]) -> list[str]:
-        """A line for each stage, with a plus between layers that share one pass. `top` ends the last."""
+        """Return a line for each stage, with a plus between layers that share one pass.
+
+        `top` ends the last.
+        """
         names = dict(zip(self.network.layers, self.network.names, strict=True))
         lines = [["gather", *(names[layer] for layer in self.front_end.layers)]]
         handed_on: list[str] = []
         for stage in self.chain.stages:
-            lines.append([*handed_on, *(names.get(each, each.name or each.kind) for each in stage.layers)])
+            lines.append(
+                [*handed_on, *(names.get(layer, layer.name or layer.kind) for layer in stage.layers)]
+            )
             handed_on = [f"bias of {names[stage.layer]}"] if leaves_bias(stage) else []
         return [" + ".join(line) for line in [*lines, [*handed_on, *top]]]
 
@@ -145,7 +150,7 @@ class Plan:
         left out.
         """
         if self._ranks.size > 1:
-            table = self._own_part(table)
+            table = self._local_part(table)
         if self.cursor.listed:
             self._begin(self._with_context(table)[..., :: self._stride].ravel(), key, taken)
         else:
@@ -153,11 +158,12 @@ class Plan:
         if rates is not None:
             self.ops.write(rates, self.cursor.rates[: len(rates)])
 
-    def _own_part(self, table: NDArray[np.int64]) -> NDArray[np.int64]:
+    def _local_part(self, table: NDArray[np.int64]) -> NDArray[np.int64]:
+        """Return this rank's chunks of each step, padded so that all ranks have equally many."""
         chunks = self.steps[0].rows.frames.shape[0]
-        own = table[:, self._ranks.rank * chunks :][:, :chunks]
+        local = table[:, self._ranks.rank * chunks :][:, :chunks]
         part = np.full((len(table), chunks, *table.shape[2:]), -1 if self.cursor.listed else FAR_OUTSIDE)
-        part[:, : own.shape[1]] = own
+        part[:, : local.shape[1]] = local
         return part
 
     def continue_from(self, frame: int) -> None:
@@ -171,13 +177,14 @@ class Plan:
         self.ops.write(starts, self.cursor.starts[: len(starts)])
 
     def _with_context(self, table: NDArray[np.int64]) -> NDArray[np.int64]:
+        """Widen each chunk of a table that lists frames by its context, with -1 where there is none."""
         _, chunks, length = table.shape
         if self._memory is Memory.WHOLE:
             return np.pad(table, ((0, 0), (0, 0), self._context), constant_values=-1)
         if self._memory is Memory.NONE:
             (left, right), first, last = self._context, table[..., :1], table[..., -1:]
             before, after = first - np.arange(left, 0, -1), last + np.arange(1, right + 1)
-            if self._gap:  # the neighbours in the corpus give way to rows outside it
+            if self._gap:  # the neighbours in the data set give way to rows outside it
                 reach = self.ops.read(self.frames.reach)
                 before[first - before > reach[first, 0]] = after[after - last > reach[last, 1]] = -1
             return np.concatenate([before, table, np.where(last < 0, -1, after)], axis=2)
@@ -187,7 +194,7 @@ class Plan:
         return sliding_window_view(streams, length + sum(self._context), axis=1)[:, ::length].swapaxes(0, 1)
 
     def forward(self) -> None:
-        """Leaves the result in `output`."""
+        """Record the gathering of a batch and the forward pass, and leave the result in `output`."""
         ops, first, front = self.ops, self.steps[0], self.front_end
         shift, scale = front.shift_scale.vectors(first) if front.shift_scale else (None, None)
         offsets = front.splice.times if front.splice else [0]
@@ -206,5 +213,5 @@ class Plan:
     def backward(self, dy: Array) -> None:
         """Learn from `dy`, the derivative at `output`."""
         assert self.optimizer
-        self.chain.backward(dy, to_input=False, spare=True)
+        self.chain.backward(dy, to_input=False, overwrite=True)
         self.optimizer.finish(self.cursor.rate)

@@ -1,4 +1,4 @@
-"""A network's parameters on a device. Plans of any batch shape share them."""
+"""Keeps a network's parameters on a device. Plans of any batch shape share them."""
 
 from collections.abc import Collection, Iterable
 
@@ -6,10 +6,12 @@ from tnet.backends.ops import Ops
 from tnet.components.base import Buffers, Parameter
 from tnet.components.network import Network
 
-_MOST_STEADY = 256 << 20  # bytes. The CPU keeps these weights twice, for a few percent of speed.
+_MOST_PREPACKED = 256 << 20  # bytes. The CPU keeps these weights twice, for a few percent of speed.
 
 
 class Weights:
+    """Holds the device buffers of each parameter, and copies values between them and the host."""
+
     def __init__(self, ops: Ops, network: Network) -> None:
         self.ops, self.layers = ops, network.layers
         self.buffers: dict[Parameter, Buffers] = {}
@@ -27,11 +29,14 @@ class Weights:
 
     @classmethod
     def frozen(cls, ops: Ops, network: Network, but: Collection[Parameter] = ()) -> "Weights":
-        """For inference: neither these weights nor the network's may change from now on, `but` for some."""
-        weights, room = cls(ops, network), _MOST_STEADY
+        """Return weights for inference, which the device may prepack.
+
+        Neither they nor the network's may change from now on, except for the parameters in `but`.
+        """
+        weights, room = cls(ops, network), _MOST_PREPACKED
         for parameter, buffers in weights.buffers.items():
             if parameter not in but and parameter.value.nbytes <= room:
-                buffers.operand, room = ops.steady(buffers.operand), room - parameter.value.nbytes
+                buffers.operand, room = ops.prepack(buffers.operand), room - parameter.value.nbytes
         return weights
 
     def push(self, changed: Iterable[Parameter] | None = None) -> None:

@@ -32,12 +32,12 @@ def check_products(rows, inner, columns, precision="fp32"):
     a, b, old = (
         random.integers(-3, 4, shape) for shape in ((rows, inner), (inner, columns), (rows, columns))
     )
-    for flip_a, flip_b, keep, (count, steady) in product((False, True), (False, True), (0, 0.5), SHARING):
+    for flip_a, flip_b, keep, (count, prepacked) in product((False, True), (False, True), (0, 0.5), SHARING):
         left, right = (
             in_frame(each.T).T if flip else in_frame(each) for each, flip in ((a, flip_a), (b, flip_b))
         )
         ops, out = CpuOps(count, precision), in_frame(old if keep else old * np.nan)
-        right = ops.steady(right) if steady else right
+        right = ops.prepack(right) if prepacked else right
         ops.record(lambda: ops.matmul(left, right, out, keep))()  # noqa: B023
         np.testing.assert_array_equal(out.base, in_frame(a @ b + keep * old).base)
 
@@ -61,8 +61,8 @@ def test_what_an_earlier_product_packed_does_not_reach_a_later_one(precision, in
     ops, spoilt = CpuOps(1, precision), np.full((512, 512), np.nan, np.float32)
     ones, out = np.ones((40, inner), np.float32), np.zeros((512, 512), np.float32)
     lying = (ones, np.asfortranarray(ones))
-    for a, b, steady in product(lying, lying, (False, True)):
-        right = ops.steady(b.T, lambda shape: np.full(shape, np.nan, np.float32)) if steady else b.T
+    for a, b, prepacked in product(lying, lying, (False, True)):
+        right = ops.prepack(b.T, lambda shape: np.full(shape, np.nan, np.float32)) if prepacked else b.T
         products = [(spoilt, spoilt, out), (spoilt.T, spoilt, out), (a, right, out[:40, :40])]
         ops.record(lambda: [ops.matmul(*each) for each in products])()  # noqa: B023
         np.testing.assert_array_equal(out[:40, :40], inner)
@@ -101,8 +101,8 @@ def test_bf16_is_refused_where_the_processor_lacks_it_and_is_never_the_default(m
 def test_weights_that_are_steady_for_a_step_are_packed_anew_in_the_next():
     ops, x, out = CpuOps(), np.eye(3, dtype=np.float32), np.zeros((2, 3, 3), np.float32)
     weights = np.zeros((3, 3), np.float32)
-    steady = ops.steady(weights, ops.zeros)
-    step = ops.record(lambda: (ops.matmul(x, steady, out[0]), ops.matmul(x, steady.mT, out[1])))
+    prepacked = ops.prepack(weights, ops.zeros)
+    step = ops.record(lambda: (ops.matmul(x, prepacked, out[0]), ops.matmul(x, prepacked.mT, out[1])))
     for start in (0, 5):
         weights[:] = np.arange(start, start + 9).reshape(3, 3)
         step()

@@ -16,7 +16,7 @@ from tnet.backends.arguments import (
     CellErrors,
     Cursor,
     Joining,
-    LayerNorming,
+    LayerNormState,
     Moments,
     Penalty,
     Rows,
@@ -467,13 +467,13 @@ def multiply(ops, bench, rows, width):
 
 @case
 def layer_norm(ops, bench, rows, width):
-    norming = LayerNorming(bench.master(width), bench.new(rows, width), bench.master(rows))
+    norming = LayerNormState(bench.master(width), bench.new(rows, width), bench.master(rows))
     ops.layer_norm(bench.new(rows, width), norming, bench.master(width), 1e-5, bench.new(rows, width))
 
 
 @case
 def layer_norm_gradient(ops, bench, rows, width):
-    norming = LayerNorming(bench.master(width), bench.new(rows, width), bench.master(rows))
+    norming = LayerNormState(bench.master(width), bench.new(rows, width), bench.master(rows))
     ops.layer_norm_gradient(bench.new(rows, width), norming, bench.new(rows, width))
 
 

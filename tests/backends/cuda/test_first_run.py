@@ -70,7 +70,7 @@ def test_a_graph_keeps_the_priorities_of_its_streams():
 
     def step():
         ops.copy(x, y)
-        with ops.aside():
+        with ops.background():
             ops.copy(x, z)
 
     graph = graph_of(ops.record(step))

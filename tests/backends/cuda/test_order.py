@@ -12,7 +12,7 @@ from tests.host_gpu import cupy, graph_of
 from tnet.backends.arguments import Rows
 from tnet.backends.cuda.grids import ONE_THREAD
 from tnet.backends.cuda.kernel import Launch
-from tnet.backends.cuda.lanes import take_turns
+from tnet.backends.cuda.lanes import schedule
 from tnet.backends.cuda.work import Work
 from tnet.backends.ops.graphs import Trellis
 from tnet.engine.graphs import ctc_graph, upload_graphs
@@ -44,10 +44,10 @@ def test_work_that_shares_an_element_keeps_its_order(seed):
             tuple(slice(at, at + random.integers(1, 4)) for at in random.integers(9, size=2)) for _ in "rw"
         ]
         recorded.append(Work([buffer[parts[0]]], [buffer[parts[1]]]))
-        recorded[-1].aside = random.random() < 0.3
+        recorded[-1].background = random.random() < 0.3
         masks.append(np.zeros((2, 9, 11), bool))
         masks[-1][0][parts[0]] = masks[-1][1][parts[1]] = True
-    turns, last, earlier = take_turns(recorded), {}, {}
+    turns, last, earlier = schedule(recorded), {}, {}
     for work, lane, waits in turns:
         awaited = {turns[each].work for each in waits} | last.get(lane, set())
         earlier[work], last[lane] = awaited.union(*map(earlier.get, awaited)), {work}

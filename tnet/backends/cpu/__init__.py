@@ -1,4 +1,4 @@
-"""The CPU back end: kernels that Numba compiles, and the threads that run them."""
+"""Implements `Ops` on the CPU, with kernels that Numba compiles and threads that run them."""
 
 from tnet.backends.cpu.versions import check_compilers
 

@@ -1,4 +1,4 @@
-"""A pair of kernels for each function that `backends/functions.py` declares."""
+"""Builds a pair of kernels for each function that `backends/functions.py` declares."""
 
 import zlib
 from collections.abc import Callable
@@ -19,17 +19,17 @@ def _choose(condition: Any, a: Any, b: Any) -> Any:
     return a if condition else b
 
 
-_NAMES = {each.__name__: each for each in (np.exp, np.log, sigmoid, tanh, normal_cdf, normal_pdf)}
+_NAMES = {function.__name__: function for function in (np.exp, np.log, sigmoid, tanh, normal_cdf, normal_pdf)}
 
 
 def _named(function: Any, expression: str) -> Any:
-    """The cache and the linker know a function by its name, so each expression needs one of its own."""
+    """Give `function` a name for its expression, since the cache and the linker know it only by name."""
     function.__name__ = function.__qualname__ = f"{function.__name__}_{zlib.crc32(expression.encode()):x}"
     return function
 
 
 def _compiled(expression: str) -> Any:
-    """Its one argument is both x and y, since an expression uses only one of them."""
+    """Compile an expression as a function of one argument, which is both x and y since only one is used."""
     code = f"lambda x: (lambda y: {in_float32(expression, 'np.float32({})')})(x)"
     names = {"__name__": __name__, "np": np, "choose": _choose, **_NAMES}
     return compiled(_named(eval(code, names), expression))
@@ -37,6 +37,7 @@ def _compiled(expression: str) -> Any:
 
 @cache
 def _value_kernel(expression: str) -> Callable[..., Task]:
+    """Make the kernel that shifts and scales each row, and then applies `expression`."""
     value = _compiled(expression)
 
     def activate(first: int, end: int, x: Matrix, shift: Matrix, scale: Matrix, out: Matrix) -> None:
@@ -53,6 +54,7 @@ def _value_kernel(expression: str) -> Callable[..., Task]:
 
 @cache
 def _slope_kernel(expression: str) -> Callable[..., Task]:
+    """Make the kernel that multiplies dy by the derivative `expression`."""
     slope = _compiled(expression)
 
     def gradient(first: int, end: int, given: Matrix, bias: Matrix, dy: Matrix, out: Matrix) -> None:
@@ -64,9 +66,9 @@ def _slope_kernel(expression: str) -> Callable[..., Task]:
                 for at in range(len(y)):
                     dx[at] *= slope(y[at])
             for repeat in range(len(y) // len(bias) if len(bias) else 0):
-                x, own = part(y, repeat * len(bias), len(bias)), part(dx, repeat * len(bias), len(bias))
+                x, errors = part(y, repeat * len(bias), len(bias)), part(dx, repeat * len(bias), len(bias))
                 for at in range(len(x)):
-                    own[at] *= slope(x[at] + bias[at])
+                    errors[at] *= slope(x[at] + bias[at])
 
     return kernel(_named(gradient, expression))
 

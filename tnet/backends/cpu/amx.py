@@ -1,4 +1,4 @@
-"""Products in bfloat16 on Intel's matrix units (AMX), whose processors' vector dot products are slow.
+"""Multiplies in bfloat16 on Intel's matrix units (AMX), whose processors' vector dot products are slow.
 
 A tile of the output is four of the units' registers, each 16 rows of 16 sums. The right operand lies in the
 same panels as for vectors. Asking for operands ahead gains nothing here.
@@ -34,8 +34,8 @@ from tnet.backends.cpu.vectors import ONE
 #: The side of a tile, which is a panel's width, and the most columns that are packed at once.
 SIDE, BREADTH = 32, 768
 _PANEL_ROW, _SQUARE = 4 * SIDE, 4 * SIDE * SIDE
-_TURNED = BREADTH // SIDE * PANEL_BYTES  # these three follow the panels
-_STRIP = _TURNED + PANEL_BYTES
+_TRANSPOSED = BREADTH // SIDE * PANEL_BYTES  # these three follow the panels
+_STRIP = _TRANSPOSED + PANEL_BYTES
 _SUMS = _STRIP + SIDE * ROW_BYTES
 # Palette 1, and then the bytes of a row and the rows of each of the eight registers.
 _SHAPES = bytes([1, *[0] * 15, *[64, 0] * 8, *[0] * 16, *[16] * 8, *[0] * 8])
@@ -45,7 +45,7 @@ _BYTE = ir.IntType(8)
 
 @cache
 def is_granted() -> bool:
-    """Linux ends a process that uses the units without having asked for them."""
+    """Ask for the use of AMX, and tell whether it is granted. Linux ends a process that has not asked."""
     if not HAS_AMX or sys.platform != "linux":
         return False
     request = map(ctypes.c_long, (_ARCH_PRCTL, _ARCH_REQ_XCOMP_PERM, _XFEATURE_XTILEDATA))
@@ -53,14 +53,14 @@ def is_granted() -> bool:
 
 
 def _emit(builder: Any, name: str, *operands: Any) -> None:
-    """Plain numbers name registers."""
-    operands = tuple(_BYTE(each) if isinstance(each, int) else each for each in operands)
+    """Emit an AMX instruction. Plain numbers among the operands name registers."""
+    operands = tuple(_BYTE(operand) if isinstance(operand, int) else operand for operand in operands)
     call_llvm(builder, f"x86.{name}", ir.VoidType(), *operands)
 
 
 @instructions(types.int64)
 def _begin(builder: Any, _: Any) -> Any:
-    """Shape this thread's registers, and give room on its stack."""
+    """Configure this thread's tile registers, and return the address of scratch space on its stack."""
     shapes = cgutils.alloca_once_value(builder, cgutils.make_bytearray(_SHAPES))
     _emit(builder, "ldtilecfg", builder.bitcast(shapes, cgutils.voidptr_t))
     space = cgutils.alloca_once(builder, _BYTE, _SUMS + _SQUARE)
@@ -75,7 +75,10 @@ def _end(builder: Any, _: Any) -> None:
 
 @instructions()
 def _multiply_tile(builder: Any, left: Any, down: Any, along: Any, panel: Any, groups: Any, out: Any) -> None:
-    """In a row of `left`, each SIDE words lie `along` after the last."""
+    """Multiply a strip by a panel into one tile of sums.
+
+    In a row of `left`, each SIDE words lie `along` after the last.
+    """
     for total in range(4):
         _emit(builder, "tilezero", total)
     with cgutils.for_range(builder, groups) as loop:
@@ -96,6 +99,8 @@ def _multiply_tile(builder: Any, left: Any, down: Any, along: Any, panel: Any, g
 
 @instructions()
 def _finish_row(builder: Any, sums: Any, keep: Any, out: Any, columns: Any) -> None:
+    """Write out = keep * out + sums for one row of a tile."""
+
     def emit(mask: Any) -> None:
         total = emit_load(builder, sums, VECTOR)
         with builder.if_else(builder.fcmp_unordered("!=", keep, keep.type(0))) as (kept, new):
@@ -110,14 +115,17 @@ def _finish_row(builder: Any, sums: Any, keep: Any, out: Any, columns: Any) -> N
 
 @compiled
 def _pack_strip(source: int, down: int, across: int, terms: int, rows: int, space: int) -> tuple[int, int]:
-    """Gives how far apart its rows lie, and each SIDE words of a row."""
+    """Pack a strip of the left operand.
+
+    Return the distance between its rows, and between each SIDE words of a row.
+    """
     if across == 4:
         pair_rows(source, down, terms, rows, space + _STRIP)
         return ROW_BYTES, _PANEL_ROW
     # A transposed operand is paired as a panel, whose words are then transposed like any floats.
-    pack_panels(source, across, 4, terms, rows, True, space + _TURNED, 0)
+    pack_panels(source, across, 4, terms, rows, True, space + _TRANSPOSED, 0)
     words = GROUP * group_count(terms)
-    pack_panels(space + _TURNED, 4, _PANEL_ROW, SIDE, words, False, space + _STRIP, _SQUARE)
+    pack_panels(space + _TRANSPOSED, 4, _PANEL_ROW, SIDE, words, False, space + _STRIP, _SQUARE)
     return _PANEL_ROW, _SQUARE
 
 
@@ -125,7 +133,7 @@ def _pack_strip(source: int, down: int, across: int, terms: int, rows: int, spac
 def multiply(
     first: int, end: int, a: Matrix, b: Matrix, out: Matrix, packed: Matrix, keep: float, tall: int, wide: int
 ) -> None:
-    """An item is a block of `tall` by `wide` in one matrix of the stack."""
+    """Multiply matrices. An item is a block of `tall` by `wide` in one matrix of the stack."""
     (_, height, width), inner, (_, down, across) = out.shape, a.shape[2], a.strides
     blocks_down, blocks_across, depth = -(-height // tall), -(-width // wide), run_length(inner, 1)
     space = _begin(0)
@@ -147,7 +155,7 @@ def multiply(
                 for column in range(0, columns, SIDE):
                     panel = panels + column // SIDE * pitch
                     _multiply_tile(space + _STRIP, by_row, along, panel, groups, space + _SUMS)
-                    for each in range(rows):
-                        target = place(out, matrix, row + each, side + column)
-                        _finish_row(space + _SUMS + each * _PANEL_ROW, kept, target, columns - column)
+                    for tile_row in range(rows):
+                        target = place(out, matrix, row + tile_row, side + column)
+                        _finish_row(space + _SUMS + tile_row * _PANEL_ROW, kept, target, columns - column)
     _end(0)

@@ -1,4 +1,4 @@
-"""Kernels: loops that Numba compiles on first use, and that run without Python.
+"""Turns Python loops into kernels, which Numba compiles on first use and which run without Python.
 
 A kernel takes the first and the end of a range of items, usually rows, and then arrays and numbers. It
 neither allocates nor raises. No item's result may depend on which range it falls in.
@@ -34,16 +34,16 @@ ABSENT: Matrix = np.zeros(0, np.float32)
 
 _OPTIONS = {"error_model": "numpy", "_nrt": False}
 # Numba notices only a change to the file of the function that it caches, not to those that it calls.
-_SOURCES = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
+_SOURCES = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py"))))
 
 
 def compiled(function: F) -> F:
-    """A function that kernels may call."""
+    """Mark a function as one that kernels may call."""
     return cast(F, register_jitable(fastmath={"contract"}, **_OPTIONS)(function))
 
 
 def reduction(function: F) -> F:
-    """As `compiled`, but its terms may be added in the order that vectorises."""
+    """Do as `compiled` does, but let the function add its terms in the order that vectorises."""
     return cast(F, register_jitable(fastmath={"contract", "reassoc"}, **_OPTIONS)(function))
 
 
@@ -53,14 +53,14 @@ def or_absent(vector: Matrix | None) -> Matrix:
 
 @dataclass(frozen=True)
 class Task:
-    """A kernel with its arguments bound."""
+    """Holds a kernel with its arguments bound."""
 
     entry: int  # the address of void entry(first, end, words)
     words: Matrix
     arguments: tuple[object, ...]  # the words hold only their addresses
     count: int
     cost: int  # of one item, roughly in elements read
-    beside: bool = False  # it need not wait for the task before it
+    concurrent: bool = False  # it need not wait for the task before it
     rows: tuple[Matrix, ...] = ()  # see `by_rows`
     parameter: int = 0  # for an optimiser's step, the address of the values that it changes
 
@@ -73,13 +73,16 @@ _body: Any = None
 
 
 def _enter(first: int, end: int, words: Any) -> None:
-    """Each kernel has a copy of this function, in whose globals `_body` is that kernel."""
+    """Call a kernel with packed arguments. Each kernel has a copy of this, with `_body` set to itself."""
     _body(first, end, *words[0])
 
 
 @cache
 def _entry(function: Callable[..., None], kinds: tuple[Any, ...]) -> tuple[int, object]:
-    """The address of the compiled kernel, and what keeps it there."""
+    """Load or compile a kernel for these kinds of argument.
+
+    Return its address and the object that owns it.
+    """
     members = [
         types.Array(numba.from_dtype(kind[0]), kind[1], "C" if kind[1] == 1 else "A")
         if isinstance(kind, tuple)
@@ -94,14 +97,15 @@ def _entry(function: Callable[..., None], kinds: tuple[Any, ...]) -> tuple[int, 
     )
     # Numba's own way to its cache first sets up the compiler, which takes as long as all else at the start.
     with suppress(*CACHE_ERRORS), global_compiler_lock:
-        if kept := FunctionCache(enter)._load_overload(signature, cpu_target.target_context):
+        kept = FunctionCache(enter)._load_overload(signature, cpu_target.target_context)
+        if kept:
             return kept.library.get_pointer_to_function(kept.fndesc.llvm_cfunc_wrapper_name), kept
     made = through_cache(partial(numba.cfunc, **_OPTIONS), enter, signature)
     return made.address, made
 
 
 def _packed(argument: Any) -> tuple[Any, bytes]:
-    """An argument's kind, and its bytes as Numba lays them out."""
+    """Return an argument's kind, and its bytes as Numba lays them out."""
     if isinstance(argument, np.ndarray):
         if argument.ndim == 1 and not argument.flags.c_contiguous:
             raise ValueError("a kernel's vectors must be contiguous")
@@ -116,7 +120,10 @@ def _packed(argument: Any) -> tuple[Any, bytes]:
 
 
 def kernel(function: Callable[Concatenate[int, int, P], None]) -> Callable[Concatenate[int, int, P], Task]:
-    """Calling the result with a count of items and the cost of one, in place of a range, gives a task."""
+    """Scheduled a loop into a function that makes a `Task`.
+
+    In place of the range, that function takes the count of items and the cost of one.
+    """
     compiled(function)
 
     def bind(count: int, cost: int, /, *arguments: P.args, **_: P.kwargs) -> Task:

@@ -1,29 +1,29 @@
-"""Convolution of each column over time."""
+"""Convolves each column over time."""
 
 import numpy as np
 
 from tnet.backends.arguments import Rows
 from tnet.backends.cpu.compiled import Matrix, Task, compiled, kernel
-from tnet.backends.cpu.frames import room
+from tnet.backends.cpu.frames import rows_around
 from tnet.backends.cpu.intrinsics import line
-from tnet.backends.cpu.lanes import address, load, spread, store
+from tnet.backends.cpu.lanes import address, broadcast, load, store
 from tnet.backends.cpu.tiles import WIDTH
 from tnet.backends.cpu.vectors import ZERO, fill
 
 
 @compiled
 def _offsets(frame: int, reach: Matrix, spacing: int, left: int, right: int) -> tuple[int, int]:
-    """The first and the end of those from -left to right that stay in the utterance; none for padding."""
-    before, after = room(frame, reach, spacing)
+    """Return the range of offsets from -left to right that stay in the utterance; it is empty for padding."""
+    before, after = rows_around(frame, reach, spacing)
     return (-min(left, before), min(right, after) + 1) if frame >= 0 else (0, 0)
 
 
 @compiled
 def _filter(a: int, a_step: int, b: int, b_step: int, count: int, out: Matrix, adds: bool) -> None:
-    """The sum of the products of `count` pairs of rows."""
+    """Write or add to `out` the sum of the products of `count` pairs of rows."""
     for at in range(0, len(out), WIDTH):
         target, rest = np.int64(out.ctypes.data) + 4 * at, len(out) - at
-        total = load(target, rest) if adds else spread(ZERO)
+        total = load(target, rest) if adds else broadcast(ZERO)
         for row in range(count):
             total = total + load(a + row * a_step + 4 * at, rest) * load(b + row * b_step + 4 * at, rest)
         store(target, rest, total)
@@ -42,6 +42,7 @@ def _convolve(
     skipped: int,
     out: Matrix,
 ) -> None:
+    """Compute the convolution. An item is an output row; each chunk begins with `skipped` rows of context."""
     length = len(out) // len(frames)
     for row in range(first, end):
         chunk, time = row // length, row % length + skipped
@@ -63,6 +64,7 @@ def _convolve_back(
     skipped: int,
     out: Matrix,
 ) -> None:
+    """Compute the derivative at the input. An item is an input row."""
     length = len(dy) // len(frames)
     for row in range(first, end):
         chunk, time = divmod(row, frames.shape[1])
@@ -85,22 +87,22 @@ def _sum_taps(
     skipped: int,
     out: Matrix,
 ) -> None:
-    """An item is a tap. The rows are taken in runs that lie in one utterance."""
+    """Compute the taps' gradient. An item is a tap, and rows are taken in runs within one utterance."""
     length = len(dy) // len(frames)
     for tap in range(first, end):
         fill(line(out, tap), ZERO)
     for chunk in range(len(frames)):
         time = 0
         while time < length:
-            frame, own = frames[chunk, time + skipped], chunk * frames.shape[1] + time + skipped
-            before, after = room(frame, reach, spacing)
+            frame, row = frames[chunk, time + skipped], chunk * frames.shape[1] + time + skipped
+            before, after = rows_around(frame, reach, spacing)
             run = min(after + 1, length - time)
             for tap in range(first, end if frame >= 0 else first):
                 offset = tap - left
                 low, high = max(0, -offset - before), min(run, after + 1 - offset)
                 errors, values = (
                     address(dy, chunk * length + time + low, 0),
-                    address(x, own + low + offset, 0),
+                    address(x, row + low + offset, 0),
                 )
                 _filter(errors, dy.strides[0], values, x.strides[0], high - low, line(out, tap), True)
             time += run

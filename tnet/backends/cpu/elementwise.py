@@ -1,4 +1,4 @@
-"""Passes over the elements or the rows of matrices."""
+"""Runs the element-wise and row-wise ops."""
 
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, pairwise
@@ -10,7 +10,7 @@ from tnet.backends.arguments import Program
 from tnet.backends.cpu import vectors
 from tnet.backends.cpu.compiled import Matrix, Task, kernel
 from tnet.backends.cpu.intrinsics import line, part
-from tnet.backends.cpu.lanes import address, load, spread, store
+from tnet.backends.cpu.lanes import address, broadcast, load, store
 from tnet.backends.cpu.tiles import WIDTH
 from tnet.backends.cpu.vectors import (
     ONE,
@@ -27,6 +27,7 @@ _RUN = 4096  # elements of a long row that one thread takes at a time
 
 
 def slices(*arrays: Matrix) -> Iterator[list[Matrix]]:
+    """Yield matching rows of the arrays, a few at a time so that they stay in the cache."""
     rows = len(arrays[0])
     step = max(1, _SLICE * rows // arrays[0].size)
     for first in range(0, rows, step):
@@ -34,6 +35,7 @@ def slices(*arrays: Matrix) -> Iterator[list[Matrix]]:
 
 
 def blocks(sizes: Sequence[int]) -> list[slice]:
+    """Return the columns of consecutive blocks of these sizes."""
     return [slice(*bounds) for bounds in pairwise(accumulate(sizes, initial=0))]
 
 
@@ -45,17 +47,18 @@ def _copy(first: int, end: int, x: Matrix, out: Matrix) -> None:
 
 
 def copy(x: Matrix, out: Matrix) -> Task | Program:
+    """Return a task that copies by rows where the layouts allow it, and otherwise a call of NumPy."""
     alike = (x.size, x.shape[-1], x.dtype) == (out.size, out.shape[-1], out.dtype)
     if alike and (x.shape[-1] == 1 or x.strides[-1] == out.strides[-1] == x.itemsize):
-        x, out = (each[(None,) * (3 - each.ndim)] for each in (x, out))
+        x, out = (array[(None,) * (3 - array.ndim)] for array in (x, out))
         return _copy(len(x) * x.shape[1], x.shape[2], x, out)
     return lambda: np.copyto(out, x.reshape(out.shape))
 
 
 @kernel
 def _combine(first: int, end: int, a: Matrix, b: Matrix, out: Matrix, sums: bool, p: float, q: float) -> None:
-    """An item is a run of one row."""
-    runs, on_a, on_b = -(-out.shape[1] // _RUN), spread(np.float32(p)), spread(np.float32(q))
+    """Compute p * a + q * b if `sums`, and otherwise a * b. An item is a run of one row."""
+    runs, on_a, on_b = -(-out.shape[1] // _RUN), broadcast(np.float32(p)), broadcast(np.float32(q))
     for item in range(first, end):
         row, run = divmod(item, runs)
         for at in range(run * _RUN, min(run * _RUN + _RUN, out.shape[1]), WIDTH):
@@ -66,7 +69,7 @@ def _combine(first: int, end: int, a: Matrix, b: Matrix, out: Matrix, sums: bool
 
 def _combined(a: Matrix, b: Matrix, out: Matrix, sums: bool, p: float = 1, q: float = 1) -> Task:
     check_alike(a, b, out)
-    a, b, out = (each if each.ndim == 2 else each.reshape((1, -1), copy=False) for each in (a, b, out))
+    a, b, out = (array if array.ndim == 2 else array.reshape((1, -1), copy=False) for array in (a, b, out))
     count = len(out) * -(-out.shape[1] // _RUN)
     task = _combine(count, 2 * min(_RUN, out.shape[1]), a, b, out, sums, float(p), float(q))
     return task.by_rows(a, b, out) if count == len(out) else task
@@ -82,6 +85,7 @@ def multiply(a: Matrix, b: Matrix, out: Matrix) -> Task:
 
 @kernel
 def _softmax(first: int, end: int, x: Matrix, bounds: Matrix, out: Matrix, log: bool) -> None:
+    """Compute the softmax, or its logarithm, between each two `bounds` of a row."""
     for row in range(first, end):
         assign(line(out, row), line(x, row))
         for block in range(len(bounds) - 1):

@@ -1,4 +1,4 @@
-"""Gathering and splicing frames."""
+"""Gathers and splices frames."""
 
 from collections.abc import Sequence
 
@@ -7,7 +7,7 @@ import numpy as np
 from tnet.backends.arguments import Cursor, Rows
 from tnet.backends.cpu.compiled import Matrix, Task, compiled, kernel, or_absent
 from tnet.backends.cpu.intrinsics import line, part
-from tnet.backends.cpu.lanes import address, load, spread, store
+from tnet.backends.cpu.lanes import address, broadcast, load, store
 from tnet.backends.cpu.tiles import WIDTH
 from tnet.backends.cpu.vectors import ONE, ZERO, add, assign, fill, shift_and_scale
 
@@ -37,6 +37,7 @@ def _gather(
     scale: Matrix,
     out: Matrix,
 ) -> None:
+    """Find each row's frame from the cursor, and copy its spliced and normalised features."""
     width = features.shape[1]
     for row in range(first, end):
         chunk, time = divmod(row, frames.shape[1])
@@ -68,8 +69,8 @@ def gather(
 
 
 @compiled
-def room(frame: int, reach: Matrix, spacing: int) -> tuple[int, int]:
-    """How many rows of its utterance lie before and after a row."""
+def rows_around(frame: int, reach: Matrix, spacing: int) -> tuple[int, int]:
+    """Return how many rows of its utterance lie before and after a row."""
     return (reach[frame, 0] // spacing, reach[frame, 1] // spacing) if frame >= 0 else (0, 0)
 
 
@@ -86,10 +87,11 @@ def _splice(
     stride: int,
     out: Matrix,
 ) -> None:
+    """Copy the input rows at `offsets` into each output row, staying within the utterance."""
     width, length = x.shape[1], len(out) // len(frames)
     for row in range(first, end):
         chunk, time = row // length, left + row % length * stride
-        before, after = room(frames[chunk, time], reach, spacing)
+        before, after = rows_around(frames[chunk, time], reach, spacing)
         for index in range(len(offsets)):
             source = chunk * frames.shape[1] + time + min(max(offsets[index], -before), after)
             assign(part(line(out, row), index * width, width), line(x, source))
@@ -108,11 +110,14 @@ def _splice_gradient(
     stride: int,
     out: Matrix,
 ) -> None:
-    """Each input row collects from the output rows that read it, so no two threads add to one element."""
+    """Compute the adjoint of `_splice`.
+
+    Each input row collects from the output rows that read it, so no two threads add to one element.
+    """
     width, length = out.shape[1], len(dy) // len(frames)
     for row in range(first, end):
         chunk, time = divmod(row, frames.shape[1])
-        before, after = room(frames[chunk, time], reach, spacing)
+        before, after = rows_around(frames[chunk, time], reach, spacing)
         filled = False
         for index in range(len(offsets)):
             # The reader lies `offset` rows back; at an utterance's end, so does every row nearer than that.
@@ -123,7 +128,7 @@ def _splice_gradient(
                 if 0 <= reader < length and not skipped:
                     source, target = address(dy, chunk * length + reader, index * width), address(out, row, 0)
                     for at in range(0, width, WIDTH):
-                        total = load(target + 4 * at, width - at) if filled else spread(ZERO)
+                        total = load(target + 4 * at, width - at) if filled else broadcast(ZERO)
                         store(target + 4 * at, width - at, total + load(source + 4 * at, width - at))
                     filled = True
         if not filled:
@@ -144,10 +149,11 @@ def splice_gradient(dy: Matrix, rows: Rows, offsets: Sequence[int], out: Matrix,
 
 @kernel
 def _repeat_edges(first: int, end: int, x: Matrix, frames: Matrix, count: int, out: Matrix) -> None:
+    """Copy into each row the nearest row that is no padding, or zeros if none is within `count`."""
     for row in range(first, end):
         (chunk, time), source = divmod(row, frames.shape[1]), -1
-        for turn in range(2 * count + 1):
-            offset = turn // 2 if turn % 2 == 0 else -(turn + 1) // 2  # 0, -1, 1, -2, ...
+        for attempt in range(2 * count + 1):
+            offset = attempt // 2 if attempt % 2 == 0 else -(attempt + 1) // 2  # 0, -1, 1, -2, ...
             if 0 <= time + offset < frames.shape[1] and frames[chunk, time + offset] >= 0:
                 source = row + offset
                 break
@@ -159,6 +165,7 @@ def _repeat_edges(first: int, end: int, x: Matrix, frames: Matrix, count: int, o
 
 @kernel
 def _repeat_edges_gradient(first: int, end: int, dy: Matrix, frames: Matrix, count: int, out: Matrix) -> None:
+    """Add to each edge row the derivatives of the padding rows that repeated it."""
     for row in range(first, end):
         chunk, time = divmod(row, frames.shape[1])
         if frames[chunk, time] < 0:
@@ -192,9 +199,10 @@ def _trim(
     shortest: int,
     out: Matrix,
 ) -> None:
+    """Copy the list of frames, with -1 in the margins of each utterance."""
     for row in range(first, end):
         chunk, time = divmod(row, frames.shape[1])
-        before, after = room(frames[chunk, time], reach, spacing)
+        before, after = rows_around(frames[chunk, time], reach, spacing)
         last = before + after
         lack = max(shortest - 1 - last, 0)
         start = min(max(left - lack // 2, 0), last)

@@ -1,4 +1,4 @@
-"""Joining neighbouring tasks, so that threads meet less often and rows stay in the cache."""
+"""Fuses neighbouring tasks, so that threads synchronise less often and rows stay in the cache."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -14,13 +14,14 @@ _CACHED = 2048  # elements of each matrix, so that those of all stages fit in th
 
 @kernel
 def _in_turn(first: int, end: int, stages: Matrix, rows: int) -> None:
+    """Run all the stages on a few rows at a time."""
     for top in range(first, end, rows):
         for stage in range(len(stages)):
             call_entry(stages[stage, 0], top, min(top + rows, end), stages[stage, 1])
 
 
 def _accesses(task: Task) -> list[Access]:
-    """A task does not say which of its rows it writes, so all count as written."""
+    """List the memory that a task touches. It does not say which rows it writes, so all count as written."""
     accesses = []
     for array in task.arguments:
         if isinstance(array, np.ndarray) and array.size:
@@ -32,12 +33,14 @@ def _accesses(task: Task) -> list[Access]:
 
 
 def _can_join(stages: Sequence[Task], task: Task) -> bool:
+    """Tell whether `task` can share one pass over the rows with `stages`."""
     if not (stages[0].rows and task.rows and stages[0].count == task.count):
         return False
     return can_share_pass((access for stage in stages for access in _accesses(stage)), _accesses(task))
 
 
 def _fused(stages: Sequence[Task]) -> Task:
+    """Return one task that does the work of all the stages."""
     if len(stages) == 1:
         return stages[0]
     table = np.array([(stage.entry, stage.words.ctypes.data) for stage in stages], np.int64)
@@ -61,7 +64,7 @@ def update_together(tasks: Sequence[Task]) -> list[Task]:
     result: list[Task] = []
     running: set[int] = set()
     for task in tasks:
-        beside = bool(task.parameter and running) and task.parameter not in running
-        running = (running | {task.parameter} if beside else {task.parameter}) - {0}
-        result.append(replace(task, beside=True) if beside else task)
+        concurrent = bool(task.parameter and running) and task.parameter not in running
+        running = (running | {task.parameter} if concurrent else {task.parameter}) - {0}
+        result.append(replace(task, concurrent=True) if concurrent else task)
     return result

@@ -1,4 +1,4 @@
-"""Forward-backward and Viterbi. An item of a kernel is a chunk, so one thread has a whole utterance."""
+"""Runs forward-backward and Viterbi. An item of a kernel is a chunk, so one thread has a whole utterance."""
 
 import numpy as np
 
@@ -15,7 +15,7 @@ _LOSS, _WEIGHT, _FRAMES = int(Total.LOSS), int(Total.WEIGHT), int(Total.FRAMES)
 
 @compiled
 def _span(frames: Matrix, chunk: int) -> tuple[int, int]:
-    """The first row of a chunk's utterance, and the end."""
+    """Return the first row of a chunk's utterance, and the end."""
     first = count = 0
     for place in range(frames.shape[1] - 1, -1, -1):
         if frames[chunk, place] >= 0:
@@ -26,7 +26,10 @@ def _span(frames: Matrix, chunk: int) -> tuple[int, int]:
 
 @compiled
 def _log_add(a: float, b: float) -> float:
-    """Sums stay in float64, since they grow with the utterance; the correction needs only float32."""
+    """Return log(exp(a) + exp(b)).
+
+    Sums stay in float64, since they grow with the utterance; the correction needs only float32.
+    """
     high, distance = max(a, b), abs(a - b)
     if distance < _OUTWEIGHED:
         return high + float(np.log(np.float32(1) + np.exp(np.float32(-distance))))
@@ -51,6 +54,7 @@ def _forward(
     start: Matrix,
     best_only: int,
 ) -> None:
+    """Fill `cells` with the forward scores, summing over paths or, with `best_only`, keeping the best."""
     for chunk in range(first, end):
         graph = chosen[chunk]
         totals[chunk] = 0 if graph < 0 else -np.inf
@@ -58,18 +62,18 @@ def _forward(
         if graph < 0 or top == bottom or bounds[graph + 1] - bounds[graph] > cells.shape[1]:
             continue
         base, states = bounds[graph], bounds[graph + 1] - bounds[graph]
-        own_units, own_arcs = part(units, base, states), part(arc_bounds, base, states + 1)
+        graph_units, graph_arcs = part(units, base, states), part(arc_bounds, base, states + 1)
         for state in range(states):
-            cells[top, state] = np.float64(start[base + state]) + scores[top, own_units[state]]
+            cells[top, state] = np.float64(start[base + state]) + scores[top, graph_units[state]]
         for row in range(top + 1, bottom):
             before, now, score = line(cells, row - 1), line(cells, row), line(scores, row)
-            # Unsigned indices spare the test for one that counts from the end.
+            # Unsigned indices avoid the test for one that counts from the end.
             for state in range(states):
                 total = -np.inf
-                for arc in range(np.uint64(own_arcs[state]), np.uint64(own_arcs[state + 1])):
+                for arc in range(np.uint64(graph_arcs[state]), np.uint64(graph_arcs[state + 1])):
                     term = before[np.uint32(sources[arc])] + weights[arc]
                     total = max(total, term) if best_only else _log_add(total, term)
-                now[state] = total + score[np.uint32(own_units[state])]
+                now[state] = total + score[np.uint32(graph_units[state])]
         for state in range(states):
             term = cells[bottom - 1, state] + final[base + state]
             totals[chunk] = max(totals[chunk], term) if best_only else _log_add(totals[chunk], term)
@@ -93,7 +97,10 @@ def _backward(
     scratch: Matrix,
     occupancy: Matrix,
 ) -> None:
-    """Each state hands its probability back along its arcs, so the many improbable ones cost little."""
+    """Compute the occupancies.
+
+    Each state hands its probability back along its arcs, so the many improbable ones cost little.
+    """
     for chunk in range(first, end):
         for row in range(chunk * frames.shape[1], (chunk + 1) * frames.shape[1]):
             line(occupancy, row)[:] = 0
@@ -140,6 +147,7 @@ def _trace_back(
     totals: Matrix,
     path: Matrix,
 ) -> None:
+    """Follow the best path back from the best final state, finding each best arc again."""
     for chunk in range(first, end):
         part(path, chunk * frames.shape[1], frames.shape[1])[:] = -1
         graph = chosen[chunk]
@@ -147,9 +155,9 @@ def _trace_back(
             continue
         top, bottom = _span(frames, chunk)
         base, state = bounds[graph], 0
-        for each in range(bounds[graph + 1] - base - 1, -1, -1):
-            if cells[bottom - 1, each] + final[base + each] == totals[chunk]:
-                state = each
+        for candidate in range(bounds[graph + 1] - base - 1, -1, -1):
+            if cells[bottom - 1, candidate] + final[base + candidate] == totals[chunk]:
+                state = candidate
         for row in range(bottom - 1, top, -1):
             path[row], best = state, -np.inf
             for arc in range(arc_bounds[base + state], arc_bounds[base + state + 1]):
@@ -180,6 +188,7 @@ def _path_error(
     gradient: Matrix,
     stride: int,
 ) -> None:
+    """Add each row to the totals, note its best unit, and write its derivative."""
     for row in range(first, end):
         chunk, place = divmod(row, frames.shape[1])
         frame, score = frames[chunk, place], line(scores, row)
@@ -204,11 +213,14 @@ def _arguments(
 
 
 def _size(trellis: Trellis) -> tuple[int, int]:
+    """Return the count of items and the cost of one."""
     chunks, length = trellis.rows.frames.shape
     return chunks, 8 * length * trellis.cells.shape[1]
 
 
 class CpuGraphs(Ops):
+    """Implements `GraphOps` on the CPU."""
+
     _work: list[Task | Program]
 
     def forward_backward(self, scores: Matrix, trellis: Trellis, occupancy: Matrix | None) -> None:
@@ -236,10 +248,8 @@ class CpuGraphs(Ops):
         gradient: Matrix | None,
     ) -> None:
         check_trellis(scores, trellis, occupancy, None)
-        rows, (wanted, out) = (
-            trellis.rows,
-            (scores[:0] if each is None else each for each in (occupancy, gradient)),
-        )
+        rows = trellis.rows
+        wanted, out = (scores[:0] if array is None else array for array in (occupancy, gradient))
         batch = (rows.frames, rows.reach, trellis.chosen, trellis.log_likelihoods)
         self._work.append(
             _path_error(

@@ -1,4 +1,4 @@
-"""Patches for convolution, and pooling. Inner loops run along z."""
+"""Cuts images into patches for convolution, and pools them. Inner loops run along z."""
 
 from functools import cache
 from math import prod
@@ -15,7 +15,7 @@ from tnet.backends.geometry import Pooling, Windowing
 
 @cache
 def _runs(windows: Windowing) -> Matrix:
-    """Each contiguous piece of a frame's patches: its start in the frame, its start in them, its length."""
+    """List the contiguous pieces of a frame's patches: start in the frame, start in the patches, length."""
     (width, height, depth), (_, tall, _) = windows.shape, windows.size
     u, v, i = np.indices((*windows.counts[:2], windows.size[0])).reshape(3, -1)
     x, y = u * windows.step[0] + i - windows.padding[0], v * windows.step[1] - windows.padding[1]
@@ -54,10 +54,11 @@ def _fold(first: int, end: int, x: Matrix, runs: Matrix, out: Matrix) -> None:
 
 
 def _layout(pooling: Pooling, bias: Matrix | None) -> tuple[list[Task], tuple[Matrix, Matrix, Matrix]]:
-    """Windows are pooled over x and y first, a whole run along z at a time.
+    """Return any tasks that prepare a pooling, and the layout that its kernels take.
 
-    Returns the start of each window's first run, the steps from there to its others, and the bias for one
-    run or else for a whole row, which the tasks spell out.
+    Windows are pooled over x and y first, a whole run along z at a time. The layout is the start of each
+    window's first run, the steps from there to its others, and the bias for one run or else for a whole row,
+    which the tasks fill in.
     """
     windows, tasks = pooling.windows, []
     _, height, depth = windows.shape
@@ -74,7 +75,7 @@ def _layout(pooling: Pooling, bias: Matrix | None) -> tuple[list[Task], tuple[Ma
 
 
 def _share(pooling: Pooling) -> float:
-    """What each input counts for in a mean; 0 for a maximum."""
+    """Return what each input counts for in a mean; 0 for a maximum."""
     return 1 / prod(pooling.windows.size) if pooling.average else 0.0
 
 
@@ -87,6 +88,7 @@ def pool(x: Matrix, pooling: Pooling, bias: Matrix | None, out: Matrix) -> list[
 
 @compiled
 def _larger(value: Any, best: Any) -> Any:
+    """Return the larger value, or NaN if `value` is one."""
     return value if (value > best) | (value != value) else best
 
 
@@ -105,6 +107,7 @@ def _pool(
     least: float,
     out: Matrix,
 ) -> None:
+    """Pool each row: take the mean if there is a `share`, and otherwise the maximum, at least `least`."""
     depth, count = scratch.shape[1], out.shape[1] // len(starts)
     for row in range(first, end):
         for window in range(len(starts)):
@@ -133,9 +136,9 @@ def _pool(
 
 
 def _owners(windows: Windowing) -> Matrix:
-    """For each z, the windows that cover it, a row for each, and then the count of windows for none."""
+    """Return a column for each z with the windows that cover it, filled up with the count of windows."""
     depth, size, step, count = (
-        each[2] for each in (windows.shape, windows.size, windows.step, windows.counts)
+        triple[2] for triple in (windows.shape, windows.size, windows.step, windows.counts)
     )
     z = np.arange(depth)
     owners = z // step - np.arange(-(-size // step))[:, None]
@@ -170,7 +173,9 @@ def _pool_gradient(
     floor: float,
     out: Matrix,
 ) -> None:
-    """With a `share`, every input gets that much; without, each maximum above `floor` gets all."""
+    """Pass each window's derivative back: a `share` to every input, or else all to each maximum above
+    `floor`.
+    """
     depth, count, least = owners.shape[1], y.shape[1] // len(starts), np.float32(floor)
     for row in range(first, end):
         fill(line(out, row), ZERO)
@@ -187,9 +192,9 @@ def _pool_gradient(
                         part(line(scratch, first), depth, depth),
                     )
                     for at in range(depth):
-                        own = np.uint64(owner[at])
+                        index = np.uint64(owner[at])
                         best[at], passed[at] = (
-                            (outputs[own], errors[own]) if owner[at] < count else (ZERO, ZERO)
+                            (outputs[index], errors[index]) if owner[at] < count else (ZERO, ZERO)
                         )
                 for member in range(len(members)):
                     source = starts[window] + members[member]

@@ -1,4 +1,4 @@
-"""What kernels need and Numba's Python cannot say, in LLVM's own terms."""
+"""Writes in LLVM's own terms what kernels need and Numba's Python cannot say."""
 
 import sys
 from collections.abc import Callable
@@ -18,7 +18,7 @@ yield_core = types.ExternalFunction(
 
 
 def instructions(result: Any = types.void) -> Callable[[Callable[..., Any]], Any]:
-    """Makes `emit(builder, *values)`, which writes instructions, a function that kernels may call."""
+    """Return a decorator that lets kernels call `emit(builder, *values)`, which writes instructions."""
 
     def decorate(emit: Callable[..., Any]) -> Any:
         def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -46,19 +46,23 @@ def atomic_increment(builder: Any, address: Any) -> None:
 
 @instructions(types.boolean)
 def claim(builder: Any, address: Any, number: Any) -> Any:
-    """Count on from `number`, unless another thread has done so."""
+    """Add 1 to the counter at `address` if it still holds `number`, and tell whether it did."""
     after = builder.add(number, WORD(1))
     return builder.extract_value(builder.cmpxchg(pointer(builder, address), number, after, "monotonic"), 1)
 
 
 @instructions()
 def use_widest_vectors(builder: Any) -> None:
-    """In the calling function. For Intel, LLVM would take half the width. llvmlite has no name for this."""
+    """Let the calling function use 512-bit vectors.
+
+    For Intel, LLVM would take half the width, and llvmlite has no name for this attribute.
+    """
     set.add(builder.function.attributes, '"prefer-vector-width"="512"')
 
 
 @instructions()
 def call_entry(builder: Any, entry: Any, first: Any, end: Any, words: Any) -> None:
+    """Call the compiled kernel at the address `entry` on a range of items."""
     builder.call(pointer(builder, entry, ENTRY), [first, end, builder.inttoptr(words, cgutils.voidptr_t)])
 
 
@@ -68,6 +72,7 @@ def move_bytes(builder: Any, target: Any, source: Any, count: Any) -> None:
 
 
 def _vector(context: Any, builder: Any, kind: Any, address: Any, length: Any) -> Any:
+    """Build a Numba vector of `length` elements at an address."""
     vector, size = context.make_array(kind)(context, builder), WORD(kind.dtype.bitwidth // 8)
     data = builder.inttoptr(address, vector.data.type)
     context.populate_array(vector, data=data, shape=[length], strides=[size], itemsize=size, meminfo=None)

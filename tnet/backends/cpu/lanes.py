@@ -1,4 +1,4 @@
-"""WIDTH floats as one value with `+`, `-` and `*`, for loops too short for the compiler to vectorise well.
+"""Defines a SIMD value of WIDTH floats with `+`, `-` and `*`, for loops too short to vectorise well.
 
 Unlike a slice of an array, a sum of lanes stays in registers. Addresses are in bytes.
 """
@@ -22,6 +22,8 @@ _NEGLIGIBLE = np.float32(-40)  # the products of smaller weights might be denorm
 
 
 class _LanesType(types.Type):  # type: ignore[misc]
+    """Represents a vector of WIDTH floats in Numba's type system."""
+
     pass
 
 
@@ -30,6 +32,7 @@ register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, 
 
 
 def _define(function: Any, instruction: str) -> None:
+    """Make a Python operator on two values of lanes compile to an LLVM instruction."""
     emit = instructions(_LANES)(lambda builder, a, b: getattr(builder, instruction)(a, b, flags=["contract"]))
     overload(function)(lambda a, b: (lambda a, b: emit(a, b)) if a == b == _LANES else None)
 
@@ -39,14 +42,14 @@ for _pair in ((operator.add, "fadd"), (operator.sub, "fsub"), (operator.mul, "fm
 
 
 @instructions(_LANES)
-def spread(builder: Any, value: Any) -> Any:
-    """A float32 in every lane."""
+def broadcast(builder: Any, value: Any) -> Any:
+    """Put a float32 into every lane."""
     return splat(builder, value)
 
 
 @instructions(_LANES)
 def load(builder: Any, address: Any, count: Any) -> Any:
-    """Lanes beyond `count` are 0."""
+    """Load up to `count` floats. Lanes beyond `count` are 0."""
     lanes = cgutils.alloca_once(builder, VECTOR)
     by_count(
         builder, count, WIDTH, lambda mask: builder.store(emit_load(builder, address, VECTOR, mask), lanes)
@@ -61,7 +64,7 @@ def store(builder: Any, address: Any, count: Any, lanes: Any) -> None:
 
 @instructions(_LANES)
 def choose_if_less(builder: Any, a: Any, b: Any, chosen: Any, other: Any) -> Any:
-    """`chosen` where a < b, which is false for NaN."""
+    """Take `chosen` where a < b, which is false for NaN, and `other` elsewhere."""
     return builder.select(builder.fcmp_ordered("<", a, b), chosen, other)
 
 
@@ -73,13 +76,15 @@ def _power_of_two(builder: Any, rounded: Any) -> Any:
 
 @compiled
 def weight_of(x: Any) -> Any:
-    """exp(x) for a softmax, whose x is not above 0; by the method of `vectors.py`."""
-    rounded = x * spread(LOG2_E) + spread(ROUNDER)
-    twos = rounded - spread(ROUNDER)
-    rest, series = x - twos * spread(LN2_HIGH) - twos * spread(LN2_LOW), spread(EXP_SERIES[0])
+    """Compute exp(x) for a softmax, whose x is not above 0; by the method of `vectors.py`."""
+    rounded = x * broadcast(LOG2_E) + broadcast(ROUNDER)
+    twos = rounded - broadcast(ROUNDER)
+    rest, series = x - twos * broadcast(LN2_HIGH) - twos * broadcast(LN2_LOW), broadcast(EXP_SERIES[0])
     for coefficient in EXP_SERIES[1:]:
-        series = series * rest + spread(coefficient)
-    return choose_if_less(x, spread(_NEGLIGIBLE), spread(np.float32(0)), series * _power_of_two(rounded))
+        series = series * rest + broadcast(coefficient)
+    return choose_if_less(
+        x, broadcast(_NEGLIGIBLE), broadcast(np.float32(0)), series * _power_of_two(rounded)
+    )
 
 
 @compiled

@@ -1,4 +1,7 @@
-"""The LSTM cell. Each loop touches few arrays, or the compiler gives up proving that they are apart."""
+"""Computes the LSTM cell.
+
+Each loop touches few arrays, or the compiler gives up proving that they are apart.
+"""
 
 from functools import cache
 
@@ -12,6 +15,7 @@ from tnet.backends.cpu.vectors import ONE, ZERO, assign, clipped, fill, sigmoid,
 
 @compiled
 def _is_fresh(frames: Matrix, edges: Matrix, stream: int) -> bool:
+    """Tell whether a stream has no past at this step: at an utterance's edge, and on padding."""
     return frames[stream, 0] < 0 or edges[frames[stream, 0], 0] == 0  # type: ignore[no-any-return]
 
 
@@ -33,6 +37,7 @@ def _nothing(width: int) -> Matrix:
 
 
 def _state(cell: Cell) -> tuple[Matrix, Matrix, Matrix, Matrix, Matrix, Matrix, Matrix]:
+    """Return the arguments that the forward and the backward kernel share."""
     nothing, edges = _nothing(cell.cells.shape[1]), cell.rows.reach[:, int(cell.reverse) :]
     peepholes = nothing if cell.peepholes is None else cell.peepholes
     return cell.rows.frames, edges, cell.gates, cell.previous, cell.cells, peepholes, nothing
@@ -68,6 +73,7 @@ def _forward(
     clip: float,
     out: Matrix,
 ) -> None:
+    """Compute the gates, cells and outputs of one time step. An item is a stream."""
     width, limit = cells.shape[1], np.float32(clip)
     to_i, to_f, to_o, _ = _quarters(peepholes, width)
     for stream in range(first, end):
@@ -120,6 +126,7 @@ def _backward(
     passed: Matrix,
     terms: Matrix,
 ) -> None:
+    """Compute the derivatives of one time step. An item is a stream."""
     width, limit, cell_limit = cells.shape[1], np.float32(clip), np.float32(cell_clip)
     to_i, to_f, to_o, _ = _quarters(peepholes, width)
     for stream in range(first, end):

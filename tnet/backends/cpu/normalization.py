@@ -1,10 +1,10 @@
-"""Batch and layer normalisation."""
+"""Computes batch and layer normalisation."""
 
 from typing import Any
 
 import numpy as np
 
-from tnet.backends.arguments import BATCH_NORM_EPSILON, LayerNorming, Moments, Rows
+from tnet.backends.arguments import BATCH_NORM_EPSILON, LayerNormState, Moments, Rows
 from tnet.backends.cpu.compiled import Matrix, Task, compiled, kernel, reduction
 from tnet.backends.cpu.intrinsics import line, part
 from tnet.backends.cpu.vectors import ONE, ZERO, fill
@@ -12,6 +12,7 @@ from tnet.backends.cpu.vectors import ONE, ZERO, fill
 
 @compiled
 def _rows_inside(frames: Matrix) -> int:
+    """Count the rows that are no padding."""
     inside = 0
     for chunk in range(len(frames)):
         for time in range(frames.shape[1]):
@@ -32,6 +33,7 @@ def _batch_moments(
     shift: Matrix,
     scale: Matrix,
 ) -> None:
+    """Set the shift and scale, from the batch's `sums` if there are any, and update the running figures."""
     inside = _rows_inside(frames)
     count, rate = max(1, inside * positions), rate * inside / frames.size
     for at in range(len(means)):
@@ -69,6 +71,7 @@ def _batch_norm_gradient(
     gain: Matrix,
     out: Matrix,
 ) -> None:
+    """Compute the derivative at the input, given the `means` of dy and of dy * normalized."""
     mean, slope, channels = line(means, 0), line(means, 1), len(gain)
     for row in range(first, end):
         if frames[divmod(row, frames.shape[1])] < 0:
@@ -103,7 +106,7 @@ def batch_norm_gradient(
 
 @reduction
 def _mean_and_variance(x: Matrix) -> tuple[Any, Any]:
-    """In two passes, so that a large mean costs the variance no digits."""
+    """Return the mean and variance, in two passes so that a large mean costs the variance no digits."""
     total = squares = ZERO
     for at in range(len(x)):
         total += x[at]
@@ -116,7 +119,7 @@ def _mean_and_variance(x: Matrix) -> tuple[Any, Any]:
 
 @compiled
 def _minus(a: Any, b: Any) -> Any:
-    """Outside a reduction, whose freedom to regroup must not reach it."""
+    """Subtract outside a reduction, whose freedom to regroup terms must not reach this difference."""
     return a - b
 
 
@@ -133,22 +136,23 @@ def _layer_norm(
     out: Matrix,
 ) -> None:
     for row in range(first, end):
-        own, z, y = line(x, row), line(normalized, row), line(out, row)
-        mean, variance = _mean_and_variance(own)
+        values, z, y = line(x, row), line(normalized, row), line(out, row)
+        mean, variance = _mean_and_variance(values)
         scales[row] = scale = ONE / np.sqrt(variance + np.float32(epsilon))
         for at in range(len(z)):
-            z[at] = (own[at] - mean) * scale
+            z[at] = (values[at] - mean) * scale
         for at in range(len(y)):
             y[at] = z[at] * gain[at] + bias[at]
 
 
-def layer_norm(x: Matrix, norming: LayerNorming, bias: Matrix, epsilon: float, out: Matrix) -> Task:
-    task = _layer_norm(len(x), 4 * x.shape[1], x, *norming, bias, float(epsilon), out)
-    return task.by_rows(x, norming.normalized, norming.scales, out)
+def layer_norm(x: Matrix, state: LayerNormState, bias: Matrix, epsilon: float, out: Matrix) -> Task:
+    task = _layer_norm(len(x), 4 * x.shape[1], x, *state, bias, float(epsilon), out)
+    return task.by_rows(x, state.normalized, state.scales, out)
 
 
 @reduction
 def _projections(error: Matrix, gain: Matrix, z: Matrix) -> tuple[Any, Any]:
+    """Return the means of error * gain and of error * gain * z."""
     mean = slope = ZERO
     for at in range(len(z)):
         mean += error[at] * gain[at]
@@ -167,6 +171,6 @@ def _layer_norm_gradient(
             dx[at] = (error[at] * gain[at] - mean - z[at] * slope) * scale
 
 
-def layer_norm_gradient(dy: Matrix, norming: LayerNorming, out: Matrix) -> Task:
-    task = _layer_norm_gradient(len(dy), 4 * dy.shape[1], dy, *norming, out)
-    return task.by_rows(dy, norming.normalized, norming.scales, out)
+def layer_norm_gradient(dy: Matrix, state: LayerNormState, out: Matrix) -> Task:
+    task = _layer_norm_gradient(len(dy), 4 * dy.shape[1], dy, *state, out)
+    return task.by_rows(dy, state.normalized, state.scales, out)

@@ -1,4 +1,4 @@
-"""Loss, accuracy and derivative."""
+"""Computes losses, accuracies and their derivatives."""
 
 from collections.abc import Sequence
 
@@ -14,7 +14,7 @@ _LOSS, _WEIGHT, _CORRECT, _DECISIONS, _FRAMES = map(int, Total)
 
 
 def row_weights(rows: Rows, targets: Targets) -> Matrix:
-    """0 for a row that lies outside the corpus or has no target."""
+    """Return each row's weight, which is 0 if it lies outside the data set or has no target."""
     frames = rows.frames.ravel()
     weights: Matrix = (frames >= 0).astype(np.float32)
     if targets.weights is not None:
@@ -24,7 +24,7 @@ def row_weights(rows: Rows, targets: Targets) -> Matrix:
     return weights
 
 
-def _spell_out(rows: Rows, targets: Targets, dense: Matrix) -> Matrix:
+def _make_dense(rows: Rows, targets: Targets, dense: Matrix) -> Matrix:
     """Write the batch's targets into `dense`, and return the rows' weights."""
     frames = rows.frames.ravel()
     values = 1 if targets.values is None else targets.values[frames]
@@ -41,6 +41,7 @@ def _spell_out(rows: Rows, targets: Targets, dense: Matrix) -> Matrix:
 def add_totals(
     totals: Matrix, weights: Matrix, loss: Matrix, correct: Matrix, decisions: Matrix | int
 ) -> None:
+    """Add each row's weighted results to its row of `totals`."""
     totals[:, Total.LOSS] += np.where(weights > 0, weights * loss, 0)
     totals[:, Total.WEIGHT] += weights
     totals[:, Total.CORRECT] += weights * correct
@@ -60,6 +61,7 @@ def _label_cross_entropy(
     totals: Matrix,
     gradient: Matrix,
 ) -> None:
+    """Compute the softmax, the totals and the derivative for one label a row."""
     for row in range(first, end):
         frame = frames[divmod(row, frames.shape[1])]
         label = labels[frame, 0] if frame >= 0 else -1
@@ -67,14 +69,14 @@ def _label_cross_entropy(
         z, label = line(gradient if len(gradient) else logits, row), max(label, 0)
         assign(z, line(logits, row))
         shift_and_scale(z, bias, bias[:0])
-        peak, own = maximum(z), z[label]
-        correct = own == peak and (label == 0 or maximum(z[:label]) < peak)  # a tie goes to the first
+        peak, at_label = maximum(z), z[label]
+        correct = at_label == peak and (label == 0 or maximum(z[:label]) < peak)  # a tie goes to the first
         partition = exponentiate(z, peak)
         if len(gradient):
             multiply(z, weight / partition)
             z[label] -= weight
         if weight > 0:
-            totals[row, _LOSS] += weight * (np.log(np.float64(partition)) + (peak - own))
+            totals[row, _LOSS] += weight * (np.log(np.float64(partition)) + (peak - at_label))
             totals[row, _WEIGHT] += weight
             totals[row, _CORRECT] += weight * correct
             totals[row, _DECISIONS] += weight
@@ -84,7 +86,7 @@ def _label_cross_entropy(
 def label_cross_entropy(
     logits: Matrix, bias: Matrix | None, rows: Rows, targets: Targets, totals: Matrix, gradient: Matrix | None
 ) -> Task:
-    """The usual case, one label and one softmax, without spelling the targets out."""
+    """Return the task for the usual case of one label and one softmax, which needs no dense targets."""
     assert targets.ids is not None
     wanted = (rows.frames, targets.ids, or_absent(targets.weights))
     out = logits[:0] if gradient is None else gradient
@@ -104,6 +106,7 @@ def _smooth_and_weigh(
     smoothing: float,
     class_weights: Matrix,
 ) -> None:
+    """Apply label smoothing and class weights to each row's derivative, in place."""
     for row in range(first, end):
         frame, dy = frames[divmod(row, frames.shape[1])], line(gradient, row)
         label = labels[frame, 0] if frame >= 0 else -1
@@ -138,14 +141,15 @@ def cross_entropy(
     gradient: Matrix | None,
     dense: Matrix,
 ) -> None:
-    weights = _spell_out(rows, targets, dense)
-    each, wanted = np.arange(len(logits)), dense.argmax(axis=1)
+    """Compute cross-entropy in NumPy, for any targets and softmax blocks. `dense` is scratch space."""
+    weights = _make_dense(rows, targets, dense)
+    every_row, wanted = np.arange(len(logits)), dense.argmax(axis=1)
     loss, correct, decisions, peak = np.zeros((4, len(logits)))
     overall_guess = np.zeros_like(wanted)
     for block in blocks(sizes):
         z, t = logits[:, block], dense[:, block]
         guess, mass = z.argmax(axis=1), t.sum(axis=1)
-        z -= z[each, guess][:, None]
+        z -= z[every_row, guess][:, None]
         loss -= np.einsum("ij,ij->i", t, z)
         partition = np.exp(z, out=z).sum(axis=1)
         loss += mass * np.log(partition)
@@ -168,7 +172,8 @@ def cross_entropy(
 def squared_error(
     y: Matrix, rows: Rows, targets: Targets, totals: Matrix, gradient: Matrix | None, dense: Matrix
 ) -> None:
-    weights = _spell_out(rows, targets, dense)
+    """Compute the squared error in NumPy. `dense` is scratch space."""
+    weights = _make_dense(rows, targets, dense)
     correct = y.argmax(axis=1) == dense.argmax(axis=1)
     loss = -np.einsum("ij,ij->i", dense, np.log(y + 1e-20)) if targets.log_loss else None
     error = np.subtract(y, dense, out=dense)

@@ -33,7 +33,7 @@ from tnet.backends.cpu.fusion import fuse_rows, update_together
 from tnet.backends.cpu.graphs import CpuGraphs
 from tnet.backends.cpu.processor import HAS_BF16
 from tnet.backends.cpu.products import matmul, pack, product
-from tnet.backends.cpu.steady import Steady
+from tnet.backends.cpu.steady import Prepacked
 from tnet.backends.cpu.threads import CACHE_LINE, in_parallel
 from tnet.backends.host import free_host_memory
 from tnet.backends.ops import Ops
@@ -116,7 +116,7 @@ class CpuOps(CpuGraphs, Ops):
         # Divergence is reported from the loss.
         self._work.append(partial(np.errstate(all="ignore")(function), *arguments))
 
-    def aside(self) -> AbstractContextManager[None]:
+    def background(self) -> AbstractContextManager[None]:
         return nullcontext()
 
     def free_memory(self) -> int:
@@ -191,20 +191,20 @@ class CpuOps(CpuGraphs, Ops):
 
     def matmul(self, a: Matrix, b: Matrix, out: Matrix, keep: float = 0.0) -> None:
         check_product(a, b, out)
-        if isinstance(b, Steady) and b.nbytes <= _LARGEST_PACKED:
+        if isinstance(b, Prepacked) and b.nbytes <= _LARGEST_PACKED:
             packed = self._packed(b)
             self._work.append(product(a, b, out, keep, self.threads, self._pairs, packed))
         else:
             self._work += matmul(a, b, out, keep, self.threads, self._pairs)
 
-    def steady(self, weights: Matrix, scratch: Callable[[tuple[int, ...]], Matrix] | None = None) -> Matrix:
-        if isinstance(weights, Steady):
+    def prepack(self, weights: Matrix, scratch: Callable[[tuple[int, ...]], Matrix] | None = None) -> Matrix:
+        if isinstance(weights, Prepacked):
             return weights
-        view = weights.view(Steady)
+        view = weights.view(Prepacked)
         view.scratch = scratch
         return view
 
-    def _packed(self, b: Steady) -> Matrix:
+    def _packed(self, b: Prepacked) -> Matrix:
         key = b.ctypes.data, b.shape, b.strides
         if key not in b.packed:
             task, packed = pack(b, self._pairs, b.scratch or self.zeros)
@@ -218,7 +218,9 @@ class CpuOps(CpuGraphs, Ops):
     def grouped_matmul(self, products: Sequence[tuple[Matrix, Matrix, Matrix]], keep: float = 0.0) -> None:
         for index, (a, b, out) in enumerate(products):
             check_product(a, b, out)
-            self._work.append(replace(product(a, b, out, keep, self.threads, self._pairs), beside=index > 0))
+            self._work.append(
+                replace(product(a, b, out, keep, self.threads, self._pairs), concurrent=index > 0)
+            )
 
     def cross_entropy(
         self,

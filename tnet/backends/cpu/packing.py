@@ -1,4 +1,4 @@
-"""Packing the operands of a product in the order that its tiles read them. Addresses are in bytes.
+"""Packs the operands of a product in the order that its tiles read them. Addresses are in bytes.
 
 A packed word is a float32, or two terms in bfloat16. Terms half a run apart are paired, and not neighbours,
 so that pairing takes two whole vectors however the matrix lies.
@@ -41,23 +41,25 @@ _AHEAD = 8  # rows that are asked of memory before they are packed
 
 @compiled
 def run_length(inner: int, pairs: int) -> int:
-    """The terms of one run. Runs are even in length, so that the last is no sliver."""
+    """Return how many terms of a sum are taken in one run. Runs are about equal, so the last is no sliver."""
     words = (inner + pairs) >> pairs
     return -(-words // -(-words // DEPTH)) << pairs
 
 
 @compiled
 def group_count(terms: int) -> int:
-    """The groups of pairs that hold a run."""
+    """Return how many groups of pairs hold a run."""
     return -(-terms // (2 * GROUP))
 
 
 @compiled
 def place(x: Matrix, matrix: int, row: int, column: int) -> Any:
+    """Return the address of an element of a stack of matrices."""
     return np.int64(x.ctypes.data) + matrix * x.strides[0] + row * x.strides[1] + column * x.strides[2]
 
 
 def _paired(builder: Any, low: Any, high: Any) -> Any:
+    """Round two vectors to bfloat16, and interleave them into one vector of pairs."""
     count = low.type.count
     if count > 16:
         halves = [list(range(start, start + 16)) for start in (0, 16)]
@@ -70,24 +72,26 @@ def _paired(builder: Any, low: Any, high: Any) -> Any:
 
 
 def _words(builder: Any, source: Any, partner: Any, read: Callable[[Any], list[Any]]) -> list[Any]:
-    """The vectors that `read` gives for an address, paired with those at the partner's."""
-    own = read(source)
+    """Return the vectors that `read` gives for an address, paired with those at the partner's."""
+    singles = read(source)
     if not HAS_BF16:
-        return own
+        return singles
     before = builder.block
     with builder.if_then(builder.icmp_signed("!=", partner, WORD(UNPAIRED))):
         is_last = builder.icmp_signed("==", partner, WORD(LAST))
         others = read(builder.add(source, builder.select(is_last, WORD(0), partner)))
-        others = [builder.select(is_last, each.type(None), each) for each in others]
-        pairs, inside = [_paired(builder, *each) for each in zip(own, others, strict=True)], builder.block
-    words = [builder.phi(each.type) for each in own]
-    for word, single, pair in zip(words, own, pairs, strict=True):
+        others = [builder.select(is_last, vector.type(None), vector) for vector in others]
+        pairs, inside = [_paired(builder, *both) for both in zip(singles, others, strict=True)], builder.block
+    words = [builder.phi(vector.type) for vector in singles]
+    for word, single, pair in zip(words, singles, pairs, strict=True):
         word.add_incoming(single, before)
         word.add_incoming(pair, inside)
     return words
 
 
 def _copier(lanes: int) -> Any:
+    """Make the function that packs `lanes` neighbouring values."""
+
     @instructions()
     def copy(builder: Any, source: Any, partner: Any, count: Any, target: Any) -> None:
         def emit(mask: Any) -> None:
@@ -106,9 +110,11 @@ copy_row, _copy_column = _copier(WIDTH), _copier(8)
 
 
 def _transposer(terms: int) -> Any:
+    """Make the function that packs a transposed operand, `terms` terms at a time."""
+
     @instructions()
     def transpose(builder: Any, source: Any, partner: Any, stride: Any, count: Any, target: Any) -> None:
-        """One or four terms from each of up to eight rows become eight columns of a panel."""
+        """Scheduled one or four terms from each of up to eight rows into eight columns of a panel."""
 
         def read(start: Any) -> list[Any]:
             places = (offset(builder, start, clamped(builder, row, count), stride) for row in range(8))
@@ -132,10 +138,10 @@ _transpose_one, _transpose_four = _transposer(1), _transposer(4)
 
 
 @compiled
-def _stretch(source: int, step: int, terms: int, pairs: bool, last: int) -> tuple[int, int, int, int]:
-    """A run is packed in one stretch, or in two if a last term has no partner.
+def _run_part(source: int, step: int, terms: int, pairs: bool, last: int) -> tuple[int, int, int, int]:
+    """Return the first term, the distance to a partner, the first word and the word count of part of a run.
 
-    Gives a stretch's first term, the distance to a partner, its first word and its number of words.
+    A run is packed in one part, or in two if a `last` term has no partner.
     """
     if not pairs:
         return source, UNPAIRED, 0, terms
@@ -148,9 +154,9 @@ def _stretch(source: int, step: int, terms: int, pairs: bool, last: int) -> tupl
 def pack_panels(
     source: int, down: int, across: int, terms: int, columns: int, pairs: bool, panels: int, pitch: int
 ) -> None:
-    """The right operand, into panels of WIDTH columns that lie `pitch` apart."""
+    """Pack the right operand into panels of WIDTH columns that lie `pitch` apart."""
     for last in range(1 + (terms & pairs)):
-        start, partner, first, words = _stretch(source, down, terms, pairs, last)
+        start, partner, first, words = _run_part(source, down, terms, pairs, last)
         for word in range(words if across == 4 else 0):
             for column in range(0, columns, WIDTH):
                 at, row = start + word * down + 4 * column, panels + 4 * WIDTH * (first + word)
@@ -181,9 +187,9 @@ def _prefetch_pair(address: int, partner: int) -> None:
 
 @compiled
 def pack_strips(source: int, across: int, terms: int, rows: int, pairs: bool, strips: int) -> None:
-    """A band of a transposed left operand, into strips of HEIGHT rows."""
+    """Pack a band of a transposed left operand into strips of HEIGHT rows."""
     for last in range(1 + (terms & pairs)):
-        start, partner, first, words = _stretch(source, across, terms, pairs, last)
+        start, partner, first, words = _run_part(source, across, terms, pairs, last)
         for word in range(words):
             for row in range(0, BAND + 1, 16):
                 _prefetch_pair(start + (word + 2 * _AHEAD) * across + 4 * row, partner)
@@ -194,9 +200,9 @@ def pack_strips(source: int, across: int, terms: int, rows: int, pairs: bool, st
 
 @compiled
 def pair_rows(source: int, down: int, terms: int, rows: int, strip: int) -> None:
-    """A strip of a left operand that is not transposed. In float32, tiles read that where it lies."""
+    """Pack a strip of a left operand that is not transposed into pairs. In float32 it needs no packing."""
     for last in range(1 + (terms & 1)):
-        start, partner, first, words = _stretch(source, 4, terms, True, last)
+        start, partner, first, words = _run_part(source, 4, terms, True, last)
         for row in range(rows):
             for word in range(0, words, WIDTH):
                 at = start + row * down + 4 * word

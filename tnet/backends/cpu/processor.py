@@ -1,4 +1,4 @@
-"""What the processor can do, as Numba sees it."""
+"""Detects what the processor can do, as Numba sees it."""
 
 from numba import config
 from numba.core.codegen import get_host_cpu_features

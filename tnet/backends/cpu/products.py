@@ -1,10 +1,10 @@
-"""Matrix products.
+"""Multiplies matrices.
 
-They are not left to BLAS, whose threads would fight those of the other kernels, whose bits change with
-their number, and which is slow on the narrow operands of blocks, filters and time steps.
+They are not left to BLAS, whose threads would fight those of the other kernels, whose bits change with their
+number, and which is slow on the narrow operands of blocks, filters and time steps.
 
-A block of the right operand is packed into panels that stay in the second cache. Strips of the left one
-stay in the first. With `pairs`, packing rounds both to bfloat16; sums are always float32.
+A block of the right operand is packed into panels that stay in the second cache. Strips of the left one stay
+in the first. With `pairs`, packing rounds both to bfloat16; sums are always float32.
 """
 
 from collections.abc import Callable
@@ -46,7 +46,10 @@ from tnet.backends.cpu.vectors import ONE
 
 
 class _Tiling(NamedTuple):
-    """Packing an element, or fetching one that is packed, takes about as long as so many multiplications."""
+    """Holds a kernel's tile sizes and costs.
+
+    `packing` an element, or `fetching` one that is packed, takes about as long as so many multiplications.
+    """
 
     height: int
     breadth: int
@@ -66,7 +69,10 @@ _NOT_PACKED: Matrix = np.zeros((0, 0, 0, 0), np.float32)
 
 @kernel
 def _pack(first: int, end: int, b: Matrix, pairs: int, packed: Matrix) -> None:
-    """An item is a block of panels. `packed` has the axes matrix, run, panel and word."""
+    """Pack a whole right operand.
+
+    An item is a block of panels. `packed` has the axes matrix, run, panel and word.
+    """
     (_, inner, width), (_, down, across), runs = b.shape, b.strides, packed.shape[1]
     depth, blocks = run_length(inner, pairs), -(-width // BREADTH)
     for item in range(first, end):
@@ -78,7 +84,7 @@ def _pack(first: int, end: int, b: Matrix, pairs: int, packed: Matrix) -> None:
 
 @compiled
 def _coming(x: Matrix, matrix: int, row: int, column: int, rows: int, columns: int) -> Lines:
-    """Those of a block that will be needed next; none beyond the matrix."""
+    """Return the memory lines of a block that will be needed next; none beyond the matrix."""
     rows, columns = min(rows, x.shape[1] - row), min(columns, x.shape[2] - column)
     if x.strides[2] == 4:
         return place(x, matrix, row, column), x.strides[1], 4 * columns, rows, 0
@@ -87,13 +93,13 @@ def _coming(x: Matrix, matrix: int, row: int, column: int, rows: int, columns: i
 
 @compiled
 def _share(length: int, count: int, tiles: int) -> int:
-    """The bytes of a patch's row, for so many tiles to ask for `count` lines of `length` bytes."""
+    """Return the bytes of a patch's row, for so many tiles to ask for `count` lines of `length` bytes."""
     return CACHE_LINE * -(-length // (CACHE_LINE * max(1, tiles * HEIGHT // max(1, count))))
 
 
 @compiled
 def _next_patch(lines: Lines, most: int) -> tuple[Patch, Lines]:
-    """What one tile asks of memory, at most so many bytes wide, and the rest."""
+    """Return what one tile prefetches, at most so many bytes wide, and the lines that remain."""
     start, step, length, count, done = lines
     patch = start + done, step, min(most, length - done) * (count > 0)
     if done + most < length:
@@ -103,7 +109,7 @@ def _next_patch(lines: Lines, most: int) -> tuple[Patch, Lines]:
 
 @compiled
 def _in_precision(bf16: int | None, *given: Any) -> None:
-    """Numba knows None by its type, and so compiles only the precision in use."""
+    """Multiply a tile in float32 or bfloat16. Numba knows None by its type, so it compiles only one."""
     multiply_tile(*given) if bf16 is None else multiply_pairs(*given)
 
 
@@ -133,7 +139,7 @@ def _multiply(
     tall: int,
     wide: int,
 ) -> None:
-    """An item is a block of `tall` by `wide` in one matrix of the stack."""
+    """Multiply matrices. An item is a block of `tall` by `wide` in one matrix of the stack."""
     (_, height, width), inner, paired = out.shape, a.shape[2], bf16 is not None
     pairs = int(paired)
     blocks_down, blocks_across, depth = -(-height // tall), -(-width // wide), run_length(inner, pairs)
@@ -182,14 +188,17 @@ def _multiply(
 
 
 def _lengths(total: int, unit: int, most: int) -> set[int]:
-    """Whole numbers of units that cut `total` into nearly equal parts."""
+    """Return the whole numbers of units that cut `total` into nearly equal parts."""
     units = -(-total // unit)
     return {unit * min(-(-units // parts), most // unit) for parts in range(1, min(units, 128) + 1)}
 
 
 @cache
 def _block(shape: tuple[int, ...], threads: int, is_packed: bool, tiling: _Tiling) -> tuple[int, int]:
-    """The block that should finish first: small ones share out evenly, but pack the same operands again."""
+    """Choose the block that should finish first.
+
+    Small ones share out evenly, but pack the same operands again.
+    """
     (stack, height, width), right = shape, tiling.fetching if is_packed else tiling.packing
 
     def time(block: tuple[int, int]) -> float:
@@ -205,7 +214,10 @@ def _block(shape: tuple[int, ...], threads: int, is_packed: bool, tiling: _Tilin
 
 
 def _stack(x: Matrix) -> Matrix:
-    """With three axes, one of the last two having a stride of 4. That of an axis of 1 means nothing."""
+    """Return `x` with three axes, one of the last two having a stride of 4 bytes.
+
+    The stride of an axis of length 1 means nothing, and may be changed.
+    """
     x = x if x.ndim == 3 else x[None]
     strides = [4 if length == 1 else stride for length, stride in zip(x.shape, x.strides, strict=True)]
     if x.dtype != np.float32 or 4 not in strides[1:]:
@@ -214,7 +226,7 @@ def _stack(x: Matrix) -> Matrix:
 
 
 def pack(b: Matrix, pairs: bool, allocate: Callable[[tuple[int, ...]], Matrix]) -> tuple[Task, Matrix]:
-    """A right operand in panels, for several products to share."""
+    """Return the task that packs a right operand for several products to share, and its panels."""
     b = _stack(b)
     (stack, inner, width), depth = b.shape, run_length(b.shape[1], pairs)
     runs, words = -(-inner // depth), GROUP * group_count(depth) if pairs else depth
@@ -225,6 +237,7 @@ def pack(b: Matrix, pairs: bool, allocate: Callable[[tuple[int, ...]], Matrix]) 
 def product(
     a: Matrix, b: Matrix, out: Matrix, keep: float, threads: int, pairs: bool, packed: Matrix | None = None
 ) -> Task:
+    """Return the task for out = keep * out + a @ b, which reads `b` from `packed` if that is given."""
     a, b, out = map(_stack, (a, b, out))
     tiling = _AMX if pairs and amx.is_granted() else _VECTORS
     (stack, height, width), (tall, wide) = out.shape, _block(out.shape, threads, packed is not None, tiling)
@@ -239,7 +252,10 @@ def product(
 
 
 def matmul(a: Matrix, b: Matrix, out: Matrix, keep: float, threads: int, pairs: bool) -> list[Task]:
-    """A small output with very long sums, such as a filter's gradient, is shared out along the sums."""
+    """Return the tasks for a product.
+
+    A small output with very long sums, such as a filter's gradient, is shared out along the sums.
+    """
     parts = min(a.shape[-1] // _LONG_SUM, 32)
     if (
         parts < 4
@@ -250,8 +266,9 @@ def matmul(a: Matrix, b: Matrix, out: Matrix, keep: float, threads: int, pairs: 
     partial, ends = np.zeros((parts, *out.shape), np.float32), np.linspace(0, len(b), parts + 1).astype(int)
     tasks = [
         replace(
-            product(a[:, first:end], b[first:end], own, 0, -(-threads // parts), pairs), beside=bool(first)
+            product(a[:, first:end], b[first:end], part, 0, -(-threads // parts), pairs),
+            concurrent=bool(first),
         )
-        for first, end, own in zip(ends[:-1], ends[1:], partial, strict=True)
+        for first, end, part in zip(ends[:-1], ends[1:], partial, strict=True)
     ]
     return tasks + column_sums(partial.reshape(parts, -1), out.reshape(-1), keep)

@@ -1,4 +1,4 @@
-"""The mean and the standard deviation of each chunk. An item is one chunk."""
+"""Computes the mean and the standard deviation of each chunk. An item is one chunk."""
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from tnet.backends.cpu.vectors import ZERO, add, fill, multiply
 
 @compiled
 def _moments(x: Matrix, frames: Matrix, chunk: int, means: Matrix, variances: Matrix) -> int:
-    """Gives the number of rows. `variances` may be empty."""
+    """Fill in a chunk's means and variances, and return its number of rows. `variances` may be empty."""
     count, top = 0, chunk * frames.shape[1]
     fill(means, 0.0)
     fill(variances, 0.0)
@@ -61,6 +61,7 @@ def _gradient(
     variances: Matrix,
     out: Matrix,
 ) -> None:
+    """Compute the derivative at the input, finding the moments again."""
     for chunk in range(first, end):
         mean, slope, errors = line(means, chunk), line(variances, chunk), line(dy, chunk)
         share = 1 / _moments(x, frames, chunk, mean, slope)
@@ -75,16 +76,16 @@ def _gradient(
                     dx[at] += slope[at] * (row[at] - mean[at])
 
 
-def _room(x: Matrix, y: Matrix) -> tuple[Matrix, Matrix]:
-    """For means and variances, in float64 because an utterance may last for hours."""
+def _moment_buffers(x: Matrix, y: Matrix) -> tuple[Matrix, Matrix]:
+    """Allocate the means and variances, in float64 because an utterance may last for hours."""
     return np.zeros((len(y), x.shape[1])), np.zeros((len(y), y.shape[1] - x.shape[1]))
 
 
 def chunk_statistics(x: Matrix, rows: Rows, variance_floor: float, out: Matrix) -> Task:
     cost = 2 * x.size // len(out)
-    return _statistics(len(out), cost, x, rows.frames, float(variance_floor), *_room(x, out), out)
+    return _statistics(len(out), cost, x, rows.frames, float(variance_floor), *_moment_buffers(x, out), out)
 
 
 def chunk_statistics_gradient(x: Matrix, dy: Matrix, rows: Rows, variance_floor: float, out: Matrix) -> Task:
     cost = 4 * x.size // len(dy)
-    return _gradient(len(dy), cost, x, dy, rows.frames, float(variance_floor), *_room(x, dy), out)
+    return _gradient(len(dy), cost, x, dy, rows.frames, float(variance_floor), *_moment_buffers(x, dy), out)

@@ -1,4 +1,4 @@
-"""Sums by column and by row."""
+"""Computes sums by column and by row."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -18,6 +18,7 @@ _BAND = 2048  # columns whose sums stay in the first cache
 
 @compiled
 def _four(x: Matrix, row: int, step: int, side: int, width: int) -> tuple[Matrix, Matrix, Matrix, Matrix]:
+    """Return the same columns of four rows that lie `step` apart."""
     return (
         part(line(x, row), side, width),
         part(line(x, row + step), side, width),
@@ -28,7 +29,7 @@ def _four(x: Matrix, row: int, step: int, side: int, width: int) -> tuple[Matrix
 
 @kernel
 def _sum_columns(first: int, end: int, x: Matrix, times: Matrix, runs: Matrix) -> None:
-    """An item is a run of rows in a band of columns."""
+    """Sum columns into `runs`. An item is a run of rows in a band of columns."""
     for item in range(first, end):
         run, band = divmod(item, -(-x.shape[1] // _BAND))
         side, width = band * _BAND, min(_BAND, x.shape[1] - band * _BAND)
@@ -55,6 +56,7 @@ def _sum_columns(first: int, end: int, x: Matrix, times: Matrix, runs: Matrix) -
 
 @reduction
 def _total(x: Matrix, times: Matrix, row: int, side: int, width: int) -> float:
+    """Return the sum of some columns of one row of x, or of x * times."""
     total, terms, factors = 0.0, part(line(x, row), side, width), part(line(times, row), side, width)
     if len(times):
         for at in range(width):
@@ -67,7 +69,7 @@ def _total(x: Matrix, times: Matrix, row: int, side: int, width: int) -> float:
 
 @kernel
 def _sum_runs(first: int, end: int, x: Matrix, times: Matrix, runs: Matrix) -> None:
-    """An item is a run of columns in one row."""
+    """Sum rows into `runs`. An item is a run of columns in one row."""
     length = -(-x.shape[1] // len(runs))
     for item in range(first, end):
         row, run = divmod(item, len(runs))
@@ -76,20 +78,24 @@ def _sum_runs(first: int, end: int, x: Matrix, times: Matrix, runs: Matrix) -> N
 
 @kernel
 def _sum_rows(first: int, end: int, x: Matrix, times: Matrix, out: Matrix, keep: float, scale: float) -> None:
-    own = part(out, first, end - first)
-    for at in range(len(own)):
-        own[at] = scale * _total(x, times, first + at, 0, x.shape[1]) + (keep * own[at] if keep else 0.0)
+    """Sum rows that are short enough to be one run."""
+    result = part(out, first, end - first)
+    for at in range(len(result)):
+        result[at] = scale * _total(x, times, first + at, 0, x.shape[1]) + (
+            keep * result[at] if keep else 0.0
+        )
 
 
 @kernel
 def _join(first: int, end: int, runs: Matrix, out: Matrix, keep: float, scale: float) -> None:
-    totals, own = part(line(runs, 0), first, end - first), part(out, first, end - first)
+    """Add up the sums of the runs, in order."""
+    totals, result = part(line(runs, 0), first, end - first), part(out, first, end - first)
     for run in range(1, len(runs)):
         more = part(line(runs, run), first, end - first)
-        for at in range(len(own)):
+        for at in range(len(result)):
             totals[at] += more[at]
-    for at in range(len(own)):
-        own[at] = scale * totals[at] + (keep * own[at] if keep else 0.0)
+    for at in range(len(result)):
+        result[at] = scale * totals[at] + (keep * result[at] if keep else 0.0)
 
 
 def _count_runs(terms: int, length: int) -> int:
@@ -99,6 +105,7 @@ def _count_runs(terms: int, length: int) -> int:
 def column_sums(
     x: Matrix, out: Matrix, keep: float = 0.0, times: Matrix | None = None, scale: float = 1.0
 ) -> list[Task]:
+    """Return the tasks that sum runs of rows apart, and then join those sums."""
     check_sums(x, out, times, kept_axis=1)
     times = x[:0] if times is None else times
     if x.flags.c_contiguous and times.flags.c_contiguous:
@@ -129,12 +136,12 @@ def row_sums(
 
 
 def sum_of_squares(arrays: Sequence[Matrix], out: Matrix) -> list[Task]:
-    """Of all their elements together. The arrays are taken side by side."""
-    rows = [each.reshape((1, -1), copy=False) for each in arrays]
-    ends = np.cumsum([_count_runs(each.size, _ROW_RUN) for each in rows])
+    """Return the tasks that sum the squares of all elements. The arrays are taken concurrently."""
+    rows = [array.reshape((1, -1), copy=False) for array in arrays]
+    ends = np.cumsum([_count_runs(row.size, _ROW_RUN) for row in rows])
     runs = np.zeros((ends[-1], 1))
     tasks = [
-        replace(_sum_runs(len(own), row.size // len(own), row, row, own), beside=index > 0)
-        for index, (row, own) in enumerate(zip(rows, np.split(runs, ends[:-1]), strict=True))
+        replace(_sum_runs(len(sums), row.size // len(sums), row, row, sums), concurrent=index > 0)
+        for index, (row, sums) in enumerate(zip(rows, np.split(runs, ends[:-1]), strict=True))
     ]
     return [*tasks, _join(1, len(runs), runs, out, 0.0, 1.0)]

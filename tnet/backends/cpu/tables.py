@@ -1,4 +1,4 @@
-"""Rows of large tables: embeddings, and the classes of a sampled softmax."""
+"""Runs the ops on rows of large tables: embeddings, and the classes of a sampled softmax."""
 
 from typing import Any
 
@@ -14,7 +14,7 @@ from tnet.backends.cpu.vectors import ONE, ZERO, add, fill
 
 @compiled
 def _share(ids: Matrix, row: int, beyond: float) -> Any:
-    """What each id of a row counts for in their mean."""
+    """Return what each id of a row counts for in their mean."""
     named = 0
     for index in range(ids.shape[1]):
         named += 0 <= ids[row, index] < beyond
@@ -66,6 +66,7 @@ def _sum_chains(
     distinct: Matrix,
     out: Matrix,
 ) -> None:
+    """Add up the derivatives along each chain of entries, into the row of its first."""
     for head in range(first, end):
         fill(line(out, head), ZERO)
         entry = head if distinct[head] >= 0 else -1
@@ -95,7 +96,7 @@ def draw_candidates(cursor: Cursor, rows: Rows, targets: Targets, candidates: Ca
 
 def sampled_cross_entropy(
     logits: Matrix,
-    own: Matrix,
+    at_label: Matrix,
     bias: Matrix,
     candidates: Candidates,
     rows: Rows,
@@ -103,8 +104,9 @@ def sampled_cross_entropy(
     totals: Matrix,
     gradient: Matrix,
 ) -> None:
+    """Compute the sampled softmax's loss and derivatives in NumPy."""
     samples, labels = np.split(candidates.ids[:, 0].astype(np.int64), [logits.shape[1]])
-    weights, wanted = row_weights(rows, targets), own + bias[labels]
+    weights, wanted = row_weights(rows, targets), at_label + bias[labels]
     z = np.add(logits, bias[samples] - candidates.log_expected[samples], out=gradient)
     z[samples == labels[:, None]] = -np.inf
     peak = np.maximum(z.max(axis=1), wanted)
@@ -112,5 +114,5 @@ def sampled_cross_entropy(
     others = np.exp(z, out=z).sum(axis=1)
     partition = others + np.exp(wanted - peak)
     z *= (weights / partition)[:, None]
-    own[...] = -weights * others / partition
+    at_label[...] = -weights * others / partition
     add_totals(totals, weights, np.log(partition) + peak - wanted, np.zeros(1), 0)

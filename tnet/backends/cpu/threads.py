@@ -1,4 +1,4 @@
-"""Running tasks on all cores, with no Python between them.
+"""Runs tasks on all cores, with no Python between them.
 
 Tasks are cut into pieces, which threads claim in order. A piece waits for the pieces of earlier tasks and
 never for a thread, so the caller does everything itself if no helper gets a core.
@@ -31,12 +31,13 @@ _Entry = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64, ctypes.c_void_p)
 
 
 class _Helpers:
-    """The process's threads. They sleep between programs."""
+    """Holds the process's worker threads, which sleep between programs."""
 
     def __init__(self) -> None:
         self.forget()
 
     def forget(self) -> None:
+        """Start with no threads, as a forked child must."""
         self._jobs: SimpleQueue[Program] = SimpleQueue()
         self._started = 0
 
@@ -45,6 +46,7 @@ class _Helpers:
             self._jobs.get()()
 
     def invite(self, job: Program, count: int) -> None:
+        """Offer `job` to `count` threads, starting any that are missing."""
         while self._started < count:
             self._started += 1
             with suppress(RuntimeError):  # the system allows no more threads
@@ -61,7 +63,11 @@ if hasattr(os, "register_at_fork"):
 
 @kernel
 def _work(counters: int, run: int, pieces: Matrix, paired: int, runs: Matrix, lingering: int) -> None:
-    """Not a range: the address of this run's two counters, and its number if this thread only helps."""
+    """Claim and run pieces until none is left.
+
+    In place of a range, it takes the address of this run's two counters, and the run's number if this thread
+    is a helper; the caller passes 0.
+    """
     claimed, finished, spins, task, taken = counters, counters + CACHE_LINE, 0, -1, 0
     begun, stays = np.int64(runs.ctypes.data), not run
     if stays:
@@ -90,30 +96,30 @@ def _work(counters: int, run: int, pieces: Matrix, paired: int, runs: Matrix, li
 
 
 def _pieces(tasks: Sequence[Task], threads: int) -> Matrix:
-    """For each piece: the kernel, its range, its arguments, how many pieces must be finished first, and
-    its task's first and last piece.
+    """Cut tasks into pieces, and return a row for each.
+
+    A row holds the kernel, its range, its arguments, how many pieces must be finished first, and its task's
+    first and last piece.
     """
     pieces: list[tuple[int, ...]] = []
     earlier = 0
     for task in tasks:
-        earlier, words = earlier if task.beside else len(pieces), task.words.ctypes.data
+        earlier, words = earlier if task.concurrent else len(pieces), task.words.ctypes.data
         most = min(task.count, _PIECES_A_THREAD * threads if threads > 1 else 1)
         count = min(most, max(1, task.count * task.cost // _LEAST_COST))
         ends = len(pieces), len(pieces) + count - 1
         pieces += [
-            (task.entry, task.count * each // count, task.count * (each + 1) // count, words, earlier, *ends)
-            for each in range(count)
+            (task.entry, task.count * part // count, task.count * (part + 1) // count, words, earlier, *ends)
+            for part in range(count)
         ]
     return np.array(pieces, np.int64).reshape(-1, 7)
 
 
 def in_parallel(tasks: Sequence[Task], threads: int) -> Program:
-    """A program that runs the tasks in order."""
+    """Return a program that runs the tasks in order."""
     pieces = _pieces(tasks, threads)
-    loop, widest = (
-        _work(0, 0, pieces, int(threads == 2), _runs, _LINGERING),
-        np.bincount(pieces[:, 4], minlength=1).max(),
-    )
+    loop = _work(0, 0, pieces, int(threads == 2), _runs, _LINGERING)
+    widest = np.bincount(pieces[:, 4], minlength=1).max()
     worth = sum(task.count * task.cost for task in tasks) // (8 * _LEAST_COST)  # waking a thread takes time
     helpers, entry, words = min(threads, widest, worth) - 1, _Entry(loop.entry), loop.words.ctypes.data
 

@@ -1,4 +1,4 @@
-"""The vector instructions of a matrix product. Addresses and strides are in bytes."""
+"""Emits the vector instructions of a matrix product. Addresses and strides are in bytes."""
 
 from collections.abc import Callable
 from functools import partial
@@ -25,6 +25,8 @@ _FLOAT, _INDEX = ir.FloatType(), ir.IntType(32)
 
 
 class _Bfloat(ir.Type):  # type: ignore[misc]
+    """Names LLVM's bfloat type, which llvmlite lacks."""
+
     def _to_string(self) -> str:
         return "bfloat"
 
@@ -58,7 +60,8 @@ def splat(builder: Any, value: Any, count: int = WIDTH) -> Any:
 
 
 def offset(builder: Any, address: Any, index: Any, stride: Any) -> Any:
-    index, stride = (WORD(each) if isinstance(each, int) else each for each in (index, stride))
+    """Return the pointer address + index * stride."""
+    index, stride = (WORD(value) if isinstance(value, int) else value for value in (index, stride))
     if address.type == WORD:
         address = builder.inttoptr(address, cgutils.voidptr_t)
     return builder.gep(address, [builder.mul(index, stride)])
@@ -69,12 +72,16 @@ def _least(builder: Any, x: Any, y: Any) -> Any:
 
 
 def clamped(builder: Any, index: int, count: Any) -> Any:
-    """Rows beyond the edge repeat the last, so that nothing outside the matrix is read."""
+    """Return min(index, count - 1): rows beyond the edge repeat the last, so nothing outside is read."""
     return _least(builder, WORD(index), builder.sub(count, WORD(1))) if index else WORD(0)
 
 
 def by_count(builder: Any, count: Any, lanes: int, emit: Callable[[Any], object]) -> None:
-    """`emit` gets a mask only at the end of a row. Masks are slow with AVX2, and single loads on ARM."""
+    """Emit code for a whole vector, and masked code for one that `count` cuts short.
+
+    `emit` gets a mask only at the end of a row, because masks are slow with AVX2, and are single loads on
+    ARM.
+    """
     with builder.if_else(builder.icmp_signed(">=", count, WORD(lanes)), likely=True) as (whole, edge):
         with whole:
             emit(None)
@@ -100,12 +107,13 @@ def emit_store(builder: Any, value: Any, address: Any, mask: Any = None) -> None
 
 
 def fused(builder: Any, x: Any, y: Any, z: Any) -> Any:
+    """Emit x * y + z as a fused multiply-add."""
     return call_llvm(builder, f"fmuladd.v{x.type.count}f32", x.type, x, y, z)
 
 
 def _dot_pairs(builder: Any, x: Any, y: Any, z: Any) -> Any:
-    """As `fused`, but each word of x and y is two terms in bfloat16."""
-    x, y = (builder.bitcast(each, bfloats(32)) for each in (x, y))
+    """Do as `fused` does, where each word of x and y is two terms in bfloat16."""
+    x, y = (builder.bitcast(words, bfloats(32)) for words in (x, y))
     return call_llvm(builder, "x86.avx512bf16.dpbf16ps.512", z.type, z, x, y)
 
 
@@ -120,7 +128,7 @@ def prefetch(builder: Any, address: Any) -> None:
 
 @instructions(types.int64)
 def packing_space(builder: Any, _: Any) -> Any:
-    """Room on the thread's stack for the panels, and then the strips."""
+    """Return the address of space on the thread's stack for the panels, and then the strips."""
     space = cgutils.alloca_once(
         builder, ir.IntType(8), BREADTH // WIDTH * PANEL_BYTES + BAND // HEIGHT * STRIP_BYTES
     )
@@ -129,6 +137,7 @@ def packing_space(builder: Any, _: Any) -> Any:
 
 
 def _tile(multiply: Callable[..., Any]) -> Any:
+    """Make the micro-kernel that multiplies one tile with the instruction `multiply`."""
     kind = floats(LANES)
 
     @instructions()
@@ -146,7 +155,8 @@ def _tile(multiply: Callable[..., Any]) -> Any:
         columns: Any,
         patches: Any,
     ) -> None:
-        """out = keep * out + left @ right, within `rows` and `columns`. Each sum takes its terms in order.
+        """Compute out = keep * out + left @ right, within `rows` and `columns`. Each sum takes its terms in
+        order.
 
         `panels` is a tuple, with the place in a panel of each register's columns of `right`. `patches` are
         asked of memory meanwhile, a row at a time, because many requests at once stall the arithmetic.
@@ -156,9 +166,9 @@ def _tile(multiply: Callable[..., Any]) -> Any:
         sources = [offset(builder, left, row, down) for row in places]
         starts = [offset(builder, out, row, stride) for row in places]
         sums = [[cgutils.alloca_once_value(builder, kind(None)) for _ in places] for _ in halves]
-        coming = [cgutils.unpack_tuple(builder, each) for each in cgutils.unpack_tuple(builder, patches)]
-        stretches = HEIGHT if coming else 1
-        stretch = builder.udiv(builder.add(words, WORD(stretches - 1)), WORD(stretches))
+        coming = [cgutils.unpack_tuple(builder, patch) for patch in cgutils.unpack_tuple(builder, patches)]
+        rounds = HEIGHT if coming else 1
+        round_length = builder.udiv(builder.add(words, WORD(rounds - 1)), WORD(rounds))
 
         def add_term(term: Any) -> None:
             right = [emit_load(builder, offset(builder, half, term, 4 * WIDTH), kind) for half in halves]
@@ -169,13 +179,13 @@ def _tile(multiply: Callable[..., Any]) -> Any:
                 for vector, total in zip(right, totals, strict=True):
                     builder.store(multiply(builder, factor, vector, builder.load(total)), total)
 
-        with cgutils.for_range(builder, WORD(stretches)) as outer:
+        with cgutils.for_range(builder, WORD(rounds)) as outer:
             for start, step, length in [(out, stride, WORD(4 * LANES * len(halves))), *coming]:
                 with cgutils.for_range_slice(builder, WORD(0), length, WORD(CACHE_LINE)) as (at, _):
                     _prefetch(builder, offset(builder, builder.add(start, at), outer.index, step))
-            first = builder.mul(outer.index, stretch)
+            first = builder.mul(outer.index, round_length)
             with cgutils.for_range(
-                builder, _least(builder, builder.add(first, stretch), words), first
+                builder, _least(builder, builder.add(first, round_length), words), first
             ) as inner:
                 add_term(inner.index)
 

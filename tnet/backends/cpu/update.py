@@ -1,4 +1,4 @@
-"""The optimiser's passes."""
+"""Runs the optimisers' updates."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -43,7 +43,10 @@ def _numbers(rule: Update) -> tuple[Matrix, Matrix, float, float, bool, float]:
 def _factors(
     rate: Matrix, clip: Matrix, step: float, decay: float, decays_first: bool
 ) -> tuple[Any, Any, Any]:
-    """On the gradient, the velocity and the weight. 1 - decay itself is often exactly 1 in float32."""
+    """Return the factors on the gradient, the velocity and the weight.
+
+    The last is the decay alone, because 1 - decay is often exactly 1 in float32.
+    """
     decay *= rate[0]
     step *= rate[0] * (1 if decays_first else 1 - decay)
     return clip[0] if len(clip) else ONE, np.float32(step), np.float32(decay)
@@ -64,6 +67,7 @@ def _update(
     decays_first: bool,
     limit: float,
 ) -> None:
+    """Apply momentum, the step and the decay. An item is a run of elements."""
     on_g, on_v, on_w = _factors(rate, clip, step, decay, decays_first)
     for start in range(first * _RUN, end * _RUN, _RUN):
         count = min(_RUN, len(value) - start)
@@ -79,7 +83,7 @@ def _update(
 
 
 def update(value: Matrix, operand: Matrix, velocity: Matrix, gradient: Matrix | None, rule: Update) -> Task:
-    w, v, g = (each.reshape(-1, copy=False) for each in (value, velocity, or_absent(gradient)))
+    w, v, g = (array.reshape(-1, copy=False) for array in (value, velocity, or_absent(gradient)))
     task = _update(-(-len(w) // _RUN), _RUN, w, v, g, float(rule.momentum), *_numbers(rule))
     return replace(task, parameter=w.ctypes.data)
 
@@ -98,6 +102,7 @@ def _update_rows(
     decays_first: bool,
     limit: float,
 ) -> None:
+    """Apply the step and the decay to the table's rows in `distinct`."""
     on_g, on_v, on_w = _factors(rate, clip, step, decay, decays_first)
     for entry in range(first, end):
         if distinct[entry] >= 0:
@@ -133,6 +138,7 @@ def _adam_update(
     corrections: Matrix,
     numbers: Matrix,
 ) -> None:
+    """Update both moments and the weights. An item is a run of elements."""
     on_g, on_w = np.float32(numbers[0] * (clip[0] if len(clip) else ONE)), np.float32(rate[0] * numbers[2])
     on_m, unbias = np.float32(rate[0] * numbers[1] * corrections[0]), corrections[1]
     to_mean, to_square, least = np.float32(1 - numbers[3]), np.float32(1 - numbers[4]), np.float32(numbers[5])
@@ -141,11 +147,11 @@ def _adam_update(
         w, g = part(value, start, count), part(gradient, start, count)
         m, v = part(mean, start, count), part(square, start, count)
         for at in range(count):
-            own = g[at] * on_g
+            scaled = g[at] * on_g
             # A moment that only decays would become denormal, which makes every pass many times slower.
-            m[at] = moved = _flushed(m[at] + to_mean * (own - m[at]))
-            v[at] = spread = _flushed(v[at] + to_square * (own * own - v[at]))
-            w[at] -= on_m * moved / (np.sqrt(spread) * unbias + least) + on_w * w[at]
+            m[at] = moved = _flushed(m[at] + to_mean * (scaled - m[at]))
+            v[at] = squared = _flushed(v[at] + to_square * (scaled * scaled - v[at]))
+            w[at] -= on_m * moved / (np.sqrt(squared) * unbias + least) + on_w * w[at]
 
 
 @compiled
@@ -156,7 +162,7 @@ def _flushed(value: Any) -> Any:
 def adam_update(
     value: Matrix, operand: Matrix, mean: Matrix, square: Matrix, gradient: Matrix, rule: AdamUpdate
 ) -> Task:
-    w, m, v, g = (each.reshape(-1, copy=False) for each in (value, mean, square, gradient))
+    w, m, v, g = (array.reshape(-1, copy=False) for array in (value, mean, square, gradient))
     numbers = (rule.rate, or_absent(rule.clip), rule.corrections, np.array(rule.numbers))
     return replace(_adam_update(-(-len(w) // _RUN), 2 * _RUN, w, m, v, g, *numbers), parameter=w.ctypes.data)
 

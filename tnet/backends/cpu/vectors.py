@@ -1,4 +1,4 @@
-"""Arithmetic that kernels share, written so that their loops vectorise.
+"""Holds the arithmetic that kernels share, written so that their loops vectorise.
 
 A loop that writes one array and reads another falls back to single elements if the two are the same. So a
 kernel whose output may be its input copies the row, and then works in place.
@@ -24,13 +24,13 @@ _LARGEST_EXPONENT, _SMALL = np.float32(80), np.float32(0.25)
 
 @compiled
 def clipped(value: Any, limit: Any) -> Any:
-    """A limit of 0 is off. Comparisons keep a NaN."""
+    """Clip a value to ±limit. A limit of 0 is off, and a NaN is kept."""
     return value if limit == 0 else limit if value > limit else -limit if value < -limit else value
 
 
 @compiled
 def _exp(x: Any) -> Any:
-    """For moderate x. A call to the C library's would stop a loop from vectorising."""
+    """Return exp(x) for moderate x. A call to the C library's would stop a loop from vectorising."""
     rounded = np.float32(x * LOG2_E + ROUNDER)
     twos = rounded - ROUNDER
     rest, series = x - twos * LN2_HIGH - twos * LN2_LOW, EXP_SERIES[0]
@@ -46,7 +46,7 @@ def sigmoid(value: Any) -> Any:
 
 @compiled
 def tanh(value: Any) -> Any:
-    """Near 0, the difference would lose most of its digits."""
+    """Return tanh, by a series near 0, where the difference of sigmoids would lose most of its digits."""
     half, series = sigmoid(value + value), _TANH_SERIES[0]
     for coefficient in _TANH_SERIES[1:]:
         series = series * (value * value) + coefficient
@@ -60,7 +60,7 @@ def normal_pdf(value: Any) -> Any:
 
 @compiled
 def normal_cdf(value: Any) -> Any:
-    """Within 1e-7, by formula 26.2.17 of Abramowitz and Stegun."""
+    """Return the normal distribution function within 1e-7, by formula 26.2.17 of Abramowitz and Stegun."""
     ratio, series = ONE / (ONE + _TAIL_RATE * abs(value)), _TAIL_SERIES[0]
     for coefficient in _TAIL_SERIES[1:]:
         series = series * ratio + coefficient
@@ -94,7 +94,7 @@ def multiply(target: Matrix, factor: Any) -> None:
 
 @compiled
 def shift_and_scale(y: Matrix, shift: Matrix, scale: Matrix) -> None:
-    """Short vectors are repeated, and empty ones left out."""
+    """Compute y = (y + shift) * scale. Short vectors are repeated, and empty ones left out."""
     for repeat in range(len(y) // len(shift) if len(shift) else 0):
         add(part(y, repeat * len(shift), len(shift)), shift, ONE)
     for repeat in range(len(y) // len(scale) if len(scale) else 0):
@@ -105,13 +105,13 @@ def shift_and_scale(y: Matrix, shift: Matrix, scale: Matrix) -> None:
 
 @compiled
 def _ordered(bits: Any) -> Any:
-    """Turns the bits of floats into integers in the same order, and back."""
+    """Scheduled the bits of floats into integers in the same order, and back."""
     return np.int32(bits ^ ((bits >> 31) & 0x7FFFFFFF))
 
 
 @compiled
 def maximum(x: Matrix) -> Any:
-    """Through integers, whose maximum vectorises. A NaN may be missed."""
+    """Return the largest element, compared as integers because that vectorises. A NaN may be missed."""
     best = np.int32(-(1 << 31))
     for at in range(len(x)):
         best = max(best, _ordered(np.float32(x[at]).view(np.int32)))
@@ -135,7 +135,7 @@ def exponentiate(z: Matrix, peak: Any) -> Any:
 
 @reduction
 def partition(z: Matrix, peak: Any) -> Any:
-    """The sum that `exponentiate` would give."""
+    """Return the sum that `exponentiate` would give."""
     total = ZERO
     for at in range(len(z)):
         total += _softmax_term(z[at] - peak)

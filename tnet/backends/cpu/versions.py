@@ -1,4 +1,7 @@
-"""Kernels rely on how Numba lays out arrays and keeps its cache, so only versions that were tried may run."""
+"""Checks the versions of Numba and llvmlite.
+
+Kernels rely on how Numba lays out arrays and keeps its cache, so only versions that were tried may run.
+"""
 
 import re
 
@@ -13,10 +16,11 @@ REQUIREMENTS = [f"{name}>={first},<{end}" for name, (first, end) in SUPPORTED.it
 
 
 def _numbers(version: str) -> list[int]:
-    return [int(each) for each in re.findall(r"\d+", version)[:2]]
+    return [int(number) for number in re.findall(r"\d+", version)[:2]]
 
 
 def check_compilers() -> None:
+    """Refuse compilers of unsupported versions, or that are switched off."""
     for package in (numba, llvmlite):
         first, end = map(_numbers, SUPPORTED[package.__name__])
         if not first <= _numbers(package.__version__) < end:

@@ -1,1 +1,1 @@
-"""The CUDA back end: kernels in `kernels/` run through CuPy, and cuBLAS for the products."""
+"""Implements `Ops` on NVIDIA GPUs: CuPy runs the kernels in `kernels/`, and cuBLAS the products."""

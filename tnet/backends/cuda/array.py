@@ -1,4 +1,4 @@
-"""Views of device memory that know where their zero padding is.
+"""Defines views of device memory that know where their zero padding is.
 
 Tensor cores want widths that are multiples of 8, so buffers are padded with zeros that kernels never touch,
 and products run over the padding too. A CuPy view cannot tell padding from a neighbouring column; this can.
@@ -28,6 +28,8 @@ def _row_major(shape: tuple[int, ...]) -> tuple[int, ...]:
 
 @dataclass(frozen=True, eq=False)
 class DeviceArray:
+    """This is a view of GPU memory, with the part of NumPy's interface that layers use."""
+
     memory: Any  # the CuPy array that owns the bytes
     offset: int  # like the strides, in elements
     shape: tuple[int, ...]
@@ -36,7 +38,7 @@ class DeviceArray:
 
     @classmethod
     def over(cls, memory: Any, shape: tuple[int, ...] | None = None) -> "DeviceArray":
-        """The corner of a contiguous CuPy array whose other elements are zero, or all of it."""
+        """Return a view of a contiguous CuPy array, or of a corner of one whose other elements are zero."""
         return cls(memory, 0, shape or memory.shape, _row_major(memory.shape), memory.shape)
 
     @property
@@ -64,11 +66,12 @@ class DeviceArray:
         order = list(range(len(self.shape)))
         order[first], order[second] = order[second], order[first]
         shape, strides, room = (
-            tuple(each[i] for i in order) for each in (self.shape, self.strides, self.room)
+            tuple(axes[i] for i in order) for axes in (self.shape, self.strides, self.room)
         )
         return replace(self, shape=shape, strides=strides, room=room)
 
     def __getitem__(self, key: int | slice | tuple[slice, ...]) -> "DeviceArray":
+        """Return a view, which keeps the padding only of axes that it covers to their end."""
         if isinstance(key, int):
             offset = self.offset + range(self.shape[0])[key] * self.strides[0]
             return DeviceArray(self.memory, offset, self.shape[1:], self.strides[1:], self.room[1:])
@@ -83,7 +86,9 @@ class DeviceArray:
         return replace(self, offset=offset, shape=tuple(shape), room=tuple(room))
 
     def reshape(self, shape: tuple[int, ...], copy: bool = False) -> "DeviceArray":
-        """A view of a contiguous array, or with one axis of a matrix split; otherwise ValueError."""
+        """Return a view of a contiguous array, or of a matrix with one axis split; otherwise raise
+        ValueError.
+        """
         if shape == self.shape:
             return self
         kept = len(self.shape) - 1
@@ -100,18 +105,18 @@ class DeviceArray:
         raise ValueError(f"no view of shape {shape} exists on this array of shape {self.shape}")
 
     def storage(self) -> "DeviceArray":
-        """The whole buffer as one vector, padding included."""
+        """Return the whole buffer as one vector, padding included."""
         size = (prod(self.memory.shape),)
         return DeviceArray(self.memory, 0, size, (1,), size)
 
     def as_matrix(self) -> list[int]:
-        """The fields of the kernels' `Matrix`. A vector is one row."""
+        """Return the fields of the kernels' `Matrix`. A vector is one row."""
         if len(self.shape) > 2 or self.strides[-1] != 1:
             raise ValueError("this op needs a vector or a matrix that is not transposed")
         return [self.address, *(1, *self.shape)[-2:], self.strides[0]]
 
     def as_stack(self) -> list[int]:
-        """The fields of the kernels' `Stack`."""
+        """Return the fields of the kernels' `Stack`."""
         if len(self.shape) > 3:
             raise ValueError("device arrays have at most three axes")
         return [self.address, *(1, 1, *self.shape)[-3:], *(0, 0, *self.strides)[-3:]]

@@ -1,4 +1,7 @@
-"""Attention on a GPU: stacks with a matrix for each head of each chunk, so that cuBLAS does the products."""
+"""Computes attention on a GPU.
+
+Each head of each chunk is a matrix in a stack, so cuBLAS does the products.
+"""
 
 from collections.abc import Iterator
 
@@ -12,8 +15,10 @@ from tnet.backends.ops.attention import Heads
 
 
 class CudaAttention(Recorder):
+    """Implements `AttentionOps` on a GPU."""
+
     def _stacks(self, heads: Heads, width: int, count: int) -> DeviceArray:
-        """`count` stacks in one, padded to whole tiles."""
+        """Allocate `count` stacks in one, padded to whole tiles."""
         chunks, length = heads.rows.frames.shape
         stacks: DeviceArray = heads.scratch(
             (count * chunks * heads.count, padded(length), padded(width // heads.count))
@@ -23,14 +28,14 @@ class CudaAttention(Recorder):
     def _move(
         self, kernel: str, rows: DeviceArray, stacks: DeviceArray, heads: Heads, *rest: Argument
     ) -> None:
-        """Between rows of one or three parts, and their stacks. Only the queries and keys turn."""
+        """Copy between rows of one or three parts and their stacks. Only the queries and keys are rotated."""
         parts = stacks.shape[0] // (heads.rows.frames.shape[0] * heads.count)
-        batch = (heads.rows.frames, heads.turns if parts == 3 else None, heads.count)
+        batch = (heads.rows.frames, heads.rotations if parts == 3 else None, heads.count)
         geometry = over_elements(stacks.shape if kernel == "split_heads" else rows.shape)
         self._add(Launch(f"attention.{kernel}", (rows, stacks), geometry, rows, Stack(stacks), *batch, *rest))
 
     def _blocks(self, heads: Heads, stack: DeviceArray) -> list[tuple[slice, slice]]:
-        """Runs of queries whose scores fit in a slice, each with the keys that its window reaches."""
+        """Return runs of queries whose scores fit in a slice, each with the keys in its window."""
         (count, length, _), (left, right) = stack.shape, map(padded, heads.window)
         height = length
         while (
@@ -48,7 +53,7 @@ class CudaAttention(Recorder):
     def _weights(
         self, heads: Heads, q: DeviceArray, k: DeviceArray, again: bool = False
     ) -> Iterator[tuple[slice, slice, DeviceArray, DeviceArray]]:
-        """For each block: its queries, keys and weights, and float32 room for as many scores.
+        """Yield each block's queries, keys and weights, and float32 space for as many scores.
 
         If there is only one, the backward pass finds its weights still there.
         """
@@ -56,7 +61,7 @@ class CudaAttention(Recorder):
         if not again:
             most = (
                 q.shape[0],
-                *(max(each.stop - each.start for each in axis) for axis in zip(*blocks, strict=True)),
+                *(max(span.stop - span.start for span in axis) for axis in zip(*blocks, strict=True)),
             )
             heads.saved.update(weights=heads.scratch(most), scores=heads.scratch(most, np.float32))
         for queries, keys in blocks:
@@ -71,6 +76,7 @@ class CudaAttention(Recorder):
             yield queries, keys, weights, scores
 
     def _by_query(self, kernel: str, scores: DeviceArray, weights: DeviceArray, *rest: Argument) -> None:
+        """Launch a kernel with a block of threads for each query."""
         count, queries, keys = scores.shape
         geometry = over_rows(count * queries, keys, scores)
         self._add(
@@ -91,7 +97,8 @@ class CudaAttention(Recorder):
         error, errors = (self._stacks(heads, y.shape[1], count) for count in (1, 3))
         (q, k, v), (dq, dk, dv) = heads.saved["inputs"], _thirds(errors)
         self._move("split_heads", dy, error, heads, None)
-        if keep := len(self._blocks(heads, q)) > 1:
+        keep = len(self._blocks(heads, q)) > 1
+        if keep:
             self._add(Launch("attention.clear", (errors, errors), over_elements(errors.shape), Stack(errors)))
         for queries, keys, weights, slopes in self._weights(heads, q, k, again=True):
             self.matmul(weights.mT, error[:, queries], dv[:, keys], keep)

@@ -1,4 +1,4 @@
-"""A GPU that holds nothing and runs nothing, so that the real ops can be asked what they would allocate."""
+"""Stands in for a GPU, so that the real ops can be asked what they would allocate."""
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -21,6 +21,8 @@ def _allocate(shape: tuple[int, ...], dtype: DTypeLike) -> Any:
 
 
 class CountingGpu(Gpu):
+    """Accepts a GPU's calls, but holds nothing and runs nothing."""
+
     def __init__(self, like: Gpu) -> None:
         self.name, self.has_tf32_and_bf16, self.overhead = like.name, like.has_tf32_and_bf16, like.overhead
         self._cupy = SimpleNamespace(zeros=_allocate, empty=_allocate, ndarray=SimpleNamespace)

@@ -1,4 +1,4 @@
-"""The few cuBLAS calls that tnet makes, bound directly: CuPy refuses its own during graph capture."""
+"""Binds the few cuBLAS calls that tnet makes directly, since CuPy refuses its own during graph capture."""
 
 import ctypes
 import weakref
@@ -29,7 +29,7 @@ _PROTOTYPES = {
 }
 #: Handles that are no longer used, by library and GPU. Destroying one waits for the whole GPU, which would
 #: break any capture under way when the collector came to it; so they are used again instead.
-_SPARE: dict[tuple[Any, int], list[c_void_p]] = defaultdict(list)
+_IDLE_HANDLES: dict[tuple[Any, int], list[c_void_p]] = defaultdict(list)
 
 
 def is_transposed(array: DeviceArray) -> bool:
@@ -37,13 +37,14 @@ def is_transposed(array: DeviceArray) -> bool:
 
 
 def _operand(array: DeviceArray) -> tuple[int, int, int, int]:
+    """Return a matrix as cuBLAS takes it: address, type, leading dimension and batch stride."""
     leading = array.strides[-1 if is_transposed(array) else -2]
     kind = _REAL_16BF if array.dtype == BFLOAT16 else _REAL_32F
     return array.address, kind, leading, array.strides[0] if len(array.shape) == 3 else 0
 
 
 class CublasCall(Work):
-    """out = keep * out + a @ b over `sizes`: rows, inner length and columns."""
+    """Describes out = keep * out + a @ b over `sizes`: rows, inner length and columns."""
 
     def __init__(
         self, a: DeviceArray, b: DeviceArray, out: DeviceArray, sizes: Triple, keep: float, tf32: bool
@@ -53,18 +54,18 @@ class CublasCall(Work):
 
 
 class Cublas:
-    """A handle tied to one stream. A workspace of its own keeps results repeatable and capture legal."""
+    """Holds a handle for one stream. A workspace of its own keeps results repeatable and capture legal."""
 
     def __init__(self, library: Any, gpu: int, stream: int, workspace: DeviceArray) -> None:
         for name, arguments in _PROTOTYPES.items():
             getattr(library, name).argtypes = arguments
-        self._library, self._workspace, spare = library, workspace, _SPARE[library, gpu]
+        self._library, self._workspace, idle = library, workspace, _IDLE_HANDLES[library, gpu]
         try:
-            self._handle = spare.pop()
+            self._handle = idle.pop()
         except IndexError:
             self._handle = c_void_p()
             self._call("cublasCreate_v2", ctypes.byref(self._handle))
-        weakref.finalize(self, spare.append, self._handle)
+        weakref.finalize(self, idle.append, self._handle)
         self._call("cublasSetStream_v2", self._handle, stream)
         # Setting the stream resets the workspace, so this comes second.
         self._call("cublasSetWorkspace_v2", self._handle, workspace.address, workspace.shape[0])

@@ -1,4 +1,4 @@
-"""Convolution of each column over time, on a GPU."""
+"""Convolves each column over time, on a GPU."""
 
 import numpy as np
 
@@ -16,6 +16,8 @@ def _batch(rows: Rows, left: int) -> tuple[Argument, ...]:
 
 
 class Depthwise(Recorder):
+    """Implements `DepthwiseOps` on a GPU."""
+
     def depthwise_conv(
         self, x: DeviceArray, rows: Rows, taps: DeviceArray, left: int, out: DeviceArray
     ) -> None:
@@ -29,7 +31,7 @@ class Depthwise(Recorder):
     def depthwise_taps_gradient(
         self, x: DeviceArray, dy: DeviceArray, rows: Rows, left: int, out: DeviceArray
     ) -> None:
-        """The taps alone are too few to fill a GPU, so parts of the rows are summed apart."""
+        """Sum parts of the rows apart and then join them, since the taps alone are too few to fill a GPU."""
         (taps, width), parts = out.shape, min(-(-dy.shape[0] // _ROWS_A_PART), _MOST_PARTS)
         sums = self.scratch((padded(parts), taps * width), np.float32)[:parts]
         geometry = over_runs((parts * taps, width), x, dy)

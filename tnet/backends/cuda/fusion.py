@@ -1,4 +1,4 @@
-"""Fusing kernels that work row by row, so that a row goes through all of them while it is in the cache."""
+"""Fuses kernels that work row by row, so that a row goes through all of them while it is in the cache."""
 
 from collections.abc import Sequence
 
@@ -14,7 +14,7 @@ _WIDEST = 8192  # a longer row is better shared among blocks
 
 
 def _matrices(work: Work) -> list[DeviceArray]:
-    """The arrays that a launch takes by row; none if it cannot be fused."""
+    """Return the arrays that a launch takes by row; none if it cannot be fused."""
     arrays = work.arrays if isinstance(work, Launch) else []
     by_row = [array for array, parameter in arrays if parameter.container == "ByRow"]
     return by_row if all(len(array.shape) == 2 and array.shape[1] <= _WIDEST for array in by_row) else []
@@ -25,16 +25,18 @@ def _accesses(launch: Launch) -> list[Access]:
 
 
 def _can_join(stages: Sequence[Work], work: Work) -> bool:
-    before, own = _matrices(stages[0]), _matrices(work)
-    if not (before and own) or len(stages) == _MOST_STAGES:
+    """Tell whether `work` can share one launch with `stages`."""
+    before, after = _matrices(stages[0]), _matrices(work)
+    if not (before and after) or len(stages) == _MOST_STAGES:
         return False
     assert isinstance(work, Launch)
     earlier = (access for stage in stages if isinstance(stage, Launch) for access in _accesses(stage))
-    alike = before[0].shape[0] == own[0].shape[0] and stages[0].aside == work.aside
+    alike = before[0].shape[0] == after[0].shape[0] and stages[0].background == work.background
     return alike and can_share_pass(earlier, _accesses(work))
 
 
 def _fused(stages: Sequence[Work]) -> Work:
+    """Return one launch that does the work of all the stages."""
     if len(stages) == 1:
         return stages[0]
     launches = [stage for stage in stages if isinstance(stage, Launch)]

@@ -1,7 +1,7 @@
-"""Everything that touches CuPy: memory, compilation, streams and graphs.
+"""Holds everything that touches CuPy: memory, compilation, streams and graphs.
 
-Transfers and replays go to CuPy's current stream, so they are ordered with the caller's own work and with
-the memory pool. The GPU's own streams serve only to capture graphs.
+Transfers and replays go to CuPy's current stream, so they are ordered with the caller's own work and with the
+memory pool. The GPU's own streams serve only to capture graphs.
 """
 
 import threading
@@ -24,7 +24,7 @@ from tnet.backends.cuda.driver import Driver
 from tnet.backends.cuda.fusion import fuse_rows
 from tnet.backends.cuda.jobs import share_launches
 from tnet.backends.cuda.kernel import KernelCall, packed
-from tnet.backends.cuda.lanes import LANES, URGENT_LANES, Turn, take_turns
+from tnet.backends.cuda.lanes import LANES, URGENT_LANES, Scheduled, schedule
 from tnet.backends.cuda.nccl import Exchange, Nccl
 from tnet.backends.cuda.work import Work
 from tnet.backends.ranks import Ranks
@@ -36,13 +36,17 @@ _WARM_UP_LENGTHS = (8, 1 << 20)  # NCCL takes other routes for short and for lon
 
 @dataclass(frozen=True)
 class _Lane:
+    """Holds a CUDA stream and its cuBLAS handle."""
+
     stream: Any
     cublas: Cublas
 
 
 class Gpu:
+    """Allocates, copies, compiles and captures graphs on one GPU."""
+
     def __init__(self, cupy: Any, cublas_library: Any, driver_library: Any, index: int) -> None:
-        """The libraries are handed in so that tests can run this code against host stand-ins."""
+        """Open GPU `index`. The libraries are handed in so that tests can use stand-ins on the host."""
         self._cupy, self._cublas_library, self._driver = cupy, cublas_library, Driver(driver_library)
         self._index = index
         self._modules: dict[str, Any] = {}
@@ -62,7 +66,8 @@ class Gpu:
         A thread starts on GPU 0, and going back there would open a context that takes some of its memory.
         """
         runtime = self._cupy.cuda.runtime
-        if (before := runtime.getDevice()) != self._index:
+        before = runtime.getDevice()
+        if before != self._index:
             if self._driver.has_context(before):
                 return cast(AbstractContextManager[object], self._cupy.cuda.Device(self._index))
             runtime.setDevice(self._index)
@@ -90,22 +95,23 @@ class Gpu:
             )
 
     def connect(self, library: Any, ranks: Ranks) -> Nccl:
+        """Connect this GPU to those of the other ranks."""
         with self._current():
             nccl = Nccl(library, ranks)
             # NCCL sets up its connections in the first exchange of each kind, which a capture must not see.
             stream = self._cupy.cuda.get_current_stream()
             for length in _WARM_UP_LENGTHS:
-                own, gathered = (
+                local, gathered = (
                     self.zeros((length,), np.float32),
                     self.zeros((length * ranks.size,), np.float32),
                 )
-                nccl.all_sum(own).enqueue(stream.ptr)
-                nccl.all_gather(own, gathered).enqueue(stream.ptr)
+                nccl.all_sum(local).enqueue(stream.ptr)
+                nccl.all_gather(local, gathered).enqueue(stream.ptr)
                 stream.synchronize()
         return nccl
 
     def _pooled(self, shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
-        """Pinned memory, which goes back to CuPy's pool when the array is dropped."""
+        """Return pinned memory, which goes back to CuPy's pool when the array is dropped."""
         memory = self._cupy.cuda.alloc_pinned_memory(prod(shape) * np.dtype(dtype).itemsize)
         return np.frombuffer(memory, dtype, prod(shape)).reshape(shape)
 
@@ -142,7 +148,7 @@ class Gpu:
                 event.synchronize()
 
     def upload(self, values: Any, dtype: DTypeLike) -> DeviceArray:
-        """A NumPy or CuPy array as a contiguous one on this GPU."""
+        """Return a NumPy or CuPy array as a contiguous one on this GPU."""
         if isinstance(values, self._cupy.ndarray):
             with self._current():
                 return DeviceArray.over(self._cupy.asarray(values, dtype, order="C"))
@@ -188,15 +194,15 @@ class Gpu:
         return _Lane(stream, Cublas(self._cublas_library, self._index, stream.ptr, workspace))
 
     def capture(self, recorded: Sequence[Work]) -> Program:
-        """Turn work into a graph, in which pieces that do not depend on each other run side by side."""
+        """Scheduled work into a graph, in which pieces that do not depend on each other run side by side."""
         recorded = share_launches(fuse_rows(recorded), lambda table: self.upload(table, table.dtype))
-        cuda, turns = self._cupy.cuda, take_turns(recorded)
+        cuda, scheduled = self._cupy.cuda, schedule(recorded)
         with self._current():
             # Compiling and allocating come first: they must not happen during capture.
             kernels = {work: self._kernel(work) for work in recorded if isinstance(work, KernelCall)}
             cuda.runtime.streamBeginCapture(self._lanes[0].stream.ptr)
             try:
-                self._enqueue(turns, kernels)
+                self._enqueue(scheduled, kernels)
             finally:
                 graph = cuda.runtime.streamEndCapture(self._lanes[0].stream.ptr)
             try:
@@ -211,16 +217,17 @@ class Gpu:
         weakref.finalize(program, cuda.runtime.graphExecDestroy, ready).atexit = False
         return program
 
-    def _enqueue(self, turns: Sequence[Turn], kernels: dict[KernelCall, Callable[[], None]]) -> None:
+    def _enqueue(self, scheduled: Sequence[Scheduled], kernels: dict[KernelCall, Callable[[], None]]) -> None:
+        """Put the work on its streams during capture, with events where one stream waits for another."""
         first = self._lanes[0].stream
-        others = [self._lanes[number].stream for number in sorted({turn.lane for turn in turns} - {0})]
-        start, awaited = first.record(), {each: None for turn in turns for each in turn.waits}
+        others = [self._lanes[number].stream for number in sorted({entry.lane for entry in scheduled} - {0})]
+        start, awaited = first.record(), {earlier: None for entry in scheduled for earlier in entry.waits}
         for stream in others:
             stream.wait_event(start)
-        for index, (work, number, waits) in enumerate(turns):
+        for index, (work, number, waits) in enumerate(scheduled):
             lane = self._lanes[number]
-            for each in waits:
-                lane.stream.wait_event(awaited[each])
+            for earlier in waits:
+                lane.stream.wait_event(awaited[earlier])
             if isinstance(work, KernelCall):
                 with lane.stream:
                     kernels[work]()

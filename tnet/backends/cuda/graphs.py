@@ -1,4 +1,4 @@
-"""Forward-backward and Viterbi on a GPU."""
+"""Runs forward-backward and Viterbi on a GPU."""
 
 import numpy as np
 
@@ -18,6 +18,8 @@ def _along(arcs: Arcs) -> tuple[Argument, ...]:
 
 
 class CudaGraphs(Recorder):
+    """Implements `GraphOps` on a GPU."""
+
     def _by_chunk(
         self, kernel: str, scores: DeviceArray, trellis: Trellis, cells: DeviceArray, *arguments: Argument
     ) -> None:

@@ -1,4 +1,4 @@
-"""How a kernel's threads and blocks are laid over its work."""
+"""Chooses how a kernel's threads and blocks are laid over its work."""
 
 from dataclasses import dataclass
 from math import prod
@@ -16,6 +16,8 @@ THREADS = 256
 
 @dataclass(frozen=True)
 class Geometry:
+    """Holds the grid and block sizes of a launch."""
+
     grid: tuple[int, int]
     block: tuple[int, int]
 
@@ -28,7 +30,7 @@ def _power_of_two(at_least: int, at_most: int) -> int:
 
 
 def over_elements(shape: tuple[int, ...]) -> Geometry:
-    """Threads along the columns, and down the rows where those are narrow."""
+    """Lay threads along the columns, and down the rows where those are narrow."""
     rows, columns = prod(shape[:-1]), shape[-1]
     width = _power_of_two(columns, THREADS)
     height = THREADS // width
@@ -41,28 +43,30 @@ def _runs(columns: int, types: tuple[DeviceArray, ...]) -> int:
 
 
 def over_runs(shape: tuple[int, ...], *types: DeviceArray) -> Geometry:
-    """As `over_elements`, for a kernel of these types that uses `for_each_run`."""
+    """Do as `over_elements` does, for a kernel of these types that uses `for_each_run`."""
     return over_elements((*shape[:-1], _runs(shape[-1], types)))
 
 
 def over_whole_rows(rows: int, columns: int, *types: DeviceArray) -> Geometry:
-    """As `over_runs`, but no row is shared among blocks. For `for_each_row`, and for fused kernels."""
+    """Do as `over_runs` does, but share no row among blocks; for `for_each_row` and fused kernels."""
     width = _power_of_two(_runs(columns, types), THREADS)
     height = THREADS // width
     return Geometry((1, min(-(-rows // height), _MOST_BLOCKS)), (width, height))
 
 
 def over_rows(rows: int, columns: int, *types: DeviceArray) -> Geometry:
-    """A block of whole warps for each row. A kernel that works in runs gives its types."""
+    """Give each row a block of whole warps. A kernel that works in runs passes its types."""
     return Geometry((rows, 1), (_power_of_two(max(32, _runs(columns, types)), 2 * THREADS), 1))
 
 
 def over_sums(shape: tuple[int, ...], by_rows: bool) -> Geometry:
-    """The grid's x covers the sums, and its y cuts each into slices where there are too few to fill a GPU.
+    """Lay threads over the sums of a matrix's rows or columns.
 
-    A block's threads always lie along the contiguous axis first. They share one sum only as far as each
-    still gets a good run of terms. The columns of a small matrix, such as a bias's gradient, take narrow
-    blocks in place of slices, which would cost a second launch.
+    The grid's x covers the sums, and its y cuts each into slices where there are too few to fill a GPU.
+
+    A block's threads always lie along the contiguous axis first. They share one sum only as far as each still
+    gets a good run of terms. The columns of a small matrix, such as a bias's gradient, take narrow blocks in
+    place of slices, which would cost a second launch.
     """
     count, terms = shape if by_rows else shape[::-1]
     wanted = _power_of_two(-(-terms // _TERMS_A_THREAD), THREADS)

@@ -1,4 +1,4 @@
-"""Patches and pooling on a GPU. The geometry is compiled in, so an unused axis costs nothing."""
+"""Cuts patches and pools on a GPU. The geometry is compiled in, so an unused axis costs nothing."""
 
 from tnet.backends.cuda.array import DeviceArray
 from tnet.backends.cuda.grids import over_elements, over_runs
@@ -8,6 +8,7 @@ from tnet.backends.geometry import Pooling, Windowing
 
 
 def window_constants(pooling: Pooling) -> str:
+    """Return the C++ declarations that give a kernel its geometry."""
     windows = pooling.windows
     axes = zip("XYZ", windows.shape, windows.size, windows.step, windows.padding, windows.counts, strict=True)
     lines = [f"using {name} = Axis<{', '.join(map(str, numbers))}>;\n" for name, *numbers in axes]
@@ -18,6 +19,8 @@ def window_constants(pooling: Pooling) -> str:
 
 
 class Images(Recorder):
+    """Implements `ImageOps` on a GPU."""
+
     def _patches(self, kernel: str, x: DeviceArray, windows: Windowing, out: DeviceArray) -> None:
         constants = window_constants(Pooling(windows))
         self._add(Launch(kernel, (x, out), over_runs(out.shape, x, out), x, out, constants=constants))

@@ -1,4 +1,4 @@
-"""Sharing one launch among many small calls of a kernel, such as the sums and updates of all parameters."""
+"""Shares one launch among many small calls of a kernel, such as the sums and updates of all parameters."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -13,15 +13,18 @@ from tnet.backends.cuda.grids import THREADS, Geometry
 from tnet.backends.cuda.kernel import Argument, KernelCall, Launch, words
 from tnet.backends.cuda.work import Work, dependencies
 
-#: Work that is set aside starts once it moves so many bytes: enough to be worth a launch, and soon enough to
-#: run beside the rest of the step.
+#: Background work starts once it moves so many bytes: enough to be worth a launch, and soon enough to overlap
+#: the rest of the step.
 _ENOUGH_BYTES = 32 << 20
 
 Upload = Callable[[NDArray[Any]], DeviceArray]
 
 
 class KernelJob(Launch):
-    """A call of a function that takes a `Share` of `blocks` blocks. `share_launches` makes it launchable."""
+    """This is a call of a function that takes a `Share` of `blocks` blocks.
+
+    `share_launches` makes it launchable.
+    """
 
     def __init__(
         self, kernel: str, types: tuple[DeviceArray, DeviceArray], blocks: int, *arguments: Argument
@@ -32,7 +35,7 @@ class KernelJob(Launch):
 
 @dataclass(eq=False)
 class _Table:
-    """Jobs of one kind, none of which needs another."""
+    """Collects jobs of one kind, none of which needs another."""
 
     jobs: list[KernelJob] = field(default_factory=list)
     needs: set["_Table"] = field(default_factory=set)
@@ -40,9 +43,10 @@ class _Table:
 
     def takes(self, job: KernelJob) -> bool:
         first = self.jobs[0]
-        return (first.module, first.name, first.aside) == (job.module, job.name, job.aside)
+        return (first.module, first.name, first.background) == (job.module, job.name, job.background)
 
     def launch(self, upload: Upload) -> KernelCall:
+        """Upload the jobs' arguments as a table, and return the launch that runs them all."""
         blocks = np.array([job.geometry.grid[0] for job in self.jobs])
         arguments = [[word for argument in job.arguments for word in words(argument)] for job in self.jobs]
         owners = upload(np.repeat(np.arange(len(blocks), dtype=np.int32), blocks))
@@ -61,6 +65,7 @@ def share_launches(recorded: Sequence[Work], upload: Upload) -> list[Work]:
     table_of: dict[int, _Table] = {}
 
     def start(tables: set[_Table]) -> None:
+        """Launch those of these tables that still wait, after the ones that they need."""
         for table in [table for table in waiting if table in tables]:
             if table in waiting:
                 start(table.needs)
@@ -74,7 +79,7 @@ def share_launches(recorded: Sequence[Work], upload: Upload) -> list[Work]:
             result.append(work)
             continue
         free_from = max((place + 1 for place, table in enumerate(waiting) if table in needs), default=0)
-        alone = work.aside and work.moved_bytes >= _ENOUGH_BYTES
+        alone = work.background and work.moved_bytes >= _ENOUGH_BYTES
         table = next((table for table in waiting[free_from:] if table.takes(work) and not alone), _Table())
         if not table.jobs:
             waiting.append(table)
@@ -82,7 +87,7 @@ def share_launches(recorded: Sequence[Work], upload: Upload) -> list[Work]:
         table.needs |= needs
         table.moved_bytes += work.moved_bytes
         table_of[index] = table
-        if work.aside and table.moved_bytes >= _ENOUGH_BYTES:
+        if work.background and table.moved_bytes >= _ENOUGH_BYTES:
             start({table})
     start(set(waiting))
     return result

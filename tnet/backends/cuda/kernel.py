@@ -1,4 +1,4 @@
-"""Calls of kernels, with their arguments checked and packed."""
+"""Describes calls of kernels, with their arguments checked and packed."""
 
 import struct
 from collections.abc import Sequence
@@ -25,7 +25,7 @@ Argument = DeviceArray | Stack | int | float | None
 
 
 def words(argument: Argument) -> list[int]:
-    """An argument as a kernel receives it, in words of 64 bits."""
+    """Return an argument as a kernel receives it, in words of 64 bits."""
     if isinstance(argument, int):
         return [argument]
     if isinstance(argument, float):
@@ -41,7 +41,7 @@ def _record_of(length: int) -> np.dtype[Any]:
 
 
 def packed(argument: Argument) -> Any:
-    """An argument as CuPy takes it."""
+    """Return an argument as CuPy takes it."""
     if isinstance(argument, int | float):
         return np.int64(argument) if isinstance(argument, int) else np.float64(argument)
     # CuPy passes a NumPy array of one structured element by value.
@@ -50,6 +50,7 @@ def packed(argument: Argument) -> Any:
 
 
 def _fits(argument: Argument, parameter: KernelParameter) -> bool:
+    """Tell whether an argument has the type that the kernel declares."""
     if isinstance(argument, int | float):
         return str(parameter) == ("Index" if isinstance(argument, int) else "double")
     if isinstance(argument, Stack):
@@ -59,7 +60,7 @@ def _fits(argument: Argument, parameter: KernelParameter) -> bool:
 
 
 class KernelCall(Work):
-    """The launch of the kernel `name` in some CUDA source."""
+    """Describes the launch of the kernel `name` in some CUDA source."""
 
     def __init__(self, code: str, name: str, geometry: Geometry, arguments: Sequence[Argument]) -> None:
         super().__init__([], [])
@@ -69,11 +70,11 @@ class KernelCall(Work):
         """Take on what these pieces touch, when this launch does their work."""
         self.reads += [array for part in parts for array in part.reads]
         self.writes += [array for part in parts for array in part.writes]
-        self.aside = parts[0].aside
+        self.background = parts[0].background
 
 
 class Launch(KernelCall):
-    """A call of `"file.kernel"`, compiled for the element types of two arrays.
+    """Describes a call of `"file.kernel"`, compiled for the element types of two arrays.
 
     Whole numbers go as `Index`, others as `double`, and None as an absent `Matrix`. A GPU takes any bytes for
     an argument, so their types are checked here. An array counts as written unless the kernel declares its

@@ -1,4 +1,4 @@
-"""Loading CuPy with the NVRTC and cuBLAS that suit it and the GPUs."""
+"""Loads CuPy with the NVRTC and cuBLAS that suit it and the GPUs."""
 
 import ctypes
 import os
@@ -16,9 +16,9 @@ _WHEEL_FOLDERS = {"nvrtc": "cuda_nvrtc", "cublasLt": "cublas", "cublas": "cublas
 
 
 def _places(name: str) -> Iterator[str]:
-    """Where CUDA 12's build of a library may be, in the order of NVIDIA's own search."""
+    """Yield where CUDA 12's build of a library may be, in the order of NVIDIA's own search."""
     file = f"lib{name}.so.12"
-    yield from (f"{each or '.'}/nvidia/{_WHEEL_FOLDERS[name]}/lib/{file}" for each in sys.path)
+    yield from (f"{folder or '.'}/nvidia/{_WHEEL_FOLDERS[name]}/lib/{file}" for folder in sys.path)
     yield f"{os.environ.get('CONDA_PREFIX', sys.prefix)}/lib/{file}"
     yield file  # wherever the system's loader looks
     roots = [os.environ.get("CUDA_PATH"), os.environ.get("CUDA_HOME"), *Path("/usr/local").glob("cuda-12*")]
@@ -47,7 +47,10 @@ def install_command(cuda_version: int) -> str:
 
 
 def allow_for_no_cache() -> None:
-    """CuPy fails where it cannot write its cache of kernels, and later versions already on import."""
+    """Keep CuPy's kernels in memory if its cache folder cannot be written.
+
+    CuPy would fail otherwise, and later versions already on import.
+    """
     folder = Path(os.environ.get("CUPY_CACHE_DIR", "~/.cupy/kernel_cache"))
     try:
         folder = folder.expanduser()

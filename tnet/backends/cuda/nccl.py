@@ -1,4 +1,4 @@
-"""Sums and gathers between GPUs, through NCCL. They are captured into the step's graph."""
+"""Sums and gathers between GPUs, through NCCL. The exchanges are captured into the step's graph."""
 
 import ctypes
 from collections.abc import Callable
@@ -11,7 +11,7 @@ from tnet.base.errors import TnetError
 
 
 class Exchange(Work):
-    """Work that every rank must enqueue in the same order."""
+    """This is work that every rank must enqueue in the same order."""
 
     def __init__(self, x: DeviceArray, out: DeviceArray, enqueue: Callable[[int], None]) -> None:
         super().__init__([x], [out])
@@ -19,8 +19,10 @@ class Exchange(Work):
 
 
 class Nccl:
+    """Holds this rank's NCCL communicator, and makes exchanges on it."""
+
     def __init__(self, library: Any, ranks: Ranks) -> None:
-        """`library` is `cupy.cuda.nccl`, and this rank's GPU is the current one."""
+        """Join the other ranks. `library` is `cupy.cuda.nccl`, and this rank's GPU is the current one."""
         self._library = library
         identifier = ranks.broadcast(library.get_unique_id)
         try:
@@ -37,14 +39,14 @@ class Nccl:
         return int(getattr(self._library, f"NCCL_{x.dtype.name.upper()}"))
 
     def all_sum(self, x: DeviceArray) -> Exchange:
-        """Of a contiguous vector, in place."""
+        """Return the exchange that sums a contiguous vector in place."""
         rest = (x.shape[0], self._type(x), self._library.NCCL_SUM)
         return Exchange(
             x, x, lambda stream: self._communicator.allReduce(x.address, x.address, *rest, stream)
         )
 
     def all_gather(self, x: DeviceArray, out: DeviceArray) -> Exchange:
-        """Of contiguous vectors."""
+        """Return the exchange that gathers contiguous vectors."""
         rest = (x.shape[0], self._type(x))
         return Exchange(
             x, out, lambda stream: self._communicator.allGather(x.address, out.address, *rest, stream)

@@ -1,4 +1,4 @@
-"""Matrix products on a GPU."""
+"""Multiplies matrices on a GPU."""
 
 from collections.abc import Sequence
 
@@ -13,6 +13,8 @@ _GROUPED_TILE = 64  # as in grouped.cu
 
 
 class Products(Recorder):
+    """Implements `ProductOps` on a GPU."""
+
     def matmul(self, a: DeviceArray, b: DeviceArray, out: DeviceArray, keep: float = 0.0) -> None:
         check_product(a, b, out)
         # Tensor cores need every axis that is contiguous in some operand to be padded.
@@ -26,7 +28,7 @@ class Products(Recorder):
             self.copy(result, out)
 
     def _aligned(self, x: DeviceArray, needed: tuple[int, int], filled: bool = True) -> DeviceArray:
-        """`x` if a product can use it as it lies, else a padded stand-in. Blocks of odd widths need one."""
+        """Return `x` if a product can use it as it lies, or else a padded copy, as odd widths need."""
         if is_transposed(x):
             return self._aligned(x.mT, needed[::-1], filled).mT
         fits = all(room >= length for room, length in zip(x.room[-2:], needed, strict=True))
@@ -40,6 +42,7 @@ class Products(Recorder):
     def grouped_matmul(
         self, products: Sequence[tuple[DeviceArray, DeviceArray, DeviceArray]], keep: float = 0.0
     ) -> None:
+        # One launch does all the products, with a block of threads for each tile of each output.
         tiles = []
         for a, b, out in products:
             check_product(a, b, out)
@@ -50,6 +53,6 @@ class Products(Recorder):
             ]
         types, geometry = (products[0][0], products[0][2]), Geometry((len(tiles), 1), (16, 16))
         launch = Launch("grouped.grouped_matmul", types, geometry, self._integers(tiles), float(keep))
-        launch.reads += [operand for each in products for operand in each[:2]]
+        launch.reads += [operand for product in products for operand in product[:2]]
         launch.writes += [out for _, _, out in products]
         self._add(launch)

@@ -1,4 +1,4 @@
-"""Buffers, transfers and recording on a GPU: the part of `Ops` that the other families build on."""
+"""Implements buffers, transfers and recording on a GPU, which the other families of ops build on."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -26,6 +26,8 @@ class Recorder(Ops):
     slice_bytes = 256 << 20
     master_dtype = np.float32
     time_blocks = 5
+    runs_concurrently = True
+    cheap_calls = any_strides = False
     inference_rows = 16_384
     padding = ALIGNMENT
     _nccl: Any = None  # until `join`
@@ -38,11 +40,15 @@ class Recorder(Ops):
         self.description = f"{gpu.name} ({precision})"
         self.dtype = BFLOAT16 if precision == "bf16" else np.float32
         self._gpu, self._precision = gpu, precision
-        self._aside = False
+        self._background = False
         self._typed = self.zeros((1,))  # picks the activations' type for a kernel that takes none of them
         self.overhead = gpu.overhead
         if not isinstance(gpu, CountingGpu):
             self._try_out()
+
+    @property
+    def patch_bytes(self) -> int:
+        return self.slice_bytes  # large slices need fewer launches
 
     def _try_out(self) -> None:
         """Use the compiler, cuBLAS and a graph once, so that a broken installation shows before any work."""
@@ -88,17 +94,17 @@ class Recorder(Ops):
         return sizer
 
     def join(self, ranks: Ranks, library: Any = None) -> None:
-        """`library` stands in for NCCL in tests."""
+        """Connect to the other ranks' GPUs. `library` stands in for NCCL in tests."""
         self.ranks, self._nccl = ranks, self._gpu.connect(library or _load_nccl(), ranks)
 
     def all_sum(self, x: DeviceArray) -> None:
         self._add(self._nccl.all_sum(x.storage()))
 
     def all_gather(self, x: DeviceArray, out: DeviceArray) -> None:
-        own, everyone = (self.scratch((prod(array.shape),), x.dtype) for array in (x, out))
-        self.copy(x, own)
-        self._add(self._nccl.all_gather(own, everyone))
-        self.copy(everyone, out)
+        local, gathered = (self.scratch((prod(array.shape),), x.dtype) for array in (x, out))
+        self.copy(x, local)
+        self._add(self._nccl.all_gather(local, gathered))
+        self.copy(gathered, out)
 
     def fetch(self, x: DeviceArray, like: Any = None) -> Callable[[], Any]:
         plain = self._gpu.unpadded(x.shape, _host_type(x))
@@ -116,15 +122,15 @@ class Recorder(Ops):
         return program
 
     @contextmanager
-    def aside(self) -> Iterator[None]:
-        before, self._aside = self._aside, True
+    def background(self) -> Iterator[None]:
+        before, self._background = self._background, True
         try:
             yield
         finally:
-            self._aside = before
+            self._background = before
 
     def _add(self, work: Work) -> None:
-        work.aside = self._aside
+        work.background = self._background
         self._recorded.append(work)
 
     def _over(
@@ -134,11 +140,11 @@ class Recorder(Ops):
         self._add(Launch(kernel, (x, out), geometry, x, out, *arguments))
 
     def _each(self, kernel: str, x: DeviceArray, out: DeviceArray, *arguments: Argument) -> None:
-        """The same over the elements of `out`."""
+        """Launch such a kernel over the elements of `out`."""
         self._over(over_elements(out.shape), kernel, x, out, *arguments)
 
     def _each_run(self, kernel: str, x: DeviceArray, out: DeviceArray, *arguments: Argument) -> None:
-        """The same for a kernel that uses `for_each_run`."""
+        """Launch such a kernel over the runs of `out`; it must use `for_each_run`."""
         self._over(over_runs(out.shape, x, out), kernel, x, out, *arguments)
 
     def copy(self, x: DeviceArray, out: DeviceArray) -> None:
@@ -146,6 +152,7 @@ class Recorder(Ops):
 
 
 def _load_nccl() -> Any:
+    """Import CuPy's binding of NCCL, or raise an error that says what to install."""
     try:
         from cuda.pathfinder import load_nvidia_dynamic_lib
 

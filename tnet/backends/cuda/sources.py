@@ -1,4 +1,4 @@
-"""The CUDA source that is compiled: the files of `kernels/`, with the kernels that are generated from them.
+"""Assembles the CUDA source to compile: the files of `kernels/`, and kernels generated from them.
 
 A file has two kinds of entry. A `__global__` function is launched as it stands. A `__device__` function whose
 first parameter is a `Share` is a job: a generated kernel runs a whole table of such calls in one launch.
@@ -26,7 +26,7 @@ _KERNEL = 'extern "C" __global__'
 
 
 class Module(NamedTuple):
-    """A file of `kernels/`, with its element types `A` and `B`, and any declarations that it needs."""
+    """Names a file of `kernels/`, with its element types `A` and `B`, and any declarations that it needs."""
 
     file: str
     first: str
@@ -35,7 +35,7 @@ class Module(NamedTuple):
 
 
 class KernelParameter(NamedTuple):
-    """A kernel's parameter, such as `Matrix<const float>`, or a number, which has no `container`."""
+    """Describes a kernel's parameter, such as `Matrix<const float>`. A number has no `container`."""
 
     container: str
     const: str
@@ -46,7 +46,7 @@ class KernelParameter(NamedTuple):
 
 
 def run_length(*types: str) -> int:
-    """How many neighbouring elements a thread moves at once: 16 bytes of the narrowest type."""
+    """Return how many neighbouring elements a thread moves at once: 16 bytes of the narrowest type."""
     return 8 if "bfloat16" in types else 4
 
 
@@ -56,7 +56,7 @@ def _text(name: str) -> str:
 
 
 def _chosen(expressions: Iterable[str]) -> str:
-    """One C expression, which takes the one that `function` counts to."""
+    """Return a C expression that evaluates the expression with the index `function`."""
     choices = "".join(f"function == {index} ? {choice} : " for index, choice in enumerate(expressions))
     return re.sub(r"\b(exp|log|tanh)\(", r"\1f(", in_float32(choices, "{}f")) + "0.f"
 
@@ -66,6 +66,7 @@ def _preamble(*types: str) -> str:
 
 
 def _body(module: Module) -> str:
+    """Return a module's file, after the declarations that it needs."""
     # Aliases stand in for templates because CuPy's disk cache skips modules that have name expressions.
     lines = [f"using A = {module.first};", f"using B = {module.second};"]
     if module.file == "activations":
@@ -76,7 +77,7 @@ def _body(module: Module) -> str:
 
 @cache
 def parameters(module: Module, name: str) -> list[KernelParameter]:
-    """The parameters of a kernel or job, without a job's `Share`."""
+    """Return the parameters of a kernel or job, without a job's `Share`."""
     found = re.search(rf"\bvoid {name}\((?:Share share,)?([^)]*)\)", _text(f"{module.file}.cu"))
     assert found, f"{module.file}.cu has no kernel {name}"
     aliases = {"A": module.first, "B": module.second}
@@ -85,7 +86,7 @@ def parameters(module: Module, name: str) -> list[KernelParameter]:
 
 
 def _table_kernel(module: Module, job: str) -> str:
-    """A kernel whose blocks each look up their job, and call it with the arguments in its row."""
+    """Generate a kernel whose blocks each look up their job, and call it with the arguments in its row."""
     declared = parameters(module, job)
     fields = " ".join(f"{parameter} a{place};" for place, parameter in enumerate(declared))
     arguments = ", ".join(f"job.a{place}" for place in range(len(declared)))
@@ -100,7 +101,7 @@ def _table_kernel(module: Module, job: str) -> str:
 
 @cache
 def source(file: str, first: str, second: str, constants: str = "") -> str:
-    """The code of one `Module`. Each of its jobs gets a kernel called `NAME_jobs`."""
+    """Return the code of one `Module`. Each of its jobs gets a kernel called `NAME_jobs`."""
     module = Module(file, first, second, constants)
     jobs = re.findall(r"inline void (\w+)\(Share share,", _text(f"{file}.cu"))
     return "".join([_preamble(first, second), _body(module), *(_table_kernel(module, job) for job in jobs)])
@@ -108,7 +109,7 @@ def source(file: str, first: str, second: str, constants: str = "") -> str:
 
 @cache
 def fused_source(name: str, stages: tuple[tuple[Module, str], ...]) -> str:
-    """A kernel that calls several others in turn, and takes all their arguments.
+    """Generate a kernel that calls several others in turn, and takes all their arguments.
 
     All give each block the same rows, so a barrier within the block is all that must come between two.
     """
@@ -120,8 +121,10 @@ def fused_source(name: str, stages: tuple[tuple[Module, str], ...]) -> str:
         )
     declared, calls = [], []
     for number, (module, kernel) in enumerate(stages):
-        own = {f"a{number}_{place}": parameter for place, parameter in enumerate(parameters(module, kernel))}
-        declared += [f"{parameter} {argument}" for argument, parameter in own.items()]
-        calls.append(f"  module{modules.index(module)}::{kernel}({', '.join(own)});\n")
+        arguments = {
+            f"a{number}_{place}": parameter for place, parameter in enumerate(parameters(module, kernel))
+        }
+        declared += [f"{parameter} {argument}" for argument, parameter in arguments.items()]
+        calls.append(f"  module{modules.index(module)}::{kernel}({', '.join(arguments)});\n")
     body = "  __syncthreads();\n".join(calls)
     return "".join([*parts, f"{_KERNEL} void {name}({', '.join(declared)}) {{\n{body}}}\n"])

@@ -1,8 +1,8 @@
-"""Reductions on a GPU, and the ops that rest on them."""
+"""Runs reductions on a GPU, and the ops that rest on them."""
 
 import numpy as np
 
-from tnet.backends.arguments import BATCH_NORM_EPSILON, LayerNorming, Moments, Rows
+from tnet.backends.arguments import BATCH_NORM_EPSILON, LayerNormState, Moments, Rows
 from tnet.backends.cuda.array import DeviceArray, padded
 from tnet.backends.cuda.grids import over_elements, over_rows, over_sums, over_whole_rows
 from tnet.backends.cuda.jobs import KernelJob
@@ -12,6 +12,8 @@ from tnet.backends.ops.sums import check_sums
 
 
 class Sums(Recorder):
+    """Implements `SumOps` and `NormalizationOps` on a GPU."""
+
     def _sums(
         self,
         x: DeviceArray,
@@ -21,6 +23,7 @@ class Sums(Recorder):
         scale: float,
         by_rows: bool,
     ) -> None:
+        """Record sums of rows or columns. Long ones are cut into slices, which a second job adds up."""
         check_sums(x, out, times, kept_axis=0 if by_rows else 1)
         geometry, kernel = over_sums(x.shape, by_rows), "sums.row_sums" if by_rows else "sums.column_sums"
         (across, slices), width = geometry.grid, geometry.block[0]
@@ -52,6 +55,7 @@ class Sums(Recorder):
         self._sums(x, out, keep, times, scale, by_rows=True)
 
     def _rows_inside(self, rows: Rows) -> DeviceArray:
+        """Return a buffer that receives the number of rows that are no padding."""
         count = self.zeros((1,), np.float32)
         self._add(
             Launch("batch_norm.count_inside", (count, count), over_rows(1, rows.count), rows.frames, count)
@@ -81,14 +85,14 @@ class Sums(Recorder):
         self._each_run("batch_norm.batch_norm_gradient", normalized, out, dy, *batch, scale, gain)
 
     def layer_norm(
-        self, x: DeviceArray, norming: LayerNorming, bias: DeviceArray, epsilon: float, out: DeviceArray
+        self, x: DeviceArray, state: LayerNormState, bias: DeviceArray, epsilon: float, out: DeviceArray
     ) -> None:
         geometry = over_whole_rows(x.shape[0], x.shape[1], x, out)
-        self._over(geometry, "layer_norm.layer_norm", x, out, *norming, bias, float(epsilon))
+        self._over(geometry, "layer_norm.layer_norm", x, out, *state, bias, float(epsilon))
 
-    def layer_norm_gradient(self, dy: DeviceArray, norming: LayerNorming, out: DeviceArray) -> None:
+    def layer_norm_gradient(self, dy: DeviceArray, state: LayerNormState, out: DeviceArray) -> None:
         geometry = over_whole_rows(dy.shape[0], dy.shape[1], dy, out)
-        self._over(geometry, "layer_norm.layer_norm_gradient", dy, out, *norming)
+        self._over(geometry, "layer_norm.layer_norm_gradient", dy, out, *state)
 
     def chunk_statistics(self, x: DeviceArray, rows: Rows, variance_floor: float, out: DeviceArray) -> None:
         geometry, rest = over_elements((out.shape[0], x.shape[1])), (rows.frames, float(variance_floor))

@@ -1,4 +1,4 @@
-"""Rows of large tables on a GPU: embeddings, and the classes of a sampled softmax."""
+"""Runs the ops on rows of large tables on a GPU: embeddings, and the classes of a sampled softmax."""
 
 import numpy as np
 
@@ -10,6 +10,8 @@ from tnet.backends.cuda.recorder import Recorder
 
 
 class Tables(Recorder):
+    """Implements `TableOps` on a GPU."""
+
     def embed(self, ids: DeviceArray, table: DeviceArray, mean: bool, out: DeviceArray) -> None:
         self._each("tables.embed", table, out, ids, mean)
 
@@ -44,7 +46,7 @@ class Tables(Recorder):
     def sampled_cross_entropy(
         self,
         logits: DeviceArray,
-        own: DeviceArray,
+        at_label: DeviceArray,
         bias: DeviceArray,
         candidates: Candidates,
         rows: Rows,
@@ -52,6 +54,6 @@ class Tables(Recorder):
         totals: DeviceArray,
         gradient: DeviceArray,
     ) -> None:
-        rest = (own, bias, candidates.ids, candidates.log_expected, rows.frames, targets.weights, totals)
+        rest = (at_label, bias, candidates.ids, candidates.log_expected, rows.frames, targets.weights, totals)
         geometry = over_rows(logits.shape[0], logits.shape[1])
         self._over(geometry, "sampled.sampled_cross_entropy", logits, gradient, *rest)

@@ -1,4 +1,4 @@
-"""The optimisers' steps on a GPU. They are jobs, so those of many parameters share a launch."""
+"""Runs the optimisers' steps on a GPU. They are jobs, so those of many parameters share a launch."""
 
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
@@ -16,6 +16,8 @@ _SQUARES_A_BLOCK = 8192
 
 
 class Updates(Recorder):
+    """Implements `UpdateOps` on a GPU."""
+
     def _step(
         self, kernel: str, buffers: Sequence[DeviceArray | None], operand: DeviceArray, *rest: Argument
     ) -> None:

@@ -1,4 +1,4 @@
-"""Attention within an utterance."""
+"""Declares the ops of attention within an utterance."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -12,26 +12,28 @@ MAX_HEAD_WIDTH = 256
 
 @dataclass(frozen=True)
 class Heads:
-    """Which rows attend to which. Each chunk holds one utterance, and padding."""
+    """Says which rows attend to which. Each chunk holds one utterance, and padding."""
 
     rows: Rows
     count: int
     window: tuple[int, int]  # how many rows before and after its own a row sees
-    #: float32 (length, head width): for each time the cosines, and then the sines, of the angles by which
-    #: each column of a head's first half turns towards its partner in the second.
-    turns: Array | None
+    #: The table of rotary positions, float32 (length, head width): for each time the cosines, and then the
+    #: sines, of the angles that rotate each column of a head's first half with its partner in the second.
+    rotations: Array | None
     scratch: Callable[..., Array]  # as `Step.scratch`
     saved: dict[str, Any] = field(default_factory=dict)  # what `attend` leaves for `attention_gradient`
 
 
 class AttentionOps(ABC):
+    """Computes multi-head self-attention and its derivative."""
+
     @abstractmethod
     def attend(self, x: Array, bias: Array, heads: Heads, out: Array) -> None:
-        """For each head, softmax(queries @ keys.T / sqrt(head width)) @ values; 0 for padding.
+        """Compute softmax(queries @ keys.T / sqrt(head width)) @ values for each head; 0 for padding.
 
         A row of x + bias holds the queries, the keys and the values, each head by head. `x` is overwritten.
         """
 
     @abstractmethod
     def attention_gradient(self, x: Array, y: Array, dy: Array, heads: Heads, out: Array) -> None:
-        """The derivative at the input of `attend`, given its `x` and output as it left them."""
+        """Compute the derivative at the input of `attend`, given its `x` and output as it left them."""

@@ -1,4 +1,4 @@
-"""Buffers, transfers, recording, and exchanges between ranks."""
+"""Declares buffers, transfers, recording, and exchanges between ranks."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
@@ -18,6 +18,8 @@ from tnet.backends.ranks import ALONE, Ranks
 
 
 class DeviceOps(ABC):
+    """Manages a device's memory and programs, and states its sizes and capabilities."""
+
     description: str
     dtype: DTypeLike  # of activations, their derivatives and the weights that products read
     master_dtype: DTypeLike  # of parameters, velocities and network outputs
@@ -27,6 +29,12 @@ class DeviceOps(ABC):
     #: Recurrent layers cut their work outside the time steps into so many blocks of time. A device that runs
     #: independent ops side by side can then start a layer before the one below has ended.
     time_blocks = 1
+    #: Whether independent ops may run at the same time. Sharing a buffer would then put them in order.
+    runs_concurrently = False
+    #: Whether one more op costs next to nothing, so that several small ones beat one that copies its input.
+    cheap_calls = True
+    #: Whether buffers take NumPy's views of any strides, and `matmul` reads rows that overlap.
+    any_strides = True
     padding = 1  # `zeros` pads the last two axes to multiples of this
     inference_rows = 2048  # the most rows in a batch that does not train
     allocated = 0  # bytes of buffers and constants so far
@@ -34,28 +42,34 @@ class DeviceOps(ABC):
     ranks = ALONE  # who takes part in `all_sum` and `all_gather`
     _scratch: Callable[..., Array] | None = None
 
+    @property
+    def patch_bytes(self) -> int:
+        """Return how many bytes of patches a convolution unfolds at once: few enough to stay in the cache."""
+        return self.slice_bytes // 8
+
     def join(self, ranks: Ranks) -> None:
+        """Take part in exchanges with these ranks from now on."""
         self.ranks = ranks
 
     @abstractmethod
     def free_memory(self) -> int:
-        """The bytes that this process may still take on the device."""
+        """Return the bytes that this process may still take on the device."""
 
     @abstractmethod
     def sizer(self) -> Any:
         """Make ops like these that run nothing, and only add up in `allocated` what they would allocate."""
 
     def staging(self, shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
-        """Host memory that `write` copies from at full speed."""
+        """Return host memory that `write` copies from at full speed."""
         return np.empty(shape, dtype)
 
     @abstractmethod
     def zeros(self, shape: tuple[int, ...], dtype: DTypeLike | None = None) -> Array:
-        """A new buffer, by default of the activations' type."""
+        """Return a new buffer, by default of the activations' type."""
 
     @abstractmethod
     def constant(self, host: NDArray[Any]) -> Array:
-        """`host` on the device, for reading only."""
+        """Return `host` on the device, for reading only."""
 
     @abstractmethod
     def write(self, values: Any, out: Array) -> None:
@@ -63,7 +77,7 @@ class DeviceOps(ABC):
 
     @abstractmethod
     def read(self, x: Array, like: Any = None) -> Any:
-        """A NumPy copy of `x` after all earlier work; a CuPy one if `like` is a CuPy array."""
+        """Return a NumPy copy of `x` after all earlier work; a CuPy one if `like` is a CuPy array."""
 
     def fetch(self, x: Array, like: Any = None) -> Callable[[], Any]:
         """Start to `read` without waiting for the device. The function that comes back gives the copy."""
@@ -89,15 +103,18 @@ class DeviceOps(ABC):
         return (self._scratch or self.zeros)(shape, dtype)
 
     @abstractmethod
-    def aside(self) -> AbstractContextManager[None]:
-        """Ops in this block follow the main line so far, but may run beside all else that is recorded."""
+    def background(self) -> AbstractContextManager[None]:
+        """Mark the ops in a block as background work, which follows what was recorded before it.
+
+        A device may run it at the same time as the rest of the step.
+        """
 
     def flat(self, buffer: Array) -> Array:
-        """A whole buffer as a vector, with any padding; buffers of one shape have the same."""
+        """Return a whole buffer as a vector, with any padding; buffers of one shape have the same."""
         return buffer.reshape((prod(buffer.shape),), copy=False)
 
     def reshaped(self, x: Array, shape: tuple[int, ...]) -> Array:
-        """`x` for reading in another shape: a view, or a copy where the layout allows none."""
+        """Return `x` for reading in another shape: a view, or a copy where the layout allows none."""
         try:
             return x.reshape(shape, copy=False)
         except ValueError:
@@ -107,7 +124,7 @@ class DeviceOps(ABC):
 
     @contextmanager
     def writing(self, out: Array, shape: tuple[int, ...]) -> Iterator[Array]:
-        """`out` for overwriting in another shape."""
+        """Yield `out` for overwriting in another shape: a view, or a buffer that is copied into it after."""
         try:
             view, scratch = out.reshape(shape, copy=False), None
         except ValueError:
@@ -126,4 +143,4 @@ class DeviceOps(ABC):
 
     @abstractmethod
     def all_gather(self, x: Array, out: Array) -> None:
-        """Each rank's `x` in turn, along the first axis."""
+        """Fill `out` with each rank's `x` in turn, along the first axis."""

@@ -1,4 +1,4 @@
-"""Ops on each element or each row by itself."""
+"""Declares the ops on each element or each row by itself."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -10,30 +10,32 @@ from tnet.backends.arguments import UNJOINED, Array, Cursor, Function, Joining
 
 
 class ElementwiseOps(ABC):
+    """Computes activations, softmax, dropout and simple arithmetic."""
+
     @abstractmethod
     def activate(self, function: Function, x: Array, bias: Array | None, out: Array) -> None:
-        """out = function(x + bias). A bias shorter than the row is repeated. `out` may be `x`."""
+        """Compute out = function(x + bias). A bias shorter than the row is repeated. `out` may be `x`."""
 
     @abstractmethod
     def activation_gradient(
         self, function: Function, y: Array, dy: Array, out: Array, bias: Array | None = None
     ) -> None:
-        """out = dy * function', given the function's output. `out` may be `dy`.
+        """Compute out = dy * function', given the function's output. `out` may be `dy`.
 
         A function that `needs_input` is given the x and the bias of `activate` instead.
         """
 
     @abstractmethod
     def shift_scale(self, x: Array, shift: Array | None, scale: Array | None, out: Array) -> None:
-        """out = (x + shift) * scale, column by column. Short vectors are repeated."""
+        """Compute out = (x + shift) * scale, column by column. Short vectors are repeated."""
 
     @abstractmethod
     def softmax(self, x: Array, sizes: Sequence[int], out: Array, log: bool = False) -> None:
-        """The softmax, or its logarithm, of each consecutive block of columns."""
+        """Compute the softmax, or its logarithm, of each consecutive block of columns."""
 
     @abstractmethod
     def softmax_gradient(self, y: Array, dy: Array, sizes: Sequence[int], out: Array) -> None:
-        """out = y * (dy - sum(y * dy)) in each block."""
+        """Compute out = y * (dy - sum(y * dy)) in each block."""
 
     @abstractmethod
     def dropout(
@@ -46,26 +48,27 @@ class ElementwiseOps(ABC):
 
     @abstractmethod
     def add(self, a: Array, b: Array, out: Array, a_scale: float = 1.0, b_scale: float = 1.0) -> None:
-        """out = a_scale * a + b_scale * b, for matrices or vectors. `out` may be either."""
+        """Compute out = a_scale * a + b_scale * b, for matrices or vectors. `out` may be either."""
 
     def add_scaled(self, x: Array, scale: float, out: Array) -> None:
+        """Add scale * x to `out`."""
         self.add(x, out, out, scale)
 
     @abstractmethod
     def multiply(self, a: Array, b: Array, out: Array) -> None:
-        """out = a * b, element by element. `out` may be either."""
+        """Compute out = a * b, element by element. `out` may be either."""
 
     @abstractmethod
     def take_columns(self, x: Array, columns: NDArray[np.int64], out: Array) -> None:
-        """Column j of `out` is the sum of the columns of x that columns[:, j] names; -1 names none."""
+        """Set column j of `out` to the sum of the columns of x that columns[:, j] names; -1 names none."""
 
     @abstractmethod
     def draw_noise(self, cursor: Cursor, gaussian: bool, out: Array) -> None:
-        """Numbers that are uniform between 0 and 1, or standard normal."""
+        """Draw numbers that are uniform between 0 and 1, or standard normal."""
 
     @abstractmethod
     def exceeds(self, x: Array, threshold: Array, out: Array) -> None:
-        """1 where x is above `threshold`, which is float32, and 0 elsewhere."""
+        """Write 1 where x is above `threshold`, which is float32, and 0 elsewhere."""
 
     @abstractmethod
     def scale_rows(self, x: Array, factors: Array, out: Array) -> None:
@@ -73,14 +76,15 @@ class ElementwiseOps(ABC):
 
     @abstractmethod
     def clamp(self, x: Array, low: float, high: float, out: Array) -> None:
-        """Each element of a matrix or vector, brought within the bounds. `out` may be `x`."""
+        """Clip each element of a matrix or vector to the bounds. `out` may be `x`."""
 
     @abstractmethod
     def inverse_root(self, x: Array, out: Array) -> None:
-        """out = 1 / sqrt(x), but 0 where x is 0 or less. `out` may be `x`."""
+        """Compute out = 1 / sqrt(x), but 0 where x is 0 or less. `out` may be `x`."""
 
 
 def check_alike(a: Array, b: Array, out: Array) -> None:
+    """Refuse operands whose shapes or types an element-wise op cannot combine."""
     if not a.shape == b.shape == out.shape or b.dtype != out.dtype:
         raise ValueError(
             f"cannot combine {a.shape} with {b.shape} of {b.dtype} into {out.shape} of {out.dtype}"

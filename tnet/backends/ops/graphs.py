@@ -1,4 +1,4 @@
-"""Forward-backward and Viterbi over a small graph for each utterance.
+"""Declares forward-backward and Viterbi over a small graph for each utterance.
 
 A path takes one state in each frame. Its score is the sum of its start, arc and final weights and of the
 score of each state's unit in its frame. All weights and scores are logarithms, and -inf forbids.
@@ -12,7 +12,7 @@ from tnet.backends.arguments import Array, Rows
 
 @dataclass(frozen=True)
 class Arcs:
-    """Arcs, grouped by the state at one of their ends."""
+    """Holds arcs, grouped by the state at one of their ends."""
 
     bounds: Array  # int64 (states + 1,): where each state's arcs begin
     others: Array  # int32 (arcs,): the state at the other end, counted within its graph
@@ -21,7 +21,7 @@ class Arcs:
 
 @dataclass(frozen=True)
 class Graphs:
-    """Many graphs, laid end to end in vectors. `tnet.engine.graphs` makes them."""
+    """Holds many graphs, laid end to end in vectors. `tnet.engine.graphs` makes them."""
 
     bounds: Array  # int64 (graphs + 1,): where each graph's states begin
     units: Array  # int32 (states,): the column of the scores that each state reads
@@ -33,7 +33,7 @@ class Graphs:
 
 @dataclass(frozen=True)
 class Trellis:
-    """A batch of utterances with their graphs, and room for a value for each row and state.
+    """Holds a batch of utterances with their graphs, and room for a value for each row and state.
 
     Each chunk of `rows` holds one whole utterance, with padding before or after it. A chunk has no path if it
     has no frames, or if its graph has more states than `cells` has columns.
@@ -48,9 +48,11 @@ class Trellis:
 
 
 class GraphOps(ABC):
+    """Sums or searches the paths through each utterance's graph."""
+
     @abstractmethod
     def choose_graphs(self, owners: Array, trellis: Trellis) -> None:
-        """Fill `trellis.chosen` from `owners`, int32 (corpus frames,), the graph of each frame's utterance.
+        """Fill `trellis.chosen` from `owners`, int32 (frames,), the graph of each frame's utterance.
 
         Each chunk must begin with its utterance.
         """
@@ -65,9 +67,11 @@ class GraphOps(ABC):
         totals: Array,
         gradient: Array | None,
     ) -> None:
-        """After `forward_backward` on log probabilities: the loss -log_likelihood, and its derivative by the
-        logits. Each row weighs 1 and counts the frames that it stands for. A chunk with no graph or no path
-        adds nothing. In `guesses`, int32 (corpus frames,), each row's frame gets its best unit.
+        """Compute the loss -log_likelihood and its derivative by the logits.
+
+        It follows `forward_backward` on log probabilities. Each row weighs 1 and counts the frames that it
+        stands for. A chunk with no graph or no path adds nothing. In `guesses`, int32 (frames,), each row's
+        frame gets its best unit.
         """
 
     @abstractmethod
@@ -81,14 +85,14 @@ class GraphOps(ABC):
 
     @abstractmethod
     def viterbi(self, scores: Array, trellis: Trellis, path: Array) -> None:
-        """The best path: its score, and in `path`, int32 (rows,), each row's state within its graph.
+        """Find the best path: its score, and in `path`, int32 (rows,), each row's state within its graph.
 
         A row on padding or in a chunk with no path gets -1. Ties go to the first final state and first arc.
         """
 
 
 def check_trellis(scores: Array, trellis: Trellis, occupancy: Array | None, path: Array | None) -> None:
-    """Kernels do not check their indices."""
+    """Refuse arrays of the wrong shape or type, since kernels do not check their indices."""
     chunks, rows = trellis.rows.frames.shape[:1], trellis.rows.count
     for name, array, shape, dtype in (
         ("scores", scores, (rows, scores.shape[-1]), scores.dtype),

@@ -1,15 +1,17 @@
-"""Layer normalisation."""
+"""Declares the ops of layer normalisation."""
 
 from abc import ABC, abstractmethod
 
-from tnet.backends.arguments import Array, LayerNorming
+from tnet.backends.arguments import Array, LayerNormState
 
 
 class NormalizationOps(ABC):
-    @abstractmethod
-    def layer_norm(self, x: Array, norming: LayerNorming, bias: Array, epsilon: float, out: Array) -> None:
-        """out = normalized * gain + bias, where each row of `normalized` has mean 0 and variance 1."""
+    """Computes layer normalisation and its derivative."""
 
     @abstractmethod
-    def layer_norm_gradient(self, dy: Array, norming: LayerNorming, out: Array) -> None:
-        """The derivative at the input of `layer_norm`."""
+    def layer_norm(self, x: Array, state: LayerNormState, bias: Array, epsilon: float, out: Array) -> None:
+        """Compute out = normalized * gain + bias; each row of `normalized` has mean 0 and variance 1."""
+
+    @abstractmethod
+    def layer_norm_gradient(self, dy: Array, state: LayerNormState, out: Array) -> None:
+        """Compute the derivative at the input of `layer_norm`."""

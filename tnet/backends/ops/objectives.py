@@ -1,4 +1,4 @@
-"""Losses, with their totals and derivatives."""
+"""Declares the ops that compute losses, with their totals and derivatives."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -7,6 +7,8 @@ from tnet.backends.arguments import Array, Rows, Targets
 
 
 class ObjectiveOps(ABC):
+    """Compares a batch's outputs with its targets."""
+
     @abstractmethod
     def cross_entropy(
         self,
@@ -18,7 +20,8 @@ class ObjectiveOps(ABC):
         totals: Array,
         gradient: Array | None,
     ) -> None:
-        """Softmax of logits + bias, loss, accuracy and derivative. `logits` may be overwritten.
+        """Compute the softmax of logits + bias, the loss, the accuracy and the derivative. `logits` may be
+        overwritten.
 
         Each row adds to its own row of `totals`, float64 (rows, len(Total)), so no order of addition varies.
         """
@@ -27,7 +30,7 @@ class ObjectiveOps(ABC):
     def squared_error(
         self, y: Array, rows: Rows, targets: Targets, totals: Array, gradient: Array | None
     ) -> None:
-        """Loss sum((y - t)^2), accuracy, and the derivative of half the loss, as in TNet.
+        """Compute the loss sum((y - t)^2), the accuracy and, as in TNet, the derivative of half the loss.
 
         With `targets.log_loss` only the loss differs: it is -sum(t log(y + 1e-20)), as in Kaldi.
         """
@@ -36,6 +39,8 @@ class ObjectiveOps(ABC):
     def smooth_and_weigh(
         self, gradient: Array, rows: Rows, targets: Targets, smoothing: float, class_weights: Array | None
     ) -> None:
-        """Turn the derivative that `cross_entropy` left for one label a row into that for targets which have
-        given the share `smoothing` to all classes evenly, times the weight of the row's label.
+        """Apply label smoothing and class weights to the derivative that `cross_entropy` left.
+
+        Each row has one label, which gives the share `smoothing` to all classes evenly. The row is then
+        multiplied by the weight of its label.
         """

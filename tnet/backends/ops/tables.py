@@ -1,4 +1,4 @@
-"""Rows of large tables: embeddings, and the classes of a sampled softmax."""
+"""Declares the ops on rows of large tables: embeddings, and the classes of a sampled softmax."""
 
 from abc import ABC, abstractmethod
 
@@ -6,6 +6,8 @@ from tnet.backends.arguments import Array, Candidates, Cursor, Rows, Targets, Up
 
 
 class TableOps(ABC):
+    """Reads and updates only those rows of a table that a batch uses."""
+
     @abstractmethod
     def embed(self, ids: Array, table: Array, mean: bool, out: Array) -> None:
         """Add up, or average, the rows of `table` that each row of `ids` names.
@@ -15,7 +17,7 @@ class TableOps(ABC):
 
     @abstractmethod
     def sum_by_id(self, ids: Array, dy: Array, mean: bool, distinct: Array, out: Array) -> None:
-        """The adjoint of `embed`, without the table: `out` has a row for each element of `ids`.
+        """Compute the adjoint of `embed`, without the table: `out` has a row for each element of `ids`.
 
         Where an id first occurs, `distinct` holds it and `out` its sum, added in order; elsewhere -1 and 0.
         """
@@ -24,7 +26,7 @@ class TableOps(ABC):
     def update_rows(
         self, value: Array, operand: Array, distinct: Array, gradient: Array, rule: Update
     ) -> None:
-        """`update` without momentum, for the rows that `sum_by_id` found."""
+        """Run `update` without momentum, for the rows that `sum_by_id` found."""
 
     @abstractmethod
     def draw_candidates(self, cursor: Cursor, rows: Rows, targets: Targets, candidates: Candidates) -> None:
@@ -34,7 +36,7 @@ class TableOps(ABC):
     def sampled_cross_entropy(
         self,
         logits: Array,
-        own: Array,
+        at_label: Array,
         bias: Array,
         candidates: Candidates,
         rows: Rows,
@@ -42,7 +44,8 @@ class TableOps(ABC):
         totals: Array,
         gradient: Array,
     ) -> None:
-        """Cross-entropy with the partition estimated from the samples; a sample of the label is left out.
+        """Compute cross-entropy, estimating the partition from the samples other than the row's label.
 
-        `logits` are the samples' and `own` the labels', both without bias. `own` becomes its derivative.
+        `logits` are the samples' and `at_label` the labels', both without bias. `at_label` becomes its
+        derivative.
         """

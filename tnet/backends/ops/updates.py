@@ -1,4 +1,4 @@
-"""An optimiser's steps."""
+"""Declares an optimiser's steps."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -7,9 +7,11 @@ from tnet.backends.arguments import AdamUpdate, Array, Penalty, Update
 
 
 class UpdateOps(ABC):
+    """Clips gradients and updates parameters."""
+
     @abstractmethod
     def clip_factor(self, gradients: Sequence[Array], limit: float, out: Array) -> None:
-        """out[0] = min(1, limit / the norm of all gradients together)."""
+        """Compute out[0] = min(1, limit / the norm of all gradients together)."""
 
     @abstractmethod
     def update(
@@ -19,7 +21,7 @@ class UpdateOps(ABC):
 
     @abstractmethod
     def penalize(self, value: Array, velocity: Array, rate: Array, rows: Array, penalty: Penalty) -> None:
-        """Kaldi's L2 and L1, both times `rows[0]`, ahead of `update`.
+        """Apply Kaldi's L2 and L1 penalties, both times `rows[0]`, ahead of `update`.
 
         A weight that L1 and the coming step would carry across 0 becomes 0, and so does its velocity.
         """
@@ -38,4 +40,4 @@ class UpdateOps(ABC):
     def adam_update(
         self, value: Array, operand: Array, mean: Array, square: Array, gradient: Array, rule: AdamUpdate
     ) -> None:
-        """`update` for AdamW, with its two moments."""
+        """Run `update` for AdamW, with its two moments."""

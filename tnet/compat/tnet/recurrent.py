@@ -80,7 +80,7 @@ class TRecurrentCu(Supervised, LayerFactors, OnGpu):
                 raise TnetError(
                     f"{self.source_mmf}: TRecurrentCu trains only <recurrent> layers; use a recipe"
                 )
-            if network.memory is Memory.PAST and any(sum(each.reach) for each in network.layers):
+            if network.memory is Memory.PAST and any(sum(each.context_frames) for each in network.layers):
                 raise TnetError(
                     f"{self.source_mmf}: a frame at a time has no context; move <expand> to FEATURETRANSFORM"
                 )

@@ -1,4 +1,4 @@
-"""What a network is trained to do. A new objective is a file here, and a line in `OBJECTIVES`."""
+"""Defines the training objectives. A new one is a file here, and a line in `OBJECTIVES`."""
 
 from tnet.engine.objectives.base import Objective
 from tnet.engine.objectives.contrastive import ContrastiveDivergence

@@ -1,4 +1,4 @@
-"""What an objective is, and the score that its totals come to."""
+"""Defines the base class of objectives, and the score that their totals come to."""
 
 import math
 from abc import ABC, abstractmethod
@@ -17,6 +17,8 @@ Figure = Literal["accuracy", "loss", "error_rate"]
 
 @dataclass(frozen=True)
 class Score:
+    """Holds the figures of one pass over a data set."""
+
     loss: float  # for each frame
     accuracy: float | None
     frames: int
@@ -39,6 +41,8 @@ class Score:
 
 
 class Objective(ABC):
+    """This is the base class of objectives, which record a loss and its derivative on a network's output."""
+
     #: The archive's datasets that it can learn from, by preference.
     targets: ClassVar[tuple[str, ...]] = ()
     #: Whether the targets are probabilities, whose sums are then the network's priors.
@@ -52,42 +56,50 @@ class Objective(ABC):
 
     @property
     def validation(self) -> "Objective":
-        """The objective that a network is validated with."""
+        """Return the objective that a network is validated with."""
         return self
 
     def blocks(self, network: Network) -> list[int]:
-        """The widths of the output's softmax blocks, or its one width. An unsuitable network is refused."""
+        """Return the widths of the output's softmax blocks, or its one width.
+
+        An unsuitable network is refused.
+        """
         return [network.output_width]
 
     def prepare(self, network: Network, columns: Mapping[str, NDArray[Any]]) -> None:  # noqa: B027
         """Get the network ready for training on data with these columns, or refuse."""
 
     def weigh_classes(self, network: Network) -> None:  # noqa: B027
-        """Called once the network has its classes and priors."""
+        """Set the class weights. It is called once the network has its classes and priors."""
 
     def aligned_weight(self, epoch: int, epochs: int) -> float:
-        """That of a second loss on an aligner's labels, which never rises. `epoch` counts from 1."""
+        """Return the weight of a second loss on an aligner's labels.
+
+        It never rises; `epoch` counts from 1.
+        """
         return 0.0
 
     def figure(self, network: Network) -> Figure:
-        """What makes one network better than another, unless the recipe says."""
+        """Return the figure by which networks are compared, unless the recipe names one."""
         return "loss"
 
     def further_figures(self, network: Network) -> tuple[str, ...]:
-        """The fields of `Score` that a validation shows beside loss and accuracy."""
+        """Return the fields of `Score` that a validation shows beside loss and accuracy."""
         return ()
 
     @abstractmethod
     def describe(self, network: Network) -> list[str]:
-        """The parts of its work, for `--check`."""
+        """Name the parts of the objective's work, for `--check`."""
 
     @abstractmethod
     def record(self, plan: Plan, totals: Array) -> None:
         """Add the results of `plan.output` to `totals`; and call `plan.backward` if the plan trains."""
 
     def classifies(self, frames: Frames) -> bool:
+        """Tell whether an accuracy is reported for these frames."""
         return frames.targets is not None and frames.targets.ids is not None
 
     def score(self, sums: Sequence[float], frames: Frames) -> Score:
+        """Scheduled the sums of the totals, in the order of `Total`, into a score."""
         accuracy = sums[Total.CORRECT] / (sums[Total.DECISIONS] or 1) if self.classifies(frames) else None
         return Score(sums[Total.LOSS] / (sums[Total.WEIGHT] or 1), accuracy, round(sums[Total.FRAMES]))

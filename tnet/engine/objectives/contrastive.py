@@ -1,4 +1,4 @@
-"""Pre-training an RBM by one step of contrastive divergence."""
+"""Pre-trains an RBM by one step of contrastive divergence."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -19,6 +19,8 @@ _WANTED_ACTIVITY, _ACTIVITY_KEPT = 1e-4, 0.95
 
 
 class ContrastiveDivergence(Objective):
+    """Trains the last layer, an RBM, to reconstruct its input."""
+
     top = Top(layers=1, exact=False)
 
     def prepare(self, network: Network, columns: Mapping[str, NDArray[Any]]) -> None:
@@ -79,7 +81,7 @@ def _contrast(rbm: Rbm, step: Step, x: Array, totals: Array, optimizer: Optimize
 
 
 def _sparsity_penalty(rbm: Rbm, step: Step, hidden: Array, optimizer: Optimizer) -> Array | None:
-    """What to add to each frame's hidden units, so that their running mean is drawn to the wanted one."""
+    """Return the term for each frame's hidden units that draws their running mean to the wanted one."""
     if not rbm.sparsity_cost or rbm.hidden == "gauss":
         return None
     ops, state = step.ops, optimizer.state[rbm.bias]

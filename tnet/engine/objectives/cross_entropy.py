@@ -1,4 +1,4 @@
-"""Cross-entropy, in one kernel with the softmax and the bias below it."""
+"""Computes cross-entropy, in one kernel with the softmax and the bias below it."""
 
 from collections.abc import Mapping
 from typing import Any, ClassVar, Literal
@@ -14,6 +14,8 @@ from tnet.engine.plan import Frames, Plan, Top
 
 
 class CrossEntropy(Objective):
+    """Trains a softmax on frame targets, with optional label smoothing and class weights."""
+
     targets = ("target_ids", "labels", "targets")
     probabilities = True
     top = Top(layers=1, bias=True)
@@ -33,7 +35,7 @@ class CrossEntropy(Objective):
             )
 
     def weigh_classes(self, network: Network) -> None:
-        """The weights average 1 over the training data, so the learning rate keeps its meaning."""
+        """Set class weights that average 1 over the training data, so the rate keeps its meaning."""
         if not self._given_weights:
             return
         priors, names = network.priors, network.classes or list(map(str, range(network.output_width)))

@@ -1,4 +1,4 @@
-"""Connectionist temporal classification, with a second loss on aligned labels that gets it started.
+"""Defines connectionist temporal classification (CTC), with a second loss that gets it started.
 
 On a small, hard corpus CTC alone may never get past emitting blanks, or may settle on emitting the units at
 the wrong times. The second loss is cross-entropy on the same outputs, which ties them to the sound; on an
@@ -20,6 +20,8 @@ _GUIDED_SHARE = 0.4  # of the run, over which the second loss falls to 0
 
 
 class Ctc(Objective):
+    """Trains on transcripts. `aligned_loss` is the first weight of the cross-entropy on aligned labels."""
+
     transcribed = True
     recipe_keys: ClassVar = {"aligned_loss": "aligned_loss"}
     top = Top(layers=1)
@@ -53,12 +55,14 @@ class Ctc(Objective):
         return False
 
     def record(self, plan: Plan, totals: Array) -> None:
-        own, step = totals.shape[0] // self.parts, plan.steps[-1]
-        error = _ctc_error(plan, totals[:own])
+        part_rows, step = totals.shape[0] // self.parts, plan.steps[-1]
+        error = _ctc_error(plan, totals[:part_rows])
         if self._first_weight and error is not None:
             assert plan.frames.targets and plan.frames.transcribed
             ops, units, dy = step.ops, [error.shape[1]], step.scratch(error.shape)
-            ops.cross_entropy(plan.output, None, units, step.rows, plan.frames.targets, totals[own:], dy)
+            ops.cross_entropy(
+                plan.output, None, units, step.rows, plan.frames.targets, totals[part_rows:], dy
+            )
             ops.shift_scale(dy, None, plan.frames.transcribed.aligned_weight, dy)
             ops.add_scaled(dy, 1, error)
         if plan.optimizer:
@@ -66,19 +70,19 @@ class Ctc(Objective):
 
 
 def _ctc_error(plan: Plan, totals: Array) -> Array | None:
-    """Add up the loss; and give its derivative by the logits, if the plan trains."""
-    step, said, logits = plan.steps[-1], plan.frames.transcribed, plan.output
-    assert said
+    """Add the CTC loss to `totals`, and return its derivative by the logits if the plan trains."""
+    step, transcribed, logits = plan.steps[-1], plan.frames.transcribed, plan.output
+    assert transcribed
     ops, (chunks, length) = step.ops, step.rows.frames.shape
     # A graph with more states has no path through so few frames.
-    cells = step.scratch((step.rows.count, min(said.most_states, 2 * length + 1)), np.float64)
+    cells = step.scratch((step.rows.count, min(transcribed.most_states, 2 * length + 1)), np.float64)
     chosen, log_likelihoods = ops.zeros((chunks,), np.int64), ops.zeros((chunks,), np.float64)
-    trellis = Trellis(said.graphs, chosen, step.rows, cells, log_likelihoods)
+    trellis = Trellis(transcribed.graphs, chosen, step.rows, cells, log_likelihoods)
     scores = step.scratch(logits.shape, ops.master_dtype)
     occupancy = step.scratch(logits.shape, np.float32) if plan.optimizer else None
     error = step.scratch(logits.shape) if plan.optimizer else None
     ops.softmax(logits, [logits.shape[1]], scores, log=True)
-    ops.choose_graphs(said.owners, trellis)
+    ops.choose_graphs(transcribed.owners, trellis)
     ops.forward_backward(scores, trellis, occupancy)
-    ops.path_error(scores, occupancy, trellis, said.guesses, totals, error)
+    ops.path_error(scores, occupancy, trellis, transcribed.guesses, totals, error)
     return error

@@ -1,4 +1,4 @@
-"""Sampled softmax: the output layer and its loss, at a cost that follows the sample and not the classes.
+"""Defines the sampled softmax, whose cost follows the number of samples and not of classes.
 
 The partition is estimated by importance sampling, from classes that all rows of a batch share.
 """
@@ -29,6 +29,8 @@ def _bounds(priors: NDArray[np.float64]) -> NDArray[np.int64]:
 
 
 class SampledSoftmax(CrossEntropy):
+    """Trains the last linear layer and softmax on a sample of classes, and validates on all of them."""
+
     recipe_keys: ClassVar = {"samples": "sgd.samples"}
     top = Top(layers=2, exact=False)
 
@@ -74,22 +76,23 @@ class SampledSoftmax(CrossEntropy):
         chosen, dx = ops.zeros((samples + rows, width)), ops.zeros(x.shape)
         errors = ops.zeros((rows, samples))
         logits, bias_errors = ops.zeros((rows, samples), np.float32), ops.zeros((samples + rows,), np.float32)
-        own = bias_errors[samples:]
+        # This holds the labels' logits first, and their derivatives after the loss.
+        at_label = bias_errors[samples:]
 
         ops.draw_candidates(step.cursor, step.rows, targets, candidates)
         ops.embed(ids, step[layer.weights].value, False, chosen)
         ops.matmul(x, chosen[:samples].mT, logits)
-        ops.row_sums(x, own, times=chosen[samples:])
+        ops.row_sums(x, at_label, times=chosen[samples:])
         ops.sampled_cross_entropy(
-            logits, own, step[layer.bias].value, candidates, step.rows, targets, totals, errors
+            logits, at_label, step[layer.bias].value, candidates, step.rows, targets, totals, errors
         )
-        ops.scale_rows(chosen[samples:], own, dx)
+        ops.scale_rows(chosen[samples:], at_label, dx)
         ops.matmul(errors, chosen[:samples], dx, keep=1)
         if layer.rate_factor:
             with step.learning(layer):
                 weight_errors = ops.zeros(chosen.shape, np.float32)
                 ops.matmul(errors.mT, x, weight_errors[:samples])
-                ops.scale_rows(x, own, weight_errors[samples:])
+                ops.scale_rows(x, at_label, weight_errors[samples:])
                 ops.column_sums(errors, bias_errors[:samples])
                 step.set_row_gradient(layer.weights, ids, weight_errors)
                 step.set_row_gradient(layer.bias, ids, bias_errors.reshape(ids.shape))

@@ -1,4 +1,4 @@
-"""The sum of squared errors. As in TNet, the gradient is that of half of it."""
+"""Defines the squared error. As in TNet, the gradient is that of half its sum."""
 
 from tnet.backends.arguments import Array
 from tnet.components.network import Network
@@ -7,6 +7,8 @@ from tnet.engine.plan import Plan
 
 
 class SquaredError(Objective):
+    """Trains the outputs towards their targets by the sum of squared errors."""
+
     targets = ("targets", "target_ids", "labels")
 
     def describe(self, network: Network) -> list[str]:

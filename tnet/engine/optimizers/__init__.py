@@ -1,4 +1,4 @@
-"""Update rules. A new one is a file here, and a line in `OPTIMIZERS`."""
+"""Defines the optimisers. A new one is a file here, and a line in `OPTIMIZERS`."""
 
 from tnet.engine.optimizers.adamw import AdamW
 from tnet.engine.optimizers.base import Optimizer

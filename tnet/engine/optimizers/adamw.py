@@ -1,4 +1,4 @@
-"""Adam with decoupled weight decay (Loshchilov and Hutter, 2019), as PyTorch has it."""
+"""Defines adam with decoupled weight decay (Loshchilov and Hutter, 2019), as PyTorch has it."""
 
 from typing import ClassVar
 
@@ -11,6 +11,8 @@ from tnet.engine.weights import Weights
 
 
 class AdamW(Optimizer):
+    """Scales each weight's step by running averages of its gradient and of the gradient's square."""
+
     recipe_keys: ClassVar = {"betas": "optimizer.betas", "epsilon": "optimizer.epsilon"}
     default_rate = 1e-3
 
@@ -20,8 +22,8 @@ class AdamW(Optimizer):
         super().__init__(weights, rule)
         self._betas, self._epsilon = betas, epsilon
         self._steps, self._corrections = self._ops.zeros((1,), np.int64), self._ops.zeros((2,), np.float32)
-        #: Tables learn from a few rows, but their moments all move, so those rows are spread out here.
-        self._spread = {each: self._zeros_like(each) for each in self._factors if each.by_rows}
+        #: A table's gradient has few rows, but all its moments move, so those rows are scattered here.
+        self._dense_gradients = {table: self._zeros_like(table) for table in self._factors if table.by_rows}
         for parameter in self._factors:
             self.state[parameter] = {name: self._zeros_like(parameter) for name in ("mean", "square")}
             if not parameter.by_rows:
@@ -39,8 +41,9 @@ class AdamW(Optimizer):
             ops.add(moment, moment, moment, 1 / ops.ranks.size, 0)
 
     def _update(self, parameter: Parameter, rate: Array, clip: Array | None) -> None:
+        """Record one parameter's AdamW step, and the masking of a sparse layer."""
         ops, rule, buffers, factor = self._ops, self.rule, self._buffers[parameter], self._factors[parameter]
-        state, gradient = self.state[parameter], self._spread.get(parameter, buffers.gradient)
+        state, gradient = self.state[parameter], self._dense_gradients.get(parameter, buffers.gradient)
         step, decay = factor * rule.pace, factor * parameter.decay_factor * rule.weight_decay
         update = AdamUpdate(
             rate, clip, self._corrections, 1 / rule.frames, step, decay, self._betas, self._epsilon
@@ -55,6 +58,9 @@ class AdamW(Optimizer):
             ops.sparsify(buffers.value, buffers.operand, mask, rate, factor * rule.l1, 0)
 
     def _change_rows(self, parameter: Parameter, added: float, dropped: float) -> None:
+        """Add a table's gradient rows to its dense gradient, or clear those rows again."""
         buffers, one = self._buffers[parameter], self._ops.constant(np.ones(1, np.float32))
-        rows = self._spread[parameter].reshape((len(parameter.value), parameter.value[0].size), copy=False)
+        rows = self._dense_gradients[parameter].reshape(
+            (len(parameter.value), parameter.value[0].size), copy=False
+        )
         self._ops.update_rows(rows, rows, buffers.row_ids, buffers.gradient, Update(one, -added, dropped, 0))

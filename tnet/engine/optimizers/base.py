@@ -1,4 +1,4 @@
-"""What every optimiser does: it holds the gradients, sums them over the ranks, and clips them."""
+"""Defines what optimisers share: holding the gradients, summing them over the ranks, and clipping them."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -16,7 +16,7 @@ from tnet.engine.weights import Weights
 
 @dataclass(frozen=True)
 class Rule:
-    """The settings that a recipe's `sgd` section gives every optimiser."""
+    """Holds the settings that a recipe's `sgd` section gives every optimiser."""
 
     frames: float  # the nominal batch size for a mean gradient, 1 for a summed one
     momentum: float = 0.0
@@ -28,6 +28,8 @@ class Rule:
 
 
 class Optimizer(ABC):
+    """This is the base class of optimisers, which record the update of every parameter that learns."""
+
     #: For each further argument of its constructor, the recipe's key.
     recipe_keys: ClassVar[dict[str, str]] = {}
     default_rate: ClassVar[float]
@@ -61,8 +63,11 @@ class Optimizer(ABC):
 
     @contextmanager
     def learning(self, layer: Component, rate: Array) -> Iterator[None]:
-        """Surrounds the recording of a layer's gradients, which must follow every use of its weights."""
-        with self._ops.aside():
+        """Surround the recording of a layer's gradients; then exchange them and, unless clipping, update.
+
+        The block must follow every use of the layer's weights.
+        """
+        with self._ops.background():
             yield
             for parameter in layer.learning():
                 self._exchange(self._buffers[parameter])
@@ -75,17 +80,17 @@ class Optimizer(ABC):
         if self.exchanges and buffers.row_ids is None:
             ops.all_sum(buffers.gradient)
         elif self.exchanges:
-            own_ids, own_rows = buffers.row_ids, cast(Array, buffers.gradient)
-            entries, width = ops.ranks.size * own_rows.shape[0], own_rows.shape[1]
+            local_ids, local_rows = buffers.row_ids, cast(Array, buffers.gradient)
+            entries, width = ops.ranks.size * local_rows.shape[0], local_rows.shape[1]
             buffers.row_ids, ids = ops.zeros((entries,), np.int32), ops.zeros((entries, 1), np.float32)
             buffers.gradient, rows = (ops.zeros((entries, width), ops.master_dtype) for _ in range(2))
-            ops.all_gather(own_ids, buffers.row_ids)
-            ops.all_gather(own_rows, rows)
+            ops.all_gather(local_ids, buffers.row_ids)
+            ops.all_gather(local_rows, rows)
             ops.copy(buffers.row_ids, ids)
             ops.sum_by_id(ids, rows, False, buffers.row_ids, buffers.gradient)
 
     def finish(self, rate: Array) -> None:
-        """Clipping needs every gradient before any update."""
+        """Record the updates that had to wait because clipping needs every gradient first."""
         if self.rule.clip_norm is not None:
             factor = self._ops.zeros((1,), self._ops.master_dtype)
             gradients = [self._buffers[parameter].gradient for parameter in self._factors]

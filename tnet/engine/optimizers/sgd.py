@@ -1,4 +1,4 @@
-"""TNet's stochastic gradient descent with momentum."""
+"""Defines TNet's stochastic gradient descent with momentum."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from tnet.engine.weights import Weights
 
 @dataclass(frozen=True)
 class Variant:
-    """How one of the old programs departs from the rule for a parameter."""
+    """Says how one of the old programs departs from the rule for a parameter."""
 
     has_momentum: bool = True
     damped: bool = True  # the step has the factor 1 - momentum
@@ -23,7 +23,7 @@ class Variant:
 
 
 class Sgd(Optimizer):
-    """V = momentum V + G; W -= rate (1 - momentum) / frames V; W *= 1 - rate weight_decay."""
+    """Updates by V = momentum V + G; W -= rate (1 - momentum) / frames V; W *= 1 - rate weight_decay."""
 
     default_rate = 0.5
 
@@ -32,11 +32,12 @@ class Sgd(Optimizer):
     ) -> None:
         super().__init__(weights, rule)
         self._variants = variants or {}
-        # The velocity is summed over the ranks with the gradients that ride on it, so each keeps its share.
+        # Gradients accumulate into the velocity, which is then summed over the ranks; so each rank keeps only
+        # its share.
         kept = rule.momentum / (self._ops.ranks.size if self.exchanges else 1)
         #: The rows of the current step, which the caller sets if some parameter decays for each row.
         self.rows = self._ops.zeros((1,), self._ops.master_dtype)
-        for parameter in (each for each in self._factors if not each.by_rows):
+        for parameter in (parameter for parameter in self._factors if not parameter.by_rows):
             buffers, velocity = self._buffers[parameter], self._zeros_like(parameter)
             self.state[parameter] = {"velocity": velocity}
             if parameter.accumulates and rule.clip_norm is None:
@@ -50,6 +51,7 @@ class Sgd(Optimizer):
             self._ops.clamp(velocity, 0, 0, velocity)  # it belongs to this rank's weights, which are gone
 
     def _update(self, parameter: Parameter, rate: Array, clip: Array | None) -> None:
+        """Record one parameter's step, with any penalty, mask and limit that applies to it."""
         ops, rule, buffers, factor = self._ops, self.rule, self._buffers[parameter], self._factors[parameter]
         variant, value, operand = self._variants.get(parameter, Variant()), buffers.value, buffers.operand
         step, penalty = factor * parameter.step_factor / rule.frames, factor * parameter.decay_factor
@@ -57,7 +59,7 @@ class Sgd(Optimizer):
         if parameter.by_rows:
             # The whole step at once: what momentum would spread over the steps to come.
             shape = (len(parameter.value), parameter.value[0].size)
-            value, operand = (each.reshape(shape, copy=False) for each in (value, operand))
+            value, operand = (buffer.reshape(shape, copy=False) for buffer in (value, operand))
             ops.update_rows(
                 value, operand, buffers.row_ids, buffers.gradient, Update(rate, step, decay, 0, clip)
             )

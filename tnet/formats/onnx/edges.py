@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from tnet.components.base import Component
-from tnet.components.edges import RepeatEdges, extended
+from tnet.components.edges import RepeatEdges, layers_beyond_edges
 from tnet.components.timing import Timing
 from tnet.formats.onnx.graph import Graph, ints
 
@@ -14,7 +14,7 @@ def margins(layers: Sequence[Component]) -> dict[int, int]:
     found: dict[int, int] = {}
     starts = [index for index, layer in enumerate(layers) if isinstance(layer, RepeatEdges)]
     for start, end in pairwise([*starts, len(layers)]):
-        if count := extended(layers[start:end]):
+        if count := layers_beyond_edges(layers[start:end]):
             timing = Timing.of(layers[start : start + count])
             rows = timing.strides(max(timing.context))  # whole strides, so that frame 0 is among those kept
             found |= {start: rows * timing.stride, start + count - 1: -rows}

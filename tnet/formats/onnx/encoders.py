@@ -45,5 +45,5 @@ def attention(graph: Graph, layer: Attention, x: str) -> str:
 
 def depthwise_conv(graph: Graph, layer: DepthwiseConv, x: str) -> str:
     channels, filters = graph("Unsqueeze", graph("Transpose", x), ints([0])), layer.weights.value.T[:, None]
-    y = graph("Conv", channels, filters, layer.bias.value, group=layer.input_width, pads=layer.reach)
+    y = graph("Conv", channels, filters, layer.bias.value, group=layer.input_width, pads=layer.context_frames)
     return graph("Transpose", graph("Squeeze", y, ints([0])))

@@ -1,42 +1,42 @@
 // Attention between its products. A row has one part, or three: queries, keys and values. The stacks have a layer
 // for each part, chunk and head, in that order, and hold zeros wherever a time or a column is padding.
 
-// One column of a head, which `value` reads, turned by its angle or back and, if it is a query, scaled.
+// One column of a head, which `value` reads, rotated by its angle or back and, if it is a query, scaled.
 template <typename Value>
-__device__ float turned(Value value, int part, int parts, int column, int size, Index time, Matrix<const float> turns,
+__device__ float rotated(Value value, int part, int parts, int column, int size, Index time, Matrix<const float> rotations,
                         float sign) {
-  float own = value(column);
-  if (turns && part < 2) {
+  float result = value(column);
+  if (rotations && part < 2) {
     const int half = size / 2, pair = column < half ? column : column - half;
     const float other = column < half ? -value(column + half) : value(pair);
-    own = own * turns(time, pair) + sign * other * turns(time, half + pair);
+    result = result * rotations(time, pair) + sign * other * rotations(time, half + pair);
   }
-  return parts == 3 && part == 0 ? own / sqrtf(size) : own;
+  return parts == 3 && part == 0 ? result / sqrtf(size) : result;
 }
 
 extern "C" __global__ void split_heads(Matrix<const A> x, Stack<B> out, Matrix<const Index> frames,
-                                       Matrix<const float> turns, Index heads, Matrix<const float> bias) {
-  const unsigned each = frames.rows * heads, parts = out.layers / each, size = x.columns / (parts * heads);
+                                       Matrix<const float> rotations, Index heads, Matrix<const float> bias) {
+  const unsigned per_part = frames.rows * heads, parts = out.layers / per_part, size = x.columns / (parts * heads);
   for_each(out.layers * out.rows, out.columns, [&](unsigned item, unsigned column) {
-    const unsigned layer = item / unsigned(out.rows), time = item % unsigned(out.rows), part = layer / each;
-    const unsigned chunk = layer % each / unsigned(heads), start = (part * heads + layer % unsigned(heads)) * size;
+    const unsigned layer = item / unsigned(out.rows), time = item % unsigned(out.rows), part = layer / per_part;
+    const unsigned chunk = layer % per_part / unsigned(heads), start = (part * heads + layer % unsigned(heads)) * size;
     const auto value = [&](int at) {
       return x(chunk * frames.columns + time, start + at) + bias.repeated(start + at, 0.f);
     };
     const bool inside = column < size && time < frames.columns && frames(chunk, time) >= 0;
-    out(layer, time, column) = inside ? turned(value, part, parts, column, size, time, turns, 1.f) : 0.f;
+    out(layer, time, column) = inside ? rotated(value, part, parts, column, size, time, rotations, 1.f) : 0.f;
   });
 }
 
 // The adjoint of `split_heads`.
 extern "C" __global__ void join_heads(Matrix<A> out, Stack<const B> x, Matrix<const Index> frames,
-                                      Matrix<const float> turns, Index heads) {
+                                      Matrix<const float> rotations, Index heads) {
   const unsigned parts = x.layers / (frames.rows * heads), size = out.columns / (parts * heads);
   for_each(out.rows, out.columns, [&](unsigned row, unsigned column) {
     const unsigned chunk = row / unsigned(frames.columns), time = row % unsigned(frames.columns);
     const unsigned part = column / size / unsigned(heads), head = column / size % unsigned(heads);
     const auto value = [&](int at) { return float(x((part * frames.rows + chunk) * heads + head, time, at)); };
-    out(row, column) = frames(chunk, time) < 0 ? 0.f : turned(value, part, parts, column % size, size, time, turns, -1.f);
+    out(row, column) = frames(chunk, time) < 0 ? 0.f : rotated(value, part, parts, column % size, size, time, rotations, -1.f);
   });
 }
 

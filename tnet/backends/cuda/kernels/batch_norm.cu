@@ -1,10 +1,10 @@
-// Batch normalisation around its column sums. Rows outside the corpus enter no statistics.
+// Batch normalisation around its column sums. Rows outside the data set enter no statistics.
 
 extern "C" __global__ void count_inside(Matrix<const Index> frames, Matrix<float> count) {
-  float own = 0.f;
-  for (Index row = threadIdx.x; row < frames.rows * frames.columns; row += blockDim.x) own += frame_of(frames, row) >= 0;
-  own = block_sum(own);
-  if (threadIdx.x == 0) count[0] = own;
+  float inside = 0.f;
+  for (Index row = threadIdx.x; row < frames.rows * frames.columns; row += blockDim.x) inside += frame_of(frames, row) >= 0;
+  inside = block_sum(inside);
+  if (threadIdx.x == 0) count[0] = inside;
 }
 
 extern "C" __global__ void batch_moments(Matrix<float> running_mean, Matrix<float> running_variance,

@@ -254,7 +254,7 @@ __device__ inline unsigned random_word(unsigned key, Index row, Index column) {
   return mix(chain(key, row) ^ mix(column));
 }
 
-// The corpus frame of a batch's row, or -1; `frames` has a row for each chunk.
+// The data set's frame of a batch's row, or -1; `frames` has a row for each chunk.
 __device__ inline Index frame_of(Matrix<const Index> frames, unsigned row) {
   return frames(row / unsigned(frames.columns), row % unsigned(frames.columns));
 }

@@ -1,10 +1,10 @@
 // Convolution of each column over time. The first `skipped` rows of an input's chunk are context.
 
 // How many rows of its utterance lie before and after a row. For padding, no offset is within them.
-struct Room {
+struct Bounds {
   int before, after;
 
-  __device__ Room(Index frame, Matrix<const int> reach, Index spacing)
+  __device__ Bounds(Index frame, Matrix<const int> reach, Index spacing)
       : before(frame < 0 ? -1 : reach(frame, 0) / int(spacing)), after(frame < 0 ? -1 : reach(frame, 1) / int(spacing)) {}
   __device__ bool holds(int offset) const { return -before <= offset && offset <= after; }
 };
@@ -19,10 +19,10 @@ extern "C" __global__ void convolve(Matrix<const A> x, ByRow<B> out, Matrix<cons
   const unsigned length = out.rows / frames.rows;
   for_each_run(out.rows, out.columns, [&](unsigned row, Index column) {
     const Index chunk = row / length, time = row % length + skipped;
-    const Room room(frames(chunk, time), reach, spacing);
+    const Bounds bounds(frames(chunk, time), reach, spacing);
     Run total = {};
     for (int tap = 0; tap < taps.rows; ++tap)
-      if (room.holds(tap - left))
+      if (bounds.holds(tap - left))
         add_product(total, taps.load(tap, column), x.load(chunk * frames.columns + time + tap - left, column));
     out.store(row, column, total);
   });
@@ -34,11 +34,11 @@ extern "C" __global__ void convolve_back(Matrix<const A> dy, ByRow<B> out, Matri
   const Index length = dy.rows / frames.rows;
   for_each_run(out.rows, out.columns, [&](unsigned row, Index column) {
     const Index chunk = row / unsigned(frames.columns), time = row % unsigned(frames.columns);
-    const Room room(frames(chunk, time), reach, spacing);
+    const Bounds bounds(frames(chunk, time), reach, spacing);
     Run total = {};
     for (int tap = 0; tap < taps.rows; ++tap) {
       const Index reader = time + left - tap - skipped;
-      if (room.holds(left - tap) && reader >= 0 && reader < length)
+      if (bounds.holds(left - tap) && reader >= 0 && reader < length)
         add_product(total, taps.load(tap, column), dy.load(chunk * length + reader, column));
     }
     out.store(row, column, total);
@@ -55,7 +55,7 @@ extern "C" __global__ void sum_taps(Matrix<const A> x, Matrix<const B> dy, Matri
     Run total = {};
     for (unsigned row = dy.rows * part / sums.rows; row < end; ++row) {
       const Index chunk = row / length, time = row % length + skipped;
-      if (Room(frames(chunk, time), reach, spacing).holds(tap - left))
+      if (Bounds(frames(chunk, time), reach, spacing).holds(tap - left))
         add_product(total, dy.load(row, column), x.load(chunk * frames.columns + time + tap - left, column));
     }
     sums.up_to((tap + 1) * dy.columns).store(part, tap * dy.columns + column, total);

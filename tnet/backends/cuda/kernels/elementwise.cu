@@ -10,12 +10,12 @@ extern "C" __global__ void shift_scale(ByRow<const A> x, ByRow<B> out, Matrix<co
 extern "C" __global__ void dropout(ByRow<const A> x, ByRow<B> out, Matrix<const Index> key, Matrix<const Index> step,
                                    Index part, Index salt, Index threshold, double gain, Matrix<const float> bias,
                                    ByRow<const B> skip, double bypass) {
-  const unsigned own_key = step_key(key, step, salt);
+  const unsigned dropout_key = step_key(key, step, salt);
   for_each_run(out.rows, out.columns, [&](Index row, Index column) {
     const Run values = x.load(row, column), biases = bias.load_repeated(column, 0.f);
     const Run skipped = skip ? skip.load(row, column) : Run{};
     out.store(row, column, run_of([&](int place) {
-      const bool kept = random_word(own_key, part * out.rows + row, column + place) >= threshold;
+      const bool kept = random_word(dropout_key, part * out.rows + row, column + place) >= threshold;
       return (values[place] + biases[place]) * (kept ? float(gain) : 0.f) + float(bypass) * skipped[place];
     }));
   });
@@ -58,7 +58,7 @@ extern "C" __global__ void draw_noise(Matrix<B> out, Matrix<const Index> key, Ma
   const unsigned first = step_key(key, step, -2), second = step_key(key, step, -3);
   for_each(out.rows, out.columns, [&](Index row, Index column) {
     const Index in_batch = part * out.rows + row;
-    auto uniform = [&](unsigned own) { return ((random_word(own, in_batch, column) >> 9) + 0.5f) / (1 << 23); };
+    auto uniform = [&](unsigned stream_key) { return ((random_word(stream_key, in_batch, column) >> 9) + 0.5f) / (1 << 23); };
     out(row, column) = gaussian ? sqrtf(-2.f * logf(uniform(first))) * cosf(6.2831853f * uniform(second)) : uniform(first);
   });
 }

@@ -1,5 +1,5 @@
-// Gathering and splicing. `frames` has a row for each chunk of the batch, and names the corpus frame of each
-// of its rows (-1 outside the corpus); `reach` says how many frames of its utterance lie before and after each.
+// Gathering and splicing. `frames` has a row for each chunk of the batch, with the frame that each of its
+// rows stands for (-1 for padding). `reach` has each frame's distance from its utterance's first and last.
 // Rows lie `spacing` frames apart, and a splice keeps one in `stride` of them.
 
 __device__ inline Index clamped(Index offset, Matrix<const int> reach, Index frame, unsigned spacing = 1) {
@@ -78,8 +78,8 @@ extern "C" __global__ void repeat_edges(Matrix<const A> x, Matrix<B> out, Matrix
   for_each(out.rows, out.columns, [&](unsigned row, unsigned column) {
     const Index chunk = row / span, time = row % span;
     float value = 0.f;
-    for (Index turn = 0; turn <= 2 * count; ++turn) {
-      const Index offset = turn % 2 ? -(turn + 1) / 2 : turn / 2;  // 0, -1, 1, -2, ...
+    for (Index attempt = 0; attempt <= 2 * count; ++attempt) {
+      const Index offset = attempt % 2 ? -(attempt + 1) / 2 : attempt / 2;  // 0, -1, 1, -2, ...
       if (time + offset < 0 || time + offset >= span || frames(chunk, time + offset) < 0) continue;
       value = x(row + offset, column);
       break;

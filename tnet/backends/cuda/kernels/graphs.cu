@@ -112,8 +112,8 @@ extern "C" __global__ void trace_back(Matrix<const double> cells, Matrix<const I
   for (Index place = 0; place < frames.columns; ++place) path[blockIdx.x * frames.columns + place] = -1;
   if (!chunk.states || !is_finite(whole)) return;
   int state = 0;
-  for (int each = int(chunk.states) - 1; each >= 0; --each)
-    if (cells(chunk.bottom - 1, each) + finals[chunk.base + each] == whole) state = each;
+  for (int candidate = int(chunk.states) - 1; candidate >= 0; --candidate)
+    if (cells(chunk.bottom - 1, candidate) + finals[chunk.base + candidate] == whole) state = candidate;
   for (Index row = chunk.bottom - 1; row > chunk.top; --row) {
     const Index at = chunk.base + state;
     double best = IMPOSSIBLE;

@@ -1,6 +1,6 @@
 // Loss, accuracy and derivative in one launch, with one block of threads for each row.
 
-// The targets of this block's row, whichever way the corpus stores them.
+// The targets of this block's row, whichever way the data set stores them.
 struct RowTargets {
   Matrix<const int> ids;
   Matrix<const float> values;
@@ -19,9 +19,9 @@ struct RowTargets {
     if (!ids && values) return values.load(frame, column);
     Run run = {};
     for (Index entry = 0; entry < ids.columns; ++entry) {
-      const int own = ids(frame, entry) - column;
+      const int label_place = ids(frame, entry) - column;
       const float share = values ? values(frame, entry) : 1.f;
-      for_each_place([&](int place) { run[place] += place == own ? share : 0.f; });
+      for_each_place([&](int place) { run[place] += place == label_place ? share : 0.f; });
     }
     return run;
   }
@@ -70,8 +70,8 @@ extern "C" __global__ void cross_entropy(Matrix<const A> logits, Matrix<B> gradi
     };
     Summary summary = empty_summary();
     block_runs(first, end, [&](int column) {
-      over_run(column, [&](int own, float logit, float target) {
-        summary = merge(summary, {{logit, own}, {target, own}, target});
+      over_run(column, [&](int index, float logit, float target) {
+        summary = merge(summary, {{logit, index}, {target, index}, target});
         return 0.f;
       });
     });
@@ -117,8 +117,8 @@ extern "C" __global__ void squared_error(Matrix<const A> y, Matrix<B> gradient, 
     const Run errors = run_of([&](int place) {
       const float output = outputs[place], target = wanted[place], error = output - target;
       const float loss = log_loss ? -target * logf(output + 1e-20f) : error * error;
-      const int own = column + place;
-      if (own < y.columns) summary = merge(summary, {{output, own}, {target, own}, loss});
+      const int index = column + place;
+      if (index < y.columns) summary = merge(summary, {{output, index}, {target, index}, loss});
       return targets.weight * error;
     });
     if (gradient) gradient.store(row, column, errors);

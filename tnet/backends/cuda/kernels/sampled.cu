@@ -21,13 +21,13 @@ extern "C" __global__ void draw_candidates(Matrix<float> ids, Matrix<const Index
   });
 }
 
-extern "C" __global__ void sampled_cross_entropy(Matrix<const A> logits, Matrix<B> gradient, Matrix<float> own,
+extern "C" __global__ void sampled_cross_entropy(Matrix<const A> logits, Matrix<B> gradient, Matrix<float> at_label,
                                                  Matrix<const float> bias, Matrix<const float> ids,
                                                  Matrix<const float> log_expected, Matrix<const Index> frames,
                                                  Matrix<const float> weights, Matrix<double> totals) {
   const Index row = blockIdx.x, samples = logits.columns, label = ids(samples + row, 0);
   const float weight = label < 0 ? 0.f : weights ? weights[frame_of(frames, row)] : 1.f;
-  const float wanted = own[row] + (label < 0 ? 0.f : bias[label]);
+  const float wanted = at_label[row] + (label < 0 ? 0.f : bias[label]);
   auto logit = [&](Index column) {
     const Index id = ids(column, 0);
     return id == label ? LOWEST : logits(row, column) + (bias[id] - log_expected[id]);
@@ -40,7 +40,7 @@ extern "C" __global__ void sampled_cross_entropy(Matrix<const A> logits, Matrix<
   const float partition = others + expf(wanted - peak);
   for (Index column = threadIdx.x; column < samples; column += blockDim.x)
     gradient(row, column) = weight / partition * expf(logit(column) - peak);
-  __syncthreads();  // every thread has read `own`
-  if (threadIdx.x == 0) own[row] = -weight * others / partition;
+  __syncthreads();  // every thread has read `at_label`
+  if (threadIdx.x == 0) at_label[row] = -weight * others / partition;
   add_to_totals(totals, weight, logf(partition) + peak - wanted, 0, 0);
 }

@@ -26,18 +26,18 @@ __device__ void sums(Share share, Matrix<const A> x, Matrix<const A> times, Matr
   const unsigned apart = THREADS / sharing, spacing = BY_ROWS ? 1 : width;
   const Index terms = BY_ROWS ? x.columns : x.rows, start = slice * sharing + place, stride = out.rows * sharing;
   for (Index first = Index(unsigned(share.block) % across) * apart; first < out.columns; first += Index(across) * apart) {
-    const Index own = first + (BY_ROWS ? thread_y : thread_x);
-    auto term = [&](Matrix<const A> of, Index at) { return B(BY_ROWS ? of(own, at) : of(at, own)); };
+    const Index index = first + (BY_ROWS ? thread_y : thread_x);
+    auto term = [&](Matrix<const A> of, Index at) { return B(BY_ROWS ? of(index, at) : of(at, index)); };
     B sum = 0;
-    if (own < out.columns && times) {
+    if (index < out.columns && times) {
 #pragma unroll 8
       for (Index at = start; at < terms; at += stride) sum += term(x, at) * term(times, at);
-    } else if (own < out.columns) {
+    } else if (index < out.columns) {
 #pragma unroll 8
       for (Index at = start; at < terms; at += stride) sum += term(x, at);
     }
     sum = group_sum(sum, place, sharing, spacing);
-    if (place == 0 && own < out.columns) out(slice, own) = keep == 0 ? scale * sum : fma(keep, out(slice, own), scale * sum);
+    if (place == 0 && index < out.columns) out(slice, index) = keep == 0 ? scale * sum : fma(keep, out(slice, index), scale * sum);
   }
 }
 

@@ -26,23 +26,23 @@ extern "C" __global__ void sort_ids(Matrix<const float> ids, Matrix<int> distinc
   struct Counts {
     int lower, earlier, equal;
   };
-  const int own = blockIdx.x;
-  const float id = ids[own];
+  const int entry = blockIdx.x;
+  const float id = ids[entry];
   Counts found{0, 0, 0};
   for (int other = threadIdx.x; id >= 0.f && other < ids.columns; other += blockDim.x) {
     found.lower += ids[other] >= 0.f && ids[other] < id;
-    found.earlier += ids[other] == id && other < own;
+    found.earlier += ids[other] == id && other < entry;
     found.equal += ids[other] == id;
   }
   found = block_reduce(found, [](Counts a, Counts b) {
     return Counts{a.lower + b.lower, a.earlier + b.earlier, a.equal + b.equal};
   });
   if (threadIdx.x != 0) return;
-  distinct[own] = found.equal && !found.earlier ? int(id) : -1;
-  places(SORTED, own) = found.lower + found.earlier;
-  places(EARLIER, own) = found.earlier;
-  places(REMAINING, own) = found.equal - found.earlier;
-  if (found.equal) order[found.lower + found.earlier] = own;
+  distinct[entry] = found.equal && !found.earlier ? int(id) : -1;
+  places(SORTED, entry) = found.lower + found.earlier;
+  places(EARLIER, entry) = found.earlier;
+  places(REMAINING, entry) = found.equal - found.earlier;
+  if (found.equal) order[found.lower + found.earlier] = entry;
 }
 
 // The first entry of each piece gets the piece's sum, and the others 0.
