@@ -150,7 +150,7 @@ class Conv(Windowed, Affine):
         """
         rows, width = x.shape[0], prod(self.windows.size)
         bytes_per_row = np.dtype(step.ops.dtype).itemsize * self._positions * width
-        fitting = max(1, (step.ops.slice_bytes if step.backward else step.ops.patch_bytes) // bytes_per_row)
+        fitting = max(1, step.ops.patch_bytes // bytes_per_row)
         size = -(-rows // -(-rows // fitting))  # evenly, so that the last slice is no sliver
         if patches is None:
             patches = step.ops.zeros((size * self._positions, width))
