@@ -8,7 +8,7 @@ import scipy.linalg
 import scipy.special
 from numpy.lib.stride_tricks import sliding_window_view
 
-from tnet.components.edges import layers_beyond_edges
+from tnet.components.sequence.edges import layers_beyond_edges
 from tnet.components.timing import Timing
 from tnet.speech.frames import offsets_of
 

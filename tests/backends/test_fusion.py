@@ -6,8 +6,8 @@ import pytest
 from tests.conftest import open_ops
 from tests.host_gpu import graph_of
 from tnet.backends.arguments import LayerNormState, Rows, Update
-from tnet.backends.cpu import activations
 from tnet.backends.cpu.fusion import fuse_rows
+from tnet.backends.cpu.kernels import activations
 
 ROWS, WIDTH = 300, 40
 

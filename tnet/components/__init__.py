@@ -2,26 +2,17 @@
 
 from tnet.components import (  # noqa: F401
     activations,
-    attention,
-    batch_norm,
-    blocks,
     columns,
-    depthwise,
     dropout,
-    edges,
     embedding,
     images,
     kl_hmm,
-    layer_norm,
-    length_norm,
     linear,
-    lstm,
     normalize,
-    parallel,
     rbm,
-    recurrent,
-    residual,
     softmax,
     splice,
-    whole_utterance,
 )
+from tnet.components.containers import blocks, parallel, residual  # noqa: F401
+from tnet.components.norms import batch_norm, layer_norm, length_norm  # noqa: F401
+from tnet.components.sequence import attention, depthwise, edges, lstm, recurrent, whole_utterance  # noqa: F401

@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 from tnet.base.errors import TnetError, suggest
 from tnet.base.options import MAX_LAYERS
 from tnet.components.base import Component, Memory, Parameter, create, walk
-from tnet.components.batch_norm import BatchNorm
+from tnet.components.containers.residual import Residual
 from tnet.components.embedding import Embedding
-from tnet.components.residual import Residual
+from tnet.components.norms.batch_norm import BatchNorm
 from tnet.components.softmax import Softmax
 from tnet.components.timing import Timing
 from tnet.speech.features import FeatureSettings

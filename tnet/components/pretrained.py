@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from tnet.backends.arguments import Array
 from tnet.base.options import options
 from tnet.components.base import Biased, Component, Memory, Step
-from tnet.components.layer_norm import LayerNorm
+from tnet.components.norms.layer_norm import LayerNorm
 
 _TAPS = 8  # filter taps in one product; taking all at once would need a copy of the input for each
 

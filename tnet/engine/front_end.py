@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from itertools import takewhile
 
 from tnet.components.base import Component
-from tnet.components.chain import without_identities
-from tnet.components.fusion import subsampled_early
+from tnet.components.execution.chain import without_identities
+from tnet.components.execution.fusion import subsampled_early
 from tnet.components.network import Network
 from tnet.components.normalize import ShiftScale
 from tnet.components.splice import Splice, Subsample

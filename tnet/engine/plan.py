@@ -13,10 +13,10 @@ from tnet.backends.arguments import Array, Cursor, Rows, Targets
 from tnet.backends.ops.graphs import Graphs
 from tnet.backends.ranks import ALONE
 from tnet.components.base import Memory, Step
-from tnet.components.chain import Chain
-from tnet.components.edges import check_edges, layers_beyond_edges
-from tnet.components.fusion import leaves_bias
+from tnet.components.execution.chain import Chain
+from tnet.components.execution.fusion import leaves_bias
 from tnet.components.network import Network
+from tnet.components.sequence.edges import check_edges, layers_beyond_edges
 from tnet.components.timing import Timing
 from tnet.engine.front_end import FrontEnd, split_front_end
 from tnet.engine.optimizers.base import Optimizer

@@ -14,9 +14,9 @@ from tnet.backends.ops import Ops
 from tnet.base.errors import TnetError, located
 from tnet.components.base import Memory
 from tnet.components.network import Network
+from tnet.components.sequence.whole_utterance import StatisticsPool
 from tnet.components.softmax import LogSoftmax
 from tnet.components.timing import Timing
-from tnet.components.whole_utterance import StatisticsPool
 from tnet.corpus.labelled import check_features
 from tnet.engine.weights import Weights
 from tnet.inference import windows

@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from tnet.base.errors import TnetError
 from tnet.components.columns import Identity, Ivector
+from tnet.components.containers.parallel import Parallel
 from tnet.components.network import Network
-from tnet.components.parallel import Parallel
 from tnet.corpus.labelled import check_features
 from tnet.formats.kaldi.primitives import Reader
 from tnet.formats.kaldi.tables import Table

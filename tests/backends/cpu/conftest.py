@@ -1,6 +1,6 @@
 import pytest
 
-from tnet.backends.cpu import amx
+from tnet.backends.cpu.matmul import amx
 from tnet.backends.cpu.ops import CpuOps
 
 needs_bf16 = pytest.mark.skipif("bf16" not in CpuOps.precisions, reason="the processor has no bf16")

@@ -7,7 +7,7 @@ import numba
 import numpy as np
 
 from tests.backends.cpu.test_cpu_products import check_products
-from tnet.backends.cpu.tiles import WIDTH, multiply_tile
+from tnet.backends.cpu.matmul.tiles import WIDTH, multiply_tile
 
 
 @numba.njit("void(i8, i8, i8, i8, i8, i8, i8, i8, i8, i8)", no_cpython_wrapper=True)

@@ -71,7 +71,9 @@ def test_what_an_earlier_product_packed_does_not_reach_a_later_one(precision, in
 @needs_amx
 def test_bf16_stays_off_the_matrix_units_if_the_system_denies_them():
     """Linux does so while a thread has a stack for signals that is too small for their registers."""
-    check = "import ctypes as c; from tnet.backends.cpu import amx; room = c.create_string_buffer(8192);"
+    check = (
+        "import ctypes as c; from tnet.backends.cpu.matmul import amx; room = c.create_string_buffer(8192);"
+    )
     check += "assert not c.CDLL(None).sigaltstack((c.c_long * 3)(c.addressof(room), 0, 8192), None);"
     check += "print(amx.is_granted()); from tests.backends.cpu.test_cpu_products import check_products;"
     check += "check_products(5, 40, 33, 'bf16')"
@@ -121,10 +123,10 @@ def test_the_widest_tiles_run_where_no_cache_can_be_written(folder):
     shutil.copytree(ROOT / "tnet", folder / "tnet", ignore=shutil.ignore_patterns("__pycache__"))
     for blocked in ("home", "tnet/backends/cpu/__pycache__"):
         (folder / blocked).touch()
-    tiles = folder / "tnet/backends/cpu/tiles.py"
+    tiles = folder / "tnet/backends/cpu/matmul/tiles.py"
     tiles.write_text(tiles.read_text().replace(" if WIDE else ", " if True else "))
     check = (
-        "from tnet.backends.cpu import tiles; from tests.backends.cpu import test_cpu_products as products;"
+        "from tnet.backends.cpu.matmul import tiles; from tests.backends.cpu import test_cpu_products as products;"
         "products.check_products(55, 261, 45); print(tiles.WIDTH)"
     )
     environment = {"HOME": str(folder / "home"), "PYTHONPATH": f"{folder}:{ROOT}"}

@@ -16,8 +16,8 @@ from tests.helpers import ROOT, layer, make_network, toy_archive
 from tests.host_gpu import cublas, cupy, graph_of, host_gpu
 from tnet import TnetError
 from tnet.backends.cuda import libraries
-from tnet.backends.cuda.lanes import LANES
 from tnet.backends.cuda.ops import CudaOps
+from tnet.backends.cuda.scheduling.lanes import LANES
 from tnet.formats.networks import write_network
 
 
@@ -110,7 +110,7 @@ import sys
 import tnet.backends
 from tests.host_gpu import host_gpu
 from tnet.__main__ import main
-from tnet.backends.cuda.lanes import LANES
+from tnet.backends.cuda.scheduling.lanes import LANES
 from tnet.backends.cuda.ops import CudaOps
 tnet.backends._open_gpu = lambda index, precision: CudaOps(host_gpu(), precision)
 for words in ("forward net.h5 in.h5 gpu.ctm", "score net.h5 in.h5"):

@@ -10,7 +10,7 @@ from cuda.pathfinder import load_nvidia_dynamic_lib
 
 from tests.helpers import ROOT
 from tests.host_gpu import cupy, host_gpu
-from tnet.backends.cuda.images import window_constants
+from tnet.backends.cuda.launchers.images import window_constants
 from tnet.backends.cuda.ops import CudaOps
 from tnet.backends.cuda.sources import source
 from tnet.backends.geometry import Pooling, Windowing

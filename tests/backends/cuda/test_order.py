@@ -12,8 +12,8 @@ from tests.host_gpu import cupy, graph_of
 from tnet.backends.arguments import Rows
 from tnet.backends.cuda.grids import ONE_THREAD
 from tnet.backends.cuda.kernel import Launch
-from tnet.backends.cuda.lanes import schedule
-from tnet.backends.cuda.work import Work
+from tnet.backends.cuda.scheduling.lanes import schedule
+from tnet.backends.cuda.scheduling.work import Work
 from tnet.backends.ops.graphs import Trellis
 from tnet.engine.graphs import ctc_graph, upload_graphs
 from tnet.engine.optimizers.adamw import AdamW

@@ -14,7 +14,7 @@ from numba.extending import models, overload, register_model
 
 from tnet.backends.cpu.compiled import Matrix, compiled
 from tnet.backends.cpu.intrinsics import instructions
-from tnet.backends.cpu.tiles import VECTOR, WIDTH, by_count, emit_load, emit_store, splat
+from tnet.backends.cpu.matmul.tiles import VECTOR, WIDTH, by_count, emit_load, emit_store, splat
 from tnet.backends.cpu.vectors import EXP_SERIES, LN2_HIGH, LN2_LOW, LOG2_E, ROUNDER
 
 _INTEGERS = ir.VectorType(ir.IntType(32), WIDTH)

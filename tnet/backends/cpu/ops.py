@@ -12,7 +12,10 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from tnet.backends.arguments import Precision, Program, Rows, Targets
-from tnet.backends.cpu import (
+from tnet.backends.cpu import noise
+from tnet.backends.cpu.compiled import Matrix, Task
+from tnet.backends.cpu.fusion import fuse_rows, update_together
+from tnet.backends.cpu.kernels import (
     activations,
     attention,
     depthwise,
@@ -20,7 +23,6 @@ from tnet.backends.cpu import (
     frames,
     images,
     lstm,
-    noise,
     normalization,
     objectives,
     statistics,
@@ -28,12 +30,10 @@ from tnet.backends.cpu import (
     tables,
     update,
 )
-from tnet.backends.cpu.compiled import Matrix, Task
-from tnet.backends.cpu.fusion import fuse_rows, update_together
-from tnet.backends.cpu.graphs import CpuGraphs
+from tnet.backends.cpu.kernels.graphs import CpuGraphs
+from tnet.backends.cpu.matmul.prepacked import Prepacked
+from tnet.backends.cpu.matmul.products import matmul, pack, product
 from tnet.backends.cpu.processor import HAS_BF16
-from tnet.backends.cpu.products import matmul, pack, product
-from tnet.backends.cpu.steady import Prepacked
 from tnet.backends.cpu.threads import CACHE_LINE, in_parallel
 from tnet.backends.host import free_host_memory
 from tnet.backends.ops import Ops

@@ -12,7 +12,7 @@ from tnet.backends.arguments import Program
 from tnet.backends.cuda.array import DeviceArray
 from tnet.backends.cuda.gpu import Gpu
 from tnet.backends.cuda.kernel import KernelCall
-from tnet.backends.cuda.work import Work
+from tnet.backends.cuda.scheduling.work import Work
 from tnet.backends.sizer import nothing, placeholder
 
 

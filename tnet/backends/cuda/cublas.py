@@ -7,7 +7,7 @@ from ctypes import c_int, c_longlong, c_size_t, c_void_p
 from typing import Any
 
 from tnet.backends.cuda.array import BFLOAT16, DeviceArray
-from tnet.backends.cuda.work import Work
+from tnet.backends.cuda.scheduling.work import Work
 from tnet.backends.geometry import Triple
 
 # Values and prototypes are those of cublas_api.h and library_types.h.

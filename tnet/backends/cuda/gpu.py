@@ -21,12 +21,12 @@ from tnet.backends.arguments import Program
 from tnet.backends.cuda.array import DeviceArray, padded
 from tnet.backends.cuda.cublas import Cublas, CublasCall
 from tnet.backends.cuda.driver import Driver
-from tnet.backends.cuda.fusion import fuse_rows
-from tnet.backends.cuda.jobs import share_launches
 from tnet.backends.cuda.kernel import KernelCall, packed
-from tnet.backends.cuda.lanes import LANES, URGENT_LANES, Scheduled, schedule
 from tnet.backends.cuda.nccl import Exchange, Nccl
-from tnet.backends.cuda.work import Work
+from tnet.backends.cuda.scheduling.fusion import fuse_rows
+from tnet.backends.cuda.scheduling.jobs import share_launches
+from tnet.backends.cuda.scheduling.lanes import LANES, URGENT_LANES, Scheduled, schedule
+from tnet.backends.cuda.scheduling.work import Work
 from tnet.backends.ranks import Ranks
 
 _MOST_POOLED_BYTES = 128 << 20  # of pinned memory for one array; the pool never gives it back

@@ -10,8 +10,8 @@ import numpy as np
 
 from tnet.backends.cuda.array import DeviceArray
 from tnet.backends.cuda.grids import Geometry
+from tnet.backends.cuda.scheduling.work import Work
 from tnet.backends.cuda.sources import TYPE_NAMES, KernelParameter, Module, parameters, source
-from tnet.backends.cuda.work import Work
 
 
 @dataclass(frozen=True)

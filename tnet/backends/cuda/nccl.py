@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tnet.backends.cuda.array import DeviceArray
-from tnet.backends.cuda.work import Work
+from tnet.backends.cuda.scheduling.work import Work
 from tnet.backends.ranks import Ranks
 from tnet.base.errors import TnetError
 

@@ -19,16 +19,16 @@ from tnet.backends.arguments import (
     Targets,
 )
 from tnet.backends.cuda.array import DeviceArray
-from tnet.backends.cuda.attention import CudaAttention
-from tnet.backends.cuda.depthwise import Depthwise
-from tnet.backends.cuda.graphs import CudaGraphs
 from tnet.backends.cuda.grids import ONE_THREAD, over_elements, over_rows
-from tnet.backends.cuda.images import Images
 from tnet.backends.cuda.kernel import Argument, Launch
-from tnet.backends.cuda.products import Products
-from tnet.backends.cuda.sums import Sums
-from tnet.backends.cuda.tables import Tables
-from tnet.backends.cuda.updates import Updates
+from tnet.backends.cuda.launchers.attention import CudaAttention
+from tnet.backends.cuda.launchers.depthwise import Depthwise
+from tnet.backends.cuda.launchers.graphs import CudaGraphs
+from tnet.backends.cuda.launchers.images import Images
+from tnet.backends.cuda.launchers.products import Products
+from tnet.backends.cuda.launchers.sums import Sums
+from tnet.backends.cuda.launchers.tables import Tables
+from tnet.backends.cuda.launchers.updates import Updates
 from tnet.backends.functions import FUNCTIONS
 from tnet.backends.ops.elementwise import check_alike
 

@@ -14,7 +14,7 @@ from tnet.backends.cuda.counting import CountingGpu
 from tnet.backends.cuda.gpu import Gpu
 from tnet.backends.cuda.grids import Geometry, over_elements, over_runs
 from tnet.backends.cuda.kernel import Argument, Launch, Stack
-from tnet.backends.cuda.work import Work
+from tnet.backends.cuda.scheduling.work import Work
 from tnet.backends.ops import Ops
 from tnet.backends.ranks import Ranks
 from tnet.base.errors import TnetError

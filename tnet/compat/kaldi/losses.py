@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from tnet.backends.arguments import Targets, Total
 from tnet.base.errors import TnetError
-from tnet.components.parallel import spans
+from tnet.components.containers.parallel import spans
 from tnet.speech.frames import FrameBatch
 
 Steps = list[NDArray[np.int64]]  # the frame in each row of each step; -1 for padding

@@ -15,7 +15,7 @@ from tnet.compat.tnet.report import Tally, gpu_ending, objective_line
 from tnet.compat.tnet.supervised import Supervised
 from tnet.compat.tnet.train import LayerFactors
 from tnet.components.base import Memory, Step
-from tnet.components.recurrent import Recurrent
+from tnet.components.sequence.recurrent import Recurrent
 from tnet.engine.batching import Batching
 from tnet.engine.objectives import OBJECTIVES
 from tnet.engine.optimizers.base import Rule

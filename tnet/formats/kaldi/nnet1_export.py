@@ -8,18 +8,18 @@ from numpy.typing import NDArray
 from tnet.base.errors import TnetError, located
 from tnet.components.base import Component
 from tnet.components.columns import BlockTransform, Gather
+from tnet.components.containers.parallel import Parallel
 from tnet.components.dropout import Dropout
 from tnet.components.images import Conv, Pool, window_columns
 from tnet.components.linear import DiscreteLinear, Linear, SharedLinear
-from tnet.components.lstm import Lstm
 from tnet.components.network import Network
 from tnet.components.normalize import ShiftScale
-from tnet.components.parallel import Parallel
 from tnet.components.rbm import Rbm
-from tnet.components.recurrent import Recurrent
+from tnet.components.sequence.lstm import Lstm
+from tnet.components.sequence.recurrent import Recurrent
+from tnet.components.sequence.whole_utterance import UtteranceMean
 from tnet.components.softmax import BlockSoftmax
 from tnet.components.splice import Splice
-from tnet.components.whole_utterance import UtteranceMean
 from tnet.formats.kaldi.nnet1 import RATE, Record
 from tnet.formats.kaldi.nnet1_import import LSTM_CLIPS, PLAIN, frame_pooling_matrix, image_and_window
 

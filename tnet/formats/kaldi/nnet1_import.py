@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from tnet.base.errors import TnetError, located
 from tnet.components.base import Component, create
-from tnet.components.parallel import Parallel
+from tnet.components.containers.parallel import Parallel
 from tnet.formats.kaldi.nnet1 import Record
 
 #: Markers whose layer has no options, and whose items are its parameters.

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from tnet.components.base import Component
-from tnet.components.edges import RepeatEdges, layers_beyond_edges
+from tnet.components.sequence.edges import RepeatEdges, layers_beyond_edges
 from tnet.components.timing import Timing
 from tnet.formats.onnx.graph import Graph, ints
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from tnet.components.attention import Attention, rotary_rates
-from tnet.components.depthwise import DepthwiseConv
+from tnet.components.sequence.attention import Attention, rotary_rates
+from tnet.components.sequence.depthwise import DepthwiseConv
 from tnet.formats.onnx.graph import DOUBLE, FLOAT, Graph, floats, ints
 
 

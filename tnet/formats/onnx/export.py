@@ -10,18 +10,18 @@ import numpy as np
 from tnet.base.errors import TnetError
 from tnet.base.files import atomic_write
 from tnet.base.kinds import ONNX, FileKind, starts_as
-from tnet.components.blocks import Block
 from tnet.components.columns import BlockTransform, Gather
-from tnet.components.edges import check_edges
+from tnet.components.containers.blocks import Block
+from tnet.components.containers.parallel import Parallel
+from tnet.components.containers.residual import Residual
 from tnet.components.embedding import Embedding
-from tnet.components.fusion import subsampled_early
+from tnet.components.execution.fusion import subsampled_early
 from tnet.components.images import Conv, Pool
 from tnet.components.linear import DiscreteLinear, Linear, SharedLinear
 from tnet.components.network import Network
 from tnet.components.normalize import ShiftScale
-from tnet.components.parallel import Parallel
 from tnet.components.rbm import Rbm
-from tnet.components.residual import Residual
+from tnet.components.sequence.edges import check_edges
 from tnet.components.softmax import Softmax
 from tnet.components.splice import Splice, Subsample
 from tnet.formats.onnx import edges as onnx_edges

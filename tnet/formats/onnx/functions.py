@@ -1,7 +1,7 @@
 """The ONNX forms of layers that work on each row by itself, and have no single operator."""
 
 from tnet.components.activations import Glu
-from tnet.components.layer_norm import LayerNorm
+from tnet.components.norms.layer_norm import LayerNorm
 from tnet.formats.onnx.graph import Graph, floats
 
 

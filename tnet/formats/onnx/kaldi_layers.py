@@ -5,7 +5,7 @@ import numpy as np
 from tnet.components.activations import ParametricRelu
 from tnet.components.columns import Ivector
 from tnet.components.kl_hmm import FLOOR, KlHmm
-from tnet.components.whole_utterance import LEAST_SHARE, Mixture, StatisticsPool, UtteranceMean
+from tnet.components.sequence.whole_utterance import LEAST_SHARE, Mixture, StatisticsPool, UtteranceMean
 from tnet.formats.onnx.graph import Graph, floats, ints
 
 _TIME, _COLUMNS = ints([0]), ints([1])

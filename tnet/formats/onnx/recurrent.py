@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from tnet.components.base import Parameter
-from tnet.components.lstm import Lstm
-from tnet.components.recurrent import Recurrent
+from tnet.components.sequence.lstm import Lstm
+from tnet.components.sequence.recurrent import Recurrent
 from tnet.formats.onnx.graph import Graph, Port
 
 

@@ -20,9 +20,9 @@ from numpy.typing import NDArray
 from tnet.base.errors import TnetError, located
 from tnet.base.limits import thread_count
 from tnet.components.base import Component, create
+from tnet.components.containers.residual import Residual
 from tnet.components.network import Network
 from tnet.components.pretrained import ChannelNorm, PositionalConv, StridedConv
-from tnet.components.residual import Residual
 from tnet.formats.pretrained.config import read_architecture, read_units
 from tnet.formats.pretrained.files import VOCABULARY, Tensors, folder_of, is_on_hub
 from tnet.speech.features import EncoderChoice, EncoderSettings

@@ -7,12 +7,12 @@ from tnet.base.errors import TnetError, located, suggest
 from tnet.base.files import atomic_write
 from tnet.base.kinds import FileKind
 from tnet.components.base import Component, create
-from tnet.components.container import MAX_NESTING
+from tnet.components.containers.container import MAX_NESTING
+from tnet.components.containers.parallel import Parallel
 from tnet.components.network import Network, check_layer_count
 from tnet.components.normalize import ShiftScale
-from tnet.components.parallel import Parallel
 from tnet.components.rbm import Rbm
-from tnet.components.recurrent import Recurrent
+from tnet.components.sequence.recurrent import Recurrent
 from tnet.formats.tnet_text import new_layers as tnet_new_layers
 from tnet.formats.tnet_text.payloads import Payload, items_of, read_payload
 from tnet.formats.tnet_text.tokens import Tokens, write_item

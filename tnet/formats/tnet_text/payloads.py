@@ -9,7 +9,7 @@ from tnet.components.base import Component
 from tnet.components.columns import Copy, Transpose
 from tnet.components.linear import DiscreteLinear, SharedLinear
 from tnet.components.rbm import Rbm
-from tnet.components.recurrent import Recurrent
+from tnet.components.sequence.recurrent import Recurrent
 from tnet.components.softmax import BlockSoftmax
 from tnet.components.splice import Splice
 from tnet.formats.tnet_text.tokens import Tokens

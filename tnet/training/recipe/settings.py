@@ -24,7 +24,7 @@ from tnet.base.options import (
     validate,
 )
 from tnet.components.base import Component, create
-from tnet.components.container import LayerOptions
+from tnet.components.containers.container import LayerOptions
 from tnet.components.embedding import Embedding
 from tnet.components.splice import MAX_OFFSET
 from tnet.engine.objectives import OBJECTIVES

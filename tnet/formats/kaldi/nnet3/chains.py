@@ -9,8 +9,8 @@ from itertools import accumulate
 
 from tnet.base.errors import located
 from tnet.components.base import Component
-from tnet.components.parallel import Parallel
-from tnet.components.residual import Residual
+from tnet.components.containers.parallel import Parallel
+from tnet.components.containers.residual import Residual
 from tnet.formats.kaldi.nnet1_import import assemble
 from tnet.formats.kaldi.nnet3.descriptors import Part, Summand, choosing, reading, terms_of
 

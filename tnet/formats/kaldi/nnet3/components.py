@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from tnet.base.errors import TnetError
 from tnet.components.base import Component
+from tnet.components.containers.parallel import Parallel
 from tnet.components.network import check_layer_count
-from tnet.components.parallel import Parallel
 from tnet.formats.kaldi.nnet1_import import assemble, check_shapes, convolution, divided, pooling
 from tnet.formats.kaldi.primitives import Reader, quoted
 

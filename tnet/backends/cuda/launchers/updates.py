@@ -8,9 +8,9 @@ import numpy as np
 from tnet.backends.arguments import AdamUpdate, Update
 from tnet.backends.cuda.array import BFLOAT16, DeviceArray
 from tnet.backends.cuda.grids import ONE_THREAD, over_rows, over_runs
-from tnet.backends.cuda.jobs import KernelJob
 from tnet.backends.cuda.kernel import Argument, Launch
 from tnet.backends.cuda.recorder import Recorder
+from tnet.backends.cuda.scheduling.jobs import KernelJob
 
 _SQUARES_A_BLOCK = 8192
 

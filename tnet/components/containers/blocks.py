@@ -9,12 +9,12 @@ from pydantic import Field
 
 from tnet.backends.arguments import Array
 from tnet.base.options import Fraction, Width, as_plain, options
-from tnet.components.attention import Attention, Window
 from tnet.components.base import Step, component
-from tnet.components.chain import Chain
-from tnet.components.container import Container, positions_from
-from tnet.components.depthwise import Taps
+from tnet.components.containers.container import Container, positions_from
+from tnet.components.execution.chain import Chain
 from tnet.components.initial import BY_INPUTS
+from tnet.components.sequence.attention import Attention, Window
+from tnet.components.sequence.depthwise import Taps
 from tnet.components.splice import MAX_OFFSET
 
 Entry = dict[str, Any]

@@ -16,9 +16,16 @@ from numba.core import cgutils
 
 from tnet.backends.cpu.compiled import Matrix, compiled, kernel
 from tnet.backends.cpu.intrinsics import WORD, instructions
-from tnet.backends.cpu.packing import GROUP, ROW_BYTES, group_count, pack_panels, pair_rows, place, run_length
-from tnet.backends.cpu.processor import HAS_AMX
-from tnet.backends.cpu.tiles import (
+from tnet.backends.cpu.matmul.packing import (
+    GROUP,
+    ROW_BYTES,
+    group_count,
+    pack_panels,
+    pair_rows,
+    place,
+    run_length,
+)
+from tnet.backends.cpu.matmul.tiles import (
     PANEL_BYTES,
     VECTOR,
     by_count,
@@ -29,6 +36,7 @@ from tnet.backends.cpu.tiles import (
     offset,
     splat,
 )
+from tnet.backends.cpu.processor import HAS_AMX
 from tnet.backends.cpu.vectors import ONE
 
 #: The side of a tile, which is a panel's width, and the most columns that are packed at once.

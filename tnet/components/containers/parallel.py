@@ -11,8 +11,14 @@ from tnet.backends.arguments import Array
 from tnet.base.errors import TnetError
 from tnet.base.options import Width
 from tnet.components.base import Component, Step, component
-from tnet.components.chain import Chain
-from tnet.components.container import Container, Entries, entries_of, positions_from, without_context
+from tnet.components.containers.container import (
+    Container,
+    Entries,
+    entries_of,
+    positions_from,
+    without_context,
+)
+from tnet.components.execution.chain import Chain
 from tnet.components.timing import Timing
 
 

@@ -8,7 +8,7 @@ from tnet.backends.arguments import Array, Cell, CellErrors
 from tnet.base.options import NonNegative, Width
 from tnet.components.base import Component, Memory, Parameter, Step, Trainable, component
 from tnet.components.initial import Init, Initial
-from tnet.components.time_steps import TimeSteps
+from tnet.components.sequence.time_steps import TimeSteps
 
 
 @component("lstm")

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from tnet.backends.cpu.compiled import Matrix, Task, compiled, kernel
-from tnet.backends.cpu.frames import rows_around
 from tnet.backends.cpu.intrinsics import floats_at, line, part
+from tnet.backends.cpu.kernels.frames import rows_around
 from tnet.backends.cpu.lanes import address, broadcast, choose_if_less, load, store, weight_of
-from tnet.backends.cpu.packing import UNPAIRED, copy_row, pack_panels
-from tnet.backends.cpu.tiles import DEPTH, HEIGHT, PANEL_BYTES, WIDTH, multiply_tile, packing_space
+from tnet.backends.cpu.matmul.packing import UNPAIRED, copy_row, pack_panels
+from tnet.backends.cpu.matmul.tiles import DEPTH, HEIGHT, PANEL_BYTES, WIDTH, multiply_tile, packing_space
 from tnet.backends.cpu.vectors import ONE, ZERO, add, fill, multiply
 from tnet.backends.ops.attention import Heads
 

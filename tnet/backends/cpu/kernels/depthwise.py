@@ -4,10 +4,10 @@ import numpy as np
 
 from tnet.backends.arguments import Rows
 from tnet.backends.cpu.compiled import Matrix, Task, compiled, kernel
-from tnet.backends.cpu.frames import rows_around
 from tnet.backends.cpu.intrinsics import line
+from tnet.backends.cpu.kernels.frames import rows_around
 from tnet.backends.cpu.lanes import address, broadcast, load, store
-from tnet.backends.cpu.tiles import WIDTH
+from tnet.backends.cpu.matmul.tiles import WIDTH
 from tnet.backends.cpu.vectors import ZERO, fill
 
 

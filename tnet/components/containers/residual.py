@@ -6,9 +6,15 @@ from typing import Any
 from tnet.backends.arguments import Array, Joining
 from tnet.base.errors import TnetError
 from tnet.components.base import Component, Step, component
-from tnet.components.chain import Chain, without_identities
-from tnet.components.container import Container, Entries, entries_of, positions_from, without_context
+from tnet.components.containers.container import (
+    Container,
+    Entries,
+    entries_of,
+    positions_from,
+    without_context,
+)
 from tnet.components.dropout import Dropout
+from tnet.components.execution.chain import Chain, without_identities
 
 
 @component("residual")

@@ -9,12 +9,12 @@ from tnet.backends.arguments import Array
 from tnet.backends.functions import FUNCTIONS
 from tnet.components.activations import Activation, Relu
 from tnet.components.base import Biased, Component, Nesting, Step, walk
-from tnet.components.batch_norm import BatchNorm
-from tnet.components.edges import UnclampedSplice
-from tnet.components.guarded import guarded, guarded_step, is_plugin
+from tnet.components.execution.guarded import guarded, guarded_step, is_plugin
 from tnet.components.images import MaxPool
 from tnet.components.linear import Linear
 from tnet.components.normalize import ShiftScale
+from tnet.components.norms.batch_norm import BatchNorm
+from tnet.components.sequence.edges import UnclampedSplice
 from tnet.components.splice import Splice, Subsample
 
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from tnet.backends.cuda.array import DeviceArray
 from tnet.backends.cuda.grids import THREADS, Geometry
 from tnet.backends.cuda.kernel import Argument, KernelCall, Launch, words
-from tnet.backends.cuda.work import Work, dependencies
+from tnet.backends.cuda.scheduling.work import Work, dependencies
 
 #: Background work starts once it moves so many bytes: enough to be worth a launch, and soon enough to overlap
 #: the rest of the step.

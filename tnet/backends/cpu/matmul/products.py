@@ -14,9 +14,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tnet.backends.cpu import amx
 from tnet.backends.cpu.compiled import Matrix, Task, compiled, kernel
-from tnet.backends.cpu.packing import (
+from tnet.backends.cpu.kernels.sums import column_sums
+from tnet.backends.cpu.matmul import amx
+from tnet.backends.cpu.matmul.packing import (
     GROUP,
     ROW_BYTES,
     group_count,
@@ -26,9 +27,7 @@ from tnet.backends.cpu.packing import (
     place,
     run_length,
 )
-from tnet.backends.cpu.sums import column_sums
-from tnet.backends.cpu.threads import CACHE_LINE
-from tnet.backends.cpu.tiles import (
+from tnet.backends.cpu.matmul.tiles import (
     BAND,
     BREADTH,
     DEPTH,
@@ -42,6 +41,7 @@ from tnet.backends.cpu.tiles import (
     multiply_tile,
     packing_space,
 )
+from tnet.backends.cpu.threads import CACHE_LINE
 from tnet.backends.cpu.vectors import ONE
 
 

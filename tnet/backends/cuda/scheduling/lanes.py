@@ -5,7 +5,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from tnet.backends.cuda.nccl import Exchange
-from tnet.backends.cuda.work import Work, dependencies
+from tnet.backends.cuda.scheduling.work import Work, dependencies
 
 #: Work on the urgent lanes gets the GPU first. The others take the background work.
 URGENT_LANES, SIDE_LANES = range(4), range(4, 7)

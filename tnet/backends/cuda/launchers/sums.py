@@ -5,9 +5,9 @@ import numpy as np
 from tnet.backends.arguments import BATCH_NORM_EPSILON, LayerNormState, Moments, Rows
 from tnet.backends.cuda.array import DeviceArray, padded
 from tnet.backends.cuda.grids import over_elements, over_rows, over_sums, over_whole_rows
-from tnet.backends.cuda.jobs import KernelJob
 from tnet.backends.cuda.kernel import Launch
 from tnet.backends.cuda.recorder import Recorder
+from tnet.backends.cuda.scheduling.jobs import KernelJob
 from tnet.backends.ops.sums import check_sums
 
 

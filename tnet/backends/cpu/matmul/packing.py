@@ -12,8 +12,7 @@ from llvmlite import ir
 
 from tnet.backends.cpu.compiled import Matrix, compiled
 from tnet.backends.cpu.intrinsics import WORD, floats_at, instructions
-from tnet.backends.cpu.processor import HAS_BF16
-from tnet.backends.cpu.tiles import (
+from tnet.backends.cpu.matmul.tiles import (
     BAND,
     DEPTH,
     HEIGHT,
@@ -30,6 +29,7 @@ from tnet.backends.cpu.tiles import (
     prefetch,
     shuffle,
 )
+from tnet.backends.cpu.processor import HAS_BF16
 from tnet.backends.cpu.vectors import ZERO, fill
 
 #: In place of the distance to a term's partner: it stays a float32, or is paired with 0.

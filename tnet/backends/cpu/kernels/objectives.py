@@ -6,8 +6,8 @@ import numpy as np
 
 from tnet.backends.arguments import Rows, Targets, Total
 from tnet.backends.cpu.compiled import Matrix, Task, kernel, or_absent
-from tnet.backends.cpu.elementwise import blocks
 from tnet.backends.cpu.intrinsics import line
+from tnet.backends.cpu.kernels.elementwise import blocks
 from tnet.backends.cpu.vectors import ONE, ZERO, assign, exponentiate, maximum, multiply, shift_and_scale
 
 _LOSS, _WEIGHT, _CORRECT, _DECISIONS, _FRAMES = map(int, Total)

@@ -9,7 +9,7 @@ from tnet.backends.arguments import Array
 from tnet.base.options import AnyCase, Width
 from tnet.components.base import Component, Memory, Step, Trainable, component
 from tnet.components.initial import Init, Initial
-from tnet.components.time_steps import TimeSteps
+from tnet.components.sequence.time_steps import TimeSteps
 
 
 @component("recurrent")

@@ -11,7 +11,7 @@ from tnet.backends.cpu import vectors
 from tnet.backends.cpu.compiled import Matrix, Task, kernel
 from tnet.backends.cpu.intrinsics import line, part
 from tnet.backends.cpu.lanes import address, broadcast, load, store
-from tnet.backends.cpu.tiles import WIDTH
+from tnet.backends.cpu.matmul.tiles import WIDTH
 from tnet.backends.cpu.vectors import (
     ONE,
     assign,

@@ -8,7 +8,7 @@ from tnet.backends.arguments import Cursor, Rows
 from tnet.backends.cpu.compiled import Matrix, Task, compiled, kernel, or_absent
 from tnet.backends.cpu.intrinsics import line, part
 from tnet.backends.cpu.lanes import address, broadcast, load, store
-from tnet.backends.cpu.tiles import WIDTH
+from tnet.backends.cpu.matmul.tiles import WIDTH
 from tnet.backends.cpu.vectors import ONE, ZERO, add, assign, fill, shift_and_scale
 
 

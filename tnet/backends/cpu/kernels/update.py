@@ -8,9 +8,9 @@ import numpy as np
 
 from tnet.backends.arguments import AdamUpdate, Penalty, Update
 from tnet.backends.cpu.compiled import Matrix, Task, compiled, kernel, or_absent
-from tnet.backends.cpu.elementwise import slices
 from tnet.backends.cpu.intrinsics import line, part
-from tnet.backends.cpu.sums import sum_of_squares
+from tnet.backends.cpu.kernels.elementwise import slices
+from tnet.backends.cpu.kernels.sums import sum_of_squares
 from tnet.backends.cpu.vectors import ONE, ZERO, clipped
 
 _RUN = 2048  # elements that stay in the first cache between the loops of an update

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from tnet.backends.cuda.array import DeviceArray
 from tnet.backends.cuda.grids import over_whole_rows
 from tnet.backends.cuda.kernel import KernelCall, Launch
+from tnet.backends.cuda.scheduling.work import Work, dependencies
 from tnet.backends.cuda.sources import fused_source
-from tnet.backends.cuda.work import Work, dependencies
 from tnet.backends.regions import Access, can_share_pass
 
 _MOST_STAGES = 8  # whose arguments fit in the 4 KB that a launch may have

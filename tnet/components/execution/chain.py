@@ -9,10 +9,10 @@ from numpy.typing import DTypeLike
 from tnet.backends.arguments import Array, Rows
 from tnet.components.base import Component, Nesting, Step
 from tnet.components.columns import Gather, Ivector
-from tnet.components.edges import RepeatEdges, layers_beyond_edges
 from tnet.components.embedding import Embedding
-from tnet.components.fusion import Stage, fuse, leaves_bias, subsampled_early, unfused
+from tnet.components.execution.fusion import Stage, fuse, leaves_bias, subsampled_early, unfused
 from tnet.components.normalize import ShiftScale
+from tnet.components.sequence.edges import RepeatEdges, layers_beyond_edges
 from tnet.components.softmax import LogSoftmax, Softmax
 from tnet.components.splice import Splice, Subsample
 from tnet.components.timing import Timing

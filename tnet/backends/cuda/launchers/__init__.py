@@ -1,0 +1,1 @@
+"""Implements each family of ops by launching the kernels in `kernels/`, or cuBLAS."""

@@ -1,0 +1,1 @@
+"""Defines the layers that hold other layers."""

@@ -1,0 +1,1 @@
+"""Defines the layers that normalise by a batch or by a row."""
