@@ -126,7 +126,8 @@ def test_the_widest_tiles_run_where_no_cache_can_be_written(folder):
     tiles = folder / "tnet/backends/cpu/matmul/tiles.py"
     tiles.write_text(tiles.read_text().replace(" if WIDE else ", " if True else "))
     check = (
-        "from tnet.backends.cpu.matmul import tiles; from tests.backends.cpu import test_cpu_products as products;"
+        "from tnet.backends.cpu.matmul import tiles;"
+        "from tests.backends.cpu import test_cpu_products as products;"
         "products.check_products(55, 261, 45); print(tiles.WIDTH)"
     )
     environment = {"HOME": str(folder / "home"), "PYTHONPATH": f"{folder}:{ROOT}"}

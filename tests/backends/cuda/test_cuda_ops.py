@@ -633,7 +633,7 @@ def update(ops, bench, rows, width):
 
 
 def test_every_op_has_a_case():
-    housekeeping = {"zeros", "constant", "write", "read", "_record", "aside", "free_memory", "sizer"}
+    housekeeping = {"zeros", "constant", "write", "read", "_record", "background", "free_memory", "sizer"}
     between_processes = {"all_sum", "all_gather"}  # test_ranks.py runs these on the GPU's path
     on_graphs = set(vars(GraphOps))  # test_graphs.py holds every back end to a reference
     in_stages = set(vars(AttentionOps))  # test_encoders.py holds every back end to PyTorch
