@@ -1,4 +1,4 @@
-"""Defines adam with decoupled weight decay (Loshchilov and Hutter, 2019), as PyTorch has it."""
+"""Defines Adam with decoupled weight decay (Loshchilov and Hutter, 2019), as PyTorch has it."""
 
 from typing import ClassVar
 

@@ -146,7 +146,7 @@ def _attend(
     log_totals: Matrix,
     out: Matrix,
 ) -> None:
-    """Compute attention with a running softmax. An item is a block of queries of one head."""
+    """Compute attention with an online softmax. An item is a block of queries of one head."""
     heads, length, width, stride = len(log_totals), frames.shape[1], out.shape[1], x.strides[0]
     size, blocks, queries = width // heads, -(-length // WIDTH), packing_space(0)
     scores, sums, state = queries + PANEL_BYTES, queries + 2 * PANEL_BYTES, queries + 3 * PANEL_BYTES

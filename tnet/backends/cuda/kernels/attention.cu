@@ -3,8 +3,8 @@
 
 // One column of a head, which `value` reads, rotated by its angle or back and, if it is a query, scaled.
 template <typename Value>
-__device__ float rotated(Value value, int part, int parts, int column, int size, Index time, Matrix<const float> rotations,
-                        float sign) {
+__device__ float rotated(Value value, int part, int parts, int column, int size, Index time,
+                         Matrix<const float> rotations, float sign) {
   float result = value(column);
   if (rotations && part < 2) {
     const int half = size / 2, pair = column < half ? column : column - half;
@@ -36,7 +36,8 @@ extern "C" __global__ void join_heads(Matrix<A> out, Stack<const B> x, Matrix<co
     const unsigned chunk = row / unsigned(frames.columns), time = row % unsigned(frames.columns);
     const unsigned part = column / size / unsigned(heads), head = column / size % unsigned(heads);
     const auto value = [&](int at) { return float(x((part * frames.rows + chunk) * heads + head, time, at)); };
-    out(row, column) = frames(chunk, time) < 0 ? 0.f : rotated(value, part, parts, column % size, size, time, rotations, -1.f);
+    out(row, column) =
+        frames(chunk, time) < 0 ? 0.f : rotated(value, part, parts, column % size, size, time, rotations, -1.f);
   });
 }
 

@@ -2,7 +2,8 @@
 
 extern "C" __global__ void count_inside(Matrix<const Index> frames, Matrix<float> count) {
   float inside = 0.f;
-  for (Index row = threadIdx.x; row < frames.rows * frames.columns; row += blockDim.x) inside += frame_of(frames, row) >= 0;
+  for (Index row = threadIdx.x; row < frames.rows * frames.columns; row += blockDim.x)
+    inside += frame_of(frames, row) >= 0;
   inside = block_sum(inside);
   if (threadIdx.x == 0) count[0] = inside;
 }

@@ -58,7 +58,7 @@ extern "C" __global__ void draw_noise(Matrix<B> out, Matrix<const Index> key, Ma
   const unsigned first = step_key(key, step, -2), second = step_key(key, step, -3);
   for_each(out.rows, out.columns, [&](Index row, Index column) {
     const Index in_batch = part * out.rows + row;
-    auto uniform = [&](unsigned stream_key) { return ((random_word(stream_key, in_batch, column) >> 9) + 0.5f) / (1 << 23); };
+    auto uniform = [&](unsigned salted) { return ((random_word(salted, in_batch, column) >> 9) + 0.5f) / (1 << 23); };
     out(row, column) = gaussian ? sqrtf(-2.f * logf(uniform(first))) * cosf(6.2831853f * uniform(second)) : uniform(first);
   });
 }

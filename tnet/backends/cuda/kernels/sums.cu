@@ -37,7 +37,8 @@ __device__ void sums(Share share, Matrix<const A> x, Matrix<const A> times, Matr
       for (Index at = start; at < terms; at += stride) sum += term(x, at);
     }
     sum = group_sum(sum, place, sharing, spacing);
-    if (place == 0 && index < out.columns) out(slice, index) = keep == 0 ? scale * sum : fma(keep, out(slice, index), scale * sum);
+    if (place == 0 && index < out.columns)
+      out(slice, index) = keep == 0 ? scale * sum : fma(keep, out(slice, index), scale * sum);
   }
 }
 
