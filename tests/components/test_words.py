@@ -142,7 +142,7 @@ def test_packing_text(command, refusal, folder):
     assert "other, line 1: 'bird' is not in the vocabulary" in refusal(
         "pack", "other", "o.h5", "--vocabulary", "list"
     )
-    for content, message in ((b"\n", "no words"), ("a".encode("utf-16"), "not UTF-8")):
+    for content, message in ((b"\n", "no words"), ("café au lait".encode("latin-1"), "not UTF-8")):
         Path("bad.txt").write_bytes(content)
         assert message in refusal("pack", "bad.txt", "o.h5")
 

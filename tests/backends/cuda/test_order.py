@@ -30,7 +30,7 @@ def test_no_other_code_hands_out_addresses():
     """An array that a kernel reaches by a bare address must be added to its launch's `reads` or `writes`."""
     found = {
         path.stem
-        for path in ROOT.glob("tnet/backends/cuda/*.py")
+        for path in ROOT.glob("tnet/backends/cuda/**/*.py")
         if re.search(r"\.(address|as_matrix|as_stack|data\.ptr)\b", path.read_text())
     }
     assert found == {"array", "cublas", "gpu", "kernel", "nccl", "products"}
@@ -47,9 +47,9 @@ def test_work_that_shares_an_element_keeps_its_order(seed):
         recorded[-1].background = random.random() < 0.3
         masks.append(np.zeros((2, 9, 11), bool))
         masks[-1][0][parts[0]] = masks[-1][1][parts[1]] = True
-    turns, last, earlier = schedule(recorded), {}, {}
-    for work, lane, waits in turns:
-        awaited = {turns[each].work for each in waits} | last.get(lane, set())
+    scheduled, last, earlier = schedule(recorded), {}, {}
+    for work, lane, waits in scheduled:
+        awaited = {scheduled[place].work for place in waits} | last.get(lane, set())
         earlier[work], last[lane] = awaited.union(*map(earlier.get, awaited)), {work}
     for index, (read, written) in enumerate(masks):
         for before, (was_read, was_written) in enumerate(masks[:index]):
