@@ -11,7 +11,7 @@ from tests.conftest import open_ops
 from tnet.backends.arguments import Rows
 from tnet.backends.cpu.ops import CpuOps
 from tnet.backends.ops.graphs import Trellis
-from tnet.engine.graphs import StateGraph, ctc_graph, graph_buffers, upload_graphs, write_graphs
+from tnet.engine.graphs import StateGraph, ctc_graph, flattened, graph_buffers, upload_graphs, write_graphs
 
 
 class Batch:
@@ -164,11 +164,11 @@ def test_one_program_serves_graphs_that_are_written_later(ops):
     program = ops.record(lambda: ops.forward_backward(batch.scores, trellis, None))
     for window in windows:
         graphs = [ctc_graph(labels, 0) for labels in window]
-        write_graphs(ops, graphs, trellis.graphs)
+        write_graphs(ops, flattened(graphs), trellis.graphs)
         program()
         assert (ops.read(trellis.log_likelihoods) == Batch(ops, scores, graphs).summed()[0]).all()
     with pytest.raises(ValueError, match="in a buffer of 10"):
-        write_graphs(ops, [ctc_graph([1] * 5, 0)], trellis.graphs)
+        write_graphs(ops, flattened([ctc_graph([1] * 5, 0)]), trellis.graphs)
 
 
 def test_buffers_of_the_wrong_shape_are_refused(ops):

@@ -149,7 +149,7 @@ class RawModule:
                 fault = entry((ctypes.c_uint * 4)(*grid, *block), len(values), sizes, pointers)
                 assert fault is None, f"{name}: {fault.decode()}"
 
-            work.kernel = name
+            work.kernel, work.grid = name, grid
             (Stream.current or memory.stream).enqueue(work)
 
         return kernel

@@ -9,8 +9,12 @@ from tnet.training.data.loader import Loader
 from tnet.training.data.shards import Windows
 
 
+@pytest.mark.parametrize("augment", [{}, {"speed": True, "spec_augment": True}])
 @pytest.mark.parametrize("memory", ["1MB", "9kB"])
-def test_a_gpu_waits_for_the_first_shuffle_alone_and_no_bit_changes(recipe, folder, monkeypatch, memory):
+def test_a_gpu_waits_for_the_first_shuffle_alone_and_no_bit_changes(
+    recipe, folder, monkeypatch, memory, augment
+):
+    recipe["augment"] = augment
     arrange, waited_for = Windows.arrange, []
 
     def noting(self, window, random=None):

@@ -15,8 +15,9 @@ from tnet.training.trainer import Trainer, run_recipe
 
 
 def _check(recipe: Recipe, ops: Ops) -> None:
-    assembly, before = assemble(recipe, ops.ranks), ops.allocated
-    plan = Trainer(assembly, ops).plans[0][0]
+    assembly = assemble(recipe, ops.ranks)
+    trainer = Trainer(assembly, ops)
+    plan = trainer.plans[0][0]
     if ops.ranks.rank:
         return
     print(layer_table(assembly.network))
@@ -28,7 +29,7 @@ def _check(recipe: Recipe, ops: Ops) -> None:
         sep="\n  ",
     )
     print(
-        f"memory on {ops.description}: {(ops.allocated - before) / 1e6:,.1f} MB for data, weights and buffers"
+        f"memory on {ops.description}: {trainer.device_bytes() / 1e6:,.1f} MB for data, weights and buffers"
     )
     print("the recipe, the network and the data fit together")
 

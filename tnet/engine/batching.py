@@ -3,6 +3,7 @@
 import heapq
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from math import prod
 
 import numpy as np
 from numpy.typing import NDArray
@@ -116,16 +117,24 @@ class Batching:
             times = np.arange(shape[1] * self.timing.stride)
             table = np.where(times < lengths[members, None], starts[members, None] + times, -1)
             batches = _listed(shape, table)
-            # Other speeds give each epoch other groups, which should not need new plans.
-            groups.append(replace(batches, capacity=2 * batches.capacity + 2) if self.budget else batches)
+            groups.append(replace(batches, capacity=self._capacity(batches.capacity)))
         turns = np.repeat(np.arange(len(groups)), [len(each.table) for each in groups])
         return Order(groups, turns if random is None else random.permutation(turns))
 
-    def outline(self, offsets: NDArray[np.int64]) -> Order:
-        """No steps, but the shapes that `arrange` would use."""
-        whole = self.memory is Memory.WHOLE
-        shapes = [shape for shape, _ in self._groups(np.diff(offsets))] if whole else [self.shape]
-        return Order([Batches(each, np.zeros(0, np.int64), 1) for each in shapes], np.zeros(0, np.int64))
+    def outline(self, lengths: NDArray[np.int64]) -> Order:
+        """The shapes that `arrange` would use for such utterances, with rough capacities and no steps."""
+        if self.memory is Memory.WHOLE:
+            steps = {shape: -(-len(members) // shape[0]) for shape, members in self._groups(lengths)}
+        else:
+            steps = {self.shape: -(-int(self.timing.strides(lengths).sum()) // prod(self.shape))}
+        nothing = np.zeros(0, np.int64)
+        return Order(
+            [Batches(shape, nothing, self._capacity(count)) for shape, count in steps.items()], nothing
+        )
+
+    def _capacity(self, steps: int) -> int:
+        """Other speeds give each epoch other groups, which should not need new plans."""
+        return 2 * steps + 2 if self.budget else steps
 
     def _chunks(self, starts: NDArray[np.int64], lengths: NDArray[np.int64], random: Random) -> Batches:
         """Each utterance is padded to whole strides, so that the next begins on one."""

@@ -92,8 +92,8 @@ def graph_buffers(ops: Ops, graphs: int, states: int, arcs: int) -> Graphs:
     return Graphs(bounds, units, start, final, room_for_arcs(), room_for_arcs())
 
 
-def write_graphs(ops: Ops, graphs: Sequence[StateGraph], out: Graphs) -> None:
-    """Put the graphs at the start of `graph_buffers`."""
+def write_graphs(ops: Ops, graphs: Graphs, out: Graphs) -> None:
+    """Put `flattened` graphs at the start of `graph_buffers`."""
 
     def write(values: NDArray[Any], buffer: Array) -> None:
         if len(values) > buffer.shape[0]:
@@ -101,4 +101,4 @@ def write_graphs(ops: Ops, graphs: Sequence[StateGraph], out: Graphs) -> None:
         if len(values):
             ops.write(values, buffer[: len(values)])
 
-    _each_vector(write, flattened(graphs), out)
+    _each_vector(write, graphs, out)

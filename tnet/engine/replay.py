@@ -3,6 +3,7 @@
 import gc
 from collections.abc import Callable, Iterator
 from functools import partial
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
@@ -43,7 +44,8 @@ class Replayer:
     def _record(self, group: Batches) -> _Recorded:
         ops, arena = self._ops, self._arena
         before = ops.allocated - arena.allocated
-        plan = self._make_plan(group.shape, group.capacity, arena)
+        # With room to spare, because augmentation makes some epochs longer than the first.
+        plan = self._make_plan(group.shape, group.capacity + group.capacity // 4 + 1, arena)
         program = ops.record(partial(self._describe, plan), arena.take)
         return _Recorded(plan, program, ops.allocated - arena.allocated - before)
 
@@ -57,12 +59,17 @@ class Replayer:
 
     def prepare(self, order: Order) -> list[tuple[Plan, Program]]:
         """Give the plan and the program of each group of `order`, and record those that are new."""
-        # The longest first, since some buffers grow with the square of the length.
-        for group in sorted(order.groups, key=lambda group: -group.shape[1]):
+        # The largest first, so that the buffers of the others fit into its blocks of the arena.
+        for group in sorted(
+            order.groups, key=lambda group: (prod(group.shape), group.shape[1]), reverse=True
+        ):
             known = self._recorded.pop(group.shape, None)
             if known and known.plan.cursor.rates.shape[0] >= group.steps:
                 self._recorded[group.shape] = known
                 continue
+            if known:  # too small, and to be freed before another is made
+                del known
+                gc.collect()
             self._drop_spare_plans({group.shape for group in order.groups})
             self._recorded[group.shape] = self._record(group)
             held = self._arena.allocated + sum(recorded.own_bytes for recorded in self._recorded.values())

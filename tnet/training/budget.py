@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from pydantic import ByteSize
@@ -14,14 +15,17 @@ from tnet.components.base import Memory
 from tnet.engine.batching import Batching
 from tnet.training.assembly import Assembly
 from tnet.training.data.dataset import Dataset
-from tnet.training.data.loader import Loader, frame_bytes
+from tnet.training.data.loader import Loader, frame_bytes, stored_bytes
 from tnet.training.data.shards import Windows, smallest_window
 from tnet.training.learner import Learner
+from tnet.training.loop.epoch import Epoch
 
 log = logging.getLogger(__name__)
 
 _SHARE_HELD_WHOLE = 0.75
 _LARGEST_DEFAULT = 4 << 30  # larger windows would mix the data no better
+#: The batch shapes of later epochs are foreseen until so many utterances or epochs have been drawn.
+_MOST_FORESEEN_UTTERANCES, _MOST_FORESEEN_EPOCHS = 200_000, 200
 _BATCH_KEYS = {
     Memory.NONE: "sgd.batch_size",
     Memory.PAST: "sgd.streams or sgd.steps",
@@ -44,24 +48,50 @@ def _feeds(assembly: Assembly, ops: Ops, capacities: Sequence[int]) -> tuple[Loa
     offsets = train.windows.offsets if validated is corpus else validated.offsets
     batching = Batching.for_inference(network, offsets, ops.slice_bytes, assembly.objective.transcribed)
     windows = Windows.for_scoring(batching, offsets, capacities[-1], ops.ranks.size)
-    return train, train.sharing(windows) if validated is corpus else Loader(ops, validated, blocks, windows)
+    return train, train.unaugmented(windows) if validated is corpus else Loader(
+        ops, validated, blocks, windows
+    )
 
 
-def plan_bytes(assembly: Assembly, ops: Ops) -> tuple[int, int]:
-    """What the weights with their optimiser take, and what the batches take."""
-    sizer = ops.sizer()
-    feeds = _feeds(assembly, sizer, [each.frames for each in assembly.corpora])
-    sizer.allocated = 0
+class Needs(NamedTuple):
+    """The bytes that a run takes on its device."""
+
+    weights: int  # with their optimiser
+    batches: int
+    frames: int
+
+
+def device_needs(assembly: Assembly, ops: Ops, capacities: Sequence[int] | None = None) -> Needs:
+    """Record the steps of all epochs on ops that only count.
+
+    `capacities` are the frames in memory at a time. Without them, the tables of the order are not counted.
+    """
+    sizer, settings = ops.sizer(), assembly.recipe.settings
+    feeds = _feeds(assembly, sizer, capacities or [dataset.frames for dataset in assembly.corpora])
+    frames = sizer.allocated
     learner = Learner(assembly, sizer, *feeds)
-    weights = sizer.allocated
-    for loop in learner.loops:
-        windows = loop.feed.windows
-        loop.steps.replayer.prepare(windows.batching.outline(windows.offsets))
-    return weights, sizer.allocated - weights
+    weights = sizer.allocated - frames
+    epochs = min(
+        settings.schedule.epochs,
+        _MOST_FORESEEN_EPOCHS,
+        _MOST_FORESEEN_UTTERANCES // len(assembly.train.places),
+    )
+    shapes_vary = assembly.batching.memory is Memory.WHOLE and (
+        assembly.augmentation or not feeds[0].windows.whole
+    )
+    numbers = range(max(1, epochs) + 1 if shapes_vary else 1)
+    passes = [(learner.training, Epoch(settings.seed, number, settings.sgd.shuffle)) for number in numbers]
+    for loop, epoch in [*passes, *((loop, Epoch()) for loop in learner.loops[1:])]:
+        for outline in loop.outlines(epoch):
+            groups = (
+                outline.groups if capacities else [replace(group, capacity=1) for group in outline.groups]
+            )
+            loop.steps.replayer.prepare(replace(outline, groups=groups))
+    return Needs(weights, sum(loop.steps.replayer.peak_bytes for loop in learner.loops), frames)
 
 
 def _room_for_frames(assembly: Assembly, ops: Ops) -> int:
-    weights, batches = plan_bytes(assembly, ops)
+    weights, batches, _ = device_needs(assembly, ops)
     # On the CPU the weights themselves are in memory already.
     held = sum(each.value.nbytes for each in assembly.network.parameters()) * ops.shares_host_memory
     free = min(ops.ranks.allgather(ops.free_memory())) + held
@@ -80,11 +110,16 @@ def _room_for_frames(assembly: Assembly, ops: Ops) -> int:
     return free - weights - batches
 
 
+def _free_on_host(ops: Ops) -> int:
+    """The least that any rank may still take."""
+    return min(ops.ranks.allgather(free_host_memory() // ops.ranks.local_size))
+
+
 def _default_budget(ops: Ops, room: int, whole: int) -> int | None:
     """None for holding all. Otherwise a round figure, so that one machine always gives the same windows."""
     if whole <= _SHARE_HELD_WHOLE * room:
         return None
-    room = min(room, *ops.ranks.allgather(free_host_memory() // ops.ranks.local_size))
+    room = min(room, _free_on_host(ops))
     return min(_LARGEST_DEFAULT, 1 << max(1, room // 2).bit_length() - 1)
 
 
@@ -122,6 +157,21 @@ def _capacities(assembly: Assembly, ranks: int, budget: int) -> list[int]:
     ]
 
 
+def _check_staging(assembly: Assembly, ops: Ops, capacities: Sequence[int]) -> None:
+    """Refuse windows that the host cannot hold. For a GPU they are pinned, and cannot be swapped out."""
+    blocks = assembly.objective.blocks(assembly.network)
+    pairs = zip(assembly.corpora, capacities, strict=True)
+    staged = sum(
+        frames * stored_bytes(dataset, blocks) for dataset, frames in pairs if frames < dataset.frames
+    )
+    free = _free_on_host(ops)
+    if staged > free:
+        raise TnetError(
+            f"streaming would take {size_text(staged)} of the host's memory in each process, but only "
+            f"{size_text(free)} is free; lower data.memory"
+        )
+
+
 def make_feeds(assembly: Assembly, ops: Ops) -> tuple[tuple[Loader, Loader | None], ByteSize | None]:
     """The training frames and those that validate an epoch; and the `data.memory` that gives these."""
     data, corpora, room = assembly.recipe.settings.data, assembly.corpora, _room_for_frames(assembly, ops)
@@ -136,5 +186,6 @@ def make_feeds(assembly: Assembly, ops: Ops) -> tuple[tuple[Loader, Loader | Non
         if budget is None or whole <= budget:
             return _feeds(assembly, ops, [each.frames for each in corpora]), data.memory
         capacities = _capacities(assembly, ops.ranks.size, budget)
+        _check_staging(assembly, ops, capacities)
     log.info("the frames would take %s, so they are streamed through %s", size_text(whole), size_text(budget))
     return _feeds(assembly, ops, capacities), ByteSize(budget)

@@ -20,6 +20,7 @@ def estimate_normalization(layer: Normalize, network: Network, weights: Weights,
     offsets = feed.windows.offsets
     batching = Batching.for_inference(below, offsets, ops.slice_bytes)
     windows = Windows.for_scoring(batching, offsets, feed.windows.capacity)
+    feed = feed.unaugmented(windows)
     sums, squares = (ops.zeros((layer.input_width,), np.float64) for _ in range(2))
     # Measured from the first frame, a constant column has a variance of exactly 0, however large its value.
     origin, first = ops.zeros((layer.input_width,), ops.master_dtype), None

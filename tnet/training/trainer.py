@@ -22,7 +22,7 @@ from tnet.components.normalize import Normalize
 from tnet.engine.objectives.base import Score
 from tnet.formats.hdf5.checkpoint import Checkpoint
 from tnet.training.assembly import Assembly, assemble
-from tnet.training.budget import make_feeds
+from tnet.training.budget import device_needs, make_feeds
 from tnet.training.checkpointer import Checkpointer
 from tnet.training.learner import Learner
 from tnet.training.loop.epoch import Epoch, Position
@@ -61,6 +61,11 @@ class Trainer:
         for loop in self.learner.loops:
             loop.prepare()
         self.plans = self.learner.training.steps.replayer.plans
+
+    def device_bytes(self) -> int:
+        """Work out the most memory that the run will take on its device, in any epoch."""
+        capacities = [feed.windows.capacity for feed in self._feeds if feed]
+        return sum(device_needs(self.assembly, self._ops, capacities)) + self._ops.overhead
 
     def _figure(self, score: Score) -> float:
         figures = {"accuracy": 100 * (score.accuracy or 0), "error_rate": score.character_error_rate or 0}

@@ -502,6 +502,14 @@ def take_columns(ops, bench, rows, width):
 
 
 @case
+def take_rows(ops, bench, rows, width):
+    for dtype in (np.float32, np.int32):
+        sources = bench.put(bench.random.integers(5, size=rows), np.int32)
+        x = bench.put(bench.random.integers(99, size=(5, width)), dtype)
+        ops.take_rows(x, sources, bench.put(np.zeros((rows, width)), dtype))
+
+
+@case
 def forget(ops, bench, rows, width):
     ops.forget(bench.new(rows, width), bench.rows(rows, 1), bench.new(rows, width))
 
@@ -637,7 +645,8 @@ def test_every_op_has_a_case():
     between_processes = {"all_sum", "all_gather"}  # test_ranks.py runs these on the GPU's path
     on_graphs = set(vars(GraphOps))  # test_graphs.py holds every back end to a reference
     in_stages = set(vars(AttentionOps))  # test_encoders.py holds every back end to PyTorch
-    others = housekeeping | between_processes | on_graphs | in_stages
+    drawn = {"augment"}  # test_augmentation.py draws its arguments, and compares the back ends
+    others = drawn | housekeeping | between_processes | on_graphs | in_stages
     assert set(CASES) == Ops.__abstractmethods__ - others
 
 

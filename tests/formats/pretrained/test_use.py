@@ -106,11 +106,8 @@ def test_augmentation_hides_scattered_columns_and_no_bands(command):
     set_up()
     asked = {"spec_augment": {"time_masks": 0, "frequency_masks": 1, "frequency_share": 0.5}}
     augmentation = Augmentation.of(validate(AugmentOptions, asked), packed(command, "clips", *features(1)))
-    random = np.random.default_rng(0)
-    rows = random.normal(size=(100, 1000)).astype(np.float32)
-    augmentation.apply({"features": rows}, 0, np.array([100]), 1, random)
-    hidden = np.flatnonzero(np.ptp(rows, axis=0) == 0)
-    assert 1 < len(hidden) <= 500 and np.diff(hidden).max() > 1
+    drawn = augmentation.draw(np.full(20, 100), 1, np.random.default_rng(0)).hidden
+    assert 0.1 < drawn.mean() < 0.5 and max(np.diff(np.flatnonzero(row)).max(initial=1) for row in drawn) > 1
 
 
 @pytest.fixture

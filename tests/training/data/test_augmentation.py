@@ -1,4 +1,4 @@
-"""Speed and SpecAugment, as a feed serves them."""
+"""Speed and SpecAugment, as a loader serves them."""
 
 from dataclasses import replace
 
@@ -7,13 +7,16 @@ import pytest
 
 from tests.conftest import open_ops
 from tests.helpers import utterances, write_archive
+from tnet.backends.ops.augmentation import Place
 from tnet.base.options import validate
 from tnet.corpus.frames import reach_of
 from tnet.engine.batching import Batching
+from tnet.engine.plan import Frames
 from tnet.speech import filterbank
 from tnet.speech.features import AudioSettings
 from tnet.speech.frames import offsets_of
 from tnet.training.data.augmentation import Augmentation, AugmentOptions
+from tnet.training.data.augmenter import Augmenter
 from tnet.training.data.dataset import Dataset
 from tnet.training.data.loader import Loader
 from tnet.training.data.shards import Windows
@@ -27,32 +30,43 @@ def augmentation(head, **options):
 
 
 @pytest.mark.parametrize("capacity", [768, 620])
-def test_labels_follow_their_frames_at_any_speed(folder, capacity):
+def test_labels_follow_their_frames_at_any_speed(ops, folder, capacity):
     numbers = np.arange(sum(LENGTHS))
     path = write_archive(
         folder / "a.h5", features=numbers[:, None], labels=numbers, offsets=offsets_of(LENGTHS)
     )
-    corpus = Dataset.of([Source(path, ["labels"])])
-    windows = Windows(Batching((8, 1)), corpus.offsets, capacity, augmented=True)
-    feed, ratios = (
-        Loader(open_ops("cpu"), corpus, [999], windows, augmentation(corpus.head, speed=[0.5, 2])),
-        set(),
-    )
+    dataset = Dataset.of([Source(path, ["labels"])])
+    windows = Windows(Batching((8, 1)), dataset.offsets, capacity, augmented=True)
+    loader, ratios = Loader(ops, dataset, [999], windows, augmentation(dataset.head, speed=[0.5, 2])), set()
     for seed in range(3):
-        for window in feed.serve([replace(each, seed=(seed,)) for each in windows.draw(None)]):
-            offsets, frames = offsets_of(window.lengths), feed.frames
-            np.testing.assert_array_equal(frames.features[: offsets[-1]], frames.targets.ids[: offsets[-1]])
-            np.testing.assert_array_equal(frames.reach[: offsets[-1]], reach_of(offsets))
-            assert (frames.reach[offsets[-1] :] == -1).all()
-            for index, own in zip(
-                window.utterances, np.split(frames.features[:, 0], offsets[1:]), strict=False
-            ):
-                whole = numbers[corpus.offsets[index] : corpus.offsets[index + 1]]
+        for window in loader.serve(windows.draw(None)):
+            changes = loader.augmentation.draw(window.lengths, 1, np.random.default_rng(seed))
+            loader.augment(changes)
+            offsets, frames = offsets_of(changes.places[:, Place.LENGTH]), loader.frames
+            features, labels, reach = map(ops.read, (frames.features, frames.targets.ids, frames.reach))
+            np.testing.assert_array_equal(features[: offsets[-1]], labels[: offsets[-1]])
+            np.testing.assert_array_equal(reach[: offsets[-1]], reach_of(offsets))
+            assert (reach[offsets[-1] :] == -1).all()
+            for index, own in zip(window.utterances, np.split(features[:, 0], offsets[1:]), strict=False):
+                whole = numbers[dataset.offsets[index] : dataset.offsets[index + 1]]
                 assert own.tolist() in (whole.repeat(2).tolist(), whole[1::2].tolist() or whole.tolist())
                 ratios.add(len(own) / len(whole))
     assert {0.5, 2} <= ratios
-    for window in feed.serve(windows.draw(None)):  # as a validation asks for them
-        assert window.lengths.tolist() == np.array(LENGTHS)[window.utterances].tolist()
+    plain = loader.unaugmented(windows)  # as a validation asks for them
+    served = [
+        ops.read(plain.frames.features)[: window.frames, 0] for window in plain.serve(windows.draw(None))
+    ]
+    assert np.concatenate(served).tolist() == numbers.tolist()
+
+
+def augmented(features, lengths, own, seed=0, ops=None):
+    """The utterances, each as `own` changes it."""
+    ops, offsets = ops or open_ops("cpu"), offsets_of(lengths)
+    plain = Frames(ops.constant(features.astype(np.float32)), ops.constant(reach_of(offsets)), None, offsets)
+    augmenter = Augmenter(ops, own, plain, len(lengths) + 1)
+    changes = own.draw(np.array(lengths), 1, np.random.default_rng(seed))
+    augmenter.apply(changes)
+    return np.split(ops.read(augmenter.frames.features), changes.places[:, Place.LENGTH].cumsum())[:-1]
 
 
 def test_speed_moves_a_tone_as_resampling_does():
@@ -65,36 +79,25 @@ def test_speed_moves_a_tone_as_resampling_does():
 
     features = tone(2000)
     head = replace(utterances([len(features)], features=features), audio=settings)
-    before = features[0].argmax()
-    augmentation(head, speed=[1.2]).apply(
-        {"features": features}, 0, np.array([len(features)]), 1, np.random.default_rng(0)
-    )
-    assert before < features[0].argmax() == tone(2400)[0].argmax()
+    (faster,) = augmented(features, [len(features)], augmentation(head, speed=[1.2]))
+    assert features[0].argmax() < faster[0].argmax() == tone(2400)[0].argmax()
 
 
 def test_masks_keep_to_their_limits_and_hold_the_mean():
     original, hidden = np.random.default_rng(0).normal(size=(400, 40)).astype(np.float32), []
     masks = augmentation(utterances([400], features=original), spec_augment=True)
-    for seed in range(20):
-        features = original.copy()
-        masks.apply({"features": features}, 0, np.array([400]), 1, np.random.default_rng(seed))
+    for features in augmented(np.tile(original, (20, 1)), [400] * 20, masks):
         changed = features != original
-        assert (features == original.mean(axis=0))[changed].all()
+        assert (features == original.mean(axis=0, dtype=float).astype(np.float32))[changed].all()
         hidden.append((changed.all(axis=1).sum(), changed.all(axis=0).sum()))
     assert (np.max(hidden, axis=0) <= (3 * 20, 2 * 7)).all() and (np.mean(hidden, axis=0) > (20, 4)).all()
 
 
-def changed(features, seeds, settings=None, **options):
-    """One utterance of filterbanks, as each seed changes it."""
+def changed(features, count, settings=None, **options):
+    """One utterance of filterbanks, changed so many times."""
     settings = settings or AudioSettings(num_mel_bins=features.shape[1])
     own = augmentation(replace(utterances([len(features)], features=features), audio=settings), **options)
-    room = int(own.growth * len(features)) - len(features)
-    for seed in range(seeds):
-        rows = np.pad(features, ((room, 0), (0, 0))).astype(np.float32)
-        (length,) = own.apply(
-            {"features": rows}, room, np.array([len(features)]), 1, np.random.default_rng(seed)
-        )
-        yield rows[:length]
+    return augmented(np.tile(features, (count, 1)), [len(features)] * count, own)
 
 
 RAMP = np.arange(50.0)[:, None] + np.zeros(8)
@@ -137,19 +140,14 @@ def test_only_plain_filterbanks_get_other_conditions(settings):
     assert augmentation(head) is augmentation(head, pad=1, equalizer=3, noise=[0, 9]) is None
 
 
-def test_utterances_that_grow_do_not_overwrite_those_that_follow():
-    lengths = np.array([1, 0, 2, *LENGTHS])
-    labels = np.repeat(np.arange(len(lengths)), lengths)
-    head = replace(utterances([1], features=np.ones((1, 24))), audio=AudioSettings(use_energy=True))
-    own = augmentation(
-        head, speed=[0.5], tempo=1.1, crop=0.4, pad=1, equalizer=3, noise=[0, 9], spec_augment=True
-    )
-    room = int(own.growth * len(labels)) - len(labels)
-    for seed in range(20):
-        columns = {
-            "features": np.ones((room + len(labels), 24), np.float32),
-            "ids": np.pad(labels, (room, 0)),
-        }
-        new = own.apply(columns, room, lengths, 1, np.random.default_rng(seed))
-        assert ((new > 0) == (lengths > 0)).all() and (new <= own.growth * lengths).all()
-        assert columns["ids"][: new.sum()].tolist() == np.repeat(np.arange(len(lengths)), new).tolist()
+@pytest.mark.parametrize("bands", [23, 80])
+def test_a_gpu_makes_the_changes_that_the_cpu_makes(cuda_ops, bands):
+    settings, lengths = AudioSettings(use_energy=True, num_mel_bins=bands), [1, 2, *LENGTHS] * 2
+    features = np.random.default_rng(0).normal(size=(sum(lengths), bands + 1))
+    head = replace(utterances([1], features=features[:1]), audio=settings)
+    conditions = {"equalizer": 3, "noise": [0, 9], "dynamics": [0.5, 2], "pad": 1}
+    own = augmentation(head, speed=[0.5, 1.1], tempo=1.1, crop=0.4, spec_augment=True, **conditions)
+    both = (augmented(features, lengths, own, ops=ops) for ops in (cuda_ops, open_ops("cpu")))
+    for length, got, expected in zip(lengths, *both, strict=True):
+        assert 0 < len(got) <= own.growth * length
+        np.testing.assert_allclose(got, expected, atol=1e-5)

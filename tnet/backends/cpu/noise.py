@@ -11,6 +11,8 @@ from tnet.backends.cpu.compiled import Matrix, Task, compiled, kernel, or_absent
 from tnet.backends.cpu.intrinsics import line, part
 from tnet.backends.cpu.vectors import ZERO, add, assign, multiply, shift_and_scale
 
+_GOLDEN = 0x9E3779B9
+
 
 @compiled
 def _mix(value: Any) -> Any:
@@ -23,8 +25,12 @@ def _mix(value: Any) -> Any:
 
 @compiled
 def _row_key(key: Any, step: Any, salt: Any, row: Any) -> Any:
-    golden = 0x9E3779B9
-    return _mix(_mix(_mix(_mix(key + golden) + step + golden) + salt + golden) + row + golden)
+    return _mix(_mix(_mix(_mix(key + _GOLDEN) + step + _GOLDEN) + salt + _GOLDEN) + row + _GOLDEN)
+
+
+@compiled
+def random_word(key: Any, row: Any, column: Any) -> Any:
+    return _mix(_mix(key + row + _GOLDEN) ^ _mix(column))
 
 
 def random_words(cursor: Cursor, salt: int, shape: tuple[int, ...], part: int = 0) -> NDArray[np.uint32]:

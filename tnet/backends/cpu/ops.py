@@ -18,6 +18,7 @@ from tnet.backends.cpu.fusion import fuse_rows, update_together
 from tnet.backends.cpu.kernels import (
     activations,
     attention,
+    augmentation,
     depthwise,
     elementwise,
     frames,
@@ -137,6 +138,7 @@ class CpuOps(CpuGraphs, Ops):
     scale_rows = _in_numpy(elementwise.scale_rows)
     softmax_gradient = _in_numpy(elementwise.softmax_gradient)
     take_columns = _in_numpy(elementwise.take_columns)
+    take_rows = _in_numpy(augmentation.take_rows)
     chunk_sums = _in_numpy(frames.chunk_sums)
     draw_noise = _in_numpy(noise.draw_noise)
     draw_candidates = _in_numpy(tables.draw_candidates)
@@ -148,6 +150,7 @@ class CpuOps(CpuGraphs, Ops):
     activation_gradient = _compiled(activations.activation_gradient)
     attend = _compiled(attention.attend)
     attention_gradient = _compiled(attention.attention_gradient)
+    augment = _compiled(augmentation.augment)
     depthwise_conv = _compiled(depthwise.depthwise_conv)
     depthwise_conv_gradient = _compiled(depthwise.depthwise_conv_gradient)
     depthwise_taps_gradient = _compiled(depthwise.depthwise_taps_gradient)

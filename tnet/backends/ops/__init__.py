@@ -6,6 +6,7 @@ into buffers that the caller owns.
 """
 
 from tnet.backends.ops.attention import AttentionOps
+from tnet.backends.ops.augmentation import AugmentationOps
 from tnet.backends.ops.depthwise import DepthwiseOps
 from tnet.backends.ops.device import DeviceOps
 from tnet.backends.ops.elementwise import ElementwiseOps
@@ -36,5 +37,6 @@ class Ops(
     ObjectiveOps,
     UpdateOps,
     GraphOps,
+    AugmentationOps,
 ):
     """One device at one precision."""

@@ -2,7 +2,6 @@
 
 import logging
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
@@ -10,10 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BeforeValidator, Field
 
+from tnet.backends.ops import Ops
+from tnet.backends.ops.augmentation import Amount, Changes, Place
 from tnet.base.options import Fraction, NonNegative, fixed_options
 from tnet.speech.features import AudioSettings, is_encoder
 from tnet.speech.frames import FrameBatch, offsets_of
-from tnet.training.data.conditions import Conditions
 
 log = logging.getLogger(__name__)
 
@@ -21,6 +21,10 @@ _USUAL_SPEEDS, _USUAL_SHIFT = [0.9, 1.0, 1.1], 0.01
 _MOST_OF_AN_UTTERANCE = 0.1  # that one time mask hides
 _CROP_CHANCE, _PAD_CHANCE, _NOISE_CHANCE = 0.5, 0.3, 0.5
 _LONGEST_PAD = 1.0  # seconds
+_DECIBEL = np.log(10) / 10  # in log energy
+#: The deviations of a smooth curve's cosines over the bands, of which the first is the level.
+_TONE, _NOISE_TONE = np.array([2, 1, 0.7, 0.5, 0.5]), np.array([0, 1, 0.5, 0.3, 0.3])
+_DEEPEST_SILENCE = 20 * _DECIBEL  # below the utterance's own quietest
 
 
 @fixed_options
@@ -88,14 +92,28 @@ class AugmentOptions:
     """
 
 
-def _frequency_warp(settings: AudioSettings, speed: float) -> NDArray[np.float32]:
-    """The matrix that gives each mel band the energy that its frequency has at this speed."""
+def _frequency_warp(settings: AudioSettings, speed: float) -> NDArray[np.float64]:
+    """For each column, the place among the mel bands that its frequency has moved from at this speed."""
     ends = np.log1p(np.array([settings.low_freq, settings.highest_frequency]) / 700)
     centres = np.linspace(ends[0], ends[1], settings.num_mel_bins + 2)[1:-1]
-    sources, first = np.log1p(np.expm1(centres) / speed), settings.width - settings.num_mel_bins
-    matrix = np.eye(settings.width, dtype=np.float32)  # the energy, which comes first, stays
-    matrix[first:, first:] = [np.interp(sources, centres, band) for band in matrix[first:, first:]]
-    return matrix
+    columns, first = np.arange(float(settings.width)), settings.width - settings.num_mel_bins
+    if speed != 1:  # the energy, which comes first, stays
+        columns[first:] = np.interp(np.log1p(np.expm1(centres) / speed), centres, columns[first:])
+    return columns
+
+
+def _cosines(settings: AudioSettings) -> NDArray[np.float64]:
+    """The curves over the bands that a tone is made of. The energy follows only the first, the level."""
+    bands = settings.num_mel_bins
+    cosines = np.cos(np.pi * np.outer(np.arange(len(_TONE)), np.arange(bands) + 0.5) / bands)
+    return np.hstack([np.eye(len(_TONE), settings.width - bands), cosines])
+
+
+def _spans(whole: NDArray[Any], most: NDArray[Any], random: np.random.Generator) -> NDArray[np.int64]:
+    """For each length in `whole`, the first and the end of a span of up to `most` within it."""
+    sizes = (random.random(len(whole)) * (np.floor(most) + 1)).astype(np.int64)
+    starts = (random.random(len(whole)) * (whole - sizes + 1)).astype(np.int64)
+    return np.stack([starts, starts + sizes], axis=1)
 
 
 def _at_ends(most: NDArray[Any], chance: float, random: np.random.Generator) -> NDArray[np.int64]:
@@ -107,106 +125,127 @@ def _at_ends(most: NDArray[Any], chance: float, random: np.random.Generator) -> 
 
 @dataclass(frozen=True)
 class Augmentation:
+    """Draws the numbers from which `Ops.augment` changes utterances."""
+
     options: AugmentOptions  # without those that the features do not allow
     speeds: list[float]
     frame_shift: float
-    warps: Mapping[float, NDArray[np.float32]]
-    conditions: Conditions | None
+    warps: NDArray[np.float64]  # a row for each speed, and a last one that changes nothing
+    cosines: NDArray[np.float64] | None  # if the features are plain filterbanks
     bands: bool  # whether neighbouring columns are alike
 
     @classmethod
     def of(cls, options: AugmentOptions, head: FrameBatch) -> "Augmentation | None":
+        """The augmentation for features like those of `head`; None if it would change nothing."""
         speeds, settings = options.speed or [1.0], head.audio
-        warps, conditions, bands = {}, None, not is_encoder(head.audio)
+        warps, cosines = np.tile(np.arange(float(head.features.shape[1])), (len(speeds) + 1, 1)), None
         if settings and settings.kind == "fbank" and settings.width == head.features.shape[1]:
-            warps = {speed: _frequency_warp(settings, speed) for speed in speeds if speed != 1}
-            conditions = Conditions(settings) if settings.normalize == "none" else None
-        if not conditions and (options.pad or options.equalizer or options.dynamics or options.noise):
+            warps[:-1] = [_frequency_warp(settings, speed) for speed in speeds]
+            cosines = _cosines(settings) if settings.normalize == "none" else None
+        if cosines is None and (options.pad or options.equalizer or options.dynamics or options.noise):
             log.info("augment leaves out pad, equalizer, dynamics and noise, which need plain filterbanks")
             options = replace(options, pad=0.0, equalizer=0.0, dynamics=None, noise=None)
         if vars(options) == vars(AugmentOptions()):
             return None
-        return cls(options, speeds, head.frame_shift or _USUAL_SHIFT, warps, conditions, bands)
+        return cls(
+            options, speeds, head.frame_shift or _USUAL_SHIFT, warps, cosines, not is_encoder(head.audio)
+        )
 
     @property
     def growth(self) -> float:
         """The most frames that one may become."""
         return (1 + 2 * self.options.pad) * self.options.tempo / min(1, *self.speeds)
 
-    def apply(
-        self,
-        columns: Mapping[str, NDArray[Any]],
-        first: int,
-        lengths: NDArray[np.int64],
-        fewest: NDArray[np.int64] | int,
-        random: np.random.Generator,
-    ) -> NDArray[np.int64]:
-        """Move the utterances that begin at row `first` to row 0, changed, and give their new lengths.
+    def buffers(self, ops: Ops, utterances: int, frames: int) -> Changes:
+        """Room on a device for the changes of so many utterances, which become so many frames."""
+        masks = self.options.spec_augment
+        most_masks = utterances + math.ceil(masks.time_masks * frames * self.frame_shift) if masks else 1
+        noise_tones, tones, hidden = (
+            ops.zeros((utterances, self.warps.shape[1]), np.float32) for _ in range(3)
+        )
+        return Changes(
+            ops.zeros((utterances, len(Place)), np.int64),
+            ops.zeros((utterances, len(Amount)), np.float64),
+            noise_tones,
+            tones,
+            hidden,
+            ops.zeros((most_masks, 2), np.int64),
+            ops.zeros(self.warps.shape, np.float32),
+        )
 
-        The rows before `first` are their room to grow. None becomes shorter than `fewest`.
-        """
+    def draw_places(
+        self, lengths: NDArray[np.int64], fewest: NDArray[np.int64] | int, random: np.random.Generator
+    ) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
+        """Draw `Changes.places` and each utterance's step. None becomes shorter than `fewest` frames."""
         options, count = self.options, len(lengths)
-        speeds = random.choice(self.speeds, count)
-        steps = speeds * (options.tempo ** random.uniform(-1, 1, count) if options.tempo > 1 else 1)
+        warps = random.choice(len(self.speeds), count)
+        steps = np.take(self.speeds, warps)
+        steps = steps * (options.tempo ** random.uniform(-1, 1, count) if options.tempo > 1 else 1.0)
         cuts = _at_ends(options.crop * lengths, _CROP_CHANCE, random)
         kept = ((lengths - cuts.sum(axis=0)) / steps).astype(np.int64)
         short = kept < fewest
-        speeds[short], steps[short], cuts[:, short], kept[short] = 1, 1, 0, lengths[short]
+        warps[short], steps[short], cuts[:, short], kept[short] = len(self.speeds), 1, 0, lengths[short]
         pads = _at_ends(np.minimum(options.pad * kept, _LONGEST_PAD / self.frame_shift), _PAD_CHANCE, random)
-        new: NDArray[np.int64] = kept + pads.sum(axis=0)
-        sources, starts = first + offsets_of(lengths)[:-1] + cuts[0], offsets_of(new)
-        for index, (before, after) in enumerate(pads.T.tolist()):
-            times = (np.arange(kept[index]) + 0.5) * steps[index]
-            taken = sources[index] + times.astype(np.int64)
-            taken = np.concatenate([taken[:1].repeat(before), taken, taken[-1:].repeat(after)])
-            own = slice(starts[index], starts[index + 1])
-            for column in columns.values():
-                column[own] = column[taken]
-            if new[index]:
-                self._change(columns["features"][own], speeds[index], before, after, random)
-        return new
+        places = np.zeros((count, len(Place)), np.int64)
+        places[:, Place.SOURCE] = offsets_of(lengths)[:-1] + cuts[0]
+        places[:, Place.LENGTH] = kept + pads.sum(axis=0)
+        places[:, Place.TARGET] = offsets_of(places[:, Place.LENGTH])[:-1]
+        places[:, Place.BEFORE], places[:, Place.AFTER] = pads
+        places[:, Place.WARP] = warps
+        return places, steps
 
-    def _change(
-        self,
-        features: NDArray[np.float32],
-        speed: float,
-        before: int,
-        after: int,
-        random: np.random.Generator,
-    ) -> None:
-        """`before` and `after` count the frames that pad the utterance."""
-        options = self.options
-        if speed in self.warps:
-            features[:] = np.einsum("ij,jk->ik", features, self.warps[speed])
-        if self.conditions:
-            if options.dynamics:
-                low, high = sorted(options.dynamics)
-                factor = low * (high / low) ** random.random()
-                self.conditions.expand(features, factor)
-            if before or after:
-                self.conditions.silence(features, before, after, random)
-            if options.noise and random.random() < _NOISE_CHANCE:
-                self.conditions.add_noise(
-                    features, random.uniform(min(options.noise), max(options.noise)), random
-                )
-            if options.equalizer:
-                self.conditions.equalize(features, options.equalizer, random)
-        if options.spec_augment:
-            self._mask(features, options.spec_augment, random)
+    def draw(
+        self, lengths: NDArray[np.int64], fewest: NDArray[np.int64] | int, random: np.random.Generator
+    ) -> Changes:
+        """Draw all changes, on the host. Their places are those that `draw_places` gives."""
+        options, count = self.options, len(lengths)
+        places, steps = self.draw_places(lengths, fewest, random)
+        places[:, Place.KEY] = random.integers(1 << 32, size=count)
+        amounts = np.zeros((count, len(Amount)))
+        amounts[:, Amount.STEP], amounts[:, Amount.NOISE] = steps, np.inf
+        amounts[:, Amount.SILENCE] = random.uniform(0, _DEEPEST_SILENCE, count)
+        if options.dynamics:
+            low, high = sorted(options.dynamics)
+            amounts[:, Amount.EXPANSION] = low * (high / low) ** random.random(count) - 1
+        if options.noise:
+            depths = _DECIBEL * random.uniform(min(options.noise), max(options.noise), count)
+            amounts[:, Amount.NOISE] = np.where(random.random(count) < _NOISE_CHANCE, depths, np.inf)
+        noise_tones = self._tones(_NOISE_TONE if options.noise else None, count, random)
+        tones = self._tones(
+            options.equalizer * _DECIBEL * _TONE if options.equalizer else None, count, random
+        )
+        masks = options.spec_augment or MaskOptions(frequency_masks=0, time_masks=0)
+        hidden, frames = self._hidden_columns(masks, count, random), self._time_masks(masks, places, random)
+        return Changes(places, amounts, noise_tones, tones, hidden, frames, self.warps)
 
-    def _mask(self, features: NDArray[np.float32], masks: MaskOptions, random: np.random.Generator) -> None:
-        mean, (length, width) = features.mean(axis=0), features.shape
+    def _tones(
+        self, deviations: NDArray[Any] | None, count: int, random: np.random.Generator
+    ) -> NDArray[Any]:
+        if deviations is None or self.cosines is None:
+            return np.zeros((count, self.warps.shape[1]), np.float32)
+        weights = deviations * random.standard_normal((count, len(deviations)))
+        return np.asarray(np.einsum("ui,ij->uj", weights, self.cosines))
 
-        def stretch(whole: int, most: float) -> slice:
-            size = int(random.random() * (math.floor(most) + 1))
-            start = int(random.random() * (whole - size + 1))
-            return slice(start, start + size)
-
+    def _hidden_columns(self, masks: MaskOptions, count: int, random: np.random.Generator) -> NDArray[Any]:
+        width = self.warps.shape[1]
+        hidden, columns = np.zeros((count, width), bool), np.arange(width)
         for _ in range(masks.frequency_masks):
-            hidden = (np.arange if self.bands else random.permutation)(width)[
-                stretch(width, masks.frequency_share * width)
-            ]
-            features[:, hidden] = mean[hidden]
-        longest = min(masks.time_seconds / self.frame_shift, _MOST_OF_AN_UTTERANCE * length)
-        for _ in range(int(masks.time_masks * length * self.frame_shift + random.random())):
-            features[stretch(length, longest)] = mean
+            spans = _spans(np.full(count, width), np.array(masks.frequency_share * width), random)
+            mask = (columns >= spans[:, :1]) & (columns < spans[:, 1:])
+            hidden |= mask if self.bands else random.permuted(mask, axis=1)
+        return hidden
+
+    def _time_masks(
+        self, masks: MaskOptions, places: NDArray[np.int64], random: np.random.Generator
+    ) -> NDArray[np.int64]:
+        """Draw the masks of all utterances, and note in `places` which belong to each."""
+        lengths = places[:, Place.LENGTH]
+        counts = (masks.time_masks * lengths * self.frame_shift + random.random(len(lengths))).astype(
+            np.int64
+        )
+        ends = offsets_of(counts)
+        places[:, Place.FIRST_MASK], places[:, Place.END_MASK] = ends[:-1], ends[1:]
+        whole = lengths.repeat(counts)
+        return _spans(
+            whole, np.minimum(masks.time_seconds / self.frame_shift, _MOST_OF_AN_UTTERANCE * whole), random
+        )

@@ -1,4 +1,4 @@
-"""A corpus's frames on the device: all of them for good, or window by window while a thread reads ahead.
+"""A data set's frames on the device: all of them for good, or window by window while a thread reads ahead.
 
 Each rank reads its share of the rows from the archives, and gets the rest from the other ranks.
 """
@@ -8,7 +8,6 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from functools import partial
 from math import ceil, prod
 from typing import Any
 
@@ -17,11 +16,15 @@ from numpy.typing import NDArray
 
 from tnet.backends.arguments import Array, Targets
 from tnet.backends.ops import Ops
-from tnet.corpus.frames import as_targets, reach_of
+from tnet.backends.ops.augmentation import Changes
+from tnet.backends.ops.graphs import Graphs
+from tnet.corpus.frames import as_targets
 from tnet.corpus.labelled import target_kind
+from tnet.engine.graphs import write_graphs
 from tnet.engine.plan import Frames
-from tnet.speech.frames import FrameBatch, offsets_of
+from tnet.speech.frames import FrameBatch
 from tnet.training.data.augmentation import Augmentation
+from tnet.training.data.augmenter import Augmenter
 from tnet.training.data.dataset import Dataset
 from tnet.training.data.shards import Window, Windows
 
@@ -38,111 +41,111 @@ def _columns(piece: FrameBatch, reach: NDArray[np.int32], blocks: Sequence[int])
     return {name: column for name, column in columns.items() if column is not None}
 
 
+def stored_bytes(dataset: Dataset, blocks: Sequence[int]) -> int:
+    """What one frame takes with its targets."""
+    columns = _columns(dataset.head, _NO_REACH, blocks).values()
+    return sum(column.itemsize * prod(column.shape[1:]) for column in columns)
+
+
 def frame_bytes(
-    corpus: Dataset, blocks: Sequence[int], listed: bool, augmentation: Augmentation | None = None
+    dataset: Dataset, blocks: Sequence[int], listed: bool, augmentation: Augmentation | None = None
 ) -> tuple[int, int]:
-    """What a frame costs when the corpus is held whole, and in a window, which is held twice."""
-    stored = sum(
-        each.itemsize * prod(each.shape[1:]) for each in _columns(corpus.head, _NO_REACH, blocks).values()
-    )
+    """What a frame costs when the data is held whole, and in a window, which is also staged on the host."""
+    stored = stored_bytes(dataset, blocks)
     ordering = 64 if listed else 32  # the tables of a pass's order, while they are made
-    ordering += corpus.spelling.bytes_a_frame(corpus.frames) if corpus.spelling else 0
-    twice = ceil((2 * stored + ordering) * (augmentation.growth if augmentation else 1))
-    return twice if augmentation else stored + ordering, twice
+    ordering += dataset.spelling.bytes_a_frame(dataset.frames) if dataset.spelling else 0
+    whole = stored + (ceil((stored + ordering) * augmentation.growth) if augmentation else ordering)
+    return whole, whole + stored
 
 
 class Loader:
+    """Keeps `frames` filled with a data set, or with one window of it after another."""
+
     def __init__(
         self,
         ops: Ops,
-        corpus: Dataset,
+        dataset: Dataset,
         blocks: Sequence[int],
         windows: Windows,
         augmentation: Augmentation | None = None,
     ) -> None:
-        """`blocks` are those of the softmax. Augmented frames are read again in each epoch."""
-        self._ops, self._blocks, self.windows, self._augmentation = ops, blocks, windows, augmentation
-        self.spelling = corpus.spelling
-        self._corpus = corpus if windows.offsets is corpus.offsets else corpus.cut(windows.offsets)
-        self._loaded = threading.Event()  # shared with the feeds that share the buffers
-        self._rows = ceil(windows.capacity * (augmentation.growth if augmentation else 1))
-        self._stored = _columns(corpus.head, _NO_REACH, blocks)  # with no rows
+        """`blocks` are those of the softmax. With an augmentation, `augment` must follow each window."""
+        self._ops, self._blocks, self.windows, self.augmentation = ops, blocks, windows, augmentation
+        self.spelling = dataset.spelling
+        self._dataset = dataset if windows.offsets is dataset.offsets else dataset.cut(windows.offsets)
+        self._loaded = threading.Event()  # shared with the loaders that share the buffers
+        self._stored = _columns(dataset.head, _NO_REACH, blocks)  # with no rows
         columns = self._stored | ({"ids": np.zeros((0, 1), np.int32)} if self.spelling else {})
         self._buffers: dict[str, Array] = {}
         for name, column in columns.items():
-            shape = (self._rows, *column.shape[1:])
+            shape = (windows.capacity, *column.shape[1:])
             self._buffers[name] = ops.zeros((prod(shape),), column.dtype).reshape(shape)  # with no padding
-        held_twice = {} if windows.whole and not augmentation else self._buffers
-        self._staging = {name: ops.staging(each.shape, each.dtype) for name, each in held_twice.items()}
+        staged = {} if windows.whole else {name: self._buffers[name] for name in self._stored}
+        self._staging = {name: ops.staging(buffer.shape, buffer.dtype) for name, buffer in staged.items()}
         placed = {name: self._buffers.get(name) for name in ("ids", "values", "weights")}
         targets = Targets(**placed) if self.spelling else None  # type: ignore[arg-type]
-        if target_kind(corpus.head) != "features":
-            targets = replace(as_targets(corpus.head, blocks), **placed)  # type: ignore[arg-type]
-        said = self.spelling.buffers(ops, windows, self._rows) if self.spelling else None
-        self.frames = Frames(
+        if target_kind(dataset.head) != "features":
+            targets = replace(as_targets(dataset.head, blocks), **placed)  # type: ignore[arg-type]
+        said = self.spelling.buffers(ops, windows) if self.spelling else None
+        self._plain = Frames(
             self._buffers["features"], self._buffers["reach"], targets, windows.offsets, said
         )
+        self.frames = self._plain
+        if augmentation:
+            most = windows.most_in_one(np.ones(len(windows.offsets) - 1, np.int64))
+            self._augmenter = Augmenter(ops, augmentation, self._plain, most)
+            self.frames = self._augmenter.frames
 
     @property
     def can_arrange_ahead(self) -> bool:
-        """The CPU has no core to spare for it, and augmentation changes the lengths that it goes by."""
-        return not (self._ops.shares_host_memory or self._augmentation)
+        """Whether a thread may make the next order during the steps. The CPU has no core to spare for it."""
+        return not self._ops.shares_host_memory
 
-    def sharing(self, windows: Windows) -> "Loader":
-        """The same buffers in another arrangement, for use while this one rests."""
+    def unaugmented(self, windows: Windows) -> "Loader":
+        """The same frames as they are, in another arrangement, for use while this loader rests."""
         other = copy.copy(self)
-        other.windows = windows
+        other.windows, other.augmentation, other.frames = windows, None, self._plain
         return other
 
+    def fewest_frames(self, window: Window) -> NDArray[np.int64] | int:
+        """How short augmentation may make each utterance of a window."""
+        return self.spelling.fewest_frames[window.utterances] if self.spelling else 1
+
+    def augment(self, changes: Changes) -> None:
+        """Change the window that is on the device."""
+        self._augmenter.apply(changes)
+
     def _read(self, window: Window, rows: range, into: Columns, unwanted: Callable[[], bool] = bool) -> None:
-        """This rank's share of these rows of the window. `into` begins with the first of them."""
+        """Read this rank's share of these rows of the window. `into` begins with the first of them."""
         own = self._ops.ranks.share(len(rows))
         row = own.start
-        for piece, reach in self._corpus.read(window.spans, rows[own.start : own.stop]):
+        for piece, reach in self._dataset.read(window.spans, rows[own.start : own.stop]):
             for name, column in _columns(piece, reach, self._blocks).items():
                 into[name][row : row + len(reach)] = column
             row += len(reach)
             if unwanted():
                 return
 
-    def _landing(self, window: Window) -> tuple[int, Columns]:
-        """Where a window is read to. Frames that will be augmented lie last, and then move to the front."""
-        first = self._rows - window.frames if self._augmentation and window.seed else 0
-        return first, {name: self._staging[name][first : first + window.rows] for name in self._stored}
+    def _transcripts(self, window: Window) -> tuple[Graphs, NDArray[np.int64]] | None:
+        return self.spelling.graphs(window) if self.spelling and len(window.utterances) else None
 
-    def _complete(self, window: Window) -> tuple[Window, int]:
-        """Gives the window as it lies in the buffers, and how many rows it fills."""
-        staging, rows, (first, columns) = self._staging, window.rows, self._landing(window)
-        for column in columns.values():
-            self._ops.ranks.fill_in(column)
-        if self.spelling and len(window.utterances):
-            staging["ids"][first : first + window.frames, 0] = self.spelling.labels(window)
-        if self._augmentation and window.seed:
-            fewest = self.spelling.fewest_frames[window.utterances] if self.spelling else 1
-            random = np.random.default_rng(window.seed)
-            lengths = self._augmentation.apply(staging, first, window.lengths, fewest, random)
-            window, rows = replace(window, lengths=lengths), int(lengths.sum())
-            staging["reach"][:rows] = reach_of(offsets_of(lengths))
-        staging["reach"][rows:] = -1
-        return window, rows
+    def _write_transcripts(self, window: Window, graphs: tuple[Graphs, NDArray[np.int64]] | None) -> None:
+        if graphs and self.spelling and self._plain.transcribed:
+            write_graphs(self._ops, graphs[0], self._plain.transcribed.graphs)
+            self._ops.write(graphs[1], self._plain.transcribed.owners[: window.frames])
+            self._ops.write(self.spelling.labels(window)[:, None], self._buffers["ids"][: window.frames])
 
-    def _stage(self, window: Window, unwanted: threading.Event) -> Callable[[], tuple[Window, int]]:
-        """Gives what is left for the main thread, since only that one may call MPI."""
-        self._read(window, range(window.rows), self._landing(window)[1], unwanted.is_set)
-        if self._ops.ranks.size > 1 or unwanted.is_set():
-            return partial(self._complete, window)
-        completed = self._complete(window)
-        return lambda: completed
-
-    def _write_graphs(self, window: Window) -> None:
-        if self.spelling and self.frames.transcribed and len(window.utterances):
-            self.spelling.write(self._ops, window, self.frames.transcribed)
+    def _stage(self, window: Window, unwanted: threading.Event) -> tuple[Graphs, NDArray[np.int64]] | None:
+        """Read this rank's share of a window into the staging buffers, and make its graphs."""
+        self._read(window, range(window.rows), self._staging, unwanted.is_set)
+        self._staging["reach"][window.rows :] = -1
+        return None if unwanted.is_set() else self._transcripts(window)
 
     def load(self) -> None:
-        """Place a corpus that is held whole."""
+        """Put a data set that is held whole on the device, if it is not there yet."""
         if not self._staging and not self._loaded.is_set():
             (window,) = self.windows.draw(None)
-            step = self._ops.ranks.size * self._corpus.sources[0].piece_frames
+            step = self._ops.ranks.size * self._dataset.sources[0].piece_frames
             for first in range(0, window.rows, step):
                 rows = range(first, min(first + step, window.rows))
                 held = {
@@ -153,13 +156,11 @@ class Loader:
                 for name, column in held.items():
                     self._ops.ranks.fill_in(column)
                     self._ops.write(column, self._buffers[name][first : rows.stop])
-            if self.spelling and len(window.utterances):
-                self._ops.write(self.spelling.labels(window)[:, None], self._buffers["ids"][: window.frames])
-            self._write_graphs(window)
+            self._write_transcripts(window, self._transcripts(window))
             self._loaded.set()
 
     def serve(self, windows: Sequence[Window]) -> Iterator[Window]:
-        """Each window once it is on the device, where it stays until the next is asked for."""
+        """Give each window once it is on the device, where it stays until the next is asked for."""
         if not self._staging:
             self.load()
             yield from windows
@@ -167,15 +168,16 @@ class Loader:
         unwanted = threading.Event()
         with ThreadPoolExecutor(1, "tnet-reader") as reader:
             try:
-                ahead = reader.submit(self._stage, windows[0], unwanted)
-                for following in [*windows[1:], None]:
-                    window, rows = ahead.result()()
-                    for name, buffer in self._buffers.items():
-                        filled = slice(None if name == "reach" else rows)
-                        self._ops.write(self._staging[name][filled], buffer[filled])
-                    self._write_graphs(window)
+                staged = reader.submit(self._stage, windows[0], unwanted)
+                for window, following in zip(windows, [*windows[1:], None], strict=True):
+                    graphs = staged.result()
+                    for name, column in self._staging.items():
+                        self._ops.ranks.fill_in(column[: window.rows])  # only the main thread may call MPI
+                        filled = slice(None if name == "reach" else window.rows)
+                        self._ops.write(column[filled], self._buffers[name][filled])
+                    self._write_transcripts(window, graphs)
                     if following:
-                        ahead = reader.submit(self._stage, following, unwanted)
+                        staged = reader.submit(self._stage, following, unwanted)
                     yield window
             finally:
                 unwanted.set()

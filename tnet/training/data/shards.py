@@ -29,7 +29,6 @@ class Window:
     #: If it is made of whole utterances: their numbers in the corpus, and their frames in the buffer.
     utterances: NDArray[np.int64] = field(default_factory=_none, compare=False)
     lengths: NDArray[np.int64] = field(default_factory=_none, compare=False)
-    seed: tuple[int, ...] = ()  # of its augmentation, if it is to have any
 
     @property
     def frames(self) -> int:
@@ -75,6 +74,12 @@ class Windows:
             length = min(length, (capacity - sum(batching.timing.context)) // ranks)
         shared = replace(batching, shape=(chunks * ranks, length), budget=batching.budget * ranks)
         return cls(shared, offsets, capacity)
+
+    def most_in_one(self, counts: NDArray[np.int64]) -> int:
+        """A bound on a window's sum of `counts`, which has a number for each utterance."""
+        lengths = np.diff(self.offsets)
+        densest = np.argsort(-counts / lengths)
+        return int(counts[densest][: np.searchsorted(lengths[densest].cumsum(), self.capacity) + 1].sum())
 
     def draw(self, random: Random) -> list[Window]:
         everything = [(0, self.frames)]

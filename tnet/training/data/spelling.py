@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tnet.backends.ops import Ops
-from tnet.engine.graphs import ctc_graph, graph_buffers, write_graphs
+from tnet.backends.ops.graphs import Graphs
+from tnet.engine.graphs import ctc_graph, flattened, graph_buffers
 from tnet.engine.plan import Transcribed
 from tnet.training.data.shards import Window, Windows
 
@@ -41,22 +42,17 @@ class Spelling:
             [np.full(length, -1, np.int32) if each is None else each for each, length in parts]
         )
 
-    def buffers(self, ops: Ops, windows: Windows, rows: int) -> Transcribed:
-        """With room for the graphs of any window."""
-        states, lengths = self.states, np.diff(windows.offsets)
-
-        def most(counts: NDArray[np.int64]) -> int:
-            densest = np.argsort(-counts / lengths)
-            return int(
-                counts[densest][: np.searchsorted(lengths[densest].cumsum(), windows.capacity) + 1].sum()
-            )
-
-        graphs = graph_buffers(ops, most(np.ones_like(states)), most(states), _ARCS_A_STATE * most(states))
-        owners, guesses = (ops.zeros((rows,), np.int32) for _ in range(2))
+    def buffers(self, ops: Ops, windows: Windows) -> Transcribed:
+        """Make room on a device for the graphs of any window."""
+        states = self.states
+        most_graphs, most_states = windows.most_in_one(np.ones_like(states)), windows.most_in_one(states)
+        graphs = graph_buffers(ops, most_graphs, most_states, _ARCS_A_STATE * most_states)
+        owners, guesses = (ops.zeros((windows.capacity,), np.int32) for _ in range(2))
         return Transcribed(graphs, int(states.max()), owners, guesses, ops.zeros((1,), np.float32))
 
-    def write(self, ops: Ops, window: Window, out: Transcribed) -> None:
-        own = [self.numbers[index] for index in window.utterances]
-        write_graphs(ops, [ctc_graph([] if each is None else each, self.blank) for each in own], out.graphs)
-        graphs = [-1 if each is None else place for place, each in enumerate(own)]
-        ops.write(np.repeat(graphs, window.lengths), out.owners[: int(window.lengths.sum())])
+    def graphs(self, window: Window) -> tuple[Graphs, NDArray[np.int64]]:
+        """A window's graphs on the host, and the graph of each of its frames, or -1."""
+        spelt = [self.numbers[index] for index in window.utterances]
+        graphs = flattened([ctc_graph([] if units is None else units, self.blank) for units in spelt])
+        owners = [-1 if units is None else place for place, units in enumerate(spelt)]
+        return graphs, np.repeat(owners, window.lengths)

@@ -1,14 +1,15 @@
 """A pass over a whole corpus, window by window, that can be left between steps and taken up again."""
 
-from collections.abc import Callable, Generator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tnet.backends.ops.augmentation import Changes, Place
 from tnet.base.seeds import AUGMENT, NOISE, SHUFFLE
 from tnet.engine.batching import Order
 from tnet.engine.objectives.base import Score
@@ -31,6 +32,9 @@ class Epoch:
     def shuffler(self, *purpose: int) -> np.random.Generator | None:
         return np.random.default_rng([self.seed, SHUFFLE, self.number, *purpose]) if self.shuffle else None
 
+    def augmenter(self, window: int) -> np.random.Generator:
+        return np.random.default_rng([self.seed, AUGMENT, self.number, window])
+
     def draw(self, windows: Windows) -> list[Window]:
         return windows.draw(self.shuffler(0, 1))
 
@@ -45,35 +49,52 @@ class Position:
     buffers: Mapping[str, NDArray[Any]] = field(default_factory=dict)  # as `Runner.buffers` names them
 
 
-class _Orders:
-    """The order of each window's steps. While those run, a thread makes the next, even of the next epoch."""
+class _Arrangement(NamedTuple):
+    """All that is drawn for one window of an epoch."""
 
-    def __init__(self, windows: Windows, ahead: bool) -> None:
-        self._windows, self._ahead = windows, ahead
-        self._made: dict[tuple[int, int, int], Future[Order]] = {}  # by seed, epoch and window
+    order: Order
+    changes: Changes | None  # of its augmentation
 
-    def take(self, epoch: Epoch, drawn: list[Window], index: int, window: Window) -> Order:
-        """`window` is `drawn[index]` as it lies on the device."""
-        if not (self._ahead and epoch.shuffle):
-            return self._windows.arrange(window, epoch.shuffler(index))
+
+class _Arranger:
+    """Arranges each window. While its steps run, a thread arranges the next, even of the next epoch."""
+
+    def __init__(self, loader: Loader) -> None:
+        self._loader = loader
+        self._made: dict[tuple[int, int, int], Future[_Arrangement]] = {}  # by seed, epoch and window
+
+    def take(self, epoch: Epoch, drawn: list[Window], index: int) -> _Arrangement:
         made = self._made.get((epoch.seed, epoch.number, index))
-        order = made.result() if made else self._arrange(epoch, drawn, index)
-        if (index := index + 1) == len(drawn):
-            epoch, drawn, index = replace(epoch, number=epoch.number + 1), [], 0
-        shuffler = ThreadPoolExecutor(1, "tnet-shuffler")
-        self._made = {(epoch.seed, epoch.number, index): shuffler.submit(self._arrange, epoch, drawn, index)}
-        shuffler.shutdown(wait=False)
-        return order
+        arrangement = made.result() if made else self._arrange(epoch, drawn, index)
+        if epoch.number and self._loader.can_arrange_ahead:
+            index += 1
+            if index == len(drawn):
+                epoch, drawn, index = replace(epoch, number=epoch.number + 1), [], 0
+            thread = ThreadPoolExecutor(1, "tnet-shuffler")
+            self._made = {
+                (epoch.seed, epoch.number, index): thread.submit(self._arrange, epoch, drawn, index)
+            }
+            thread.shutdown(wait=False)
+        return arrangement
 
-    def _arrange(self, epoch: Epoch, drawn: list[Window], index: int) -> Order:
-        return self._windows.arrange((drawn or epoch.draw(self._windows))[index], epoch.shuffler(index))
+    def _arrange(self, epoch: Epoch, drawn: list[Window], index: int) -> _Arrangement:
+        loader, changes = self._loader, None
+        window = (drawn or epoch.draw(loader.windows))[index]
+        if loader.augmentation:
+            changes = loader.augmentation.draw(
+                window.lengths, loader.fewest_frames(window), epoch.augmenter(index)
+            )
+            window = replace(window, lengths=changes.places[:, Place.LENGTH])
+        return _Arrangement(loader.windows.arrange(window, epoch.shuffler(index)), changes)
 
 
 class EpochLoop:
+    """Takes a runner's steps over all windows of a loader."""
+
     def __init__(self, feed: Loader, steps: Runner, averaging: Averaging | None = None) -> None:
         self.feed, self.steps, self._averaging = feed, steps, averaging
         self._window = self._taken = 0
-        self._orders = _Orders(feed.windows, feed.can_arrange_ahead)
+        self._arranger = _Arranger(feed)
         #: Is called when the steps over a window are taken, while it is still on the device.
         self.after_window: Callable[[Window], None] | None = None
 
@@ -81,6 +102,16 @@ class EpochLoop:
         """Load and record what can be, ahead of the first pass."""
         self.feed.load()
         self.steps.replayer.prepare(self.feed.windows.arrange(self.feed.windows.draw(None)[0]))
+
+    def outlines(self, epoch: Epoch) -> Iterator[Order]:
+        """The batch shapes of each window of an epoch, with no steps. Epoch 0 is not augmented."""
+        loader = self.feed
+        for index, window in enumerate(epoch.draw(loader.windows)):
+            lengths = window.lengths if len(window.lengths) else np.array([window.frames])
+            if loader.augmentation and epoch.number:
+                fewest, random = loader.fewest_frames(window), epoch.augmenter(index)
+                lengths = loader.augmentation.draw_places(lengths, fewest, random)[0][:, Place.LENGTH]
+            yield loader.windows.batching.outline(lengths)
 
     def position(self) -> Position:
         return Position(self._window, self._taken, self.steps.buffers())
@@ -98,14 +129,11 @@ class EpochLoop:
     def _walk(self, epoch: Epoch, start: Position) -> Generator[float, None, None]:
         windows, averaging = self.feed.windows, self._averaging
         drawn = epoch.draw(windows)
-        if epoch.number:
-            drawn = [
-                replace(each, seed=(epoch.seed, AUGMENT, epoch.number, index))
-                for index, each in enumerate(drawn)
-            ]
         done = np.cumsum([0, *(each.frames for each in drawn)]) / windows.frames
         for index, window in enumerate(self.feed.serve(drawn[start.window :]), start.window):
-            order = self._orders.take(epoch, drawn, index, window)
+            order, changes = self._arranger.take(epoch, drawn, index)
+            if changes:
+                self.feed.augment(changes)
             count, first = len(order.turns), index == start.window
             progress = done[index] + (done[index + 1] - done[index]) * np.arange(1, count + 1) / count
             self._window, self._taken = index, start.steps if first else 0

@@ -12,3 +12,7 @@ extern "C" __global__ void copy(Stack<const A> x, Stack<B> out) {
     }
   });
 }
+
+extern "C" __global__ void take_rows(Matrix<const A> x, Matrix<B> out, Matrix<const int> sources) {
+  for_each(out.rows, out.columns, [&](Index row, Index column) { out(row, column) = x(sources[row], column); });
+}
