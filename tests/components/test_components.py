@@ -264,7 +264,7 @@ def test_objective_gradients(ops, objective, last, kind):
     "front", [[], ["normalize"], ["normalize", layer("splice", context=3)], ["shift", "scale"]]
 )
 def test_utterances_longer_than_a_window(ops, front, monkeypatch):
-    monkeypatch.setattr("tnet.engine.batching.WINDOW", 16)
+    monkeypatch.setattr(ops, "inference_rows", 16)
     network, lengths = make_network(2, [*front, *CASES["tdnn"]]), [37, 1, 0, 10, 16, 3]
     features = np.random.default_rng(5).normal(size=(sum(lengths), 2))
     expected = reference_forward(network, features, lengths)

@@ -13,6 +13,7 @@ import pytest
 from tests.helpers import forward, layer, make_network, utterances
 from tnet.backends.cpu.ops import CpuOps
 from tnet.engine.weights import Weights
+from tnet.inference.batched import Forwarder
 from tnet.speech.units import BLANK, Units
 from tnet.training.progress import Progress, Schedule
 from tnet.training.recipe.schedules import ScheduleOptions
@@ -68,7 +69,7 @@ def render(title, network, metrics, sample, **progress):
 
 
 def sample_of(network, data, ops=None):
-    return take_sample(network, Weights(ops or CpuOps(), network), data)
+    return take_sample(Forwarder(network, Weights(ops or CpuOps(), network)), data)
 
 
 def page_of(network, metrics=None, **columns):

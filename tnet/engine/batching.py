@@ -8,6 +8,7 @@ from math import prod
 import numpy as np
 from numpy.typing import NDArray
 
+from tnet.backends.ops import Ops
 from tnet.components.base import Memory, walk
 from tnet.components.network import Network
 from tnet.components.timing import Timing
@@ -16,8 +17,8 @@ from tnet.engine.plan import FAR_OUTSIDE
 Shape = tuple[int, int]  # chunks in a batch, and outputs in a chunk
 Random = np.random.Generator | None
 
-WINDOW = 2048  # the most rows in a batch that does not train
-_MOST_STREAMS = 32
+_ENOUGH_ROWS = 2048  # in a batch that does not train; more are taken only where they are cheap in memory
+_MOST_STREAMS, _MOST_STEPS = 32, 64
 _LONG_UTTERANCE = 10_000
 #: The lengths that utterances are padded to: 1, 2, 3, 4, 6, 8, 12, ...; or eight in each octave, which are
 #: multiples of 8 so that a GPU's buffers need no padding of their own.
@@ -78,16 +79,18 @@ class Batching:
 
     @classmethod
     def for_inference(
-        cls, network: Network, offsets: NDArray[np.int64], slice_bytes: int, whole: bool = False
+        cls, network: Network, offsets: NDArray[np.int64], ops: Ops, whole: bool = False
     ) -> "Batching":
-        """One of a few shapes, so that few plans are made. A very wide layer takes a few rows at a time."""
+        """One of a few shapes, so that few plans are made. A wide layer takes fewer rows at a time."""
         widest, timing = max(layer.output_width for layer in network.layers), network.timing
-        rows = min(WINDOW, power_of_two(slice_bytes // widest))
+        fitting = power_of_two(ops.slice_bytes // widest)
+        rows = min(ops.inference_rows, fitting, max(_ENOUGH_ROWS, fitting // 16))
         if network.memory is Memory.NONE and not whole:
             return cls.of(network, (1, min(rows, power_of_two(timing.strides(int(offsets[-1]))))))
         longest = int(np.diff(offsets).max())
-        streams = min(_MOST_STREAMS, rows, power_of_two(offsets[-1] // longest))
-        shape = streams, min(rows // streams, WINDOW // _MOST_STREAMS, power_of_two(timing.strides(longest)))
+        most = _MOST_STREAMS if network.memory is Memory.WHOLE else max(_MOST_STREAMS, rows // _MOST_STEPS)
+        streams = min(most, rows, power_of_two(offsets[-1] // longest))
+        shape = streams, min(rows // streams, _MOST_STEPS, power_of_two(timing.strides(longest)))
         # A layer that goes frame by frame needs many utterances side by side, however long they are.
         recurrent = any(layer.kind in ("lstm", "recurrent") for layer in walk(network.layers))
         return cls.of(network, shape, rows if whole or not recurrent else 0)

@@ -29,12 +29,24 @@ class Replayer:
     """Records a step for each batch shape when it first comes, and replays it from then on."""
 
     def __init__(
-        self, ops: Ops, make_plan: Callable[[Shape, int, Arena], Plan], describe: Callable[[Plan], object]
+        self,
+        ops: Ops,
+        make_plan: Callable[[Shape, int, Arena], Plan],
+        describe: Callable[[Plan], object],
+        arena: Arena | None = None,
     ) -> None:
-        """`make_plan` is given a shape and a number of steps; `describe` calls the ops of one step."""
-        self._ops, self._make_plan, self._describe, self._arena = ops, make_plan, describe, Arena(ops)
+        """`make_plan` is given a shape and a number of steps; `describe` calls the ops of one step.
+
+        Replayers that never run at the same time may share an `arena`.
+        """
+        self._ops, self._make_plan, self._describe, self._arena = (
+            ops,
+            make_plan,
+            describe,
+            arena or Arena(ops),
+        )
         self._recorded: dict[Shape, _Recorded] = {}  # from the least recently used
-        #: The most device memory that its plans have held at one time.
+        #: The most device memory that its plans have held at one time, outside the arena.
         self.peak_bytes = 0
 
     @property
@@ -72,7 +84,7 @@ class Replayer:
                 gc.collect()
             self._drop_spare_plans({group.shape for group in order.groups})
             self._recorded[group.shape] = self._record(group)
-            held = self._arena.allocated + sum(recorded.own_bytes for recorded in self._recorded.values())
+            held = sum(recorded.own_bytes for recorded in self._recorded.values())
             self.peak_bytes = max(self.peak_bytes, held)
         return [self._recorded[group.shape][:2] for group in order.groups]
 

@@ -1,6 +1,6 @@
 """Features from a pretrained encoder: its convolutions on each recording, then its transformer in batches."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -65,14 +65,15 @@ class EncoderRunner:
         first.bias.value[...] = norm.bias - filters @ mean * scale
         self._weights.push(first.parameters.values())
 
-    def _convolved(self, column: Matrix) -> Matrix:
+    def _convolve(self, column: Matrix) -> Callable[[], Matrix]:
+        """Start the convolutions of one recording. The function that comes back waits for them."""
         encoder, samples, frames = (
             self._encoder,
             column.ravel() / np.float32(FULL_SCALE),
             self._frames(len(column)),
         )
         if not frames:
-            return np.zeros((0, encoder.network.input_width), np.float32)
+            return lambda: np.zeros((0, encoder.network.input_width), np.float32)
         if encoder.normalizes_samples:
             samples = (samples - samples.mean()) / np.sqrt(samples.var() + SAMPLE_EPSILON)
         if encoder.group_norm:
@@ -82,8 +83,8 @@ class EncoderRunner:
         ahead = (self.settings.window_samples - 1) // shift  # further rows that a frame reads
         step = max(1, self._rows - ahead)
         parts = (rows[first : first + step + ahead] for first in range(0, frames, step))
-        outputs = [self._convolutions(part, offsets_of([len(part)]))[:step] for part in parts]
-        return np.concatenate(outputs)[:frames]
+        outputs = [self._convolutions.start(part, offsets_of([len(part)])) for part in parts]
+        return lambda: np.concatenate([finish()[:step] for finish in outputs])[:frames]
 
     def _transformed(self, utterances: list[Matrix]) -> list[Matrix]:
         waiting = sorted(range(len(utterances)), key=lambda each: -len(utterances[each]))
@@ -100,7 +101,7 @@ class EncoderRunner:
 
     def _in_windows(self, recording: Blocks) -> Iterator[Matrix]:
         def run(samples: Matrix) -> Matrix:
-            return self._transformed([self._convolved(samples)])[0]
+            return self._transformed([self._convolve(samples)()])[0]
 
         settings = self.settings
         live = windows.WindowedUtterance(run, settings.width, settings.shift_samples, settings.window_samples)
@@ -109,11 +110,11 @@ class EncoderRunner:
 
     def __call__(self, stream: Iterable[Pair]) -> Iterator[Pair]:
         head = no_frames("the encoder", self.settings.width, self.settings)
-        waiting: list[tuple[Utterance, Matrix]] = []
+        waiting: list[tuple[Utterance, int, Callable[[], Matrix]]] = []
 
         def batch() -> Iterator[Pair]:
-            outputs = self._transformed([convolved for _, convolved in waiting])
-            for (utterance, _), features in zip(waiting, outputs, strict=True):
+            outputs = self._transformed([convolved() for _, _, convolved in waiting])
+            for (utterance, _, _), features in zip(waiting, outputs, strict=True):
                 yield utterance, Blocks(head, [{"features": features}], len(features))
             waiting.clear()
 
@@ -123,8 +124,8 @@ class EncoderRunner:
                 yield from batch()
                 yield utterance, Blocks.of(head, self._in_windows(samples), frames)
                 continue
-            waiting.append((utterance, self._convolved(samples.whole()["features"])))
-            if sum(len(convolved) for _, convolved in waiting) >= _BATCHED_FRAMES:
+            waiting.append((utterance, frames, self._convolve(samples.whole()["features"])))
+            if sum(length for _, length, _ in waiting) >= _BATCHED_FRAMES:
                 yield from batch()
         yield from batch()
 

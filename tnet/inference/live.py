@@ -130,5 +130,5 @@ def live_runner(network: Network, weights: Weights) -> LiveRunner:
         return windows.WindowedUtterance(
             lambda rows: forwarder(rows, offsets_of([len(rows)])), network.output_width, stride, stride=stride
         )
-    batching = Batching.for_inference(network, offsets_of([output_frames(network)]), weights.ops.slice_bytes)
+    batching = Batching.for_inference(network, offsets_of([output_frames(network)]), weights.ops)
     return LiveUtterance(network, weights, batching.shape[1])

@@ -19,6 +19,7 @@ from tnet.training.data.loader import Loader, frame_bytes, stored_bytes
 from tnet.training.data.shards import Windows, smallest_window
 from tnet.training.learner import Learner
 from tnet.training.loop.epoch import Epoch
+from tnet.training.report.sample import sample_offsets, shown_data
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +47,7 @@ def _feeds(assembly: Assembly, ops: Ops, capacities: Sequence[int]) -> tuple[Loa
     if not validated:
         return train, None
     offsets = train.windows.offsets if validated is corpus else validated.offsets
-    batching = Batching.for_inference(network, offsets, ops.slice_bytes, assembly.objective.transcribed)
+    batching = Batching.for_inference(network, offsets, ops, assembly.objective.transcribed)
     windows = Windows.for_scoring(batching, offsets, capacities[-1], ops.ranks.size)
     return train, train.unaugmented(windows) if validated is corpus else Loader(
         ops, validated, blocks, windows
@@ -87,7 +88,12 @@ def device_needs(assembly: Assembly, ops: Ops, capacities: Sequence[int] | None 
                 outline.groups if capacities else [replace(group, capacity=1) for group in outline.groups]
             )
             loop.steps.replayer.prepare(replace(outline, groups=groups))
-    return Needs(weights, sum(loop.steps.replayer.peak_bytes for loop in learner.loops), frames)
+    batches = learner.arena.allocated + sum(loop.steps.replayer.peak_bytes for loop in learner.loops)
+    before = sizer.allocated
+    offsets = np.unique(sample_offsets(assembly.network, shown_data(assembly.network, assembly.corpora[-1])))
+    if offsets[-1]:
+        learner.forwarder.prepare(offsets)
+    return Needs(weights, batches + sizer.allocated - before, frames)
 
 
 def _room_for_frames(assembly: Assembly, ops: Ops) -> int:

@@ -19,6 +19,7 @@ from tnet.engine.weights import Weights
 from tnet.formats.hdf5 import checkpoint
 from tnet.formats.hdf5.checkpoint import Checkpoint
 from tnet.formats.networks import read_network
+from tnet.inference.batched import Forwarder
 from tnet.training.assembly import Assembly
 from tnet.training.folder import RunFolder, default_folder
 from tnet.training.identity import check_same, identify
@@ -28,13 +29,11 @@ from tnet.training.loop.epoch import Position
 from tnet.training.progress import Progress
 from tnet.training.recipe.settings import Recipe
 from tnet.training.report.page import render
-from tnet.training.report.sample import Sample, take_sample
+from tnet.training.report.sample import Sample, shown_data, take_sample
 from tnet.training.report.setup import describe_setup
 from tnet.training.report.state import RunState
 
 log = logging.getLogger(__name__)
-
-_SAMPLE_FRAMES, _POOLED_SAMPLE_FRAMES = 20_000, 50_000
 
 
 class Checkpointer(ExitStack):
@@ -77,8 +76,7 @@ class Checkpointer(ExitStack):
                     check_same(self._identity, saved.state, "undo the change, or choose another --output")
                 if checksum(saved.parameters) != (best := saved.state["progress"]["best"]):
                     self._best(best)
-            shown, pools = assembly.corpora[-1], self._network.timing.pools
-            self._shown = shown.scattered(_POOLED_SAMPLE_FRAMES) if pools else shown.sample(_SAMPLE_FRAMES)
+            self._shown = shown_data(self._network, assembly.corpora[-1])
             self._setup = describe_setup(assembly, self._ops.description)
             self._augmented = bool(assembly.augmentation)
             self._folder.begin(self._identity["recipe"])
@@ -150,16 +148,16 @@ class Checkpointer(ExitStack):
         index, steps = state["position"]
         return Position(index, steps, saved.under(f"ranks/{self._ranks.rank}/"))
 
-    def publish(self, weights: Weights, progress: Progress, best: bool) -> None:
+    def publish(self, learner: Learner, progress: Progress, best: bool) -> None:
         """Write what people read; and the network, which the host must hold, if it is the `best`."""
         if self._folder:
             if best:
                 self._folder.save(self._network)
             if progress.metrics and best:
-                self._sample = take_sample(self._network, weights, self._shown)
+                self._sample = take_sample(learner.forwarder, self._shown)
             elif progress.metrics and not self._sample:
                 kept = read_network(self._folder.model)
-                self._sample = take_sample(kept, Weights(self._ops, kept), self._shown)
+                self._sample = take_sample(Forwarder(kept, Weights(self._ops, kept)), self._shown)
             self._folder.write_metrics(progress.metrics)
             self._progress = progress
             self._write_report()

@@ -5,6 +5,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from tnet.backends.arena import Arena
 from tnet.backends.arguments import Array
 from tnet.backends.ops import Ops
 from tnet.engine.objectives.base import Objective, Score
@@ -12,6 +13,7 @@ from tnet.engine.optimizers import OPTIMIZERS
 from tnet.engine.optimizers.averaging import Averaging, local_rule
 from tnet.engine.optimizers.base import Optimizer, Rule
 from tnet.engine.weights import Weights
+from tnet.inference.batched import Forwarder
 from tnet.training.assembly import Assembly
 from tnet.training.average import WeightAverage
 from tnet.training.data.loader import Loader
@@ -37,8 +39,19 @@ class Learner:
             with recipe.document.at("parallel", "type"):
                 averaging = Averaging(self.weights, self.optimizer, parallel.block_steps, momentum)
 
+        self.arena = Arena(ops)
+        self.forwarder = Forwarder(network, self.weights, self.arena)  # for the report
+
         def over(feed: Loader, objective: Objective, optimizer: Optimizer | None = None) -> Runner:
-            return Runner(network, self.weights, feed.frames, objective, feed.windows.batching, optimizer)
+            return Runner(
+                network,
+                self.weights,
+                feed.frames,
+                objective,
+                feed.windows.batching,
+                optimizer,
+                arena=self.arena,
+            )
 
         self.training = EpochLoop(train, over(train, objective, self.optimizer), averaging)
         self.validation = EpochLoop(validated, over(validated, objective.validation)) if validated else None

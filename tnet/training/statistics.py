@@ -18,7 +18,7 @@ def estimate_normalization(layer: Normalize, network: Network, weights: Weights,
     """From the layer's input over all training frames."""
     ops, below = weights.ops, network.below(network.layers.index(layer))
     offsets = feed.windows.offsets
-    batching = Batching.for_inference(below, offsets, ops.slice_bytes)
+    batching = Batching.for_inference(below, offsets, ops)
     windows = Windows.for_scoring(batching, offsets, feed.windows.capacity)
     feed = feed.unaugmented(windows)
     sums, squares = (ops.zeros((layer.input_width,), np.float64) for _ in range(2))

@@ -110,7 +110,7 @@ class Trainer:
                 log.warning("there is no validation data, so newbob goes by the training data")
             schedule.best = self._figure(learner.validate())
         self._progress.best = self.network.checksum()
-        self._checkpointer.publish(learner.weights, self._progress, best=True)
+        self._checkpointer.publish(learner, self._progress, best=True)
 
     def _take_up(self, saved: Checkpoint) -> Position | None:
         self._adopt(saved.parameters)
@@ -125,7 +125,7 @@ class Trainer:
         )
         # A checkpoint is written first, so the files that follow it may be missing.
         self._checkpointer.publish(
-            self.learner.weights, self._progress, self.network.checksum() == self._progress.best
+            self.learner, self._progress, self.network.checksum() == self._progress.best
         )
         return start
 
@@ -208,7 +208,7 @@ class Trainer:
             line | {f"valid_{name}": valid and getattr(valid, name) for name in self._figures}
         )
         self._save()
-        self._checkpointer.publish(learner.weights, progress, improved)
+        self._checkpointer.publish(learner, progress, improved)
         parts = [f"epoch {epoch.number}", f"rate {rate:.4g}", f"train {train}"]
         parts += [f"valid {valid}"] if valid else []
         unit = "utterances" if self.network.timing.pools else "frames"

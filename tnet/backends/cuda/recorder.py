@@ -90,7 +90,8 @@ class Recorder(Ops):
 
     def sizer(self) -> Ops:
         sizer = type(self)(CountingGpu(self._gpu), self._precision)
-        sizer.slice_bytes, sizer.ranks, sizer._nccl = self.slice_bytes, self.ranks, self._nccl
+        sizer.slice_bytes, sizer.inference_rows = self.slice_bytes, self.inference_rows
+        sizer.ranks, sizer._nccl = self.ranks, self._nccl
         return sizer
 
     def join(self, ranks: Ranks, library: Any = None) -> None:

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 from tqdm import tqdm
 
+from tnet.backends.arena import Arena
 from tnet.backends.arguments import Array, Total
 from tnet.backends.ops import Ops
 from tnet.components.base import Memory
@@ -66,9 +67,10 @@ class Runner:
         optimizer: Optimizer | None = None,
         *,
         fused: bool = True,
+        arena: Arena | None = None,
     ) -> None:
         self._ops, self._frames, self.objective = weights.ops, frames, objective
-        self._batching = batching or Batching.for_inference(network, frames.offsets, self._ops.slice_bytes)
+        self._batching = batching or Batching.for_inference(network, frames.offsets, self._ops)
         self._totals: dict[Shape, Array] = {}
         # Streams have one shape, so their state can outlive a plan. Whole utterances carry none.
         self._carried: dict[str, Any] = {}
@@ -84,7 +86,7 @@ class Runner:
             carried=self._carried if self._batching.memory is Memory.PAST else None,
             split=True,
         )
-        self.replayer = Replayer(self._ops, make_plan, partial(_score_into, self._totals, objective))
+        self.replayer = Replayer(self._ops, make_plan, partial(_score_into, self._totals, objective), arena)
         self._burst = 1
 
     def _state(self) -> dict[str, Array]:

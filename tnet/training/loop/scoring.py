@@ -32,7 +32,7 @@ def score_archive(ops: Ops, network: Network, path: Path) -> Score:
     corpus = Dataset.of([source])
     scan([corpus], network, objective)
     network = network.for_inference()
-    batching = Batching.for_inference(network, corpus.offsets, ops.slice_bytes)
+    batching = Batching.for_inference(network, corpus.offsets, ops)
     # No utterance is cut for a network that minds where it begins, since that would change its score.
     longest = int(np.diff(corpus.offsets).max()) if batching.by_utterance else 1
     capacity = max(

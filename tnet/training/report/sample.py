@@ -7,15 +7,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tnet.backends.ops import Ops
 from tnet.components.network import Network
-from tnet.engine.batching import WINDOW
-from tnet.engine.weights import Weights
 from tnet.inference.batched import Forwarder
 from tnet.inference.decoding.segments import block_ranges
 from tnet.inference.scoring.breakdown import WORST, Mistake, mistakes
 from tnet.speech.frames import FrameBatch
+from tnet.training.data.dataset import Dataset
 
 _MOST_OUTPUTS, _MOST_ACTIVATIONS, _MOST_PRODUCTS = 1 << 23, 1 << 25, 1 << 35
+_SAMPLE_FRAMES, _POOLED_SAMPLE_FRAMES = 20_000, 50_000
 _SHOWN_FRAMES, _SHOWN_WORDS, _SHOWN_COLUMNS, _SHOWN_CLASSES, _SHOWN_TASKS = 300, 20, 96, 30, 6
 
 Ids = NDArray[np.int64]
@@ -51,16 +52,29 @@ class Sample:
     worst: list[Mistake] = field(default_factory=list)
 
 
-def take_sample(network: Network, weights: Weights, data: FrameBatch) -> Sample:
-    """Run the network on as much of the start of `data` as takes little time and memory."""
+def shown_data(network: Network, dataset: Dataset) -> FrameBatch:
+    """Read the utterances that the report's sample is taken from."""
+    return (
+        dataset.scattered(_POOLED_SAMPLE_FRAMES) if network.timing.pools else dataset.sample(_SAMPLE_FRAMES)
+    )
+
+
+def sample_offsets(network: Network, data: FrameBatch) -> NDArray[np.int64]:
+    """The offsets of as much of the start of `data` as takes little time and memory."""
     offsets = data.offsets.clip(max=_affordable_frames(network))
-    if network.timing.pools:  # a part of an utterance would get another answer
-        offsets = data.offsets[data.offsets == offsets]
+    # A part of a pooled utterance would get another answer.
+    return data.offsets[data.offsets == offsets] if network.timing.pools else offsets
+
+
+def take_sample(forwarder: Forwarder, data: FrameBatch) -> Sample:
+    """Run a network on the start of `data`."""
+    network = forwarder.network
+    offsets = sample_offsets(network, data)
     frames, lengths = int(offsets[-1]), np.diff(offsets)
     if not frames:
         return Sample(0, 0, {}, None)
     columns = {name: column[:frames] for name, column in data.columns.items()}
-    outputs = Forwarder(network, weights)(columns["features"], np.unique(offsets))
+    outputs = forwarder(columns["features"], np.unique(offsets))
     if network.timing.thins:
         kept = network.timing.kept(offsets)
         columns = {name: each[kept] for name, each in columns.items()}
@@ -104,9 +118,9 @@ def take_sample(network: Network, weights: Weights, data: FrameBatch) -> Sample:
 def _affordable_frames(network: Network) -> int:
     products = sum(each.value.size for each in network.parameters() if each.in_products)
     frames = min(_MOST_OUTPUTS // network.output_width, _MOST_PRODUCTS // (products or 1))
-    # The layers hold one window of frames at a time, so they are a limit only if that is too much.
+    # The layers hold one batch at a time, so they are a limit only if that is too much.
     held = _MOST_ACTIVATIONS // sum(layer.output_width for layer in network.layers)
-    return max(1, frames if held >= WINDOW else min(frames, held))
+    return max(1, frames if held >= Ops.inference_rows else min(frames, held))
 
 
 def _labels(columns: dict[str, NDArray[Any]], number: int, first: int, end: int) -> Ids:
