@@ -21,6 +21,7 @@ from tnet.engine.graphs import ctc_graph
 from tnet.engine.hmm.search import Search
 from tnet.formats.hdf5 import archive
 from tnet.inference.forward import forward_batches
+from tnet.speech.features import AudioSettings
 from tnet.speech.frames import FrameBatch, offsets_of
 from tnet.training.recipe.settings import load_recipe
 from tnet.training.trainer import run_recipe
@@ -87,11 +88,15 @@ def _utterances(kind: str, size: _Size) -> FrameBatch:
         "frames": {"features": features, "labels": labels},
         "targets": {"features": features, "targets": np.tanh(np.tile(features, 2)[:, : size.classes])},
         "utterances": {"features": features, "labels": utterance_labels},
+        "filterbanks": {"features": features, "labels": utterance_labels},
         "transcripts": {"features": features},
         "ids": {"features": labels[:, None] * multiples, "labels": labels},
     }
     texts, names = list(size.transcripts) if kind == "transcripts" else None, list(map(str, size.lengths))
-    return FrameBatch("self-test", columns[kind], offsets_of(size.lengths), names, transcripts=texts)
+    audio = AudioSettings(num_mel_bins=size.width) if kind == "filterbanks" else None
+    return FrameBatch(
+        "self-test", columns[kind], offsets_of(size.lengths), names, transcripts=texts, audio=audio
+    )
 
 
 def _trained(family: Family, data: FrameBatch, ops: Ops) -> tuple[Network, float]:

@@ -2,7 +2,7 @@
 #
 # network:     a recipe's list of layers
 # data:        frames (with classes), targets (dense ones instead), ids (several words a frame), utterances (one
-#              class for each) or transcripts
+#              class for each), filterbanks (the same, said to be log mel energies) or transcripts
 # size:        small (112 frames of 12 columns, 5 classes, 20 words) or large (287 frames of 144 columns, 264
 #              classes, 528 words, 136 letters), at which a GPU's reductions span several warps
 # settings:    KEY=VALUE, as tnet-train takes them
@@ -155,6 +155,12 @@ long_attention:
   slice_bytes: 3000
   settings: [sgd.batch_frames=60, sgd.learning_rate=1]
   known: [-1.70208, -0.91564, -1.33732, -0.32789, 0.72022, -1.91403]
+augmentation:
+  network: [{type: linear, units: 9}, tanh, statistics_pool, linear, softmax]
+  data: filterbanks
+  settings: ["augment={speed: true, tempo: 1.2, crop: 0.2, pad: 0.5, equalizer: 3, dynamics: [0.8, 1.5],
+              noise: [0, 10], spec_augment: {time_masks: 20}}"]
+  known: [0.52931, -1.46547, -2.86592, 0.57904, -2.29451, -2.04786]
 waveform:
   network: [{type: strided_conv, channels: 1, filters: 8, size: 4, hop: 3}, {type: channel_norm, channels: 8},
             {type: gelu}, {type: strided_conv, channels: 8, filters: 6, size: 3, hop: 2}, {type: gelu}]

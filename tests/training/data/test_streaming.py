@@ -16,12 +16,15 @@ from tnet.backends import host
 from tnet.base import limits
 from tnet.corpus.frames import reach_of
 from tnet.engine.batching import Batching
+from tnet.training.assembly import assemble
+from tnet.training.budget import device_needs
 from tnet.training.data import source
 from tnet.training.data.dataset import Dataset
 from tnet.training.data.loader import Loader
 from tnet.training.data.shards import Windows
 from tnet.training.data.source import Source
 from tnet.training.loop import scoring
+from tnet.training.recipe.settings import load_recipe
 from tnet.training.trainer import Trainer
 
 
@@ -128,7 +131,8 @@ def test_memory_follows_the_budget_and_not_the_corpus(recipe, folder, monkeypatc
 def test_the_default_budget_comes_from_what_is_free_and_is_kept(recipe, folder, monkeypatch):
     ops, recipe["data"]["valid"] = open_ops("cpu"), 0
     toy_archive("train.h5", frames=5000)
-    monkeypatch.setattr(ops, "free_memory", lambda: 100_000)
+    weights, batches, _ = device_needs(assemble(load_recipe(recipe)), ops)
+    monkeypatch.setattr(ops, "free_memory", lambda: weights + batches + 100_000)
     train(ops, recipe, folder / "run", "schedule.epochs=1")
     assert yaml.safe_load((folder / "run/recipe.yaml").read_text())["data"]["memory"] == 32_768
     unbroken, _ = train(ops, recipe, folder / "unbroken", "schedule.epochs=2")

@@ -12,7 +12,6 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from tnet.backends.arguments import Precision, Program, Rows, Targets
-from tnet.backends.cpu import noise
 from tnet.backends.cpu.compiled import Matrix, Task
 from tnet.backends.cpu.fusion import fuse_rows, update_together
 from tnet.backends.cpu.kernels import (
@@ -24,6 +23,7 @@ from tnet.backends.cpu.kernels import (
     frames,
     images,
     lstm,
+    noise,
     normalization,
     objectives,
     statistics,

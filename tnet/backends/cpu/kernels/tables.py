@@ -7,8 +7,8 @@ import numpy as np
 from tnet.backends.arguments import Candidates, Cursor, Rows, Targets
 from tnet.backends.cpu.compiled import Matrix, Task, compiled, kernel
 from tnet.backends.cpu.intrinsics import line
+from tnet.backends.cpu.kernels.noise import random_words
 from tnet.backends.cpu.kernels.objectives import add_totals, row_weights
-from tnet.backends.cpu.noise import random_words
 from tnet.backends.cpu.vectors import ONE, ZERO, add, fill
 
 

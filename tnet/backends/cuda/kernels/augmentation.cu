@@ -29,21 +29,22 @@ extern "C" __global__ void augment(Matrix<const float> x, Matrix<float> out, Mat
                                    Matrix<const Index> places, Matrix<const double> amounts,
                                    Matrix<const float> noise_tones, Matrix<const float> tones, Matrix<const float> hidden,
                                    Matrix<const Index> masks, Matrix<const float> warps, double flutter) {
-  const Index own = blockIdx.x, length = places(own, LENGTH), target = places(own, TARGET), width = x.columns;
+  const Index utterance = blockIdx.x, width = x.columns;
+  const Index length = places(utterance, LENGTH), target = places(utterance, TARGET);
   if (!length) return;
-  const Index before = places(own, BEFORE), end = length - places(own, AFTER);
-  const unsigned key = places(own, KEY);
+  const Index before = places(utterance, BEFORE), end = length - places(utterance, AFTER);
+  const unsigned key = places(utterance, KEY);
   const Matrix<float> frames = {&out(target, 0), length, width, out.pitch};
   CHECK_INDEX(target + length - 1, out.rows);
 
   for (Index time = threadIdx.x; time < length; time += blockDim.x) {
     const Index kept = (time < before ? before : time < end ? time : end - 1) - before;
-    sources[target + time] = places(own, SOURCE) + Index((kept + 0.5) * amounts(own, STEP));
+    sources[target + time] = places(utterance, SOURCE) + Index((kept + 0.5) * amounts(utterance, STEP));
     reach(target + time, 0) = time, reach(target + time, 1) = length - 1 - time;
   }
   __syncthreads();
   for (Index column = threadIdx.x; column < width; column += blockDim.x) {
-    const float place = warps(places(own, WARP), column), share = place - floorf(place);
+    const float place = warps(places(utterance, WARP), column), share = place - floorf(place);
     const Index low = place, high = share > 0.f ? low + 1 : low;
     for (Index time = 0; time < length; ++time) {
       const Index source = sources[target + time];
@@ -51,7 +52,7 @@ extern "C" __global__ void augment(Matrix<const float> x, Matrix<float> out, Mat
     }
   }
 
-  if (const float expansion = amounts(own, EXPANSION)) {
+  if (const float expansion = amounts(utterance, EXPANSION)) {
     const float peak = loudest_level(frames);
     for (Index time = threadIdx.x; time < length; time += blockDim.x) {
       const float shift = expansion * (level_of(frames, time) - peak);
@@ -63,11 +64,11 @@ extern "C" __global__ void augment(Matrix<const float> x, Matrix<float> out, Mat
     for (Index column = threadIdx.x; column < width; column += blockDim.x) {
       float quietest = -LOWEST;
       for (Index time = 0; time < length; ++time) quietest = fminf(quietest, frames(time, column));
-      quietest -= float(amounts(own, SILENCE));
+      quietest -= float(amounts(utterance, SILENCE));
       for (Index time = 0; time < length; ++time)
         if (time < before || time >= end) frames(time, column) = quietest + float(flutter) * wobble(key, time, column);
     }
-  const float depth = amounts(own, NOISE);
+  const float depth = amounts(utterance, NOISE);
   const bool noisy = depth < -LOWEST;
   const float noise_level = noisy ? loudest_level(frames) - depth : 0.f;
 
@@ -76,14 +77,14 @@ extern "C" __global__ void augment(Matrix<const float> x, Matrix<float> out, Mat
     for (Index time = 0; time < length; ++time) {
       float value = frames(time, column);
       if (noisy) {
-        const float noise = noise_level + noise_tones(own, column) + float(flutter) * wobble(~key, time, column);
+        const float noise = noise_level + noise_tones(utterance, column) + float(flutter) * wobble(~key, time, column);
         value = fmaxf(value, noise) + log1pf(expf(-fabsf(value - noise)));
       }
-      sum += frames(time, column) = value + tones(own, column);
+      sum += frames(time, column) = value + tones(utterance, column);
     }
     const float mean = sum / length;
-    for (Index time = 0; time < length && hidden(own, column) != 0.f; ++time) frames(time, column) = mean;
-    for (Index mask = places(own, FIRST_MASK); mask < places(own, END_MASK); ++mask)
+    for (Index time = 0; time < length && hidden(utterance, column) != 0.f; ++time) frames(time, column) = mean;
+    for (Index mask = places(utterance, FIRST_MASK); mask < places(utterance, END_MASK); ++mask)
       for (Index time = masks(mask, 0); time < masks(mask, 1); ++time) frames(time, column) = mean;
   }
 }

@@ -6,7 +6,7 @@ import numpy as np
 
 from tnet.backends.cpu.compiled import Matrix, Task, compiled, kernel, reduction
 from tnet.backends.cpu.intrinsics import line
-from tnet.backends.cpu.noise import random_word
+from tnet.backends.cpu.kernels.noise import random_word
 from tnet.backends.cpu.vectors import ONE, ZERO, add, assign, fill, multiply
 from tnet.backends.ops.augmentation import FLUTTER, Amount, Changes, Place
 
@@ -83,15 +83,15 @@ def _resample(
     reach: Matrix,
     sources: Matrix,
 ) -> None:
-    for own in range(first, end):
-        place = line(places, own)
+    for utterance in range(first, end):
+        place = line(places, utterance)
         length, before, warp = place[_LENGTH], place[_BEFORE], line(warps, place[_WARP])
         warped = False
         for column in range(len(warp)):
             warped |= warp[column] != column
         for time in range(length):
             row, kept = place[_TARGET] + time, min(max(time, before), length - place[_AFTER] - 1) - before
-            sources[row] = place[_SOURCE] + int((kept + 0.5) * amounts[own, _STEP])
+            sources[row] = place[_SOURCE] + int((kept + 0.5) * amounts[utterance, _STEP])
             reach[row, 0], reach[row, 1] = time, length - 1 - time
             if warped:
                 _warp(line(x, sources[row]), warp, line(out, row))
@@ -103,8 +103,8 @@ def _resample(
 def _change_conditions(
     first: int, end: int, places: Matrix, amounts: Matrix, noise_tones: Matrix, work: Matrix, out: Matrix
 ) -> None:
-    for own in range(first, end):
-        place, amount = line(places, own), line(amounts, own)
+    for utterance in range(first, end):
+        place, amount = line(places, utterance), line(amounts, utterance)
         top, length = place[_TARGET], place[_LENGTH]
         if length and amount[_EXPANSION]:
             peak = _loudest_level(out, top, length)
@@ -114,9 +114,9 @@ def _change_conditions(
                 for column in range(len(frame)):
                     frame[column] += shift
         if length and (place[_BEFORE] or place[_AFTER]):
-            _pad(out, place, np.float32(amount[_SILENCE]), line(work, own))
+            _pad(out, place, np.float32(amount[_SILENCE]), line(work, utterance))
         if length and amount[_NOISE] < np.inf:
-            _add_noise(out, place, np.float32(amount[_NOISE]), line(noise_tones, own))
+            _add_noise(out, place, np.float32(amount[_NOISE]), line(noise_tones, utterance))
 
 
 @kernel
@@ -130,12 +130,12 @@ def _mask(
     work: Matrix,
     out: Matrix,
 ) -> None:
-    for own in range(first, end):
-        place, mean, is_hidden = line(places, own), line(work, own), line(hidden, own)
+    for utterance in range(first, end):
+        place, mean, is_hidden = line(places, utterance), line(work, utterance), line(hidden, utterance)
         top, length = place[_TARGET], place[_LENGTH]
         fill(mean, 0.0)
         for row in range(top, top + length):
-            add(line(out, row), line(tones, own), ONE)
+            add(line(out, row), line(tones, utterance), ONE)
             add(mean, line(out, row), 1.0)
         multiply(mean, 1 / max(1, length))
         for row in range(top, top + length):
