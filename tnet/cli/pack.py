@@ -40,6 +40,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         action="store_true",
         help="go on without the utterances that have no labels or transcript, and list them",
     )
+    parser.add_argument(
+        "--skip-unreadable", action="store_true", help="go on without bad recordings, and list them"
+    )
     parser.add_argument("--tier", metavar="NAME", help="the TextGrids' tier, or the segment files' suffix")
     parser.add_argument(
         "--gaps", metavar="NAME", help="the class of the frames between the labels (default: ignore them)"

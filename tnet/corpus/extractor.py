@@ -4,8 +4,8 @@ import logging
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass, replace
+from contextlib import nullcontext
+from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -19,10 +19,17 @@ from tnet.base.limits import thread_count
 from tnet.base.spill import Spill
 from tnet.corpus.samples import mono_samples, sample_span
 from tnet.corpus.speakers import with_default_speakers
+from tnet.corpus.survey import (
+    by_source,
+    check_channel,
+    check_headers,
+    opened,
+    refuse_unreadable,
+    sample_rates,
+)
 from tnet.formats.audio.pcm import seekable
-from tnet.formats.audio.sources import AudioCommand
 from tnet.speech import filterbank
-from tnet.speech.audio import AudioReader, AudioSource
+from tnet.speech.audio import AudioReader
 from tnet.speech.features import AudioSettings, FeatureSettings
 from tnet.speech.frames import Columns, FrameBatch, Matrix, moments, no_frames
 from tnet.speech.stream import Blocks, Pair, UtteranceStream
@@ -33,40 +40,9 @@ log = logging.getLogger(__name__)
 _LEAST_VARIANCE = 1e-6  # digital silence has none
 
 
-@contextmanager
-def _opened(utterances: Sequence[Utterance]) -> Iterator[AudioReader]:
-    """Open the source that some utterances share, and check that it has their channels."""
-    recording = utterances[0].audio
-    with (
-        located(recording.origin) if recording.origin else nullcontext(),
-        recording.source.opened() as reader,
-    ):
-        for utterance in utterances:
-            if (utterance.source_channel or 0) > reader.header.channels:
-                raise TnetError(
-                    f"there is no channel {utterance.source_channel} for {utterance.id!r}, as the sound has "
-                    f"{reader.header.channels}; choose another with --channel"
-                )
-        yield reader
-
-
-def _by_source(utterances: Sequence[Utterance]) -> Iterable[dict[int, Utterance]]:
-    """Group the utterances that share a source, under their places in the list."""
-    shared: dict[AudioSource, dict[int, Utterance]] = defaultdict(dict)
-    for index, utterance in enumerate(utterances):
-        shared[utterance.audio.source][index] = utterance
-    return shared.values()
-
-
 def lowest_rate(utterances: Sequence[Utterance]) -> int:
-    """Read every file's header, so that a bad one shows before the long work. Only a first command is run."""
-    rates = []
-    for shared in _by_source(utterances):
-        group = list(shared.values())
-        if 0 in shared or not isinstance(group[0].audio.source, AudioCommand):
-            with _opened(group) as reader:
-                rates.append(reader.header.sample_rate)
-    return min(rates)
+    """Give the lowest sample rate. Every header is read, so bad files show before the long work."""
+    return min(sample_rates(utterances))
 
 
 def _normalize(features: Matrix, sums: NDArray[np.float64]) -> Matrix:
@@ -91,6 +67,7 @@ class FeatureExtractor:
     def _read(self, reader: AudioReader, utterance: Utterance, cut: bool) -> Iterator[Matrix]:
         """Compute an utterance's filterbanks, or for an encoder read its samples."""
         settings, rate = self.settings, reader.header.sample_rate
+        check_channel(utterance, reader.header.channels)
         # Upsampling would leave the highest bins empty, which a network takes for another sound.
         if isinstance(settings, AudioSettings) and rate < 2 * settings.highest_frequency:
             raise TnetError(
@@ -108,7 +85,7 @@ class FeatureExtractor:
                 yield from (block[:, None] for block in samples)
 
     def _read_live(self, utterance: Utterance) -> Iterator[Matrix]:
-        with _opened([utterance]) as reader:
+        with opened(utterance.audio) as reader:
             yield from self._read(reader, utterance, False)
 
     def _read_source(self, shared: dict[int, Utterance], head: FrameBatch) -> dict[int, Blocks]:
@@ -116,7 +93,7 @@ class FeatureExtractor:
         cut = len(group) > 1 or group[0].is_segment
         if group[0].audio.source.is_live and not cut:  # whose blocks are made as they are asked for
             return dict.fromkeys(shared, Blocks.of(head, self._read_live(group[0])))
-        with _opened(group) as opened, seekable(opened) if cut else nullcontext(opened) as reader:
+        with opened(group[0].audio) as whole, seekable(whole) if cut else nullcontext(whole) as reader:
             return {
                 index: Blocks.of(head, self._read(reader, utterance, cut)).held()
                 for index, utterance in shared.items()
@@ -124,10 +101,11 @@ class FeatureExtractor:
 
     def _read_all(self, utterances: Sequence[Utterance], head: FrameBatch) -> Iterator[dict[int, Blocks]]:
         """Read the sources in threads, which stay only a few ahead of whoever takes the results."""
-        sources = list(_by_source(utterances))
+        sources = by_source(utterances)
         if len(sources) == 1:
             yield self._read_source(sources[0], head)
             return
+        check_headers(utterances)
         # An encoder is far slower than one reader, and samples take much room while they wait.
         threads, lead = (1, 1) if self.encode else (thread_count(), 4)
         pool, started = ThreadPoolExecutor(threads), deque[Future[dict[int, Blocks]]]()
@@ -137,6 +115,10 @@ class FeatureExtractor:
             while started:
                 yield started.popleft().result()
                 started.extend(islice(futures, 1))
+        except TnetError:
+            pool.shutdown(cancel_futures=True)
+            refuse_unreadable(utterances)
+            raise
         finally:
             pool.shutdown(cancel_futures=True)
 
@@ -204,10 +186,6 @@ def feature_stream(corpus: Corpus, extractor: FeatureExtractor | None = None) ->
         raise TnetError(f"{corpus.name}: this is audio; make features of it with tnet-pack")
     settings = extractor.settings
     utterances = (with_default_speakers(corpus) if settings.normalize == "speaker" else corpus).utterances
-    if (
-        len({not utterance.speaker for utterance in utterances}) > 1
-    ):  # an archive has speakers for all, or none
-        utterances = [replace(utterance, speaker=None) for utterance in utterances]
 
     def pairs() -> Iterator[Pair]:
         log.info("features: %s", settings)

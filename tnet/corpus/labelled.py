@@ -118,14 +118,18 @@ def join(parts: Sequence[FrameBatch]) -> FrameBatch:
         return parts[0]
     names = {name for part in parts for name in part.columns}
     widest = max(part.columns["target_ids"].shape[1] for part in parts) if "target_ids" in names else 0
-    known = all(part.speakers for part in parts)
     transcribed = all(part.transcripts for part in parts)
+    speakers, recordings = (
+        [name for part in parts for name in getattr(part, kind) or [""] * len(part.names)]
+        for kind in ("speakers", "recordings")
+    )
     return FrameBatch(
         ", ".join(part.source for part in parts),
         {name: np.concatenate([_column(part, name, widest) for part in parts]) for name in names},
         offsets_of(np.concatenate([np.diff(part.offsets) for part in parts])),
         [name for part in parts for name in part.names],
-        [speaker for part in parts for speaker in part.speakers or []] if known else None,
+        speakers if any(speakers) else None,
+        recordings=recordings if any(recordings) else None,
         transcripts=[text for part in parts for text in part.transcripts or []] if transcribed else None,
     )
 

@@ -14,6 +14,7 @@ from tnet.corpus.labels.timed import TimedLabels
 from tnet.corpus.recordings import find_utterances, is_audio, whole
 from tnet.corpus.speakers import with_speakers
 from tnet.corpus.stored import open_features, open_text_corpus, passed_through
+from tnet.corpus.survey import without_unreadable
 from tnet.corpus.texts import require_texts, with_texts
 from tnet.formats import data_directory, npz
 from tnet.formats.audio.sources import as_source
@@ -74,6 +75,7 @@ def open_corpus(
     htk_config: File | None = None,
     allow_commands: bool = False,
     sample_rate: int | None = None,
+    skip_unreadable: bool = False,
     tool: str = "TNET",
 ) -> Corpus:
     """Open the audio or the features of an INPUT, without looking for transcripts or labels.
@@ -92,7 +94,12 @@ def open_corpus(
         else:
             corpus = open_features(named, Path(htk_config) if htk_config else None, tool)
     if not corpus.is_audio:
-        refuse_flags(f"{corpus.name}: this is not audio", channel=channel, speakers=speakers)
+        refuse_flags(
+            f"{corpus.name}: this is not audio",
+            channel=channel,
+            speakers=speakers,
+            skip_unreadable=skip_unreadable,
+        )
         return corpus
     refuse_flags(f"{corpus.name}: these are not HTK features", htk_config=htk_config)
     if channel is not None:
@@ -100,10 +107,10 @@ def open_corpus(
             raise TnetError(f"{channel!r} is no channel; count from 1, which is left or A")
         corpus = replace(corpus, utterances=[replace(utterance, channel=channel) for utterance in corpus])
     if speakers:
-        return with_speakers(corpus, speakers if isinstance(speakers, str) else Path(speakers))
-    if all(utterance.speaker for utterance in corpus):
+        corpus = with_speakers(corpus, speakers if isinstance(speakers, str) else Path(speakers))
+    elif all(utterance.speaker for utterance in corpus):
         log.info("speakers: %d, from %s", len({utterance.speaker for utterance in corpus}), corpus.name)
-    return corpus
+    return without_unreadable(corpus) if skip_unreadable else corpus
 
 
 def _without_unlabelled(corpus: Corpus, has: Callable[[Utterance], bool], source: object) -> Corpus:
@@ -167,6 +174,7 @@ def read_corpus(
     label_map: File | None = None,
     weights: File | None = None,
     skip_unlabelled: bool = False,
+    skip_unreadable: bool = False,
     vocabulary: int | File | None = None,
     htk_config: File | None = None,
     allow_commands: bool = False,
@@ -174,7 +182,7 @@ def read_corpus(
 ) -> Corpus:
     """Find the utterances of whatever `tnet-pack` takes, and attach their texts, speakers and labels.
 
-    No audio is decoded yet. The keywords are the flags of `tnet-pack`.
+    No audio is decoded yet, unless for `skip_unreadable`. The keywords are the flags of `tnet-pack`.
 
     Args:
         source: A sound file, a folder, a list, a manifest, a Kaldi data directory or table, an archive of
@@ -191,6 +199,7 @@ def read_corpus(
         label_map: A file of the class names, in the order of the outputs.
         weights: A Kaldi table or an .npz of frame weights.
         skip_unlabelled: Whether to go on without the utterances that have no labels or transcript.
+        skip_unreadable: Whether to go on without the recordings that cannot be read, and list them.
         vocabulary: For a plain text, how many words to keep, or a file that has them.
         htk_config: HTK's processing of the features.
         allow_commands: Whether to run the shell commands in Kaldi's lists.
@@ -216,6 +225,7 @@ def read_corpus(
             speakers=speakers,
             channel=channel,
             skip_unlabelled=skip_unlabelled,
+            skip_unreadable=skip_unreadable,
         )
         chosen = vocabulary or label_map
         return open_text_corpus(Path(source), str(chosen) if chosen else None)
@@ -227,6 +237,7 @@ def read_corpus(
         htk_config=htk_config,
         allow_commands=allow_commands,
         sample_rate=sample_rate,
+        skip_unreadable=skip_unreadable,
     )
     classes = read_label_map(Path(label_map)) if label_map else None
     found: LabelSource | None = None

@@ -16,15 +16,23 @@ _OVERSHOOT_SECONDS = 0.5  # by which a stretch may outlast its sound, as in Kald
 _CANCELLED = 0.25  # of the power that the mean of unrelated channels has
 
 
-def sample_span(reader: AudioReader, start: float, end: float | None) -> range:
-    """Find the samples between two times in seconds. The reader must be seekable."""
-    length, rate = reader.seekable_length or 0, reader.header.sample_rate
-    duration = length / rate
+def check_within(duration: float, start: float, end: float | None) -> None:
     if start > duration or (end or 0) > duration + _OVERSHOOT_SECONDS:
         raise TnetError(
             f"the sound ends at {duration:.2f} s, but the utterance reaches {end or start:g} s; "
             "correct its times, which are in seconds"
         )
+
+
+def check_level(block: Samples) -> None:
+    if not (peak := np.abs(block).max()) <= _LOUDEST / FULL_SCALE:
+        raise TnetError(f"a sample is {peak:g}; scale floating-point sound to lie between -1 and 1")
+
+
+def sample_span(reader: AudioReader, start: float, end: float | None) -> range:
+    """Find the samples between two times in seconds. The reader must be seekable."""
+    length, rate = reader.seekable_length or 0, reader.header.sample_rate
+    check_within(length / rate, start, end)
     return range(round(start * rate), length if end is None else min(round(end * rate), length))
 
 
@@ -32,8 +40,7 @@ def _mono(blocks: Iterator[Samples], channel: int | None) -> Iterator[Samples]:
     power = unrelated = 0.0
     for block in blocks:
         block = block[:, channel - 1 : channel] if channel else block
-        if not (peak := np.abs(block).max()) <= _LOUDEST / FULL_SCALE:
-            raise TnetError(f"a sample is {peak:g}; scale floating-point sound to lie between -1 and 1")
+        check_level(block)
         mean = block.mean(axis=1)
         if (count := block.shape[1]) > 1:
             power += len(block) * mean.var()

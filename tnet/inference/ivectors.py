@@ -50,6 +50,14 @@ class Ivectors:
     def appended(self, batch: FrameBatch) -> FrameBatch:
         """Add each utterance's vector to all its frames."""
         check_features(batch, self._plain)
-        vectors = np.array([*map(self._vector, batch.names, batch.speakers or batch.names)])
+        vectors = np.array(
+            [
+                *map(
+                    self._vector,
+                    batch.names,
+                    [utterance.speaker or utterance.id for utterance in batch.utterances],
+                )
+            ]
+        )
         rows = np.repeat(vectors, np.diff(batch.offsets), axis=0)
         return replace(batch, columns=batch.columns | {"features": np.hstack([batch.features, rows])})

@@ -28,6 +28,8 @@ class AudioReader(ABC):
     header: AudioHeader
     #: The number of samples, if `blocks` can start at any of them.
     seekable_length: int | None = None
+    #: Whether only decoding shows that the samples are sound.
+    may_hide_damage = True
 
     @abstractmethod
     def blocks(self, span: range | None = None) -> Iterator[Samples]:

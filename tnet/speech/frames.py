@@ -30,13 +30,14 @@ class FrameBatch:
     columns: Columns
     offsets: NDArray[np.int64]
     names: list[str]
-    speakers: list[str] | None = None
+    speakers: list[str] | None = None  # an unknown one is the empty string
     classes: list[str] | None = None
     frame_shift: float | None = None  # in seconds
     audio: FeatureSettings | None = None  # how the features were computed from audio
     first_frame: int = 0  # of the first utterance, if these rows do not begin at its start
     transcripts: list[str] | None = None
     records: Sequence[Utterance] | None = None  # if more is known of the utterances than the lists hold
+    recordings: list[str] | None = None  # the recording that each comes from, or the empty string
 
     @property
     def features(self) -> NDArray[Any]:
@@ -47,8 +48,11 @@ class FrameBatch:
         if self.records is not None:
             return self.records
         unknown = [None] * len(self.names)
-        rows = zip(self.names, self.speakers or unknown, self.transcripts or unknown, strict=True)
-        return [Utterance(name, speaker=speaker, text=text) for name, speaker, text in rows]
+        lists = self.speakers or unknown, self.transcripts or unknown, self.recordings or unknown
+        return [
+            Utterance(name, speaker=speaker or None, text=text, stored_recording_id=recording or None)
+            for name, speaker, text, recording in zip(self.names, *lists, strict=True)
+        ]
 
     def each(self, column: str = "features") -> Iterator[tuple[str, NDArray[Any]]]:
         """Give each utterance's name, and its rows of one column."""
@@ -59,14 +63,16 @@ class FrameBatch:
         self, utterances: Sequence[Utterance], columns: Columns, lengths: Sequence[int], first_frame: int = 0
     ) -> "FrameBatch":
         """Make a batch of other utterances, whose frames are of the same kind as these."""
-        speakers = [utterance.speaker for utterance in utterances if utterance.speaker is not None]
+        speakers = [utterance.speaker or "" for utterance in utterances]
+        recordings = [utterance.recording_id or "" for utterance in utterances]
         texts = [utterance.text for utterance in utterances if utterance.text is not None]
         return replace(
             self,
             columns=columns,
             offsets=offsets_of(lengths),
             names=[utterance.id for utterance in utterances],
-            speakers=speakers if len(speakers) == len(utterances) else None,
+            speakers=speakers if any(speakers) else None,
+            recordings=recordings if any(recordings) else None,
             transcripts=texts if len(texts) == len(utterances) else None,
             records=utterances,
             first_frame=first_frame,
@@ -81,6 +87,7 @@ class FrameBatch:
             offsets=offsets - offsets[0],
             names=self.names[first:end],
             speakers=self.speakers and self.speakers[first:end],
+            recordings=self.recordings and self.recordings[first:end],
             transcripts=self.transcripts and self.transcripts[first:end],
             records=self.records and self.records[first:end],
         )

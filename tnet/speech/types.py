@@ -77,6 +77,12 @@ class Utterance:
     score: float | None = None
     status: str | None = None
     origin: Origin | None = None
+    stored_recording_id: str | None = None  # what an archive says of bare features
+
+    @property
+    def recording_id(self) -> str | None:
+        """The name of what it was cut from. The channels of one call share it."""
+        return self.recording.file_id or self.recording.id if self.recording else self.stored_recording_id
 
     @property
     def is_segment(self) -> bool:

@@ -30,6 +30,7 @@ class _PcmReader(AudioReader):
         self.header = AudioHeader(sound.samplerate, sound.channels, duration)
         if is_known and re.match("PCM|FLOAT|DOUBLE|[UA]LAW", sound.subtype):
             self.seekable_length = sound.frames
+            self.may_hide_damage = sound.format == "FLAC" or sound.subtype in ("FLOAT", "DOUBLE")
 
     def blocks(self, span: range | None = None) -> Iterator[Samples]:
         at, end = (0, math.inf) if span is None else (self._sound.seek(span.start), span.stop)

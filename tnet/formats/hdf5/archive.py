@@ -28,7 +28,8 @@ _COLUMNS = {
     "targets": ((2,), "fiub", "numbers of shape (frames, outputs)"),
     "weights": ((1,), "fiub", "numbers of shape (frames)"),
 }
-_LISTS = ("names", "speakers", "transcripts")  # with a string for each utterance
+_LISTS = ("names", "speakers", "transcripts", "recordings")  # with a string for each utterance
+_WITH_GAPS = ("speakers", "recordings")  # in which the empty string is one that is not known
 _CHUNK_BYTES = 1 << 18
 
 
@@ -52,7 +53,7 @@ class Archive(AbstractContextManager["Archive"]):
             self.frames, self.width = self.datasets["features"].shape
             self.offsets = self._read_offsets()
             self.utterances = len(self.offsets) - 1
-            self._names, self._speakers, self._transcripts = (
+            self._names, self._speakers, self._transcripts, self._recordings = (
                 self._open_list(name, self.utterances) for name in _LISTS
             )
             classes, shift = self._open_list("classes", None), self._file.attrs.get("frame_shift")
@@ -119,6 +120,9 @@ class Archive(AbstractContextManager["Archive"]):
     def transcripts(self, part: slice = slice(None)) -> list[str] | None:
         return self._texts(self._transcripts, part)
 
+    def recordings(self, part: slice = slice(None)) -> list[str] | None:
+        return self._texts(self._recordings, part)
+
     def read(self, first: int = 0, end: int | None = None, part: slice = slice(None)) -> FrameBatch:
         """The utterances from `first` up to `end`; by default all. Of a single one, `part` of its frames."""
         end = self.utterances if end is None else end
@@ -136,6 +140,7 @@ class Archive(AbstractContextManager["Archive"]):
                 self.audio,
                 frames.start - whole.start,
                 self.transcripts(chosen),
+                recordings=self.recordings(chosen),
             )
 
 
@@ -186,10 +191,14 @@ def _end_utterances(
 ) -> None:
     """Store all but the frames of some utterances."""
     _append(file, "offsets", batch.offsets[1:] + file["offsets"][-1], filters)
+    total = len(file["offsets"]) - 1
     for name in _LISTS:
-        if texts := getattr(batch, name):
+        texts = getattr(batch, name) or []
+        if name in _WITH_GAPS and (texts or name in lists):
+            texts = [""] * (total - lists[name].count - len(texts)) + texts
+        if texts:
             lists[name].extend(texts)
-        if name in lists and lists[name].count != len(file["offsets"]) - 1:
+        if name in lists and lists[name].count != total:
             raise TnetError(f"only some utterances have {name}; give them for all, or for none")
     if batch.classes and "classes" not in lists:
         lists["classes"].extend(batch.classes)

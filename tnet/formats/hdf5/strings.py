@@ -19,7 +19,7 @@ import numpy as np
 from tnet.base.errors import TnetError
 from tnet.base.spill import Spill
 
-_LISTS = ("names", "speakers", "transcripts", "classes", "seqTags", "seq_names")
+_LISTS = ("names", "speakers", "transcripts", "recordings", "classes", "seqTags", "seq_names")
 _HEADER = 16  # bytes, of a heap and of each object in it
 _CHUNK_BYTES = 1 << 16
 
