@@ -58,7 +58,7 @@ def test_padding_decays_no_row(ops):
 def sampled_pass(ops, network, data, shape, samples):
     weights = Weights(ops, network)
     frames = place(ops, data, host_targets(data, [network.output_width]))
-    objective = SampledSoftmax(samples)
+    objective = SampledSoftmax(samples=samples)
     objective.prepare(network, data.columns)
     return Runner(network, weights, frames, objective, Batching(shape), Sgd(weights, Rule(1))), weights
 

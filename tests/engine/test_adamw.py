@@ -37,7 +37,7 @@ def test_twenty_steps_follow_pytorch(ops, clip):
         adam.step()
 
     weights, frames = Weights(ops, network), place(ops, data, host_targets(data, [4]))
-    optimizer = AdamW(weights, Rule(8, weight_decay=0.1, clip_norm=clip), (0.8, 0.98), 1e-6)
+    optimizer = AdamW(weights, Rule(8, weight_decay=0.1, clip_norm=clip), betas=(0.8, 0.98), epsilon=1e-6)
     Runner(network, weights, frames, CrossEntropy(), Batching((8, 1)), optimizer).run("test", rates=0.01)
     weights.pull()
     for ours, expected in zip(values(network), theirs, strict=True):

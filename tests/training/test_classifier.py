@@ -131,7 +131,10 @@ def test_the_gradient_with_smoothing_and_class_weights(ops):
     network, random = make_network(2, [layer("linear", units=3), "softmax"]), np.random.default_rng(0)
     labels, given = np.array([0, 2, -1, 1, 2]), np.array([1, 0.5, 1, 2, 1])
     data = utterances([5], features=random.normal(size=(5, 2)), labels=labels, weights=given)
-    objective, network.priors = CrossEntropy(0.3, {"2": 3}), np.array([0.25, 0.25, 0.5])
+    objective, network.priors = (
+        CrossEntropy(label_smoothing=0.3, class_weights={"2": 3}),
+        np.array([0.25, 0.25, 0.5]),
+    )
     objective.weigh_classes(network)
     weights, frames = Weights(ops, network), place(ops, data, host_targets(data, [3]))
     sgd = Sgd(weights, Rule(1, momentum=1))

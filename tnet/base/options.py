@@ -1,6 +1,6 @@
 """Declaring options as annotated fields, and explaining what is wrong with the values given for them."""
 
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import dataclass, field, fields, is_dataclass
 from functools import cache
 from typing import Annotated, Any, TypeVar, dataclass_transform, get_type_hints
 
@@ -44,7 +44,7 @@ class OptionError(TnetError):
         self.key = key
 
 
-@dataclass_transform(kw_only_default=True, eq_default=False)
+@dataclass_transform(kw_only_default=True, eq_default=False, field_specifiers=(field,))
 def options(cls: type[T], frozen: bool = False) -> type[T]:
     """Make the annotated fields of a class its options. A string below a field describes it to users."""
     config = ConfigDict(extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
@@ -79,7 +79,7 @@ def as_plain(instance: object) -> Any:
 
 
 def _keys(cls: Any) -> list[str]:
-    return [field.name for field in fields(cls)] if is_dataclass(cls) else []
+    return [option.name for option in fields(cls)] if is_dataclass(cls) else []
 
 
 def _explain(cls: Any, problem: Any) -> str:

@@ -9,7 +9,6 @@ from tnet.backends.arena import Arena
 from tnet.backends.arguments import Array
 from tnet.backends.ops import Ops
 from tnet.engine.objectives.base import Objective, Score
-from tnet.engine.optimizers import OPTIMIZERS
 from tnet.engine.optimizers.averaging import Averaging, local_rule
 from tnet.engine.optimizers.base import Optimizer, Rule
 from tnet.engine.weights import Weights
@@ -32,9 +31,9 @@ class Learner:
         rule = Rule(divisor, options.momentum, options.weight_decay, options.clip_norm, options.l1)
         averages = parallel.type == "bmuf" and ops.ranks.size > 1
         momentum = 1 - 1 / ops.ranks.size if parallel.block_momentum is None else parallel.block_momentum
-        kind, averaging = OPTIMIZERS[settings.optimizer.type], None
+        averaging = None
         rule = local_rule(rule, ops.ranks.size, momentum) if averages else rule
-        self.optimizer = kind(self.weights, rule, **settings.arguments(kind.recipe_keys))
+        self.optimizer = settings.make_optimizer(self.weights, rule)
         if averages:
             with recipe.document.at("parallel", "type"):
                 averaging = Averaging(self.weights, self.optimizer, parallel.block_steps, momentum)

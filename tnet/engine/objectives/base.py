@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Literal
 from numpy.typing import NDArray
 
 from tnet.backends.arguments import Array, Total
+from tnet.base.options import options
 from tnet.components.network import Network
 from tnet.engine.plan import Frames, Plan, Top
 
@@ -40,8 +41,13 @@ class Score:
         return Score(self.loss, self.accuracy, self.frames, math.exp(min(self.loss, 700)))
 
 
+@options
 class Objective(ABC):
-    """This is the base class of objectives, which record a loss and its derivative on a network's output."""
+    """This is the base class of objectives, which record a loss and its derivative on a network's output.
+
+    A subclass's annotated fields are its options, and become keys of a recipe. The first paragraph of its
+    docstring describes it to users.
+    """
 
     #: The archive's datasets that it can learn from, by preference.
     targets: ClassVar[tuple[str, ...]] = ()
@@ -49,8 +55,8 @@ class Objective(ABC):
     probabilities: ClassVar[bool] = False
     #: Whether it learns from transcripts, for which a batch is whole utterances.
     transcribed: ClassVar[bool] = False
-    #: For each argument of its constructor, the recipe's key.
-    recipe_keys: ClassVar[dict[str, str]] = {}
+    #: The section of a recipe that holds its options; by default they stand at the top.
+    section: ClassVar[str] = ""
     top = Top()
     parts = 1  # how many sets of totals it keeps
 
@@ -100,6 +106,6 @@ class Objective(ABC):
         return frames.targets is not None and frames.targets.ids is not None
 
     def score(self, sums: Sequence[float], frames: Frames) -> Score:
-        """Scheduled the sums of the totals, in the order of `Total`, into a score."""
+        """Turn the sums of the totals, in the order of `Total`, into a score."""
         accuracy = sums[Total.CORRECT] / (sums[Total.DECISIONS] or 1) if self.classifies(frames) else None
         return Score(sums[Total.LOSS] / (sums[Total.WEIGHT] or 1), accuracy, round(sums[Total.FRAMES]))

@@ -19,7 +19,7 @@ _WANTED_ACTIVITY, _ACTIVITY_KEPT = 1e-4, 0.95
 
 
 class ContrastiveDivergence(Objective):
-    """Trains the last layer, an RBM, to reconstruct its input."""
+    """Pre-trains a last `rbm` layer to reconstruct its input."""
 
     top = Top(layers=1, exact=False)
 

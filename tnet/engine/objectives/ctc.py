@@ -5,13 +5,12 @@ the wrong times. The second loss is cross-entropy on the same outputs, which tie
 output layer of its own it does not. Its weight soon falls to 0, so its rough labels do not limit the result.
 """
 
-from typing import ClassVar
-
 import numpy as np
 
 from tnet.backends.arguments import Array
 from tnet.backends.ops.graphs import Trellis
 from tnet.base.errors import TnetError
+from tnet.base.options import NonNegative, options
 from tnet.components.network import Network
 from tnet.engine.objectives.base import Figure, Objective
 from tnet.engine.plan import Frames, Plan, Top
@@ -19,19 +18,25 @@ from tnet.engine.plan import Frames, Plan, Top
 _GUIDED_SHARE = 0.4  # of the run, over which the second loss falls to 0
 
 
+@options
 class Ctc(Objective):
-    """Trains on transcripts. `aligned_loss` is the first weight of the cross-entropy on aligned labels."""
+    """Learns from transcripts. It needs a last softmax."""
+
+    aligned_loss: NonNegative = 1.0
+    """The first weight of a second loss on a quick aligner's labels, which falls to 0 over the first 40% of
+    the run. It keeps a small corpus from getting stuck. 0 turns it off, as does a run of only one or two
+    epochs.
+    """
 
     transcribed = True
-    recipe_keys: ClassVar = {"aligned_loss": "aligned_loss"}
     top = Top(layers=1)
 
-    def __init__(self, aligned_loss: float = 0.0) -> None:
-        self._first_weight, self.parts = aligned_loss, 2 if aligned_loss else 1
+    def __post_init__(self) -> None:
+        self.parts = 2 if self.aligned_loss else 1
 
     @property
     def validation(self) -> Objective:
-        return Ctc()
+        return Ctc(aligned_loss=0)
 
     def blocks(self, network: Network) -> list[int]:
         if not network.softmax or len(network.softmax.blocks) > 1 or network.timing.pools:
@@ -39,7 +44,7 @@ class Ctc(Objective):
         return network.softmax.blocks
 
     def aligned_weight(self, epoch: int, epochs: int) -> float:
-        return self._first_weight * max(0, 1 - epoch / max(1, epochs) / _GUIDED_SHARE)
+        return self.aligned_loss * max(0, 1 - epoch / max(1, epochs) / _GUIDED_SHARE)
 
     def figure(self, network: Network) -> Figure:
         return "error_rate"
@@ -48,7 +53,7 @@ class Ctc(Objective):
         return "error_rate", "character_error_rate"
 
     def describe(self, network: Network) -> list[str]:
-        second = ["cross-entropy on aligned labels"] if self._first_weight else []
+        second = ["cross-entropy on aligned labels"] if self.aligned_loss else []
         return [*network.names[-self.top.layers :], "CTC", *second]
 
     def classifies(self, frames: Frames) -> bool:
@@ -57,7 +62,7 @@ class Ctc(Objective):
     def record(self, plan: Plan, totals: Array) -> None:
         part_rows, step = totals.shape[0] // self.parts, plan.steps[-1]
         error = _ctc_error(plan, totals[:part_rows])
-        if self._first_weight and error is not None:
+        if self.aligned_loss and error is not None:
             assert plan.frames.targets and plan.frames.transcribed
             ops, units, dy = step.ops, [error.shape[1]], step.scratch(error.shape)
             ops.cross_entropy(

@@ -4,17 +4,19 @@ The partition is estimated by importance sampling, from classes that all rows of
 """
 
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import Annotated, Any
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import Field
 
 from tnet.backends.arguments import Array, Candidates
 from tnet.base.errors import TnetError
+from tnet.base.options import options
 from tnet.components.linear import Linear
 from tnet.components.network import Network
 from tnet.engine.objectives.base import Figure, Objective
-from tnet.engine.objectives.cross_entropy import CrossEntropy
+from tnet.engine.objectives.cross_entropy import CrossEntropy, SoftmaxObjective
 from tnet.engine.plan import Frames, Plan, Top
 
 
@@ -28,15 +30,18 @@ def _bounds(priors: NDArray[np.float64]) -> NDArray[np.int64]:
     return bounds
 
 
-class SampledSoftmax(CrossEntropy):
-    """Trains the last linear layer and softmax on a sample of classes, and validates on all of them."""
+@options
+class SampledSoftmax(SoftmaxObjective):
+    """Estimates `xent` over very many classes.
 
-    recipe_keys: ClassVar = {"samples": "sgd.samples"}
+    It trains the last linear layer and softmax on a sample of classes, and validates on all of them.
+    """
+
+    samples: Annotated[int, Field(ge=1, le=1 << 16)] = 1024
+    """How many classes a batch draws."""
+
+    section = "sgd"
     top = Top(layers=2, exact=False)
-
-    def __init__(self, samples: int) -> None:
-        super().__init__()
-        self._samples = samples
 
     @property
     def validation(self) -> Objective:
@@ -68,7 +73,7 @@ class SampledSoftmax(CrossEntropy):
         step, x, targets = plan.steps[-1], plan.output, plan.frames.targets
         layer, priors = plan.network.layers[-2], plan.network.priors
         assert isinstance(layer, Linear) and priors is not None and targets and step.learning
-        ops, (rows, width), samples = step.ops, x.shape, self._samples
+        ops, (rows, width), samples = step.ops, x.shape, self.samples
         bounds = _bounds(priors)
         log_expected = np.log(samples * np.diff(bounds, prepend=0) / 2**32).astype(np.float32)
         ids = ops.zeros((samples + rows,), np.float32).reshape((samples + rows, 1))

@@ -7,7 +7,7 @@ from tnet.engine.plan import Plan
 
 
 class SquaredError(Objective):
-    """Trains the outputs towards their targets by the sum of squared errors."""
+    """Reports the sum of squared errors, and follows the gradient of half of it."""
 
     targets = ("targets", "target_ids", "labels")
 

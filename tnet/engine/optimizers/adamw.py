@@ -1,26 +1,29 @@
 """Defines Adam with decoupled weight decay (Loshchilov and Hutter, 2019), as PyTorch has it."""
 
-from typing import ClassVar
-
 import numpy as np
 
 from tnet.backends.arguments import AdamUpdate, Array, Update
+from tnet.base.options import Fraction, Positive, options
 from tnet.components.base import Parameter
-from tnet.engine.optimizers.base import Optimizer, Rule
-from tnet.engine.weights import Weights
+from tnet.engine.optimizers.base import Optimizer
 
 
+@options
 class AdamW(Optimizer):
-    """Scales each weight's step by running averages of its gradient and of the gradient's square."""
+    """Adam with decoupled weight decay, as in PyTorch.
 
-    recipe_keys: ClassVar = {"betas": "optimizer.betas", "epsilon": "optimizer.epsilon"}
+    It scales each weight's step by running averages of its gradient and of the gradient's square.
+    """
+
+    betas: tuple[Fraction, Fraction] = (0.9, 0.98)
+    """The shares that each step keeps of the gradient's mean and of its mean square."""
+    epsilon: Positive = 1e-8
+    """What is added to the root of the mean square."""
+
     default_rate = 1e-3
 
-    def __init__(
-        self, weights: Weights, rule: Rule, betas: tuple[float, float] = (0.9, 0.98), epsilon: float = 1e-8
-    ) -> None:
-        super().__init__(weights, rule)
-        self._betas, self._epsilon = betas, epsilon
+    def __post_init__(self) -> None:
+        super().__post_init__()
         self._steps, self._corrections = self._ops.zeros((1,), np.int64), self._ops.zeros((2,), np.float32)
         #: A table's gradient has few rows, but all its moments move, so those rows are scattered here.
         self._dense_gradients = {table: self._zeros_like(table) for table in self._factors if table.by_rows}
@@ -32,7 +35,7 @@ class AdamW(Optimizer):
         next(iter(self.state.values()))["steps"] = self._steps
 
     def begin(self) -> None:
-        self._ops.count_adam_step(self._steps, self._betas, self._corrections)
+        self._ops.count_adam_step(self._steps, self.betas, self._corrections)
 
     def merge(self) -> None:
         ops = self._ops
@@ -46,7 +49,7 @@ class AdamW(Optimizer):
         state, gradient = self.state[parameter], self._dense_gradients.get(parameter, buffers.gradient)
         step, decay = factor * rule.pace, factor * parameter.decay_factor * rule.weight_decay
         update = AdamUpdate(
-            rate, clip, self._corrections, 1 / rule.frames, step, decay, self._betas, self._epsilon
+            rate, clip, self._corrections, 1 / rule.frames, step, decay, self.betas, self.epsilon
         )
         if parameter.by_rows:
             self._change_rows(parameter, added=1, dropped=0)

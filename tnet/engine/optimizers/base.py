@@ -3,13 +3,14 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar, cast
 
 import numpy as np
 
 from tnet.backends.arguments import Array
 from tnet.backends.ranks import ALONE
+from tnet.base.options import options
 from tnet.components.base import Buffers, Component, Parameter
 from tnet.engine.weights import Weights
 
@@ -27,15 +28,24 @@ class Rule:
     pace: float = 1.0  # a factor on the step of a rule that does not follow the gradient's size
 
 
+@options
 class Optimizer(ABC):
-    """This is the base class of optimisers, which record the update of every parameter that learns."""
+    """This is the base class of optimisers, which record the update of every parameter that learns.
 
-    #: For each further argument of its constructor, the recipe's key.
-    recipe_keys: ClassVar[dict[str, str]] = {}
+    A subclass's annotated fields are its options, and become keys of a recipe's `optimizer` section. The
+    first paragraph of its docstring describes it to users.
+    """
+
+    weights: Weights = field(kw_only=False)
+    rule: Rule = field(kw_only=False)
+
     default_rate: ClassVar[float]
+    #: The section of a recipe that holds its options.
+    section: ClassVar[str] = "optimizer"
 
-    def __init__(self, weights: Weights, rule: Rule) -> None:
-        self._ops, self._buffers, self.rule = weights.ops, weights.buffers, rule
+    def __post_init__(self) -> None:
+        weights, rule = self.weights, self.rule
+        self._ops, self._buffers = weights.ops, weights.buffers
         self._factors = {key: factor for layer in weights.layers for key, factor in layer.learning().items()}
         self.exchanges = self._ops.ranks is not ALONE and not rule.alone
         #: The buffers that a checkpoint keeps, for each parameter and by name.

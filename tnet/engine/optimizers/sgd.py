@@ -1,15 +1,15 @@
 """Defines TNet's stochastic gradient descent with momentum."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
 
 from tnet.backends.arguments import Array, Penalty, Update
+from tnet.base.options import options
 from tnet.components.base import Parameter
-from tnet.engine.optimizers.base import Optimizer, Rule
-from tnet.engine.weights import Weights
+from tnet.engine.optimizers.base import Optimizer
 
 
 @dataclass(frozen=True)
@@ -22,16 +22,20 @@ class Variant:
     max_norm: float = 0.0  # if above 0, no row is longer after a step
 
 
+@options
 class Sgd(Optimizer):
-    """Updates by V = momentum V + G; W -= rate (1 - momentum) / frames V; W *= 1 - rate weight_decay."""
+    """Gradient descent with momentum.
+
+    It updates by V = momentum V + G; W -= rate (1 - momentum) / frames V; W *= 1 - rate weight_decay.
+    """
+
+    variants: Mapping[Parameter, Variant] = field(default_factory=dict, kw_only=False)
 
     default_rate = 0.5
 
-    def __init__(
-        self, weights: Weights, rule: Rule, variants: Mapping[Parameter, Variant] | None = None
-    ) -> None:
-        super().__init__(weights, rule)
-        self._variants = variants or {}
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        rule = self.rule
         # Gradients accumulate into the velocity, which is then summed over the ranks; so each rank keeps only
         # its share.
         kept = rule.momentum / (self._ops.ranks.size if self.exchanges else 1)
@@ -41,7 +45,7 @@ class Sgd(Optimizer):
             buffers, velocity = self._buffers[parameter], self._zeros_like(parameter)
             self.state[parameter] = {"velocity": velocity}
             if parameter.accumulates and rule.clip_norm is None:
-                has_momentum = self._variants.get(parameter, Variant()).has_momentum
+                has_momentum = self.variants.get(parameter, Variant()).has_momentum
                 buffers.gradient, buffers.keep = velocity, kept * has_momentum
             else:
                 buffers.gradient, buffers.keep = self._zeros_like(parameter), 0.0
@@ -53,7 +57,7 @@ class Sgd(Optimizer):
     def _update(self, parameter: Parameter, rate: Array, clip: Array | None) -> None:
         """Record one parameter's step, with any penalty, mask and limit that applies to it."""
         ops, rule, buffers, factor = self._ops, self.rule, self._buffers[parameter], self._factors[parameter]
-        variant, value, operand = self._variants.get(parameter, Variant()), buffers.value, buffers.operand
+        variant, value, operand = self.variants.get(parameter, Variant()), buffers.value, buffers.operand
         step, penalty = factor * parameter.step_factor / rule.frames, factor * parameter.decay_factor
         decay, momentum = penalty * rule.weight_decay, rule.momentum * variant.has_momentum
         if parameter.by_rows:

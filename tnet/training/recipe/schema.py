@@ -9,7 +9,7 @@ import textwrap
 from contextlib import suppress
 from dataclasses import MISSING, fields
 from importlib.metadata import entry_points
-from itertools import pairwise
+from itertools import pairwise, starmap
 from typing import Any
 
 from pydantic import TypeAdapter
@@ -41,6 +41,18 @@ def _descriptions(cls: type) -> dict[str, str]:
     return found
 
 
+def _describe_owned(option: str, owners: dict[str, type]) -> str:
+    """Describe an option of some objectives or optimisers, after their names."""
+    text = _descriptions(next(iter(owners.values())))[option]
+    return f"For `{'`, `'.join(owners)}`: {text[0].lower()}{text[1:]}"
+
+
+def _describe_choice(name: str, kind: type) -> str:
+    """Describe a registered objective or optimiser."""
+    rate = f" Its default rate is {kind.default_rate}." if hasattr(kind, "default_rate") else ""
+    return f"`{name}`: {_prose(kind.__doc__)}{rate}"
+
+
 class _Generator(GenerateJsonSchema):
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
@@ -58,8 +70,11 @@ class _Generator(GenerateJsonSchema):
         descriptions = _descriptions(cls)
         for field in fields(cls):
             own = result["properties"][field.name]
-            if field.name in descriptions:
-                own["description"] = descriptions[field.name]
+            if "owners" in field.metadata:
+                own["description"] = _describe_owned(field.name, field.metadata["owners"])
+            elif field.name in descriptions:
+                choices = starmap(_describe_choice, field.metadata.get("choices", {}).items())
+                own["description"] = " ".join([descriptions[field.name], *choices])
             if field.default_factory is not MISSING and isinstance(default := field.default_factory(), list):
                 own["default"] = default
         return result | {"description": _prose(cls.__doc__), "additionalProperties": False}

@@ -1,14 +1,12 @@
 """The keys of a recipe; their descriptions here are the source of docs/recipe-reference.md."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from operator import attrgetter
 from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import BeforeValidator, ByteSize, Field, GetPydanticSchema, PlainValidator, WithJsonSchema
+from pydantic import BeforeValidator, ByteSize, Field, PlainValidator, WithJsonSchema
 
 from tnet.base.errors import TnetError
 from tnet.base.options import (
@@ -29,13 +27,20 @@ from tnet.components.embedding import Embedding
 from tnet.components.splice import MAX_OFFSET
 from tnet.engine.objectives import OBJECTIVES
 from tnet.engine.objectives.base import Objective
-from tnet.engine.objectives.cross_entropy import CrossEntropy
 from tnet.engine.optimizers import OPTIMIZERS
+from tnet.engine.optimizers.base import Optimizer, Rule
+from tnet.engine.weights import Weights
 from tnet.formats.pretrained.files import is_on_hub
 from tnet.speech.tokenizer import UnitOptions, UnitType
 from tnet.training.data.augmentation import AugmentOptions
 from tnet.training.recipe.bundled import BUNDLED, STAGES, recipes_in
 from tnet.training.recipe.document import Document
+from tnet.training.recipe.registries import (
+    chosen_options,
+    one_of,
+    refuse_foreign_options,
+    with_registered_options,
+)
 from tnet.training.recipe.schedules import ScheduleOptions
 
 _DERIVED = ("channels", "input_shape", "branches", "layers")
@@ -62,27 +67,8 @@ def _paths_or_fraction(value: Any) -> list[Path] | float:
     return fraction
 
 
-_Weights = Literal["balanced"] | dict[str, Positive]
-
-
-def _class_weights(value: Any) -> str | dict[str, float] | None:
-    if value is None or str(value).lower() == "balanced":
-        return value and "balanced"
-    with suppress(AttributeError, TypeError, ValueError):
-        weights = {str(name): float(each) for name, each in value.items()}
-        if all(0 < each < 1e9 for each in weights.values()):
-            return weights
-    raise ValueError("give 'balanced', or classes with weights above 0, as in {alarm: 5}")
-
-
 def _layers(value: Any) -> Any:
     return [{"type": "file", "path": value}] if isinstance(value, str | PathLike) else value
-
-
-def _one_of(names: Iterable[str]) -> GetPydanticSchema:
-    """The names of a registry, in any case."""
-    choices = Annotated[Literal[tuple(names)], AnyCase]  # type: ignore[valid-type]
-    return GetPydanticSchema(lambda _, handler: handler.generate_schema(choices))
 
 
 def _section(cls: type, names: Any = None) -> BeforeValidator:
@@ -113,11 +99,12 @@ class DataOptions:
 
 
 @fixed_options
+@with_registered_options("sgd")
 class SgdOptions:
     """Batches and the update."""
 
     learning_rate: NonNegative | None = None
-    """The rate that the schedule starts from: by default 0.5, or 0.001 for `adamw`."""
+    """The rate that the schedule starts from. Each `optimizer.type` has its own default."""
     momentum: Fraction = 0.0
     """The share of the velocity that a step keeps. `adamw` has its `betas` instead."""
     weight_decay: NonNegative = 0.0
@@ -151,20 +138,15 @@ class SgdOptions:
     """After the step, each weight of a `sparse_linear` moves rate * l1 towards 0."""
     target_delay: Annotated[int, Field(ge=0, le=MAX_OFFSET)] = 0
     """How many frames of right context the network gets before it answers."""
-    samples: Annotated[int, Field(ge=1, le=1 << 16)] = 1024
-    """How many classes a batch draws for `sampled_softmax`."""
 
 
 @fixed_options
+@with_registered_options("optimizer")
 class OptimizerOptions:
     """The update rule. Its rate, decay, clipping and batches are those of `sgd`."""
 
-    type: Annotated[str, _one_of(OPTIMIZERS)] = "sgd"
-    """`sgd` is gradient descent with momentum. `adamw` is Adam with decoupled weight decay, as in PyTorch."""
-    betas: tuple[Fraction, Fraction] = (0.9, 0.98)
-    """The shares that each step of `adamw` keeps of the gradient's mean and of its mean square."""
-    epsilon: Positive = 1e-8
-    """What `adamw` adds to the root of the mean square."""
+    type: Annotated[str, one_of(OPTIMIZERS)] = field(default="sgd", metadata={"choices": OPTIMIZERS})
+    """How a gradient becomes a step."""
 
 
 @fixed_options
@@ -182,6 +164,7 @@ class ParallelOptions:
 
 
 @fixed_options
+@with_registered_options("")
 class Settings:
     """What tnet-train is to train, on what, and how."""
 
@@ -190,26 +173,8 @@ class Settings:
         list[LayerOptions], BeforeValidator(_layers), Field(min_length=1, max_length=MAX_LAYERS)
     ]
     """A list of layers, or the path of a network file."""
-    objective: Annotated[str, _one_of(OBJECTIVES)] = "xent"
-    """`xent` needs a last softmax. `mse` reports the sum of squared errors, and follows the gradient of half
-    of it. `sampled_softmax` estimates `xent` over very many classes. `rbm` pre-trains a last `rbm` layer.
-    `ctc` learns from transcripts, and needs a last softmax too.
-    """
-    label_smoothing: Fraction = 0.0
-    """For `xent`: the share of each label that training spreads evenly over all classes. The losses that are
-    reported leave it out.
-    """
-    class_weights: Annotated[Any, PlainValidator(_class_weights, json_schema_input_type=_Weights | None)] = (
-        None
-    )
-    """For `xent`: `balanced` makes each class count equally in training, however rare it is. Or give weights
-    by name, as in `{alarm: 5}`; the other classes have 1. The figures that are reported leave them out.
-    """
-    aligned_loss: NonNegative = 1.0
-    """For `ctc`: the first weight of a second loss on a quick aligner's labels, which falls to 0 over the
-    first 40% of the run. It keeps a small corpus from getting stuck. 0 turns it off, as does a run of only
-    one or two epochs.
-    """
+    objective: Annotated[str, one_of(OBJECTIVES)] = field(default="xent", metadata={"choices": OBJECTIVES})
+    """What training lowers."""
     units: Annotated[UnitOptions, _section(UnitOptions, UnitType)] = field(default_factory=UnitOptions)
     augment: Annotated[AugmentOptions, _section(AugmentOptions)] = field(default_factory=AugmentOptions)
     sgd: Annotated[SgdOptions, _section(SgdOptions)] = field(default_factory=SgdOptions)
@@ -229,16 +194,16 @@ class Settings:
     `tensorboard`.
     """
 
-    def arguments(self, keys: Mapping[str, str]) -> dict[str, Any]:
-        """Those of an objective or an optimiser, from its `recipe_keys`."""
-        return {name: attrgetter(key)(self) for name, key in keys.items()}
-
     def make_objective(self) -> Objective:
+        """Create the chosen objective with its options."""
+        refuse_foreign_options(self, self.objective)
         kind = OBJECTIVES[self.objective]
-        for key in CrossEntropy.recipe_keys.values():
-            if getattr(self, key) and key not in kind.recipe_keys.values():
-                raise TnetError(f"{key} is for 'objective: xent', not {self.objective}; leave it out")
-        return kind(**self.arguments(kind.recipe_keys))
+        return kind(**chosen_options(kind, self))
+
+    def make_optimizer(self, weights: Weights, rule: Rule) -> Optimizer:
+        """Create the chosen optimiser with its options."""
+        kind = OPTIMIZERS[self.optimizer.type]
+        return kind(weights, rule, **chosen_options(kind, self))
 
 
 @fixed_options
