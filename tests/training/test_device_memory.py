@@ -77,7 +77,7 @@ def test_later_epochs_neither_read_nor_pin_the_corpus_nor_capture_a_graph_again(
     assert len(set(shapes)) == len(shapes) > 12 and len(opened) < reads + 8 * 2  # the report reads a sample
 
 
-def test_windows_that_the_host_cannot_pin_are_refused(folder, idle_gpu, monkeypatch):
+def test_shards_that_the_host_cannot_pin_are_refused(folder, idle_gpu, monkeypatch):
     write_archive(folder / "a.h5", features=np.zeros((9000, 40)), labels=np.arange(9000) % 3)
     recipe = {"data": {"train": "a.h5", "valid": 0, "memory": "1MB"}, "network": ["linear", "softmax"]}
     monkeypatch.setattr("tnet.training.budget.free_host_memory", lambda: 100_000)

@@ -6,7 +6,7 @@ from tests.conftest import open_ops
 from tests.helpers import train
 from tests.runs import same_bits
 from tnet.training.data.loader import Loader
-from tnet.training.data.shards import Windows
+from tnet.training.data.shards import Shards
 
 
 @pytest.mark.parametrize("augment", [{}, {"speed": True, "spec_augment": True}])
@@ -15,14 +15,14 @@ def test_a_gpu_waits_for_the_first_shuffle_alone_and_no_bit_changes(
     recipe, folder, monkeypatch, memory, augment
 ):
     recipe["augment"] = augment
-    arrange, waited_for = Windows.arrange, []
+    arrange, waited_for = Shards.arrange, []
 
-    def noting(self, window, random=None):
+    def noting(self, shard, random=None):
         if random:
             waited_for.append(threading.current_thread() is threading.main_thread())
-        return arrange(self, window, random)
+        return arrange(self, shard, random)
 
-    monkeypatch.setattr(Windows, "arrange", noting)
+    monkeypatch.setattr(Shards, "arrange", noting)
     overlapped, _ = train(open_ops("host"), recipe, folder / "a", f"data.memory={memory}")
     assert sum(waited_for) == 1 and len(waited_for) >= (3 if memory == "1MB" else 6)
     monkeypatch.setattr(Loader, "can_arrange_ahead", False)

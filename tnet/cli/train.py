@@ -21,7 +21,7 @@ def _check(recipe: Recipe, ops: Ops) -> None:
     if ops.ranks.rank:
         return
     print(layer_table(assembly.network))
-    for title, corpus in zip(("training", "validation"), assembly.corpora, strict=False):
+    for title, corpus in zip(("training", "validation"), assembly.datasets, strict=False):
         print(f"{title}: {len(corpus.places):,} utterances, {corpus.frames:,} frames")
     print(
         "plan (+ joins what is fused):",

@@ -31,7 +31,7 @@ from tnet.training.data.statistics import outputs_needed, scan
 from tnet.training.recipe.building import build_network
 from tnet.training.recipe.schedules import ScheduleOptions
 from tnet.training.recipe.settings import MAX_BATCH, Recipe
-from tnet.training.transcripts import aligned, spelt, transcripts_of
+from tnet.training.transcripts import aligned, encoded, transcripts_of
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +52,7 @@ class Assembly:
     augmentation: Augmentation | None = None
 
     @property
-    def corpora(self) -> list[Dataset]:
+    def datasets(self) -> list[Dataset]:
         return [self.train, self.valid] if self.valid else [self.train]
 
     def aligned(self, ops: Ops) -> "Assembly":
@@ -122,14 +122,14 @@ def assemble(recipe: Recipe, ranks: Ranks = ALONE) -> Assembly:
         objective.weigh_classes(network)
     by_path = dict(zip((each.path for each in everything), checksums, strict=True))
     if units:
-        train, valid = spelt(train, network, "training"), valid and spelt(valid, network, "validation")
+        train, valid = encoded(train, network, "training"), valid and encoded(valid, network, "validation")
     recipe = recipe.changed(sgd=sizes, schedule=_sized(recipe, batching, train))
     return Assembly(recipe, objective, network, train, valid, batching, by_path, classes, augmentation)
 
 
-def _units(recipe: Recipe, corpus: Dataset) -> Units:
+def _units(recipe: Recipe, dataset: Dataset) -> Units:
     with recipe.document.at("data", "train"):
-        transcripts = transcripts_of(corpus)
+        transcripts = transcripts_of(dataset)
     with recipe.document.at("units"):
         return build_units(recipe.settings.units, transcripts)
 
@@ -147,13 +147,13 @@ def _schedule(recipe: Recipe, network: Network, objective: Objective, head: Fram
     return schedule
 
 
-def _sized(recipe: Recipe, batching: Batching, corpus: Dataset) -> ScheduleOptions:
+def _sized(recipe: Recipe, batching: Batching, dataset: Dataset) -> ScheduleOptions:
     schedule = recipe.settings.schedule
     if not schedule.updates or "epochs" in recipe.document.values["schedule"]:
         return schedule
     rows = batching.budget or batching.shape[0] * batching.shape[1]
-    steps = -(-batching.timing.strides(corpus.frames) // rows)
-    return schedule.sized(steps * (_ENCODER_SAVING if is_encoder(corpus.head.audio) else 1))
+    steps = -(-batching.timing.strides(dataset.frames) // rows)
+    return schedule.sized(steps * (_ENCODER_SAVING if is_encoder(dataset.head.audio) else 1))
 
 
 def _open(recipe: Recipe, key: str, objective: Objective) -> list[Source]:

@@ -16,7 +16,7 @@ from tnet.engine.batching import Batching
 from tnet.training.assembly import Assembly
 from tnet.training.data.dataset import Dataset
 from tnet.training.data.loader import Loader, frame_bytes, stored_bytes
-from tnet.training.data.shards import Windows, smallest_window
+from tnet.training.data.shards import Shards, smallest_shard
 from tnet.training.learner import Learner
 from tnet.training.loop.epoch import Epoch
 from tnet.training.report.sample import sample_offsets, shown_data
@@ -24,7 +24,7 @@ from tnet.training.report.sample import sample_offsets, shown_data
 log = logging.getLogger(__name__)
 
 _SHARE_HELD_WHOLE = 0.75
-_LARGEST_DEFAULT = 4 << 30  # larger windows would mix the data no better
+_LARGEST_DEFAULT = 4 << 30  # larger shards would mix the data no better
 #: The batch shapes of later epochs are foreseen until so many utterances or epochs have been drawn.
 _MOST_FORESEEN_UTTERANCES, _MOST_FORESEEN_EPOCHS = 200_000, 200
 _BATCH_KEYS = {
@@ -39,18 +39,18 @@ def _validation_data(assembly: Assembly) -> Dataset | None:
     return assembly.valid or (assembly.train if assembly.recipe.settings.schedule.type == "newbob" else None)
 
 
-def _feeds(assembly: Assembly, ops: Ops, capacities: Sequence[int]) -> tuple[Loader, Loader | None]:
-    network, corpus, validated = assembly.network, assembly.train, _validation_data(assembly)
+def _loaders(assembly: Assembly, ops: Ops, capacities: Sequence[int]) -> tuple[Loader, Loader | None]:
+    network, dataset, validated = assembly.network, assembly.train, _validation_data(assembly)
     blocks = assembly.objective.blocks(network)
-    windows = Windows(assembly.batching, corpus.offsets, capacities[0], bool(assembly.augmentation))
-    train = Loader(ops, corpus, blocks, windows, assembly.augmentation)
+    shards = Shards(assembly.batching, dataset.offsets, capacities[0], bool(assembly.augmentation))
+    train = Loader(ops, dataset, blocks, shards, assembly.augmentation)
     if not validated:
         return train, None
-    offsets = train.windows.offsets if validated is corpus else validated.offsets
+    offsets = train.shards.offsets if validated is dataset else validated.offsets
     batching = Batching.for_inference(network, offsets, ops, assembly.objective.transcribed)
-    windows = Windows.for_scoring(batching, offsets, capacities[-1], ops.ranks.size)
-    return train, train.unaugmented(windows) if validated is corpus else Loader(
-        ops, validated, blocks, windows
+    shards = Shards.for_scoring(batching, offsets, capacities[-1], ops.ranks.size)
+    return train, train.unaugmented(shards) if validated is dataset else Loader(
+        ops, validated, blocks, shards
     )
 
 
@@ -68,9 +68,9 @@ def device_needs(assembly: Assembly, ops: Ops, capacities: Sequence[int] | None 
     `capacities` are the frames in memory at a time. Without them, the tables of the order are not counted.
     """
     sizer, settings = ops.sizer(), assembly.recipe.settings
-    feeds = _feeds(assembly, sizer, capacities or [dataset.frames for dataset in assembly.corpora])
+    loaders = _loaders(assembly, sizer, capacities or [dataset.frames for dataset in assembly.datasets])
     frames = sizer.allocated
-    learner = Learner(assembly, sizer, *feeds)
+    learner = Learner(assembly, sizer, *loaders)
     weights = sizer.allocated - frames
     epochs = min(
         settings.schedule.epochs,
@@ -78,7 +78,7 @@ def device_needs(assembly: Assembly, ops: Ops, capacities: Sequence[int] | None 
         _MOST_FORESEEN_UTTERANCES // len(assembly.train.places),
     )
     shapes_vary = assembly.batching.memory is Memory.WHOLE and (
-        assembly.augmentation or not feeds[0].windows.whole
+        assembly.augmentation or not loaders[0].shards.whole
     )
     numbers = range(max(1, epochs) + 1 if shapes_vary else 1)
     passes = [(learner.training, Epoch(settings.seed, number, settings.sgd.shuffle)) for number in numbers]
@@ -90,7 +90,7 @@ def device_needs(assembly: Assembly, ops: Ops, capacities: Sequence[int] | None 
             loop.steps.replayer.prepare(replace(outline, groups=groups))
     batches = learner.arena.allocated + sum(loop.steps.replayer.peak_bytes for loop in learner.loops)
     before = sizer.allocated
-    offsets = np.unique(sample_offsets(assembly.network, shown_data(assembly.network, assembly.corpora[-1])))
+    offsets = np.unique(sample_offsets(assembly.network, shown_data(assembly.network, assembly.datasets[-1])))
     if offsets[-1]:
         learner.forwarder.prepare(offsets)
     return Needs(weights, batches + sizer.allocated - before, frames)
@@ -122,7 +122,7 @@ def _free_on_host(ops: Ops) -> int:
 
 
 def _default_budget(ops: Ops, room: int, whole: int) -> int | None:
-    """None for holding all. Otherwise a round figure, so that one machine always gives the same windows."""
+    """None for holding all. Otherwise a round figure, so that one machine always gives the same shards."""
     if whole <= _SHARE_HELD_WHOLE * room:
         return None
     room = min(room, _free_on_host(ops))
@@ -131,19 +131,19 @@ def _default_budget(ops: Ops, room: int, whole: int) -> int | None:
 
 def _costs(assembly: Assembly) -> list[tuple[int, int]]:
     blocks = assembly.objective.blocks(assembly.network)
-    parts = zip(assembly.corpora, (assembly.augmentation, None), strict=False)
+    parts = zip(assembly.datasets, (assembly.augmentation, None), strict=False)
     return [frame_bytes(each, blocks, assembly.batching.by_utterance, changed) for each, changed in parts]
 
 
 def _capacities(assembly: Assembly, ranks: int, budget: int) -> list[int]:
     """The frames in memory at a time, for training and validation, which gets a quarter or what is spare."""
-    batching, corpora, costs = assembly.batching, assembly.corpora, _costs(assembly)
-    whole = [each.frames * cost[0] for each, cost in zip(corpora, costs, strict=True)]
+    batching, datasets, costs = assembly.batching, assembly.datasets, _costs(assembly)
+    whole = [each.frames * cost[0] for each, cost in zip(datasets, costs, strict=True)]
     shapes = [(max(ranks, batching.shape[0]), batching.shape[1]), (ranks, 1)]
-    # A window cuts an utterance of over half its size, but one with a transcript must stay whole.
-    uncut = [2 * int(np.diff(each.offsets).max()) if each.spelling else 0 for each in corpora]
+    # A shard cuts an utterance of over half its size, but one with a transcript must stay whole.
+    uncut = [2 * int(np.diff(each.offsets).max()) if each.spelling else 0 for each in datasets]
     least = [
-        min(all_of_it, max(frames, smallest_window(replace(batching, shape=shape))) * cost[1])
+        min(all_of_it, max(frames, smallest_shard(replace(batching, shape=shape))) * cost[1])
         for all_of_it, shape, frames, cost in zip(whole, shapes, uncut, costs, strict=False)
     ]
     if budget < sum(least):
@@ -159,14 +159,14 @@ def _capacities(assembly: Assembly, ranks: int, budget: int) -> list[int]:
     )
     return [
         each.frames if share >= all_of_it else share // cost[1]
-        for each, share, all_of_it, cost in zip(corpora, (budget - valid, valid), whole, costs, strict=False)
+        for each, share, all_of_it, cost in zip(datasets, (budget - valid, valid), whole, costs, strict=False)
     ]
 
 
 def _check_staging(assembly: Assembly, ops: Ops, capacities: Sequence[int]) -> None:
-    """Refuse windows that the host cannot hold. For a GPU they are pinned, and cannot be swapped out."""
+    """Refuse shards that the host cannot hold. For a GPU they are pinned, and cannot be swapped out."""
     blocks = assembly.objective.blocks(assembly.network)
-    pairs = zip(assembly.corpora, capacities, strict=True)
+    pairs = zip(assembly.datasets, capacities, strict=True)
     staged = sum(
         frames * stored_bytes(dataset, blocks) for dataset, frames in pairs if frames < dataset.frames
     )
@@ -178,10 +178,10 @@ def _check_staging(assembly: Assembly, ops: Ops, capacities: Sequence[int]) -> N
         )
 
 
-def make_feeds(assembly: Assembly, ops: Ops) -> tuple[tuple[Loader, Loader | None], ByteSize | None]:
+def make_loaders(assembly: Assembly, ops: Ops) -> tuple[tuple[Loader, Loader | None], ByteSize | None]:
     """The training frames and those that validate an epoch; and the `data.memory` that gives these."""
-    data, corpora, room = assembly.recipe.settings.data, assembly.corpora, _room_for_frames(assembly, ops)
-    whole = sum(each.frames * cost[0] for each, cost in zip(corpora, _costs(assembly), strict=True))
+    data, datasets, room = assembly.recipe.settings.data, assembly.datasets, _room_for_frames(assembly, ops)
+    whole = sum(each.frames * cost[0] for each, cost in zip(datasets, _costs(assembly), strict=True))
     budget = data.memory or _default_budget(ops, room, whole)
     with assembly.recipe.document.at("data", "memory"):
         if min(whole, budget or whole) > room:
@@ -190,8 +190,8 @@ def make_feeds(assembly: Assembly, ops: Ops) -> tuple[tuple[Loader, Loader | Non
                 f"{size_text(room)} left beside the network; lower data.memory"
             )
         if budget is None or whole <= budget:
-            return _feeds(assembly, ops, [each.frames for each in corpora]), data.memory
+            return _loaders(assembly, ops, [each.frames for each in datasets]), data.memory
         capacities = _capacities(assembly, ops.ranks.size, budget)
         _check_staging(assembly, ops, capacities)
     log.info("the frames would take %s, so they are streamed through %s", size_text(whole), size_text(budget))
-    return _feeds(assembly, ops, capacities), ByteSize(budget)
+    return _loaders(assembly, ops, capacities), ByteSize(budget)

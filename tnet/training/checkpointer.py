@@ -76,7 +76,7 @@ class Checkpointer(ExitStack):
                     check_same(self._identity, saved.state, "undo the change, or choose another --output")
                 if checksum(saved.parameters) != (best := saved.state["progress"]["best"]):
                     self._best(best)
-            self._shown = shown_data(self._network, assembly.corpora[-1])
+            self._shown = shown_data(self._network, assembly.datasets[-1])
             self._setup = describe_setup(assembly, self._ops.description)
             self._augmented = bool(assembly.augmentation)
             self._folder.begin(self._identity["recipe"])
@@ -118,8 +118,8 @@ class Checkpointer(ExitStack):
         buffers = self._ranks.allgather(position.buffers if position else {})
         if self._folder:
             state = self._identity | {"progress": progress.state()}
-            state["position"] = position and [position.window, position.steps]
-            state["window"] = learner.training.feed.windows.capacity
+            state["position"] = position and [position.shard, position.steps]
+            state["window"] = learner.training.loader.shards.capacity
             moments = ((name, self._ops.read(each)) for name, each in learner.optimizer_buffers().items())
             parts = {"optimizer": moments, "average": learner.average.state.items()}
             parts |= {f"ranks/{rank}": own.items() for rank, own in enumerate(buffers)}
@@ -127,13 +127,13 @@ class Checkpointer(ExitStack):
             checkpoint.write(self._folder.checkpoint, self._network, state, arrays)
         self._ranks.allgather(None)  # no rank may leave before the file is whole
 
-    def restore(self, saved: Checkpoint, progress: Progress, window: int) -> Position | None:
-        """`window` is how many training frames are in memory at a time."""
+    def restore(self, saved: Checkpoint, progress: Progress, shard: int) -> Position | None:
+        """`shard` is how many training frames are in memory at a time."""
         state = saved.state
         progress.restore(state["progress"])
         then, now = (
             f"{each['ranks']} x {each['device']} with {each['window']:,} frames in memory"
-            for each in (state, self._identity | {"window": window})
+            for each in (state, self._identity | {"window": shard})
         )
         if then != now and not self._ranks.rank:
             log.warning(
@@ -141,7 +141,7 @@ class Checkpointer(ExitStack):
             )
         if not state["position"]:
             return None
-        if (state["ranks"], state["window"]) != (self._ranks.size, window):
+        if (state["ranks"], state["window"]) != (self._ranks.size, shard):
             log.warning("so epoch %d goes through its data from the start", progress.schedule.epoch)
             progress.seconds = 0
             return None

@@ -48,7 +48,7 @@ def identify(assembly: Assembly) -> dict[str, Any]:
     resolved = assembly.recipe.resolved()
     files = {key: Path(path) for key, path in _flat(resolved) if _FILES.fullmatch(key)}
     inputs = {key: assembly.checksums.get(path) or _checksum(path) for key, path in files.items()}
-    transcripts = [each.spelling.transcripts for each in assembly.corpora if each.spelling]
+    transcripts = [each.spelling.transcripts for each in assembly.datasets if each.spelling]
     # An archive's checksum covers its frames; these follow from the rest of it.
     derived = {
         "the speakers held out": zlib.crc32(assembly.valid.places.tobytes() if assembly.valid else b""),

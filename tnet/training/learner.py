@@ -25,7 +25,7 @@ class Learner:
     def __init__(self, assembly: Assembly, ops: Ops, train: Loader, validated: Loader | None) -> None:
         recipe, network, objective = assembly.recipe, assembly.network, assembly.objective
         settings, options, parallel = recipe.settings, recipe.settings.sgd, recipe.settings.parallel
-        self.weights, (chunks, length) = Weights(ops, network), train.windows.shape
+        self.weights, (chunks, length) = Weights(ops, network), train.shards.shape
         outputs = chunks if network.timing.pools else chunks * length
         divisor = outputs if options.gradient == "mean" else 1
         rule = Rule(divisor, options.momentum, options.weight_decay, options.clip_norm, options.l1)
@@ -41,13 +41,13 @@ class Learner:
         self.arena = Arena(ops)
         self.forwarder = Forwarder(network, self.weights, self.arena)  # for the report
 
-        def over(feed: Loader, objective: Objective, optimizer: Optimizer | None = None) -> Runner:
+        def over(loader: Loader, objective: Objective, optimizer: Optimizer | None = None) -> Runner:
             return Runner(
                 network,
                 self.weights,
-                feed.frames,
+                loader.frames,
                 objective,
-                feed.windows.batching,
+                loader.shards.batching,
                 optimizer,
                 arena=self.arena,
             )
@@ -56,7 +56,7 @@ class Learner:
         self.validation = EpochLoop(validated, over(validated, objective.validation)) if validated else None
         self.best_paths = BestPaths(ops, network, validated) if validated and validated.spelling else None
         if self.validation and self.best_paths:
-            self.validation.after_window = self.best_paths.read
+            self.validation.after_shard = self.best_paths.read
         self.average = WeightAverage(network)
 
     def validate(self, pause: Callable[[], object] = object) -> Score:

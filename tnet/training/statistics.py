@@ -11,16 +11,16 @@ from tnet.engine.plan import Plan
 from tnet.engine.replay import Replayer
 from tnet.engine.weights import Weights
 from tnet.training.data.loader import Loader
-from tnet.training.data.shards import Windows
+from tnet.training.data.shards import Shards
 
 
-def estimate_normalization(layer: Normalize, network: Network, weights: Weights, feed: Loader) -> None:
+def estimate_normalization(layer: Normalize, network: Network, weights: Weights, loader: Loader) -> None:
     """From the layer's input over all training frames."""
     ops, below = weights.ops, network.below(network.layers.index(layer))
-    offsets = feed.windows.offsets
+    offsets = loader.shards.offsets
     batching = Batching.for_inference(below, offsets, ops)
-    windows = Windows.for_scoring(batching, offsets, feed.windows.capacity)
-    feed = feed.unaugmented(windows)
+    shards = Shards.for_scoring(batching, offsets, loader.shards.capacity)
+    loader = loader.unaugmented(shards)
     sums, squares = (ops.zeros((layer.input_width,), np.float64) for _ in range(2))
     # Measured from the first frame, a constant column has a variance of exactly 0, however large its value.
     origin, first = ops.zeros((layer.input_width,), ops.master_dtype), None
@@ -33,17 +33,17 @@ def estimate_normalization(layer: Normalize, network: Network, weights: Weights,
         ops.column_sums(plan.output, squares, keep=1, times=plan.output)
 
     replayer = Replayer(
-        ops, partial(Plan, below, Weights(ops, below), feed.frames, whole=batching.whole), add
+        ops, partial(Plan, below, Weights(ops, below), loader.frames, whole=batching.whole), add
     )
-    for window in feed.serve(windows.draw(None)):
-        order = windows.arrange(window)
+    for shard in loader.serve(shards.draw(None)):
+        order = shards.arrange(shard)
         if first is None:
             first = ops.read(next(replayer.run(order))[0].output[:1])[0]
             for values, buffer in ((-first, origin), (0 * first, sums), (0 * first, squares)):
                 ops.write(values, buffer)
         for _ in replayer.run(order):
             pass
-    rows = int(below.timing.outputs(np.diff(windows.offsets)).sum())
+    rows = int(below.timing.outputs(np.diff(shards.offsets)).sum())
     mean = ops.read(sums) / rows
     layer.fit(mean + first, ops.read(squares) / rows - mean**2)
     weights.push()

@@ -22,7 +22,7 @@ from tnet.components.normalize import Normalize
 from tnet.engine.objectives.base import Score
 from tnet.formats.hdf5.checkpoint import Checkpoint
 from tnet.training.assembly import Assembly, assemble
-from tnet.training.budget import device_needs, make_feeds
+from tnet.training.budget import device_needs, make_loaders
 from tnet.training.checkpointer import Checkpointer
 from tnet.training.learner import Learner
 from tnet.training.loop.epoch import Epoch, Position
@@ -46,7 +46,7 @@ class _Diverged(Exception):
 
 class Trainer:
     def __init__(self, assembly: Assembly, ops: Ops) -> None:
-        self._feeds, memory = make_feeds(assembly, ops)
+        self._loaders, memory = make_loaders(assembly, ops)
         self.assembly = replace(assembly, recipe=assembly.recipe.changed(data={"memory": memory}))
         self.network, self._recipe, self._ops = assembly.network, self.assembly.recipe, ops
         self._settings, self._has_valid = self._recipe.settings, assembly.valid is not None
@@ -57,14 +57,14 @@ class Trainer:
         self._equip()
 
     def _equip(self) -> None:
-        self.learner = Learner(self.assembly, self._ops, *self._feeds)
+        self.learner = Learner(self.assembly, self._ops, *self._loaders)
         for loop in self.learner.loops:
             loop.prepare()
         self.plans = self.learner.training.steps.replayer.plans
 
     def device_bytes(self) -> int:
         """Work out the most memory that the run will take on its device, in any epoch."""
-        capacities = [feed.windows.capacity for feed in self._feeds if feed]
+        capacities = [loader.shards.capacity for loader in self._loaders if loader]
         return sum(device_needs(self.assembly, self._ops, capacities)) + self._ops.overhead
 
     def _figure(self, score: Score) -> float:
@@ -104,7 +104,7 @@ class Trainer:
         learner, schedule = self.learner, self._progress.schedule
         for layer in self._recipe.entries:
             if isinstance(layer, Normalize):
-                estimate_normalization(layer, self.network, learner.weights, learner.training.feed)
+                estimate_normalization(layer, self.network, learner.weights, learner.training.loader)
         if learner.validation and schedule.can_reject:
             if not self._has_valid:
                 log.warning("there is no validation data, so newbob goes by the training data")
@@ -116,7 +116,7 @@ class Trainer:
         self._adopt(saved.parameters)
         self.learner.restore_optimizer(saved.under("optimizer/"))
         self.learner.average.state = saved.under("average/")
-        start = self._checkpointer.restore(saved, self._progress, self._feeds[0].windows.capacity)
+        start = self._checkpointer.restore(saved, self._progress, self._loaders[0].shards.capacity)
         schedule = self._progress.schedule
         saved.arrays.clear()  # they are as large as the network
         saved.parameters.clear()
@@ -175,9 +175,9 @@ class Trainer:
         schedule = progress.schedule
         epoch = Epoch(settings.seed, schedule.epoch, settings.sgd.shuffle, schedule.step_rates)
         rate, self._since = schedule.rate, time.perf_counter()
-        if said := learner.training.feed.frames.transcribed:
+        if transcribed := learner.training.loader.frames.transcribed:
             weight = self.assembly.objective.aligned_weight(epoch.number, settings.schedule.epochs)
-            self._ops.write(np.array([weight]), said.aligned_weight)
+            self._ops.write(np.array([weight]), transcribed.aligned_weight)
         train = learner.training.run(f"epoch {epoch.number}", epoch, start, self._pause)
         self._count_time()
         self._since = None
@@ -277,7 +277,7 @@ def run_recipe(recipe: Recipe, output: Path | None, ops: Ops, resume: bool = Fal
         saved = checkpointer.read_checkpoint()
         if resume and not saved:
             log.info("there is no checkpoint yet, so the run starts from the beginning")
-        if saved and not recipe.settings.data.memory:  # the same windows again, whatever is free now
+        if saved and not recipe.settings.data.memory:  # the same shards again, whatever is free now
             budget = saved.state["recipe"]["data"].get("memory")
             recipe = recipe.changed(data={"memory": budget and ByteSize(budget)})
         trainer = Trainer(assemble(recipe, ops.ranks).aligned(ops), ops)

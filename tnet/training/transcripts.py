@@ -1,4 +1,4 @@
-"""From a corpus's transcripts to what CTC learns from: units, and a quick aligner's labels."""
+"""From a data set's transcripts to what CTC learns from: units, and a quick aligner's labels."""
 
 import logging
 from collections import Counter
@@ -16,37 +16,37 @@ from tnet.engine.hmm.flat_start import frame_labels
 from tnet.engine.objectives.base import Score
 from tnet.speech.tokenizer import Tokenizer, frames_needed
 from tnet.training.data.dataset import Dataset
-from tnet.training.data.spelling import Numbers, Spelling
+from tnet.training.data.spelling import Ids, Spelling
 
 log = logging.getLogger(__name__)
 
-#: Of a larger corpus only a part is aligned. That bounds time and memory, and is enough to get CTC started.
+#: Of a larger data set only a part is aligned. That bounds time and memory, and is enough to get CTC started.
 _MOST_ALIGNED_FRAMES = 2_000_000
 _NAMED = 5
 _STUCK = 0.85  # a character error rate that blanks and guessing reach
 
 
-def transcripts_of(corpus: Dataset) -> list[str]:
-    for source in corpus.sources:
+def transcripts_of(dataset: Dataset) -> list[str]:
+    for source in dataset.sources:
         if not source.listed("transcripts"):
             raise TnetError(f"{source.path}: the archive has no transcripts; pack it with tnet-pack --text")
-    return corpus.listed("transcripts")
+    return dataset.listed("transcripts")
 
 
 def _some(items: Sequence[str]) -> str:
     return ", ".join(items[:_NAMED]) + f" and {len(items) - _NAMED} more" * (len(items) > _NAMED)
 
 
-def spelt(corpus: Dataset, network: Network, purpose: str) -> Dataset:
+def encoded(dataset: Dataset, network: Network, purpose: str) -> Dataset:
     """An utterance that the units cannot spell, or that is too short for them, adds nothing to the loss."""
     assert network.units
-    tokenizer, timing, transcripts = Tokenizer(network.units), network.timing, transcripts_of(corpus)
+    tokenizer, timing, transcripts = Tokenizer(network.units), network.timing, transcripts_of(dataset)
     unknown = [tokenizer.unknown(each) for each in transcripts]
-    numbers = [
+    ids = [
         None if words else tokenizer.encode(each) for each, words in zip(transcripts, unknown, strict=True)
     ]
-    needed = np.array([1 if each is None else max(1, frames_needed(each)) for each in numbers])
-    outputs, problems = timing.strides(np.diff(corpus.offsets)), []
+    needed = np.array([1 if each is None else max(1, frames_needed(each)) for each in ids])
+    outputs, problems = timing.strides(np.diff(dataset.offsets)), []
     if words := Counter(word for own in unknown for word in own):
         remedy = (
             "add them to the lexicon" if network.units.lexicon else "the units lack some of their characters"
@@ -54,54 +54,50 @@ def spelt(corpus: Dataset, network: Network, purpose: str) -> Dataset:
         listed = _some([f"{word!r:.60}" for word, _ in words.most_common()])
         problems.append((sum(map(bool, unknown)), f"words that cannot be spelt ({listed}); {remedy}"))
     if len(short := np.flatnonzero(outputs < needed)):
-        names = corpus.listed("names")
+        names = dataset.listed("names")
         listed = _some([f"{names[index]} needs {needed[index]} and has {outputs[index]}" for index in short])
         remedy = "check those transcripts" + ", or subsample less" * (timing.stride > 1)
         problems.append((len(short), f"too few output frames for their text ({listed}); {remedy}"))
     for index in short:
-        numbers[index] = None
-    if all(each is None for each in numbers):
-        raise TnetError(f"{corpus.name}: no {purpose} utterance can be used; they have {problems[-1][1]}")
+        ids[index] = None
+    if all(each is None for each in ids):
+        raise TnetError(f"{dataset.name}: no {purpose} utterance can be used; they have {problems[-1][1]}")
     for count, problem in problems:
-        log.warning(
-            "%d of %d %s utterances add no loss, for they have %s", count, len(numbers), purpose, problem
-        )
+        log.warning("%d of %d %s utterances add no loss, for they have %s", count, len(ids), purpose, problem)
     fewest = (needed - 1) * timing.stride + 1
-    return replace(corpus, spelling=Spelling(network.units.blank, transcripts, numbers, fewest))
+    return replace(dataset, spelling=Spelling(network.units.blank, transcripts, ids, fewest))
 
 
 @dataclass(frozen=True)
 class _Features(Sequence[NDArray[Any]]):
     """Chosen utterances, read as they are asked for."""
 
-    corpus: Dataset
+    dataset: Dataset
     chosen: list[int]
 
     def __len__(self) -> int:
         return len(self.chosen)
 
     def __getitem__(self, place: Any) -> Any:
-        first, end = self.corpus.offsets[self.chosen[place] :][:2]
-        return np.concatenate([piece.features for piece, _ in self.corpus.read([(first, end)])])
+        first, end = self.dataset.offsets[self.chosen[place] :][:2]
+        return np.concatenate([piece.features for piece, _ in self.dataset.read([(first, end)])])
 
 
-def aligned(corpus: Dataset, network: Network, ops: Ops) -> Dataset:
+def aligned(dataset: Dataset, network: Network, ops: Ops) -> Dataset:
     """With a unit for each frame, and the blank for pauses."""
-    spelling = corpus.spelling
+    spelling = dataset.spelling
     assert spelling and network.units
-    usable = [index for index, each in enumerate(spelling.numbers) if each is not None]
-    chosen = usable[:: -(-corpus.frames // _MOST_ALIGNED_FRAMES)]
-    tokenizer, speakers = Tokenizer(network.units), corpus.listed("speakers")
+    usable = [index for index, each in enumerate(spelling.ids) if each is not None]
+    chosen = usable[:: -(-dataset.frames // _MOST_ALIGNED_FRAMES)]
+    tokenizer, speakers = Tokenizer(network.units), dataset.listed("speakers")
     words = [tokenizer.by_word(spelling.transcripts[index]) for index in chosen]
     owners = [speakers[index] for index in chosen] if speakers else None
     log.info("aligning the transcripts, for the second loss")
     found = ops.ranks.broadcast(
-        lambda: frame_labels(ops, _Features(corpus, chosen), words, spelling.blank, owners)
+        lambda: frame_labels(ops, _Features(dataset, chosen), words, spelling.blank, owners)
     )
-    labels: dict[int, Numbers | None] = dict(zip(chosen, found, strict=True))
-    return replace(
-        corpus, spelling=replace(spelling, aligned=[*map(labels.get, range(len(spelling.numbers)))])
-    )
+    labels: dict[int, Ids | None] = dict(zip(chosen, found, strict=True))
+    return replace(dataset, spelling=replace(spelling, aligned=[*map(labels.get, range(len(spelling.ids)))]))
 
 
 def warn_if_stuck(score: Score, epoch: int, epochs: int) -> None:

@@ -19,7 +19,7 @@ from tnet.training.data.augmentation import Augmentation, AugmentOptions
 from tnet.training.data.augmenter import Augmenter
 from tnet.training.data.dataset import Dataset
 from tnet.training.data.loader import Loader
-from tnet.training.data.shards import Windows
+from tnet.training.data.shards import Shards
 from tnet.training.data.source import Source
 
 LENGTHS = [90, 1, 300, 45, 200, 2, 130]
@@ -36,26 +36,24 @@ def test_labels_follow_their_frames_at_any_speed(ops, folder, capacity):
         folder / "a.h5", features=numbers[:, None], labels=numbers, offsets=offsets_of(LENGTHS)
     )
     dataset = Dataset.of([Source(path, ["labels"])])
-    windows = Windows(Batching((8, 1)), dataset.offsets, capacity, augmented=True)
-    loader, ratios = Loader(ops, dataset, [999], windows, augmentation(dataset.head, speed=[0.5, 2])), set()
+    shards = Shards(Batching((8, 1)), dataset.offsets, capacity, augmented=True)
+    loader, ratios = Loader(ops, dataset, [999], shards, augmentation(dataset.head, speed=[0.5, 2])), set()
     for seed in range(3):
-        for window in loader.serve(windows.draw(None)):
-            changes = loader.augmentation.draw(window.lengths, 1, np.random.default_rng(seed))
+        for shard in loader.serve(shards.draw(None)):
+            changes = loader.augmentation.draw(shard.lengths, 1, np.random.default_rng(seed))
             loader.augment(changes)
             offsets, frames = offsets_of(changes.places[:, Place.LENGTH]), loader.frames
             features, labels, reach = map(ops.read, (frames.features, frames.targets.ids, frames.reach))
             np.testing.assert_array_equal(features[: offsets[-1]], labels[: offsets[-1]])
             np.testing.assert_array_equal(reach[: offsets[-1]], reach_of(offsets))
             assert (reach[offsets[-1] :] == -1).all()
-            for index, own in zip(window.utterances, np.split(features[:, 0], offsets[1:]), strict=False):
+            for index, own in zip(shard.utterances, np.split(features[:, 0], offsets[1:]), strict=False):
                 whole = numbers[dataset.offsets[index] : dataset.offsets[index + 1]]
                 assert own.tolist() in (whole.repeat(2).tolist(), whole[1::2].tolist() or whole.tolist())
                 ratios.add(len(own) / len(whole))
     assert {0.5, 2} <= ratios
-    plain = loader.unaugmented(windows)  # as a validation asks for them
-    served = [
-        ops.read(plain.frames.features)[: window.frames, 0] for window in plain.serve(windows.draw(None))
-    ]
+    plain = loader.unaugmented(shards)  # as a validation asks for them
+    served = [ops.read(plain.frames.features)[: shard.frames, 0] for shard in plain.serve(shards.draw(None))]
     assert np.concatenate(served).tolist() == numbers.tolist()
 
 

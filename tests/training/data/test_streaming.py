@@ -21,7 +21,7 @@ from tnet.training.budget import device_needs
 from tnet.training.data import source
 from tnet.training.data.dataset import Dataset
 from tnet.training.data.loader import Loader
-from tnet.training.data.shards import Windows
+from tnet.training.data.shards import Shards
 from tnet.training.data.source import Source
 from tnet.training.loop import scoring
 from tnet.training.recipe.settings import load_recipe
@@ -51,28 +51,28 @@ def numbered_corpus(folder, random):
     "kind",
     [layer("splice", offsets=[-3, 2]), layer("lstm", cells=2), layer("lstm", cells=2, bidirectional=True)],
 )
-def test_windows_give_each_frame_once_with_its_context(folder, small_reads, seed, kind):
+def test_shards_give_each_frame_once_with_its_context(folder, small_reads, seed, kind):
     random, network = np.random.default_rng(seed), make_network(1, [kind])
     corpus, numbers = numbered_corpus(folder, random)
-    windows = Windows(Batching.of(network, (2, 3)), corpus.offsets, int(random.integers(20, 200)))
-    feed, seen = Loader(open_ops("cpu"), corpus, [1], windows), []
-    drawn, reach = windows.draw(random), dict(zip(numbers, reach_of(windows.offsets), strict=True))
-    for window in feed.serve(drawn):
-        for group in windows.arrange(window, random).groups:
+    shards = Shards(Batching.of(network, (2, 3)), corpus.offsets, int(random.integers(20, 200)))
+    loader, seen = Loader(open_ops("cpu"), corpus, [1], shards), []
+    drawn, reach = shards.draw(random), dict(zip(numbers, reach_of(shards.offsets), strict=True))
+    for shard in loader.serve(drawn):
+        for group in shards.arrange(shard, random).groups:
             rows = np.concatenate([group.frames(step) for step in range(len(group.table))])
-            rows = rows[(rows >= 0) & (rows < windows.capacity)]
-            for row in rows[feed.frames.reach[rows, 0] >= 0]:
-                number = feed.frames.features[row, 0]
+            rows = rows[(rows >= 0) & (rows < shards.capacity)]
+            for row in rows[loader.frames.reach[rows, 0] >= 0]:
+                number = loader.frames.features[row, 0]
                 before, after = np.minimum(reach[number], (999, 999) if network.memory else (3, 2))
-                assert (feed.frames.reach[row] >= (before, after)).all() and (
-                    feed.frames.reach[row] <= reach[number]
+                assert (loader.frames.reach[row] >= (before, after)).all() and (
+                    loader.frames.reach[row] <= reach[number]
                 ).all()
-                assert feed.frames.features[row - before : row + after + 1, 0].tolist() == list(
+                assert loader.frames.features[row - before : row + after + 1, 0].tolist() == list(
                     np.arange(number - before, number + after + 1)
                 )
                 seen.append(number)
     assert len(drawn) > 2 and sorted(seen) == numbers.tolist() != seen
-    assert drawn != windows.draw(random) and drawn[0] != windows.draw(None)[0]
+    assert drawn != shards.draw(random) and drawn[0] != shards.draw(None)[0]
 
 
 @pytest.mark.parametrize(
@@ -110,9 +110,9 @@ def test_streaming_sees_every_frame_and_repeats_its_bits(recipe, folder, extra):
 def test_a_gpu_is_fed_from_pinned_memory_without_a_second_copy(cuda_ops, folder):
     features = np.random.default_rng(0).normal(size=(3000, 23)).astype(np.float32)
     corpus = Dataset.of([Source(write_archive(folder / "a.h5", features=features), ())])
-    windows = Windows(Batching((100, 1)), corpus.offsets, 1000)
-    feed = Loader(cuda_ops, corpus, [1], windows)
-    served = [cuda_ops.read(feed.frames.features) for _ in feed.serve(windows.draw(None))]
+    shards = Shards(Batching((100, 1)), corpus.offsets, 1000)
+    loader = Loader(cuda_ops, corpus, [1], shards)
+    served = [cuda_ops.read(loader.frames.features) for _ in loader.serve(shards.draw(None))]
     np.testing.assert_array_equal(np.concatenate(served), features)
 
 

@@ -33,13 +33,15 @@ class Augmenter:
             following.append((column, longer(column)))
             return following[-1][1]
 
-        targets, said = plain.targets, plain.transcribed
+        targets, transcribed = plain.targets, plain.transcribed
         if targets:
             ids, values, weights = map(follower, (targets.ids, targets.values, targets.weights))
             targets = replace(targets, ids=ids, values=values, weights=weights)
-        if said:
-            said = replace(said, owners=follower(said.owners), guesses=longer(said.guesses))
-        self.frames = Frames(longer(plain.features), longer(plain.reach), targets, plain.offsets, said)
+        if transcribed:
+            transcribed = replace(
+                transcribed, owners=follower(transcribed.owners), guesses=longer(transcribed.guesses)
+            )
+        self.frames = Frames(longer(plain.features), longer(plain.reach), targets, plain.offsets, transcribed)
         self._program = ops.record(partial(self._describe, plain.features, sources, following))
 
     def _describe(self, features: Array, sources: Array, following: list[tuple[Array, Array]]) -> None:

@@ -130,7 +130,7 @@ class Dataset:
         return replace(labelled.join(pieces), source=str(source.path), frame_shift=source.head.frame_shift)
 
     def scattered(self, frames: int) -> FrameBatch:
-        """Whole utterances from all over the corpus, which may be sorted by class; at least one."""
+        """Whole utterances from all over the data set, which may be sorted by class; at least one."""
         chosen = np.random.default_rng(0).permutation(len(self.places))[:_SCATTERED_UTTERANCES]
         lengths, frames = np.diff(self.offsets)[chosen], min(frames, 4 * self.sources[0].piece_frames)
         places = self.places[chosen[: max(1, np.count_nonzero(np.cumsum(lengths) <= frames))]]

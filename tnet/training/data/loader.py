@@ -1,4 +1,4 @@
-"""A data set's frames on the device: all of them for good, or window by window while a thread reads ahead.
+"""A data set's frames on the device: all of them for good, or shard by shard while a thread reads ahead.
 
 Each rank reads its share of the rows from the archives, and gets the rest from the other ranks.
 """
@@ -26,7 +26,7 @@ from tnet.speech.frames import FrameBatch
 from tnet.training.data.augmentation import Augmentation
 from tnet.training.data.augmenter import Augmenter
 from tnet.training.data.dataset import Dataset
-from tnet.training.data.shards import Window, Windows
+from tnet.training.data.shards import Shard, Shards
 
 Columns = dict[str, NDArray[Any]]
 _NO_REACH = np.zeros((0, 2), np.int32)
@@ -50,7 +50,7 @@ def stored_bytes(dataset: Dataset, blocks: Sequence[int]) -> int:
 def frame_bytes(
     dataset: Dataset, blocks: Sequence[int], listed: bool, augmentation: Augmentation | None = None
 ) -> tuple[int, int]:
-    """What a frame costs when the data is held whole, and in a window, which is also staged on the host."""
+    """What a frame costs when the data is held whole, and in a shard, which is also staged on the host."""
     stored = stored_bytes(dataset, blocks)
     ordering = 64 if listed else 32  # the tables of a pass's order, while they are made
     ordering += dataset.spelling.bytes_a_frame(dataset.frames) if dataset.spelling else 0
@@ -59,40 +59,40 @@ def frame_bytes(
 
 
 class Loader:
-    """Keeps `frames` filled with a data set, or with one window of it after another."""
+    """Keeps `frames` filled with a data set, or with one shard of it after another."""
 
     def __init__(
         self,
         ops: Ops,
         dataset: Dataset,
         blocks: Sequence[int],
-        windows: Windows,
+        shards: Shards,
         augmentation: Augmentation | None = None,
     ) -> None:
-        """`blocks` are those of the softmax. With an augmentation, `augment` must follow each window."""
-        self._ops, self._blocks, self.windows, self.augmentation = ops, blocks, windows, augmentation
+        """`blocks` are those of the softmax. With an augmentation, `augment` must follow each shard."""
+        self._ops, self._blocks, self.shards, self.augmentation = ops, blocks, shards, augmentation
         self.spelling = dataset.spelling
-        self._dataset = dataset if windows.offsets is dataset.offsets else dataset.cut(windows.offsets)
+        self._dataset = dataset if shards.offsets is dataset.offsets else dataset.cut(shards.offsets)
         self._loaded = threading.Event()  # shared with the loaders that share the buffers
         self._stored = _columns(dataset.head, _NO_REACH, blocks)  # with no rows
         columns = self._stored | ({"ids": np.zeros((0, 1), np.int32)} if self.spelling else {})
         self._buffers: dict[str, Array] = {}
         for name, column in columns.items():
-            shape = (windows.capacity, *column.shape[1:])
+            shape = (shards.capacity, *column.shape[1:])
             self._buffers[name] = ops.zeros((prod(shape),), column.dtype).reshape(shape)  # with no padding
-        staged = {} if windows.whole else {name: self._buffers[name] for name in self._stored}
+        staged = {} if shards.whole else {name: self._buffers[name] for name in self._stored}
         self._staging = {name: ops.staging(buffer.shape, buffer.dtype) for name, buffer in staged.items()}
         placed = {name: self._buffers.get(name) for name in ("ids", "values", "weights")}
         targets = Targets(**placed) if self.spelling else None  # type: ignore[arg-type]
         if target_kind(dataset.head) != "features":
             targets = replace(as_targets(dataset.head, blocks), **placed)  # type: ignore[arg-type]
-        said = self.spelling.buffers(ops, windows) if self.spelling else None
+        transcribed = self.spelling.buffers(ops, shards) if self.spelling else None
         self._plain = Frames(
-            self._buffers["features"], self._buffers["reach"], targets, windows.offsets, said
+            self._buffers["features"], self._buffers["reach"], targets, shards.offsets, transcribed
         )
         self.frames = self._plain
         if augmentation:
-            most = windows.most_in_one(np.ones(len(windows.offsets) - 1, np.int64))
+            most = shards.most_in_one(np.ones(len(shards.offsets) - 1, np.int64))
             self._augmenter = Augmenter(ops, augmentation, self._plain, most)
             self.frames = self._augmenter.frames
 
@@ -101,83 +101,83 @@ class Loader:
         """Whether a thread may make the next order during the steps. The CPU has no core to spare for it."""
         return not self._ops.shares_host_memory
 
-    def unaugmented(self, windows: Windows) -> "Loader":
+    def unaugmented(self, shards: Shards) -> "Loader":
         """The same frames as they are, in another arrangement, for use while this loader rests."""
         other = copy.copy(self)
-        other.windows, other.augmentation, other.frames = windows, None, self._plain
+        other.shards, other.augmentation, other.frames = shards, None, self._plain
         return other
 
-    def fewest_frames(self, window: Window) -> NDArray[np.int64] | int:
-        """How short augmentation may make each utterance of a window."""
-        return self.spelling.fewest_frames[window.utterances] if self.spelling else 1
+    def fewest_frames(self, shard: Shard) -> NDArray[np.int64] | int:
+        """How short augmentation may make each utterance of a shard."""
+        return self.spelling.fewest_frames[shard.utterances] if self.spelling else 1
 
     def augment(self, changes: Changes) -> None:
-        """Change the window that is on the device."""
+        """Change the shard that is on the device."""
         self._augmenter.apply(changes)
 
-    def _read(self, window: Window, rows: range, into: Columns, unwanted: Callable[[], bool] = bool) -> None:
-        """Read this rank's share of these rows of the window. `into` begins with the first of them."""
+    def _read(self, shard: Shard, rows: range, into: Columns, unwanted: Callable[[], bool] = bool) -> None:
+        """Read this rank's share of these rows of the shard. `into` begins with the first of them."""
         own = self._ops.ranks.share(len(rows))
         row = own.start
-        for piece, reach in self._dataset.read(window.spans, rows[own.start : own.stop]):
+        for piece, reach in self._dataset.read(shard.spans, rows[own.start : own.stop]):
             for name, column in _columns(piece, reach, self._blocks).items():
                 into[name][row : row + len(reach)] = column
             row += len(reach)
             if unwanted():
                 return
 
-    def _transcripts(self, window: Window) -> tuple[Graphs, NDArray[np.int64]] | None:
-        return self.spelling.graphs(window) if self.spelling and len(window.utterances) else None
+    def _transcripts(self, shard: Shard) -> tuple[Graphs, NDArray[np.int64]] | None:
+        return self.spelling.graphs(shard) if self.spelling and len(shard.utterances) else None
 
-    def _write_transcripts(self, window: Window, graphs: tuple[Graphs, NDArray[np.int64]] | None) -> None:
+    def _write_transcripts(self, shard: Shard, graphs: tuple[Graphs, NDArray[np.int64]] | None) -> None:
         if graphs and self.spelling and self._plain.transcribed:
             write_graphs(self._ops, graphs[0], self._plain.transcribed.graphs)
-            self._ops.write(graphs[1], self._plain.transcribed.owners[: window.frames])
-            self._ops.write(self.spelling.labels(window)[:, None], self._buffers["ids"][: window.frames])
+            self._ops.write(graphs[1], self._plain.transcribed.owners[: shard.frames])
+            self._ops.write(self.spelling.labels(shard)[:, None], self._buffers["ids"][: shard.frames])
 
-    def _stage(self, window: Window, unwanted: threading.Event) -> tuple[Graphs, NDArray[np.int64]] | None:
-        """Read this rank's share of a window into the staging buffers, and make its graphs."""
-        self._read(window, range(window.rows), self._staging, unwanted.is_set)
-        self._staging["reach"][window.rows :] = -1
-        return None if unwanted.is_set() else self._transcripts(window)
+    def _stage(self, shard: Shard, unwanted: threading.Event) -> tuple[Graphs, NDArray[np.int64]] | None:
+        """Read this rank's share of a shard into the staging buffers, and make its graphs."""
+        self._read(shard, range(shard.rows), self._staging, unwanted.is_set)
+        self._staging["reach"][shard.rows :] = -1
+        return None if unwanted.is_set() else self._transcripts(shard)
 
     def load(self) -> None:
         """Put a data set that is held whole on the device, if it is not there yet."""
         if not self._staging and not self._loaded.is_set():
-            (window,) = self.windows.draw(None)
+            (shard,) = self.shards.draw(None)
             step = self._ops.ranks.size * self._dataset.sources[0].piece_frames
-            for first in range(0, window.rows, step):
-                rows = range(first, min(first + step, window.rows))
+            for first in range(0, shard.rows, step):
+                rows = range(first, min(first + step, shard.rows))
                 held = {
                     name: np.empty((len(rows), *each.shape[1:]), each.dtype)
                     for name, each in self._stored.items()
                 }
-                self._read(window, rows, held)
+                self._read(shard, rows, held)
                 for name, column in held.items():
                     self._ops.ranks.fill_in(column)
                     self._ops.write(column, self._buffers[name][first : rows.stop])
-            self._write_transcripts(window, self._transcripts(window))
+            self._write_transcripts(shard, self._transcripts(shard))
             self._loaded.set()
 
-    def serve(self, windows: Sequence[Window]) -> Iterator[Window]:
-        """Give each window once it is on the device, where it stays until the next is asked for."""
+    def serve(self, shards: Sequence[Shard]) -> Iterator[Shard]:
+        """Give each shard once it is on the device, where it stays until the next is asked for."""
         if not self._staging:
             self.load()
-            yield from windows
+            yield from shards
             return
         unwanted = threading.Event()
         with ThreadPoolExecutor(1, "tnet-reader") as reader:
             try:
-                staged = reader.submit(self._stage, windows[0], unwanted)
-                for window, following in zip(windows, [*windows[1:], None], strict=True):
+                staged = reader.submit(self._stage, shards[0], unwanted)
+                for shard, following in zip(shards, [*shards[1:], None], strict=True):
                     graphs = staged.result()
                     for name, column in self._staging.items():
-                        self._ops.ranks.fill_in(column[: window.rows])  # only the main thread may call MPI
-                        filled = slice(None if name == "reach" else window.rows)
+                        self._ops.ranks.fill_in(column[: shard.rows])  # only the main thread may call MPI
+                        filled = slice(None if name == "reach" else shard.rows)
                         self._ops.write(column[filled], self._buffers[name][filled])
-                    self._write_transcripts(window, graphs)
+                    self._write_transcripts(shard, graphs)
                     if following:
                         staged = reader.submit(self._stage, following, unwanted)
-                    yield window
+                    yield shard
             finally:
                 unwanted.set()

@@ -1,4 +1,4 @@
-"""Dividing a corpus that does not fit in memory into windows: sets of blocks, drawn anew in each epoch."""
+"""Dividing a data set that does not fit in memory into shards: sets of blocks, drawn anew in each epoch."""
 
 import logging
 from dataclasses import dataclass, field, replace
@@ -12,7 +12,7 @@ from tnet.speech.frames import offsets_of, runs
 
 log = logging.getLogger(__name__)
 
-_BLOCKS = 128  # in a window; more, if each would be longer than the next
+_BLOCKS = 128  # in a shard; more, if each would be longer than the next
 _LONGEST_BLOCK = 16_384
 
 
@@ -21,12 +21,12 @@ def _none() -> NDArray[np.int64]:
 
 
 @dataclass(frozen=True)
-class Window:
-    """Spans of the corpus, which lie one after another in a buffer."""
+class Shard:
+    """Spans of the data set, which lie one after another in a buffer."""
 
     blocks: list[tuple[int, int]]  # the frames that a pass takes; rising
     spans: list[tuple[int, int]]  # those, with the context that they read
-    #: If it is made of whole utterances: their numbers in the corpus, and their frames in the buffer.
+    #: If it is made of whole utterances: their numbers in the data set, and their frames in the buffer.
     utterances: NDArray[np.int64] = field(default_factory=_none, compare=False)
     lengths: NDArray[np.int64] = field(default_factory=_none, compare=False)
 
@@ -40,13 +40,13 @@ class Window:
         return sum(end - start for start, end in self.spans)
 
 
-def smallest_window(batching: Batching) -> int:
+def smallest_shard(batching: Batching) -> int:
     chunks, length = batching.shape
     frames = chunks * length * batching.timing.stride
     return frames * (2 if batching.by_utterance else 1) + sum(batching.timing.context)
 
 
-class Windows:
+class Shards:
     """Without recurrence a block is any run of frames, read with its context, so that every frame is what it
     is in memory and only an epoch's last batch is short. With recurrence, a stride or
     `augmented` frames it is whole utterances.
@@ -68,7 +68,7 @@ class Windows:
     @classmethod
     def for_scoring(
         cls, batching: Batching, offsets: NDArray[np.int64], capacity: int, ranks: int = 1
-    ) -> "Windows":
+    ) -> "Shards":
         chunks, length = batching.shape
         if capacity < offsets[-1] and not batching.by_utterance:
             length = min(length, (capacity - sum(batching.timing.context)) // ranks)
@@ -76,22 +76,22 @@ class Windows:
         return cls(shared, offsets, capacity)
 
     def most_in_one(self, counts: NDArray[np.int64]) -> int:
-        """A bound on a window's sum of `counts`, which has a number for each utterance."""
+        """A bound on a shard's sum of `counts`, which has a number for each utterance."""
         lengths = np.diff(self.offsets)
         densest = np.argsort(-counts / lengths)
         return int(counts[densest][: np.searchsorted(lengths[densest].cumsum(), self.capacity) + 1].sum())
 
-    def draw(self, random: Random) -> list[Window]:
+    def draw(self, random: Random) -> list[Shard]:
         everything = [(0, self.frames)]
         if self._by_utterance:
             return [self._holding(everything)] if self.whole else self._of_utterances(random)
-        return [Window(everything, everything)] if self.whole else self._of_frames(random)
+        return [Shard(everything, everything)] if self.whole else self._of_frames(random)
 
-    def _holding(self, blocks: list[tuple[int, int]]) -> Window:
+    def _holding(self, blocks: list[tuple[int, int]]) -> Shard:
         own = np.concatenate([np.arange(*edges) for edges in np.searchsorted(self.offsets, blocks)])
-        return Window(blocks, blocks, own, self.offsets[own + 1] - self.offsets[own])
+        return Shard(blocks, blocks, own, self.offsets[own + 1] - self.offsets[own])
 
-    def _of_frames(self, random: Random) -> list[Window]:
+    def _of_frames(self, random: Random) -> list[Shard]:
         batch, (left, right) = self.shape[0] * self.shape[1], self.batching.timing.context
         # A block is whole batches, and long enough to be worth its context.
         wanted = self.capacity if random is None else max(self._block, 4 * (left + right))
@@ -100,15 +100,15 @@ class Windows:
         starts = np.arange(0, self.frames, block)
         if random is not None:
             random.shuffle(starts[: self.frames // block])  # a short block stays last
-        windows = []
+        shards = []
         for first in range(0, len(starts), count):
             own = sorted(starts[first : first + count].tolist())
             blocks = [(start, min(start + block, self.frames)) for start in own]
             spans = [(max(0, start - left), min(end + right, self.frames)) for start, end in blocks]
-            windows.append(Window(blocks, spans))
-        return windows
+            shards.append(Shard(blocks, spans))
+        return shards
 
-    def _of_utterances(self, random: Random) -> list[Window]:
+    def _of_utterances(self, random: Random) -> list[Shard]:
         near = np.searchsorted(self.offsets, np.arange(0, self.frames, self._block))
         blocks = list(pairwise(np.unique(np.append(self.offsets[near], self.frames)).tolist()))
         if random is not None:
@@ -116,13 +116,13 @@ class Windows:
         offsets = offsets_of([end - start for start, end in blocks])
         return [self._holding(sorted(blocks[first:end])) for first, end in runs(offsets, self.capacity)]
 
-    def arrange(self, window: Window, random: Random = None) -> Order:
-        """The steps over a window, in the rows of its buffer."""
+    def arrange(self, shard: Shard, random: Random = None) -> Order:
+        """The steps over a shard, in the rows of its buffer."""
         if self._by_utterance:
-            return self.batching.arrange(offsets_of(window.lengths), random)
-        rows = offsets_of([end - start for start, end in window.spans])[:-1]
+            return self.batching.arrange(offsets_of(shard.lengths), random)
+        rows = offsets_of([end - start for start, end in shard.spans])[:-1]
         starts = [
             np.arange(row + start - span[0], row + end - span[0], self.shape[1])
-            for row, span, (start, end) in zip(rows, window.spans, window.blocks, strict=True)
+            for row, span, (start, end) in zip(rows, shard.spans, shard.blocks, strict=True)
         ]
         return arrange_chunks(np.concatenate(starts), self.shape, random)

@@ -12,11 +12,11 @@ from tnet.training.data.dataset import Dataset
 log = logging.getLogger(__name__)
 
 
-def _labels(corpus: Dataset) -> NDArray[np.int64] | None:
+def _labels(dataset: Dataset) -> NDArray[np.int64] | None:
     """Of each utterance of some whole archives, if that has one."""
-    if corpus.head.columns.get("labels", corpus.head.features).ndim != 1:
+    if dataset.head.columns.get("labels", dataset.head.features).ndim != 1:
         return None
-    pieces = (piece for source in corpus.sources for piece in source.pieces("labels"))
+    pieces = (piece for source in dataset.sources for piece in source.pieces("labels"))
     firsts = (
         each.columns["labels"][Timing(pools=True).kept(each.offsets, each.first_frame)] for each in pieces
     )
@@ -36,21 +36,21 @@ def _of_each_class(
 
 
 def hold_out(
-    corpus: Dataset, fraction: float, random: np.random.Generator, by_class: bool = False
+    dataset: Dataset, fraction: float, random: np.random.Generator, by_class: bool = False
 ) -> tuple[Dataset, Dataset]:
     """Split off about `fraction` of the utterances, by whole speakers if there are several.
 
     `by_class` says that each utterance has one label. No class is then held out whole.
     """
-    count, frames = len(corpus.places), corpus.frames
+    count, frames = len(dataset.places), dataset.frames
     if frames < 2:
-        raise TnetError(f"{corpus.name}: one frame cannot be split for validation; set data.valid to 0")
+        raise TnetError(f"{dataset.name}: one frame cannot be split for validation; set data.valid to 0")
     if count == 1:
         log.info("the data is one utterance, so its end is held out")
         cut = min(max(1, round(frames * (1 - fraction))), frames - 1)
-        corpus, held = corpus.cut(np.array([0, cut, frames])), np.array([False, True])
+        dataset, held = dataset.cut(np.array([0, cut, frames])), np.array([False, True])
     else:
-        speakers = corpus.listed("speakers")
+        speakers = dataset.listed("speakers")
         numbers = {speaker: index for index, speaker in enumerate(sorted(set(speakers)))}
         groups = np.array([numbers[each] for each in speakers]) if len(numbers) > 1 else np.arange(count)
         order = random.permutation(groups.max() + 1)
@@ -58,11 +58,11 @@ def hold_out(
         taken = np.abs(np.cumsum(np.bincount(groups)[order])[:-1] - fraction * count).argmin() + 1
         held = np.isin(groups, order[:taken])
         whole = f": {taken} of {len(numbers)} speakers" * (len(numbers) > 1)
-        labels = _labels(corpus) if by_class else None
+        labels = _labels(dataset) if by_class else None
         if labels is not None and not (whole and set(labels[held]) <= set(labels[~held])):
             held = _of_each_class(labels, fraction, random)
             whole = ", and not whole speakers, whose classes no other speaker has" * bool(whole)
             if not held.any():
-                raise TnetError(f"{corpus.name}: no class has an utterance to spare; set data.valid to 0")
+                raise TnetError(f"{dataset.name}: no class has an utterance to spare; set data.valid to 0")
         log.info("validation takes %d of the %d utterances%s", held.sum(), count, whole)
-    return corpus.select(~held), corpus.select(held)
+    return dataset.select(~held), dataset.select(held)

@@ -42,18 +42,18 @@ class _Share:
 
     checksums: dict[str, tuple[int, int]]  # of each column, with its bytes
     counts: NDArray[np.float64]
-    some_count: NDArray[np.bool_]  # whether each corpus has a target that counts
+    some_count: NDArray[np.bool_]  # whether each data set has a target that counts
 
 
 def _scan_share(
     pieces: Iterable[FrameBatch],
     place: int,
-    corpora: Sequence[Dataset],
+    datasets: Sequence[Dataset],
     network: Network,
     objective: Objective,
 ) -> _Share:
     blocks = objective.blocks(network)
-    found = _Share({}, np.zeros(sum(blocks)), np.full(len(corpora), not objective.targets))
+    found = _Share({}, np.zeros(sum(blocks)), np.full(len(datasets), not objective.targets))
     for piece in pieces:
         labelled.check_values(piece)
         labelled.check_features(piece, network)
@@ -63,7 +63,7 @@ def _scan_share(
         places = place + np.arange(len(piece.features))
         if objective.targets:
             labelled.check_targets(piece, blocks, objective.probabilities)
-            targets, held = as_targets(piece, blocks), [each.holds(places) for each in corpora]
+            targets, held = as_targets(piece, blocks), [each.holds(places) for each in datasets]
             if network.timing.pools:
                 labelled.check_one_target_each(piece)
                 firsts = network.timing.kept(piece.offsets, piece.first_frame)
@@ -84,11 +84,11 @@ def _checksum(source: Source, shares: Sequence[_Share]) -> int:
 
 
 def scan(
-    corpora: Sequence[Dataset], network: Network, objective: Objective, ranks: Ranks = ALONE
+    datasets: Sequence[Dataset], network: Network, objective: Objective, ranks: Ranks = ALONE
 ) -> Statistics:
-    """`corpora` share their archives, which the ranks read in parts. The priors are those of the first."""
-    sources, place, checksums, blocks = corpora[0].sources, 0, [], objective.blocks(network)
-    counts, some_count = np.zeros(sum(blocks)), np.zeros(len(corpora), bool)
+    """`datasets` share their archives, which the ranks read in parts. The priors are those of the first."""
+    sources, place, checksums, blocks = datasets[0].sources, 0, [], objective.blocks(network)
+    counts, some_count = np.zeros(sum(blocks)), np.zeros(len(datasets), bool)
     total = sum(each.frames for each in sources)
     with progress_bar(title="checking", total=total, unit=" frames", unit_scale=True) as bar:
 
@@ -100,13 +100,13 @@ def scan(
         for source in sources:
             own = ranks.share(source.frames)
             pieces = shown(source.pieces(frames=own))
-            shares = ranks.each(partial(_scan_share, pieces, place + own.start, corpora, network, objective))
+            shares = ranks.each(partial(_scan_share, pieces, place + own.start, datasets, network, objective))
             checksums.append(_checksum(source, shares))
             for share in shares:
                 counts, some_count = counts + share.counts, some_count | share.some_count
             place += source.frames
-    for corpus, some in zip(corpora, some_count, strict=True):
-        check_some_count(some, corpus.name)
+    for dataset, some in zip(datasets, some_count, strict=True):
+        check_some_count(some, dataset.name)
     parts = np.split(counts, list(accumulate(blocks[:-1])))
     priors = np.concatenate([part / (part.sum() or 1) for part in parts])
     return Statistics(checksums, priors if objective.probabilities else None)

@@ -1,4 +1,4 @@
-"""A pass over a whole corpus, window by window, that can be left between steps and taken up again."""
+"""A pass over a whole data set, shard by shard, that can be left between steps and taken up again."""
 
 from collections.abc import Callable, Generator, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -15,7 +15,7 @@ from tnet.engine.batching import Order
 from tnet.engine.objectives.base import Score
 from tnet.engine.optimizers.averaging import Averaging
 from tnet.training.data.loader import Loader
-from tnet.training.data.shards import Window, Windows
+from tnet.training.data.shards import Shard, Shards
 from tnet.training.loop.runner import Runner
 
 
@@ -32,38 +32,38 @@ class Epoch:
     def shuffler(self, *purpose: int) -> np.random.Generator | None:
         return np.random.default_rng([self.seed, SHUFFLE, self.number, *purpose]) if self.shuffle else None
 
-    def augmenter(self, window: int) -> np.random.Generator:
-        return np.random.default_rng([self.seed, AUGMENT, self.number, window])
+    def augmenter(self, shard: int) -> np.random.Generator:
+        return np.random.default_rng([self.seed, AUGMENT, self.number, shard])
 
-    def draw(self, windows: Windows) -> list[Window]:
-        return windows.draw(self.shuffler(0, 1))
+    def draw(self, shards: Shards) -> list[Shard]:
+        return shards.draw(self.shuffler(0, 1))
 
-    def noise_key(self, window: int) -> int:
-        return int(np.random.default_rng([self.seed, NOISE, self.number, window]).integers(1 << 32))
+    def noise_key(self, shard: int) -> int:
+        return int(np.random.default_rng([self.seed, NOISE, self.number, shard]).integers(1 << 32))
 
 
 @dataclass(frozen=True)
 class Position:
-    window: int = 0
-    steps: int = 0  # taken in that window
+    shard: int = 0
+    steps: int = 0  # taken in that shard
     buffers: Mapping[str, NDArray[Any]] = field(default_factory=dict)  # as `Runner.buffers` names them
 
 
 class _Arrangement(NamedTuple):
-    """All that is drawn for one window of an epoch."""
+    """All that is drawn for one shard of an epoch."""
 
     order: Order
     changes: Changes | None  # of its augmentation
 
 
 class _Arranger:
-    """Arranges each window. While its steps run, a thread arranges the next, even of the next epoch."""
+    """Arranges each shard. While its steps run, a thread arranges the next, even of the next epoch."""
 
     def __init__(self, loader: Loader) -> None:
         self._loader = loader
-        self._made: dict[tuple[int, int, int], Future[_Arrangement]] = {}  # by seed, epoch and window
+        self._made: dict[tuple[int, int, int], Future[_Arrangement]] = {}  # by seed, epoch and shard
 
-    def take(self, epoch: Epoch, drawn: list[Window], index: int) -> _Arrangement:
+    def take(self, epoch: Epoch, drawn: list[Shard], index: int) -> _Arrangement:
         made = self._made.get((epoch.seed, epoch.number, index))
         arrangement = made.result() if made else self._arrange(epoch, drawn, index)
         if epoch.number and self._loader.can_arrange_ahead:
@@ -77,44 +77,44 @@ class _Arranger:
             thread.shutdown(wait=False)
         return arrangement
 
-    def _arrange(self, epoch: Epoch, drawn: list[Window], index: int) -> _Arrangement:
+    def _arrange(self, epoch: Epoch, drawn: list[Shard], index: int) -> _Arrangement:
         loader, changes = self._loader, None
-        window = (drawn or epoch.draw(loader.windows))[index]
+        shard = (drawn or epoch.draw(loader.shards))[index]
         if loader.augmentation:
             changes = loader.augmentation.draw(
-                window.lengths, loader.fewest_frames(window), epoch.augmenter(index)
+                shard.lengths, loader.fewest_frames(shard), epoch.augmenter(index)
             )
-            window = replace(window, lengths=changes.places[:, Place.LENGTH])
-        return _Arrangement(loader.windows.arrange(window, epoch.shuffler(index)), changes)
+            shard = replace(shard, lengths=changes.places[:, Place.LENGTH])
+        return _Arrangement(loader.shards.arrange(shard, epoch.shuffler(index)), changes)
 
 
 class EpochLoop:
-    """Takes a runner's steps over all windows of a loader."""
+    """Takes a runner's steps over all shards of a loader."""
 
-    def __init__(self, feed: Loader, steps: Runner, averaging: Averaging | None = None) -> None:
-        self.feed, self.steps, self._averaging = feed, steps, averaging
-        self._window = self._taken = 0
-        self._arranger = _Arranger(feed)
-        #: Is called when the steps over a window are taken, while it is still on the device.
-        self.after_window: Callable[[Window], None] | None = None
+    def __init__(self, loader: Loader, steps: Runner, averaging: Averaging | None = None) -> None:
+        self.loader, self.steps, self._averaging = loader, steps, averaging
+        self._shard = self._taken = 0
+        self._arranger = _Arranger(loader)
+        #: Is called when the steps over a shard are taken, while it is still on the device.
+        self.after_shard: Callable[[Shard], None] | None = None
 
     def prepare(self) -> None:
         """Load and record what can be, ahead of the first pass."""
-        self.feed.load()
-        self.steps.replayer.prepare(self.feed.windows.arrange(self.feed.windows.draw(None)[0]))
+        self.loader.load()
+        self.steps.replayer.prepare(self.loader.shards.arrange(self.loader.shards.draw(None)[0]))
 
     def outlines(self, epoch: Epoch) -> Iterator[Order]:
-        """The batch shapes of each window of an epoch, with no steps. Epoch 0 is not augmented."""
-        loader = self.feed
-        for index, window in enumerate(epoch.draw(loader.windows)):
-            lengths = window.lengths if len(window.lengths) else np.array([window.frames])
+        """The batch shapes of each shard of an epoch, with no steps. Epoch 0 is not augmented."""
+        loader = self.loader
+        for index, shard in enumerate(epoch.draw(loader.shards)):
+            lengths = shard.lengths if len(shard.lengths) else np.array([shard.frames])
             if loader.augmentation and epoch.number:
-                fewest, random = loader.fewest_frames(window), epoch.augmenter(index)
+                fewest, random = loader.fewest_frames(shard), epoch.augmenter(index)
                 lengths = loader.augmentation.draw_places(lengths, fewest, random)[0][:, Place.LENGTH]
-            yield loader.windows.batching.outline(lengths)
+            yield loader.shards.batching.outline(lengths)
 
     def position(self) -> Position:
-        return Position(self._window, self._taken, self.steps.buffers())
+        return Position(self._shard, self._taken, self.steps.buffers())
 
     def run(
         self,
@@ -127,16 +127,16 @@ class EpochLoop:
         return self.steps.follow(title, self._walk(epoch or Epoch(), start or Position()), pause)
 
     def _walk(self, epoch: Epoch, start: Position) -> Generator[float, None, None]:
-        windows, averaging = self.feed.windows, self._averaging
-        drawn = epoch.draw(windows)
-        done = np.cumsum([0, *(each.frames for each in drawn)]) / windows.frames
-        for index, window in enumerate(self.feed.serve(drawn[start.window :]), start.window):
+        shards, averaging = self.loader.shards, self._averaging
+        drawn = epoch.draw(shards)
+        done = np.cumsum([0, *(each.frames for each in drawn)]) / shards.frames
+        for index, shard in enumerate(self.loader.serve(drawn[start.shard :]), start.shard):
             order, changes = self._arranger.take(epoch, drawn, index)
             if changes:
-                self.feed.augment(changes)
-            count, first = len(order.turns), index == start.window
+                self.loader.augment(changes)
+            count, first = len(order.turns), index == start.shard
             progress = done[index] + (done[index + 1] - done[index]) * np.arange(1, count + 1) / count
-            self._window, self._taken = index, start.steps if first else 0
+            self._shard, self._taken = index, start.steps if first else 0
             if first:
                 self.steps.reset(order, start.buffers)
             steps = self.steps.replayer.run(order, epoch.rates(progress), epoch.noise_key(index), self._taken)
@@ -147,5 +147,5 @@ class EpochLoop:
                 if averaging:
                     averaging.end_block()
                 yield progress[self._taken - 1]
-            if self.after_window:
-                self.after_window(window)
+            if self.after_shard:
+                self.after_shard(shard)

@@ -39,7 +39,7 @@ def _totals_of(ops: Ops, totals: dict[Shape, Array], parts: int, shape: Shape) -
 
 
 def _score_into(totals: dict[Shape, Array], objective: Objective, plan: Plan) -> None:
-    """Not a method of `Runner`: that cycle would keep a finished pass's corpus in memory."""
+    """Not a method of `Runner`: that cycle would keep a finished pass's data set in memory."""
     plan.forward()
     objective.record(plan, _totals_of(plan.ops, totals, objective.parts, plan.steps[-1].rows.frames.shape))
 
@@ -52,7 +52,7 @@ def _named(prefix: str, nested: Mapping[Any, Any]) -> Iterator[tuple[str, Array]
 
 
 class Runner:
-    """Steps recorded once and replayed over a corpus. With an optimiser they train; without, they score.
+    """Steps recorded once and replayed over a data set. With an optimiser they train; without, they score.
 
     Where there are several ranks, each works its part of every batch.
     """
@@ -112,7 +112,7 @@ class Runner:
         return self.replayer.run(order, np.broadcast_to(rates, order.turns.shape), key)
 
     def run(self, title: str, order: Order | None = None, rates: Rates = 0.0, key: int = 0) -> Score:
-        """By default in the corpus's own order."""
+        """By default in the data set's own order."""
         order = order or self._batching.arrange(self._frames.offsets)
         steps = enumerate(self.start(order, rates, key), 1)
         return self.follow(title, (taken / len(order.turns) for taken, _ in steps))

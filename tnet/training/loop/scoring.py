@@ -15,7 +15,7 @@ from tnet.engine.objectives.squared_error import SquaredError
 from tnet.engine.weights import Weights
 from tnet.training.data.dataset import Dataset
 from tnet.training.data.loader import Loader, frame_bytes
-from tnet.training.data.shards import Windows, smallest_window
+from tnet.training.data.shards import Shards, smallest_shard
 from tnet.training.data.source import Source
 from tnet.training.data.statistics import scan
 from tnet.training.loop.epoch import EpochLoop
@@ -29,17 +29,17 @@ def score_archive(ops: Ops, network: Network, path: Path) -> Score:
     objective = CrossEntropy() if network.softmax else SquaredError()
     source, blocks = Source(path, objective.targets), objective.blocks(network)
     check_head(source.head, network, objective, "the network")
-    corpus = Dataset.of([source])
-    scan([corpus], network, objective)
+    dataset = Dataset.of([source])
+    scan([dataset], network, objective)
     network = network.for_inference()
-    batching = Batching.for_inference(network, corpus.offsets, ops)
+    batching = Batching.for_inference(network, dataset.offsets, ops)
     # No utterance is cut for a network that minds where it begins, since that would change its score.
-    longest = int(np.diff(corpus.offsets).max()) if batching.by_utterance else 1
+    longest = int(np.diff(dataset.offsets).max()) if batching.by_utterance else 1
     capacity = max(
-        _BUDGET // frame_bytes(corpus, blocks, batching.by_utterance)[1],
-        smallest_window(replace(batching, shape=(1, batching.timing.strides(longest)))),
+        _BUDGET // frame_bytes(dataset, blocks, batching.by_utterance)[1],
+        smallest_shard(replace(batching, shape=(1, batching.timing.strides(longest)))),
     )
-    feed = Loader(ops, corpus, blocks, Windows.for_scoring(batching, corpus.offsets, capacity))
-    runner = Runner(network, Weights.frozen(ops, network), feed.frames, objective, feed.windows.batching)
-    score = EpochLoop(feed, runner).run("scoring")
+    loader = Loader(ops, dataset, blocks, Shards.for_scoring(batching, dataset.offsets, capacity))
+    runner = Runner(network, Weights.frozen(ops, network), loader.frames, objective, loader.shards.batching)
+    score = EpochLoop(loader, runner).run("scoring")
     return score.with_perplexity() if "perplexity" in objective.further_figures(network) else score

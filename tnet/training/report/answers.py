@@ -22,9 +22,9 @@ def worst_recordings(worst: Sequence[Mistake]) -> str:
     )
 
 
-def _marked(said: str, answered: str) -> list[str]:
+def _marked(reference: str, hypothesis: str) -> list[str]:
     """Both texts, with the words in which they differ marked."""
-    pairs = word_pairs(spoken_words(said), spoken_words(answered))
+    pairs = word_pairs(spoken_words(reference), spoken_words(hypothesis))
     return [
         " ".join(
             text(word, 60) if pair[0] == pair[1] else f"<mark>{text(word, 60)}</mark>"

@@ -24,10 +24,10 @@ def _some(names: Sequence[str]) -> str:
     return ", ".join(each[:40] for each in names[:_NAMES_SHOWN]) + f" and {rest:,} more" * (rest > 0)
 
 
-def _size(corpus: Dataset, speakers: set[str]) -> str:
-    count, shift = len(corpus.places), corpus.sources[0].head.frame_shift
-    size = f"{count:,} utterance{'s' * (count != 1)}, {corpus.frames:,} frames"
-    size += f" ({duration(corpus.frames * shift)})" if shift else ""
+def _size(dataset: Dataset, speakers: set[str]) -> str:
+    count, shift = len(dataset.places), dataset.sources[0].head.frame_shift
+    size = f"{count:,} utterance{'s' * (count != 1)}, {dataset.frames:,} frames"
+    size += f" ({duration(dataset.frames * shift)})" if shift else ""
     return size + f", {len(speakers):,} speaker{'s' * (len(speakers) != 1)}" * bool(speakers)
 
 
