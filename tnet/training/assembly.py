@@ -89,7 +89,8 @@ def assemble(recipe: Recipe, ranks: Ranks = ALONE) -> Assembly:
     recipe = recipe.changed(
         schedule=_schedule(recipe, network, objective, heads[0]), export=_exports(recipe, network)
     )
-    augmentation = Augmentation.of(settings.augment, heads[0])
+    regression = labelled.target_kind(heads[0]) == "targets" and not objective.probabilities
+    augmentation = Augmentation.of(settings.augment, heads[0], regression)
     if augmentation and network.vocabulary:
         with document.at("augment"):
             raise TnetError("the features are ids, which have no speed and no bands; remove 'augment'")

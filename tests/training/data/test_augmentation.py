@@ -12,15 +12,18 @@ from tnet.base.options import validate
 from tnet.corpus.frames import reach_of
 from tnet.engine.batching import Batching
 from tnet.engine.plan import Frames
+from tnet.formats.hdf5 import archive
 from tnet.speech import filterbank
 from tnet.speech.features import AudioSettings
 from tnet.speech.frames import offsets_of
+from tnet.training.assembly import assemble
 from tnet.training.data.augmentation import Augmentation, AugmentOptions
 from tnet.training.data.augmenter import Augmenter
 from tnet.training.data.dataset import Dataset
 from tnet.training.data.loader import Loader
 from tnet.training.data.shards import Shards
 from tnet.training.data.source import Source
+from tnet.training.recipe.settings import load_recipe
 
 LENGTHS = [90, 1, 300, 45, 200, 2, 130]
 
@@ -65,6 +68,19 @@ def augmented(features, lengths, own, seed=0, ops=None):
     changes = own.draw(np.array(lengths), 1, np.random.default_rng(seed))
     augmenter.apply(changes)
     return np.split(ops.read(augmenter.frames.features), changes.places[:, Place.LENGTH].cumsum())[:-1]
+
+
+@pytest.mark.parametrize(("objective", "moved"), [("mse", False), ("xent", True)])
+def test_speed_leaves_the_bands_where_dense_targets_cannot_follow(folder, objective, moved):
+    frames = np.random.default_rng(0).dirichlet(np.ones(23), 40).astype(np.float32)
+    data = replace(
+        utterances([20, 20], features=frames, targets=frames), audio=AudioSettings(num_mel_bins=23)
+    )
+    archive.write([data], folder / "a.h5")
+    recipe = {"data": {"train": "a.h5", "valid": 0}, "network": ["linear", "softmax"], "objective": objective}
+    own = assemble(load_recipe(recipe, ["augment.speed=[2]"])).augmentation
+    (changed,) = augmented(frames, [40], own)
+    assert len(changed) == 20 and np.allclose(changed, frames[1::2]) != moved
 
 
 def test_speed_moves_a_tone_as_resampling_does():

@@ -66,7 +66,8 @@ class AugmentOptions:
     """`true`, or the keys below."""
     speed: Annotated[Speeds | None, _switch(_USUAL_SPEEDS, Speeds)] = None
     """Speeds, of which each utterance gets one; `true` is `[0.9, 1.0, 1.1]`. Frames are dropped or repeated
-    with their labels, and filterbanks that tnet computed also move up or down in frequency.
+    with their labels, and filterbanks that tnet computed also move up or down in frequency, unless
+    the network learns dense targets by `mse`.
     """
     tempo: Annotated[float, Field(ge=1, le=2)] = 1.0
     """Each utterance is also made faster or slower by up to this factor, with no change in frequency."""
@@ -135,12 +136,18 @@ class Augmentation:
     bands: bool  # whether neighbouring columns are alike
 
     @classmethod
-    def of(cls, options: AugmentOptions, head: FrameBatch) -> "Augmentation | None":
-        """The augmentation for features like those of `head`; None if it would change nothing."""
+    def of(cls, options: AugmentOptions, head: FrameBatch, regression: bool = False) -> "Augmentation | None":
+        """Return the augmentation for features like those of `head`, or None if it would change nothing.
+
+        `regression` says that the targets are values, such as spectra, which a warp would leave behind.
+        """
         speeds, settings = options.speed or [1.0], head.audio
         warps, cosines = np.tile(np.arange(float(head.features.shape[1])), (len(speeds) + 1, 1)), None
         if settings and settings.kind == "fbank" and settings.width == head.features.shape[1]:
-            warps[:-1] = [_frequency_warp(settings, speed) for speed in speeds]
+            if not regression:
+                warps[:-1] = [_frequency_warp(settings, speed) for speed in speeds]
+            elif options.speed:
+                log.info("augment.speed changes only the tempo, since the targets cannot move in frequency")
             cosines = _cosines(settings) if settings.normalize == "none" else None
         if cosines is None and (options.pad or options.equalizer or options.dynamics or options.noise):
             log.info("augment leaves out pad, equalizer, dynamics and noise, which need plain filterbanks")
