@@ -23,6 +23,14 @@ def interruptible():
     signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_ledger(tmp_path_factory):
+    """The tests' outputs stay out of the user's ledger."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+        yield
+
+
 @pytest.fixture(scope="module", autouse=True)
 def short_collections():
     """What Numba and PyTorch leave in memory would otherwise be walked by every full collection."""

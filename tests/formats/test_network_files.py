@@ -10,6 +10,7 @@ import pytest
 
 from tests.helpers import layer, make_network, values
 from tnet import TnetError
+from tnet.base.files import write_text
 from tnet.formats.networks import read_network, write_network
 
 EVERYTHING = [
@@ -171,7 +172,7 @@ def test_a_later_format_version_asks_for_an_upgrade(folder):
 @pytest.mark.parametrize("name", ["net.nnet", "net.h5"])
 def test_a_failed_write_leaves_the_old_file_and_no_litter(folder, name, monkeypatch):
     network = make_network(2, EVERYTHING)
-    Path(name).write_text("precious")
+    write_text(Path(name), "precious")
 
     def full(descriptor):
         raise OSError(28, "")

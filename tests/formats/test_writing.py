@@ -14,7 +14,7 @@ import pytest
 from tests.helpers import ROOT, layer, make_network, toy_archive
 from tests.training.test_resume import contents, in_child
 from tnet import TnetError
-from tnet.base.files import atomic_write
+from tnet.base.files import atomic_write, write_text
 from tnet.base.kinds import FileKind
 from tnet.formats.hdf5 import archive
 from tnet.formats.hdf5 import common as hdf5
@@ -35,8 +35,8 @@ def old(folder):
     layers = [layer("linear", units=300), layer("linear", units=20), "softmax"]
     write_network(make_network(4, layers), Path("net.h5"))
     for suffix in ("h5", "nnet", "kaldi", "onnx", "npz", "ctm", "ark", "scp"):
-        Path(f"old.{suffix}").write_text("precious")
-    Path("u0.fea").write_text("precious")
+        write_text(Path(f"old.{suffix}"), "precious")
+    write_text(Path("u0.fea"), "precious")
     return contents(folder)
 
 

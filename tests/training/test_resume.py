@@ -232,7 +232,8 @@ def test_another_budget_takes_the_epoch_from_its_start(stopped, command):
 
 def test_a_best_network_replaced_during_the_run_is_not_taken(recipe, folder, monkeypatch):
     ops, other = open_ops("cpu"), make_network(4, [layer("linear", units=6), layer("linear", units=3)])
-    after_each_epoch(monkeypatch, lambda: write_network(other, folder / "run/final.h5"))
+    write_network(other, folder / "other.h5")
+    after_each_epoch(monkeypatch, lambda: shutil.copyfile("other.h5", "run/final.h5"))
     with pytest.raises(TnetError, match=r"final\.h5 is not the best network"):
         train(ops, recipe, folder / "run", *NEWBOB, "sgd.learning_rate=0")  # so every epoch is rejected
 

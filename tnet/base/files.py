@@ -8,8 +8,10 @@ from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 
+from tnet.base import authorship
 from tnet.base.errors import TnetError
-from tnet.base.kinds import FileKind, check_replaceable
+from tnet.base.kinds import FileKind
+from tnet.base.replacing import check_replaceable, check_replaceable_by
 from tnet.base.signals import before_termination, uninterrupted
 
 DRAFT_PREFIX = ".tnet-"  # of the folders that hold files while they are written
@@ -70,8 +72,8 @@ def output_path(name: str, folder: str | None, inputs: Inputs) -> Path:
     return path
 
 
-def _flush(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
+def _flush(path: Path, mode: int) -> None:
+    descriptor = os.open(path, mode)
     try:
         os.fsync(descriptor)
     finally:
@@ -101,8 +103,7 @@ class _Drafts(ExitStack):
         # Renaming needs no right to write the file itself.
         if real.exists() and not real.stat().st_mode & 0o222:
             raise TnetError(f"{target}: this file is write-protected; remove it, or choose another name")
-        if kind:
-            check_replaceable(target, kind)
+        check_replaceable(target, kind)
         folder = tempfile.TemporaryDirectory(prefix=DRAFT_PREFIX, dir=real.parent)
         self.enter_context(folder)
         self.enter_context(before_termination(folder.cleanup))
@@ -123,7 +124,7 @@ class _Drafts(ExitStack):
 
 def _flush_folder(file: Path) -> None:
     with suppress(OSError):  # some file systems cannot
-        _flush(file.parent)
+        _flush(file.parent, os.O_RDONLY)
 
 
 _together: ContextVar[_Drafts | None] = ContextVar("together", default=None)
@@ -137,17 +138,19 @@ def check_writable(target: Path, kind: FileKind | None = None) -> None:
 
 @contextmanager
 def atomic_write(target: Path, kind: FileKind | None = None) -> Iterator[Path]:
-    """A path to write to. It takes the place of `target` only if the block ends well.
+    """Give a path to write to. That file takes the place of `target` only if the block ends well.
 
-    A `target` of another kind is refused: at once if the new `kind` is given, or else by what was written.
+    An existing `target` is refused unless it is an unedited output of tnet's. So is one of another kind: at
+    once if the new `kind` is given, or else by what was written.
     """
     with _Drafts() as own:
         drafts = _together.get() or own
         with _writing(target):
             draft, real = drafts.begin(target, kind)
             yield draft
-            check_replaceable(target, kind or draft)
-            _flush(draft)
+            check_replaceable_by(target, draft, kind)
+            _flush(draft, os.O_RDWR)  # Windows flushes only what is open for writing
+            authorship.record(draft, real)
         with suppress(OSError):  # there is no old file, or the file system has no modes
             shutil.copymode(real, draft)
         drafts.finished.append((target, draft, real))

@@ -8,8 +8,6 @@ from pathlib import Path
 
 import h5py
 
-from tnet.base.errors import TnetError
-
 
 class FileKind(StrEnum):
     NETWORK = "network"
@@ -54,16 +52,6 @@ _STARTS = {
     FileKind.MLF: rb"#!MLF!#",
     FileKind.AUDACITY: rb"\d+\.\d{6}\t\d+\.\d{6}\t",
 }
-#: Under such a name, what cannot be recognised is taken for a damaged file of that kind.
-_SUFFIXES = {
-    FileKind.NETWORK: ".h5 .hdf5 .nnet .kaldi .onnx",
-    FileKind.CHECKPOINT: ".h5",
-    FileKind.ARCHIVE: ".h5 .hdf5",
-    FileKind.NPZ: ".npz",
-    FileKind.TABLE: ".ark",
-    FileKind.INDEX: ".scp",
-    FileKind.HTK: ".fea .htk",
-}
 
 
 def starts_as(signature: FileKind | bytes, start: bytes) -> bool:
@@ -72,15 +60,39 @@ def starts_as(signature: FileKind | bytes, start: bytes) -> bool:
     return bool(re.match(pattern, start.removeprefix(codecs.BOM_UTF8), re.DOTALL))
 
 
-def _hdf5_kind(path: Path) -> FileKind:
-    """By the names of its members: reading a damaged string can take for ever."""
+_HDF5_DAMAGE = (OSError, LookupError, ValueError, RuntimeError, OverflowError)
+
+
+def hdf5_parts(path: Path) -> set[str] | None:
+    """List the names of an HDF5 file's top members and attributes, or give None if it cannot be opened.
+
+    No value is read, since reading a damaged string can take for ever.
+    """
     try:
         with path.open("rb") as raw, h5py.File(raw, "r") as file:
-            if "layers" in file.attrs and "layers" in file:
-                return FileKind.CHECKPOINT if "training" in file else FileKind.NETWORK
-            return FileKind.ARCHIVE if "features" in file else FileKind.FOREIGN
-    except (OSError, LookupError, ValueError, RuntimeError, OverflowError):
+            return {*file, *file.attrs}
+    except _HDF5_DAMAGE:
+        return None
+
+
+def has_tnet_mark(path: Path) -> bool:
+    """Tell whether this is HDF5 from tnet, which gives the attribute `format` an opaque type."""
+    if not h5py.is_hdf5(path):
+        return False
+    try:
+        with path.open("rb") as raw, h5py.File(raw, "r") as file:
+            return bool(file.attrs.get_id("format").get_type().get_class() == h5py.h5t.OPAQUE)
+    except _HDF5_DAMAGE:
+        return False
+
+
+def _hdf5_kind(path: Path) -> FileKind:
+    parts = hdf5_parts(path)
+    if parts is None:
         return FileKind.OTHER
+    if {"layers", "format"} <= parts:
+        return FileKind.CHECKPOINT if "training" in parts else FileKind.NETWORK
+    return FileKind.ARCHIVE if "features" in parts else FileKind.FOREIGN
 
 
 def kind_of(path: Path) -> FileKind:
@@ -96,15 +108,3 @@ def kind_of(path: Path) -> FileKind:
             return kind
     wide = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     return FileKind.TEXT if wide or b"\0" not in start else FileKind.OTHER
-
-
-def check_replaceable(target: Path, new: FileKind | Path) -> None:
-    """A forgotten or swapped argument makes a user's file the target. `new` is a kind, or a file of it."""
-    if not target.is_file() or not target.stat().st_size:
-        return
-    found, kind = kind_of(target), kind_of(new) if isinstance(new, Path) else new
-    damaged = (
-        found in (FileKind.TEXT, FileKind.OTHER) and target.suffix.lower() in _SUFFIXES.get(kind, "").split()
-    )
-    if found != kind and not damaged:
-        raise TnetError(f"{target}: the output would replace this {found}; remove it, or choose another name")

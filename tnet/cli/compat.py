@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tnet.base.errors import TnetError, suggest
+from tnet.base.replacing import overwriting
 from tnet.cli.common import new_parser, run_reporting
 from tnet.compat.programs import PROGRAMS, link
 
@@ -18,7 +19,8 @@ def run(arguments: argparse.Namespace) -> None:
     try:
         if name not in PROGRAMS:
             raise TnetError(f"the program '{name}' is not supported; {suggest(name, PROGRAMS)}")
-        PROGRAMS[name](words, arguments.device, arguments.precision)
+        with overwriting():  # as the originals did, and their scripts expect
+            PROGRAMS[name](words, arguments.device, arguments.precision)
     except TnetError:
         # What scripts look for in a log.
         print(f"ERROR ({name})" if name.startswith("nnet") else "Exception thrown", file=sys.stderr)

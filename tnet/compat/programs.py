@@ -1,6 +1,7 @@
 """The old programs by name, and the executables that stand in for them."""
 
 import os
+import re
 import shlex
 import sys
 from collections.abc import Callable, Sequence
@@ -9,6 +10,7 @@ from pathlib import Path
 
 from tnet.base.errors import TnetError
 from tnet.base.files import atomic_write, head
+from tnet.base.replacing import overwriting
 from tnet.compat.kaldi import program as kaldi_program
 from tnet.compat.kaldi.forward import Forward
 from tnet.compat.kaldi.models import Concat, Info, Initialize, NnetCopy
@@ -31,12 +33,13 @@ PROGRAMS: dict[str, Callable[[Sequence[str], str, str], None]] = {
     **{each.name: partial(kaldi_program.run_program, each) for each in _OF_KALDI},
 }
 _PREAMBLE = b"#!/bin/sh\n# Made by tnet-compat --link.\n"
+_UNEDITED_LINK = re.compile(re.escape(_PREAMBLE) + rb'exec .* -m tnet\.cli\.compat .* "\$@"\n')
 
 
 def link(folder: Path, flags: list[str]) -> None:
     """Each executable runs its program with `flags`. Only those made here are ever replaced."""
     for path in (folder / name for name in PROGRAMS):
-        if path.is_symlink() or (path.exists() and not head(path).startswith(_PREAMBLE)):
+        if path.is_symlink() or (path.exists() and not _UNEDITED_LINK.fullmatch(head(path, 1 << 14))):
             raise TnetError(
                 f"{path} exists and tnet-compat did not make it; move it, or choose another folder"
             )
@@ -44,6 +47,6 @@ def link(folder: Path, flags: list[str]) -> None:
     for name in PROGRAMS:
         # -P: an experiment's folder may well hold something called tnet.
         command = shlex.join([sys.executable, "-P", "-m", "tnet.cli.compat", *flags, name])
-        with atomic_write(folder / name) as draft:
+        with overwriting(), atomic_write(folder / name) as draft:
             draft.touch(0o777)
             draft.write_bytes(_PREAMBLE + os.fsencode(f'exec {command} "$@"\n'))

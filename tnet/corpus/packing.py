@@ -6,8 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from tnet.base.errors import TnetError, located
-from tnet.base.files import check_distinct, check_writable
-from tnet.base.kinds import FileKind
+from tnet.base.files import check_distinct
 from tnet.components.network import Network
 from tnet.corpus.extractor import FeatureExtractor, feature_stream, lowest_rate
 from tnet.corpus.labelled import check_classes
@@ -55,6 +54,7 @@ def pack_corpus(
         None if isinstance(corpus, TextCorpus) and corpus.vocabulary else like
     )
     check_distinct(target, [*corpus.files, like if isinstance(like, Path) else None])
+    archive.check_target(target)  # before the wait for a download
     labelled = corpus if isinstance(corpus, LabelledCorpus) else LabelledCorpus(corpus.name, ())
     classes = labelled.classes or shared_classes
     labeller, extractor = _labeller(labelled, classes, owner), None
@@ -69,7 +69,6 @@ def pack_corpus(
         elif like and not features:
             raise TnetError(f"{owner}: this file has no feature settings; give them with --features")
         chosen = shared_settings or from_flag(features or "", defaults)
-        check_writable(target, FileKind.ARCHIVE)  # before the wait for a download
         extractor = FeatureExtractor(chosen) if isinstance(chosen, AudioSettings) else open_encoder(chosen)
 
     def checked(batch: FrameBatch) -> FrameBatch:

@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 from tnet.backends.ops import Ops
 from tnet.base.errors import TnetError, located
 from tnet.base.exit_message import exit_message
-from tnet.base.files import write_text
 from tnet.base.version import VERSION
 from tnet.components.network import Network, checksum
 from tnet.engine.weights import Weights
@@ -101,7 +100,7 @@ class Checkpointer(ExitStack):
         if self._folder and self._progress:
             state = RunState(self._progress, self._augmented, interruption)
             page = render(self._name, self._network, state, self._sample, self._setup)
-            write_text(self._folder.path / "report.html", page)
+            self._folder.rewrite("report.html", page)
 
     def _best(self, expected: int) -> list[NDArray[np.float32]]:
         assert self.model

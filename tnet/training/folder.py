@@ -14,6 +14,7 @@ import yaml
 from tnet.base.errors import TnetError
 from tnet.base.files import write_text
 from tnet.base.folders import locked, remove_drafts
+from tnet.base.replacing import overwriting, set_aside_if_edited
 from tnet.components.network import Network
 from tnet.formats.networks import FORMATS, write_network
 
@@ -99,11 +100,21 @@ class RunFolder(ExitStack):
         remove_drafts(self.path, lambda file: file.name in _FILES)
         (self.path / _METRICS).touch()
         text = yaml.safe_dump(recipe, sort_keys=False, default_flow_style=None, allow_unicode=True)
-        write_text(self.path / "recipe.yaml", text)
+        copy = self.path / "recipe.yaml"
+        if not copy.exists() or copy.read_text("utf-8", "replace") != text:
+            set_aside_if_edited(copy)
+            write_text(copy, text)
 
     def write_metrics(self, metrics: Sequence[dict[str, Any]]) -> None:
-        write_text(self.path / _METRICS, (json.dumps(each) + "\n" for each in metrics))
+        self.rewrite(_METRICS, "".join(json.dumps(epoch) + "\n" for epoch in metrics))
+
+    def rewrite(self, name: str, text: str) -> None:
+        """Write a file that every epoch renews. It is the run's, on whichever machine that began."""
+        with overwriting():
+            write_text(self.path / name, text)
 
     def save(self, network: Network, formats: Sequence[str] = ("hdf5",)) -> None:
         for name in formats:
-            write_network(network, self.path / f"final{FORMATS[name].suffix}", name, beside_hdf5=True)
+            path = self.path / f"final{FORMATS[name].suffix}"
+            set_aside_if_edited(path)
+            write_network(network, path, name, beside_hdf5=True)

@@ -15,7 +15,7 @@ import yaml
 from tests.damage import count_refusals
 from tests.helpers import ROOT, layer, make_network, reference_forward
 from tnet.base.errors import TnetError
-from tnet.base.files import Inputs
+from tnet.base.files import Inputs, write_text
 from tnet.formats.kaldi.labels import read_labels
 from tnet.formats.kaldi.primitives import Reader, Writer
 from tnet.formats.kaldi.tables import Table, writing
@@ -186,7 +186,7 @@ def test_commands_in_a_list_need_the_flag(command, refusal, expected):
     ],
 )
 def test_a_mistake_changes_no_file(refusal, expected, folder, source, target, message):
-    Path("out").write_text("precious [ 1 ]")
+    write_text(Path("out"), "precious [ 1 ]")
     before = {path: path.read_bytes() for path in folder.iterdir()}
     assert message in refusal("forward", "net.h5", source, target)
     assert before == {path: path.read_bytes() for path in folder.iterdir()}

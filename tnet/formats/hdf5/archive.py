@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tnet.base.errors import TnetError, located
+from tnet.base.files import check_writable
 from tnet.base.kinds import FileKind
 from tnet.formats.hdf5 import common as hdf5
 from tnet.formats.hdf5.strings import StringList, read_strings
@@ -30,6 +31,11 @@ _COLUMNS = {
 }
 _LISTS = ("names", "speakers", "transcripts", "recordings")  # with a string for each utterance
 _WITH_GAPS = ("speakers", "recordings")  # in which the empty string is one that is not known
+_SUFFIXES_OF_OTHER_FORMATS = (
+    *(".npz", ".npy", ".ark", ".scp", ".fea", ".htk", ".mlf", ".nnet", ".kaldi", ".onnx", ".pt", ".parquet"),
+    *(".txt", ".csv", ".tsv", ".json", ".jsonl", ".yaml", ".ctm", ".textgrid"),
+    *(".wav", ".flac", ".mp3", ".zip", ".tar", ".gz"),
+)
 _CHUNK_BYTES = 1 << 18
 
 
@@ -206,6 +212,13 @@ def _end_utterances(
         file.attrs["frame_shift"] = batch.frame_shift
     if batch.audio and "audio" not in file.attrs:
         file.attrs["audio"] = np.bytes_(batch.audio.as_json())
+
+
+def check_target(path: Path) -> None:
+    """Fail before long work if an archive cannot be written there, or its name stands for another format."""
+    if path.suffix.lower() in _SUFFIXES_OF_OTHER_FORMATS or path.name.startswith(("ark:", "ark,", "htk:")):
+        raise TnetError(f"{path}: an archive is HDF5, but this name stands for another format; end it in .h5")
+    check_writable(path, FileKind.ARCHIVE)
 
 
 def write(parts: Iterable[Part], path: Path, **filters: Any) -> None:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from tnet.base.errors import TnetError, located
 from tnet.base.kinds import FileKind
+from tnet.base.replacing import overwriting
 from tnet.components.network import Network
 from tnet.formats.hdf5 import common as hdf5
 from tnet.formats.hdf5 import network as hdf5_network
@@ -34,7 +35,7 @@ class Checkpoint:
 def write(
     path: Path, network: Network, state: dict[str, Any], arrays: Iterable[tuple[str, NDArray[Any]]]
 ) -> None:
-    with hdf5.creating(path, FileKind.CHECKPOINT) as file:
+    with overwriting(), hdf5.creating(path, FileKind.CHECKPOINT) as file:
         hdf5_network.fill(file, network)
         group, names = file.create_group("training"), list[str]()
         group.attrs["version"] = _VERSION
