@@ -2,19 +2,30 @@
 
 import gc
 import importlib
-import shutil
 import signal
-from functools import cache
 
 import numpy as np
 import pytest
 
-import tnet.backends
-from tests.host_gpu import host_gpu, memory
+from tests.devices import open_ops
+from tests.host_gpu import memory
 from tests.runs import toy_recipe
+from tnet.backends import count_gpus
 from tnet.backends.arena import Arena
-from tnet.backends.cpu.ops import CpuOps
-from tnet.backends.cuda.ops import CudaOps
+
+
+def _needs_gpu(item):
+    """A test needs a GPU if it is marked `gpu`, or if one of its parameters names such a device."""
+    parameters = item.callspec.params.values() if hasattr(item, "callspec") else ()
+    devices = [value.partition("-")[0] for value in parameters if isinstance(value, str)]
+    return "cuda" in devices or item.get_closest_marker("gpu") is not None
+
+
+def pytest_collection_modifyitems(config, items):
+    """Without a GPU its tests are deselected, so that they do not hide the few that are skipped."""
+    if not count_gpus():
+        config.hook.pytest_deselected(items=[item for item in items if _needs_gpu(item)])
+        items[:] = [item for item in items if not _needs_gpu(item)]
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -45,20 +56,6 @@ def finished_launches():
     memory.stream.synchronize()
 
 
-@cache
-def open_ops(name):
-    device, _, precision = name.partition("-")
-    if device == "cpu":
-        return CpuOps()
-    if device == "host":
-        if not shutil.which("g++"):
-            pytest.fail("running the kernels on the host needs g++")
-        return CudaOps(host_gpu(), precision or "fp32")
-    if not tnet.backends.count_gpus():
-        pytest.skip("no CUDA GPU")
-    return tnet.backends.open_device("cuda", precision or "fp32")
-
-
 @pytest.fixture(params=["cpu", "host", "cuda"])
 def ops(request):
     """Every back end, in true float32."""
@@ -82,6 +79,11 @@ def folder(tmp_path, monkeypatch):
 @pytest.fixture
 def recipe(folder):
     return toy_recipe()
+
+
+@pytest.fixture
+def pause_after_every_step(monkeypatch):
+    monkeypatch.setattr("tnet.training.loop.runner.SECONDS_BETWEEN_PAUSES", 0)
 
 
 @pytest.fixture

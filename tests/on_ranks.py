@@ -7,10 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.conftest import open_ops
+from tests.devices import open_ops
 from tests.host_gpu import nccl
-from tests.training.test_ranks import counted_reads
-from tests.training.test_resume import signal_at
+from tests.runs import counted_reads, signal_at
 from tnet.training.loop import runner as passes
 from tnet.training.mpi import together
 from tnet.training.recipe.settings import load_recipe
@@ -23,7 +22,7 @@ with together("cpu", "fp32") as cpu:
             ops.join(cpu.ranks, nccl.Library(cpu.ranks))
         for pauses in (3, 4) * ("stopped" in name):
             with pytest.MonkeyPatch.context() as patch, pytest.raises(SystemExit):
-                patch.setattr(passes, "_SECONDS_BETWEEN_READS", 0)
+                patch.setattr(passes, "SECONDS_BETWEEN_PAUSES", 0)
                 if cpu.ranks.rank == 1:
                     signal_at(patch, pauses, signal.SIGTERM)
                 run_recipe(load_recipe("r.yaml", overrides), Path(name), ops, resume=True)

@@ -1,12 +1,21 @@
 """Small recipes that between them use every kind of training."""
 
+import itertools
 import json
+import multiprocessing
+import signal
+from contextlib import contextmanager
+from unittest.mock import patch
 
+import numpy as np
 import pytest
 import yaml
 
-from tests.helpers import layer, toy_archive, values
+from tests.helpers import layer, toy_archive, values, write_archive
 from tnet.formats.networks import read_network
+from tnet.training.checkpointer import Checkpointer
+from tnet.training.data.source import OpenSource
+from tnet.training.loop.runner import Runner
 
 DEEP = [
     layer("splice", context=1),
@@ -87,3 +96,71 @@ def outcome(folder):
     ]
     networks = [read_network(folder / name) for name in ("final.h5", "checkpoint.h5")]
     return lines, [each.tobytes() for network in networks for each in values(network)]
+
+
+def spoken(path, count=24):
+    """Each letter and the pause have a column of their own."""
+    random, texts, rows = np.random.default_rng(1), [], []
+    for _ in range(count):
+        words = random.choice(["ab", "ba", "cab", "bc"], random.integers(1, 4))
+        sounds = np.repeat([" abc".index(each) for each in " ".join(words)], 6)
+        texts.append(" ".join(words))
+        rows.append((3 * np.eye(4)[sounds] + random.normal(0, 0.3, (len(sounds), 4))).astype(np.float32))
+    offsets = np.cumsum([0, *map(len, rows)])
+    return str(write_archive(path, features=np.concatenate(rows), offsets=offsets, transcripts=texts))
+
+
+STREAMED = ["data.memory=12kB"]
+RBM = ["network=[normalize, {type: rbm, units: 5, visible: gauss, sparsity_cost: 0.1}]", "objective=rbm"]
+
+
+def in_child(work):
+    child = multiprocessing.get_context("fork").Process(target=work)
+    child.start()
+    child.join()
+    return child.exitcode
+
+
+def before_each_pause(monkeypatch, act):
+    """Call `act(runner)` wherever the trainer pauses between steps."""
+    follow = Runner.follow
+
+    def following(runner, title, steps, pause=object):
+        return follow(runner, title, steps, pause if pause is object else lambda: (act(runner), pause()))
+
+    monkeypatch.setattr(Runner, "follow", following)
+
+
+def signal_at(monkeypatch, pauses, number=signal.SIGTERM):
+    """The signal arrives just before that many pauses."""
+    left = itertools.count(pauses - 1, -1)
+    before_each_pause(monkeypatch, lambda _: next(left) or signal.raise_signal(number))
+
+
+def after_each_epoch(monkeypatch, act):
+    """Call `act()` once an epoch's files are written."""
+    publish = Checkpointer.publish
+
+    def publishing(checkpointer, learner, progress, best):
+        publish(checkpointer, learner, progress, best)
+        if progress.metrics:
+            act()
+
+    monkeypatch.setattr(Checkpointer, "publish", publishing)
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+@contextmanager
+def counted_reads():
+    """How many frames each read of an archive's features takes."""
+    rows, columns = [], OpenSource.columns
+
+    def counting(self, start, end, *names):
+        rows.append(0 if names else end - start)
+        return columns(self, start, end, *names)
+
+    with patch.object(OpenSource, "columns", counting):
+        yield rows

@@ -5,7 +5,9 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
+from tests.helpers import layer, make_network
 from tnet.formats.hdf5.archive import Archive
+from tnet.formats.networks import write_network
 
 
 def voice(seconds=1.0, rate=16_000, seed=0):
@@ -47,3 +49,10 @@ def spelt(data):
     return {
         name: "".join([*data.classes, "-"][each] for each in labels) for name, labels in data.each("labels")
     }
+
+
+def model_for(archive, path="net.h5"):
+    network = make_network(archive.features.shape[1], [layer("linear", units=3), "tanh", "softmax"])
+    network.audio = archive.audio
+    write_network(network, Path(path))
+    return network

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import tnet
-from tests.conftest import open_ops
+from tests.devices import open_ops
 from tests.helpers import (
     ROOT,
     gradients,
@@ -69,8 +69,8 @@ def test_train_save_load_forward(folder):
             loaded.forward(bad)
 
 
+@pytest.mark.gpu
 def test_cupy_in_cupy_out(folder):
-    open_ops("cuda")
     import cupy
 
     network = make_network(3, [layer("splice", context=2), layer("linear", units=5), "softmax"])

@@ -63,6 +63,12 @@ def test_every_package_says_what_belongs_in_it():
         assert ast.get_docstring(ast.parse((folder / "__init__.py").read_text())), folder
 
 
+def test_no_test_imports_another_or_a_conftest():
+    for path in ROOT.glob("tests/**/*.py"):
+        modules = {part for name in imports(path) if name.startswith("tests.") for part in name.split(".")}
+        assert not [part for part in modules if part.startswith(("test_", "conftest"))], path
+
+
 def test_no_two_classes_share_a_name():
     names = Counter(
         node.name

@@ -11,7 +11,7 @@ import pytest
 
 import tnet
 import tnet.api.model
-from tests.components.test_components import CASES, build, inputs
+from tests.components.cases import CASES, build, inputs
 from tests.helpers import layer, make_network, reference_forward
 
 LSTM = layer("lstm", cells=3)

@@ -12,7 +12,7 @@ import pytest
 import soundfile
 
 from tests.alignment.corpora import LEXICON, errors, scores, sentences, spoken, tier, write_corpus
-from tests.conftest import open_ops
+from tests.devices import open_ops
 from tests.helpers import ROOT
 from tests.sounds import packed, record
 from tnet.alignment.verdicts import Status

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tests.conftest import open_ops
+from tests.devices import open_ops
 from tnet.alignment.acoustics import Passage
 from tnet.alignment.gaussian_stage import trusted_labels
 from tnet.engine.hmm.search import Search

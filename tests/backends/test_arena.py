@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.conftest import open_ops
+from tests.devices import open_ops
 from tnet.backends.arena import Arena
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.conftest import open_ops
+from tests.devices import open_ops
 from tests.host_gpu import graph_of
 from tnet.backends.arguments import LayerNormState, Rows, Update
 from tnet.backends.cpu.fusion import fuse_rows

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from scipy.special import log_softmax, logsumexp
 
-from tests.conftest import open_ops
+from tests.devices import open_ops
 from tnet.backends.arguments import Rows
 from tnet.backends.cpu.ops import CpuOps
 from tnet.backends.ops.graphs import Trellis

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.conftest import open_ops
+from tests.devices import open_ops
 from tnet.backends.cuda.array import DeviceArray
 from tnet.backends.cuda.grids import over_sums
 from tnet.backends.geometry import Pooling, Windowing
@@ -57,7 +57,8 @@ def test_elements_more_than_two_to_the_31_apart(device):
     ]
 
 
-def test_a_gpu_works_through_more_than_two_to_the_31_elements():
+@pytest.mark.gpu
+def test_a_cuda_gpu_works_through_more_than_two_to_the_31_elements():
     ops, rows = open_ops("cuda-bf16"), (1 << 26) + 1
     x, ones, sums = ops.zeros((rows, 32)), ops.constant(np.ones(32, np.float32)), ops.zeros((32,), np.float64)
     ops.record(lambda: (ops.activate("identity", x, ones, x), ops.column_sums(x, sums)))()

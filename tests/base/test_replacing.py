@@ -13,8 +13,7 @@ import platformdirs
 import pytest
 
 from tests.helpers import ROOT, layer, make_network, toy_archive, utterances, write_archive
-from tests.runs import write_recipe
-from tests.training.test_resume import contents, in_child
+from tests.runs import contents, in_child, write_recipe
 from tnet import TnetError
 from tnet.base.files import Inputs, atomic_write, check_writable, replacing_together, write_text
 from tnet.base.replacing import overwriting

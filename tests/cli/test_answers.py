@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from tests.cli.echoes import echo, logits, numbers
 from tests.helpers import layer, make_network, write_archive
 from tests.sounds import packed, read, record, spelt
 from tnet.formats.networks import write_network
@@ -14,21 +15,6 @@ from tnet.inference.decoding.segments import Viterbi
 from tnet.inference.scoring import breakdown
 
 pytestmark = pytest.mark.usefixtures("folder")
-
-
-def numbers(letters):
-    return np.array(["abcd".find(each) for each in letters], int)
-
-
-def logits(letters, width=3):
-    return 8 * np.eye(width)[numbers(letters)]
-
-
-def echo(entry="softmax", width=3, classes="abc"):
-    """A network whose logits are its input."""
-    network = make_network(width, [entry])
-    network.classes = list(classes) or None
-    write_network(network, Path("net.h5"))
 
 
 def scored(command, *flags):

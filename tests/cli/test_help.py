@@ -7,7 +7,7 @@ from importlib.metadata import version
 
 import pytest
 
-from tests.conftest import open_ops
+from tests.devices import open_ops
 from tests.helpers import ROOT
 from tnet.__main__ import COMMANDS, main
 from tnet.base.errors import TnetError

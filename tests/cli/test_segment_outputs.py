@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.cli.test_answers import echo, logits
+from tests.cli.echoes import echo, logits
 from tests.helpers import layer, make_network
 from tests.sounds import noise, packed, record, spelt, write
 from tnet.formats.networks import write_network

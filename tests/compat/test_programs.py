@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.conftest import open_ops
+from tests.devices import open_ops
 from tests.helpers import forward, layer, make_network
 from tests.htk_files import mlf_text, read_htk, write_htk
 from tnet.formats.networks import write_network

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.conftest import open_ops
+from tests.devices import open_ops
 from tests.helpers import forward, gradients, layer, make_network, reference_forward, utterances
 from tnet.base.errors import TnetError
 

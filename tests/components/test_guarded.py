@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import tnet
-from tests.conftest import open_ops
+from tests.devices import open_ops
 from tests.helpers import forward, make_network
 
 MISTAKES = {

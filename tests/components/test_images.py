@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import yaml
 
-from tests.conftest import open_ops
+from tests.devices import open_ops
 from tests.helpers import ROOT, forward, gradients, layer, make_network, utterances, values
 from tnet.backends.geometry import Pooling, Windowing
 

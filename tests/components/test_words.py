@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import tnet
-from tests.conftest import open_ops
+from tests.devices import open_ops
 from tests.helpers import gradients, layer, make_network, one_pass, train, utterances, values, write_archive
 from tnet.corpus.frames import host_targets, place
 from tnet.engine.batching import Batching

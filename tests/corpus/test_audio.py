@@ -14,7 +14,7 @@ from scipy.signal import resample_poly
 
 from tests.helpers import ROOT, layer, make_network, reference_forward
 from tests.htk_files import snapshot
-from tests.sounds import packed, read, record, voice
+from tests.sounds import model_for, packed, read, record, voice
 from tnet.corpus.samples import mono_samples
 from tnet.formats.audio.sources import AudioFile
 from tnet.formats.kaldi.primitives import Reader
@@ -23,13 +23,6 @@ from tnet.formats.networks import write_network
 from tnet.speech import audio
 
 pytestmark = pytest.mark.usefixtures("folder")
-
-
-def model_for(archive, path="net.h5"):
-    network = make_network(archive.features.shape[1], [layer("linear", units=3), "tanh", "softmax"])
-    network.audio = archive.audio
-    write_network(network, Path(path))
-    return network
 
 
 @pytest.mark.skipif(not shutil.which("compute-fbank-feats"), reason="Kaldi is not on the PATH")

@@ -8,8 +8,7 @@ import numpy as np
 import pytest
 
 import tnet
-from tests.corpus.test_audio import model_for
-from tests.sounds import noise, packed, read, record, write
+from tests.sounds import model_for, noise, packed, read, record, write
 from tnet.corpus.extractor import FeatureExtractor
 from tnet.speech.features import AudioSettings
 

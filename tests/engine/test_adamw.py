@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.conftest import open_ops
+from tests.devices import open_ops
 from tests.helpers import layer, make_network, train, utterances, values
 from tnet.base.errors import TnetError
 from tnet.corpus.frames import host_targets, place

@@ -9,13 +9,15 @@ import h5py
 import numpy as np
 import pytest
 
-from tests.conftest import open_ops
+from tests.devices import open_ops
 from tests.helpers import layer, make_network, train, values, write_archive
-from tests.training.test_resume import pause_after_every_step, signal_at  # noqa: F401
+from tests.runs import signal_at, spoken
 from tnet.base.errors import TnetError
 from tnet.formats.networks import read_network, write_network
 from tnet.speech.tokenizer import Tokenizer
 from tnet.training import transcripts
+
+pytestmark = pytest.mark.usefixtures("pause_after_every_step")
 
 TEXTS = ["ab ba", "aab", "", "b", "ba a bb", "abab", "a", "bb a"]
 LENGTHS = [17, 8, 5, 1, 30, 13, 9, 12]
@@ -25,18 +27,6 @@ ONE_STEP = ("schedule={type: constant, epochs: 1}", "sgd={learning_rate: 1, grad
 def archive(path, texts=TEXTS, lengths=LENGTHS):
     features = np.random.default_rng(0).normal(size=(sum(lengths), 3)).astype(np.float32)
     return str(write_archive(path, features=features, offsets=np.cumsum([0, *lengths]), transcripts=texts))
-
-
-def spoken(path, count=24):
-    """Each letter and the pause have a column of their own."""
-    random, texts, rows = np.random.default_rng(1), [], []
-    for _ in range(count):
-        words = random.choice(["ab", "ba", "cab", "bc"], random.integers(1, 4))
-        sounds = np.repeat([" abc".index(each) for each in " ".join(words)], 6)
-        texts.append(" ".join(words))
-        rows.append((3 * np.eye(4)[sounds] + random.normal(0, 0.3, (len(sounds), 4))).astype(np.float32))
-    offsets = np.cumsum([0, *map(len, rows)])
-    return str(write_archive(path, features=np.concatenate(rows), offsets=offsets, transcripts=texts))
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from tests.conftest import open_ops
+from tests.devices import open_ops
 from tests.helpers import layer
 from tnet.training.assembly import assemble
 from tnet.training.recipe.settings import load_recipe

@@ -6,7 +6,8 @@ import onnxruntime
 import pytest
 
 import tnet
-from tests.conftest import open_ops
+from tests.components.cases import AROUND, EDGES, FAR, HALF, HIDDEN, NEAR, THINNING, THIRD, TOP
+from tests.devices import open_ops
 from tests.helpers import (
     assert_gradients,
     forward,
@@ -32,29 +33,6 @@ from tnet.speech.stream import split
 pytestmark = pytest.mark.usefixtures("spoilt_scratch")
 
 LENGTHS = [1, 7, 0, 2, 9, 6, 14]
-HALF, THIRD = layer("subsample", factor=2), layer("subsample", factor=3)
-HIDDEN, TOP = [layer("linear", units=8), "tanh"], [layer("linear", units=5), "softmax"]
-AROUND = layer("residual", layers=[layer("splice", offsets=[-1, 1]), layer("linear", units=8)], bypass=0.5)
-EDGES, NEAR = layer("repeat_edges", frames=7), layer("unclamped_splice", offsets=[-1, 0, 2])
-FAR = layer("residual", layers=[layer("unclamped_splice", offsets=[-3, 3]), *HIDDEN], bypass=0.5)
-BESIDE = layer("parallel", inputs=[8, 2], branches=[[NEAR, *HIDDEN], ["identity"]])
-THINNING = {
-    "repeated edges": [*HIDDEN, layer("ivector", size=2), EDGES, BESIDE, *HIDDEN, FAR, THIRD, AROUND, *TOP],
-    "repeated edges, streams": [EDGES, NEAR, *HIDDEN, FAR, "identity", layer("lstm", cells=3), HALF, *TOP],
-    "in the front end": [layer("splice", context=2), "normalize", *HIDDEN, THIRD, AROUND, *TOP],
-    "above a splice": [*HIDDEN, layer("splice", offsets=[-2, 0, 1]), *HIDDEN, THIRD, AROUND, *TOP],
-    "twice": [*HIDDEN, AROUND, HALF, layer("splice", offsets=[-1, 2]), THIRD, *HIDDEN, AROUND, *TOP],
-    "between lstms": [
-        layer("lstm", cells=4),
-        THIRD,
-        layer("lstm", cells=3),
-        layer("splice", context=1),
-        *TOP,
-    ],
-    "bidirectional": [layer("lstm", cells=4, bidirectional=True), HALF, AROUND, *TOP],
-    "statistics": [*HIDDEN, HALF, AROUND, layer("statistics_pool", variance_floor=0.02), *HIDDEN, *TOP],
-    "means": [layer("splice", context=1), *HIDDEN, layer("statistics_pool", deviation=False), *TOP],
-}
 
 
 def frames(count):

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from tests.helpers import ROOT, layer, make_network, toy_archive
-from tests.training.test_resume import contents, in_child
+from tests.runs import contents, in_child
 from tnet import TnetError
 from tnet.base.files import atomic_write, write_text
 from tnet.base.kinds import FileKind

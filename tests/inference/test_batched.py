@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.conftest import open_ops
+from tests.devices import open_ops
 from tests.helpers import layer, make_network
 from tests.host_gpu import cupy, memory
 from tnet.engine.weights import Weights

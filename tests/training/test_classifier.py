@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import tnet
-from tests.conftest import open_ops
+from tests.devices import open_ops
 from tests.helpers import layer, make_network, reference_forward, toy_archive, train, utterances
 from tests.sounds import write
 from tnet.corpus.frames import host_targets, place

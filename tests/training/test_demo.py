@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.conftest import open_ops
+from tests.devices import open_ops
 from tests.helpers import ROOT, train
 
 VALID = ROOT / "data/demo_valid.h5"
@@ -35,6 +35,7 @@ def test_the_demo_learns_phones(folder):
     assert len(first) == 49 and all(np.array_equal(first[name], second[name]) for name in first)
 
 
+@pytest.mark.gpu
 def test_every_precision_ends_within_a_point_of_fp32(folder):
     accuracy = {
         precision: max(

@@ -2,7 +2,7 @@ import threading
 
 import pytest
 
-from tests.conftest import open_ops
+from tests.devices import open_ops
 from tests.helpers import train
 from tests.runs import same_bits
 from tnet.training.data.loader import Loader

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import tnet
-from tests.conftest import open_ops
+from tests.devices import open_ops
 from tests.helpers import ROOT, forward, layer, train
 from tnet.formats.networks import read_network
 

@@ -5,19 +5,27 @@ import os
 import subprocess
 import sys
 import zlib
-from contextlib import contextmanager
 from pathlib import Path
-from unittest.mock import patch
 
 import numpy as np
 import pytest
 
-from tests.conftest import open_ops
-from tests.engine.test_ctc import spoken
+from tests.devices import open_ops
 from tests.helpers import ROOT, toy_archive, train, values
 from tests.host_gpu import graph_of, host_gpu, nccl
-from tests.runs import DEEP, VARIANTS, assert_like, outcome, same_bits, toy_recipe, write_recipe
-from tests.training.test_resume import RBM, STREAMED
+from tests.runs import (
+    DEEP,
+    RBM,
+    STREAMED,
+    VARIANTS,
+    assert_like,
+    counted_reads,
+    outcome,
+    same_bits,
+    spoken,
+    toy_recipe,
+    write_recipe,
+)
 from tnet import TnetError
 from tnet.backends import open_device
 from tnet.backends.cpu.ops import CpuOps
@@ -26,7 +34,6 @@ from tnet.backends.ranks import Ranks
 from tnet.base.checksums import joined_crc32
 from tnet.formats.networks import read_network
 from tnet.training.assembly import assemble
-from tnet.training.data.source import OpenSource
 from tnet.training.mpi import share_of_cores, together
 from tnet.training.recipe.building import draw_weights
 from tnet.training.recipe.settings import load_recipe
@@ -70,19 +77,6 @@ def mpiexec(processes, *command):
     environment = os.environ | {"PYTHONPATH": str(ROOT), "OPENBLAS_NUM_THREADS": "1"}
     launch = [PROGRAMS / "mpiexec", "-n", str(processes), *command]
     return subprocess.run(launch, env=environment, capture_output=True, text=True, timeout=300, check=False)
-
-
-@contextmanager
-def counted_reads():
-    """How many frames each read of an archive's features takes."""
-    rows, columns = [], OpenSource.columns
-
-    def counting(self, start, end, *names):
-        rows.append(0 if names else end - start)
-        return columns(self, start, end, *names)
-
-    with patch.object(OpenSource, "columns", counting):
-        yield rows
 
 
 def prepare():
@@ -222,6 +216,7 @@ def test_a_missing_mpi4py_names_its_pip_line(monkeypatch):
         pass
 
 
+@pytest.mark.gpu
 @pytest.mark.parametrize("name", ["conv", "words"])
 def test_nccl_with_one_rank_on_a_cuda_gpu(folder, name):
     alone, joined = open_ops("cuda"), open_device("cuda")

@@ -5,12 +5,12 @@ import struct
 import tracemalloc
 import zlib
 from dataclasses import replace
-from html.parser import HTMLParser
 
 import numpy as np
 import pytest
 
 from tests.helpers import forward, layer, make_network, utterances
+from tests.training.pages import Page
 from tnet.backends.cpu.ops import CpuOps
 from tnet.engine.weights import Weights
 from tnet.inference.batched import Forwarder
@@ -24,23 +24,6 @@ from tnet.training.report.state import RunState
 RANDOM = np.random.default_rng(0)
 FEATURES, LABELS = RANDOM.normal(size=(60, 4)).astype(np.float32), RANDOM.integers(3, size=60)
 CLASSIFIER = [layer("linear", units=3), "softmax"]
-
-
-class Page(HTMLParser):
-    def __init__(self, source):
-        super().__init__()
-        self.source, self.elements, self.texts = source, [], []
-        self.feed(source)
-        self.text = " ".join(self.texts)
-
-    def handle_starttag(self, tag, attributes):
-        self.elements.append((tag, dict(attributes)))
-
-    def handle_data(self, data):
-        self.texts.append(data)
-
-    def all(self, tag, kind=None):
-        return [each for name, each in self.elements if name == tag and kind in (None, each.get("class"))]
 
 
 def epochs(count, **changes):

@@ -4,7 +4,6 @@ import errno
 import fcntl
 import itertools
 import json
-import multiprocessing
 import os
 import resource
 import shutil
@@ -17,34 +16,35 @@ import numpy as np
 import pytest
 
 import tnet
-from tests.conftest import open_ops
+from tests.devices import open_ops
 from tests.helpers import ROOT, layer, make_network, toy_archive, train, values
-from tests.runs import DEEP, VARIANTS, assert_like, outcome, same_bits, write_recipe
+from tests.runs import (
+    DEEP,
+    RBM,
+    STREAMED,
+    VARIANTS,
+    after_each_epoch,
+    assert_like,
+    before_each_pause,
+    contents,
+    in_child,
+    outcome,
+    same_bits,
+    signal_at,
+    write_recipe,
+)
 from tnet import TnetError
 from tnet.formats.hdf5 import checkpoint
 from tnet.formats.networks import read_network, write_network
 from tnet.training.folder import RunFolder
 from tnet.training.loop import runner as passes
-from tnet.training.trainer import Trainer
+
+pytestmark = pytest.mark.usefixtures("pause_after_every_step")
 
 NEWBOB = [
     "schedule={type: newbob, score: loss, epochs: 12, min_epochs: 12, warmup: 0.5}",
     "sgd.learning_rate=6",
 ]
-STREAMED = ["data.memory=12kB"]
-RBM = ["network=[normalize, {type: rbm, units: 5, visible: gauss, sparsity_cost: 0.1}]", "objective=rbm"]
-
-
-@pytest.fixture(autouse=True)
-def pause_after_every_step(monkeypatch):
-    monkeypatch.setattr(passes, "_SECONDS_BETWEEN_READS", 0)
-
-
-def in_child(work):
-    child = multiprocessing.get_context("fork").Process(target=work)
-    child.start()
-    child.join()
-    return child.exitcode
 
 
 def kill_self_after(renames, calls):
@@ -83,18 +83,6 @@ def test_twenty_kills_change_no_bit(recipe, folder, extra):
     assert not list(folder.glob("run/.tnet-*"))
 
 
-def signal_at(monkeypatch, pauses, number=signal.SIGTERM):
-    """The signal arrives just before that many pauses."""
-    left, pause = itertools.count(pauses - 1, -1), Trainer._pause
-
-    def signalled(self):
-        if not next(left):
-            signal.raise_signal(number)
-        pause(self)
-
-    monkeypatch.setattr(Trainer, "_pause", signalled)
-
-
 KINDS = VARIANTS | {"rbm": RBM, "streamed": STREAMED, "streamed whole": VARIANTS["bidirectional"] + STREAMED}
 
 
@@ -113,13 +101,8 @@ def test_a_stopped_run_ends_with_the_same_bits(recipe, folder, monkeypatch, devi
     assert outcome(folder / "run") == outcome(folder / "unbroken")
 
 
-def after_each_epoch(monkeypatch, act):
-    epoch = Trainer._epoch
-    monkeypatch.setattr(Trainer, "_epoch", lambda *arguments: (epoch(*arguments), act()))
-
-
 def test_epochs_too_short_for_a_pause_are_stopped_too(recipe, folder, monkeypatch):
-    monkeypatch.setattr(passes, "_SECONDS_BETWEEN_READS", 1000)
+    monkeypatch.setattr(passes, "SECONDS_BETWEEN_PAUSES", 1000)
     train(open_ops("cpu"), recipe, folder / "unbroken")
     with monkeypatch.context() as patch, pytest.raises(SystemExit, match="143"):
         after_each_epoch(patch, lambda: signal.raise_signal(signal.SIGTERM))
@@ -141,10 +124,6 @@ def stopped(recipe, folder, monkeypatch, command):
     assert status == 130 and "stopped by SIGINT and saved; go on with --resume" in log
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
     return folder / "runs/r"
-
-
-def contents(folder):
-    return {path.name: path.read_bytes() for path in folder.iterdir()}
 
 
 @pytest.mark.parametrize("arguments", [["r.yaml"], ["runs/r/recipe.yaml"], ["r.yaml", "--output", "runs/r"]])
@@ -296,15 +275,14 @@ def test_divergence_goes_back_and_halves_the_rate(ops, recipe, folder, caplog):
 
 
 def test_weights_that_are_not_finite_are_never_saved(recipe, folder, monkeypatch, caplog):
-    pause, pauses = Trainer._pause, itertools.count()
+    pauses = itertools.count()
 
-    def poisoned(self):
+    def poison(runner):
         if next(pauses) >= 13:  # in the second epoch, after the loss was read
-            next(self.network.parameters()).value[0, 0] = np.inf
-        pause(self)
+            next(runner.replayer.plans[0][0].network.parameters()).value[0, 0] = np.inf
 
     first, _ = train(open_ops("cpu"), recipe, folder / "first", "schedule.epochs=1")
-    monkeypatch.setattr(Trainer, "_pause", poisoned)
+    before_each_pause(monkeypatch, poison)
     with pytest.raises(TnetError, match="epoch 2: the loss is no longer finite"):
         train(open_ops("cpu"), recipe, folder / "run", "checkpoint_minutes=0", "schedule.retries=2")
     assert "at rate 0.125 (retry 2 of 2)" in caplog.text

@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 from tensorboardX.proto.event_pb2 import Event
 
-from tests.conftest import open_ops
+from tests.devices import open_ops
 from tests.helpers import layer, toy_archive, train, write_archive
-from tests.training.test_report import Page
+from tests.training.pages import Page
 from tnet.base.errors import TnetError
 from tnet.training.progress import Schedule
 

@@ -7,7 +7,7 @@ from unittest.mock import patch
 
 import pytest
 
-from tests.conftest import open_ops
+from tests.devices import open_ops
 from tests.helpers import ROOT
 from tests.host_gpu import cupy, host_gpu
 from tnet.backends.cpu.ops import CpuOps
@@ -29,8 +29,8 @@ def test_the_cpu_passes_and_every_op_takes_part(command, monkeypatch):
     def spy(name, op):
         return lambda *arguments, **named: used.add(name) or op(*arguments, **named)
 
-    vars(ops).update({name: spy(name, getattr(ops, name)) for name in Ops.__abstractmethods__})
-    monkeypatch.setattr("tnet.backends._open_cpu", lambda own: ops if own == "fp32" else CpuOps(None, own))
+    for name in Ops.__abstractmethods__:
+        monkeypatch.setattr(CpuOps, name, spy(name, getattr(CpuOps, name)))
     status, text, log = command("info", "--self-test", "--device", "cpu")
     assert (status, log) == (0, "".join(f"device: cpu ({each})\n" for each in ops.precisions)), text
     assert [line.split()[:2] for line in text.splitlines()] == [[name, "ok"] for name in self_test.families()]

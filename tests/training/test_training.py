@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import yaml
 
-from tests.conftest import open_ops
+from tests.devices import open_ops
 from tests.helpers import (
     forward,
     gradients,
@@ -25,12 +25,14 @@ from tests.helpers import (
 from tests.host_gpu import graph_of
 from tests.runs import DEEP, VARIANTS, same_bits
 from tnet import TnetError
+from tnet.engine.objectives.base import Score
 from tnet.engine.optimizers.base import Rule
 from tnet.formats.networks import read_network, write_network
 from tnet.training.assembly import assemble
 from tnet.training.data.dataset import Dataset
 from tnet.training.data.source import Source
 from tnet.training.data.split import hold_out
+from tnet.training.learner import Learner
 from tnet.training.loop.scoring import score_archive
 from tnet.training.recipe.settings import load_recipe
 from tnet.training.trainer import Trainer
@@ -182,8 +184,8 @@ def test_newbob_goes_back_to_the_best_network(ops, recipe, folder):
 def test_a_rejected_epoch_leaves_no_trace(recipe, folder, monkeypatch):
     ops, recipe["sgd"]["shuffle"] = open_ops("cpu"), False
     halved, _ = train(ops, recipe, folder / "halved", "sgd.learning_rate=0.25", "schedule.epochs=1")
-    figures = iter([50, 40, 60])
-    monkeypatch.setattr(Trainer, "_figure", lambda self, score: next(figures))
+    figures = iter([0.5, 0.4, 0.6])
+    monkeypatch.setattr(Learner, "validate", lambda *_: Score(1.0, next(figures), 200))
     retried, metrics = train(ops, recipe, folder / "retried", "schedule={type: newbob, epochs: 2}")
     assert [each["accepted"] for each in metrics] == [False, True]
     assert same_bits(halved, retried)

@@ -6,7 +6,7 @@ import llvmlite.binding as llvm
 import numba
 import numpy as np
 
-from tests.backends.cpu.test_cpu_products import check_products
+from tests.backends.cpu.products import check_products
 from tnet.backends.cpu.matmul.tiles import WIDTH, multiply_tile
 
 

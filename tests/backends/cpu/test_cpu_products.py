@@ -11,35 +11,12 @@ from itertools import product
 import numpy as np
 import pytest
 
-from tests.backends.cpu.conftest import BF16, needs_amx
+from tests.backends.cpu.precisions import BF16, needs_amx
+from tests.backends.cpu.products import check_products
 from tests.helpers import ROOT
 from tnet import TnetError
 from tnet.backends import open_device
 from tnet.backends.cpu.ops import CpuOps
-
-SHARING = ((1, False), (3, False), (3, True))  # threads, and whether the right operand is packed ahead
-
-
-def in_frame(values):
-    """A view with NaN all around, which would show if it were read and vanish if it were written."""
-    frame = np.full(np.add(values.shape, 2), np.nan, np.float32)
-    frame[1:-1, 1:-1] = values
-    return frame[1:-1, 1:-1]
-
-
-def check_products(rows, inner, columns, precision="fp32"):
-    random = np.random.default_rng(0)
-    a, b, old = (
-        random.integers(-3, 4, shape) for shape in ((rows, inner), (inner, columns), (rows, columns))
-    )
-    for flip_a, flip_b, keep, (count, prepacked) in product((False, True), (False, True), (0, 0.5), SHARING):
-        left, right = (
-            in_frame(each.T).T if flip else in_frame(each) for each, flip in ((a, flip_a), (b, flip_b))
-        )
-        ops, out = CpuOps(count, precision), in_frame(old if keep else old * np.nan)
-        right = ops.prepack(right) if prepacked else right
-        ops.record(lambda: ops.matmul(left, right, out, keep))()  # noqa: B023
-        np.testing.assert_array_equal(out.base, in_frame(a @ b + keep * old).base)
 
 
 @pytest.mark.parametrize(
@@ -75,7 +52,7 @@ def test_bf16_stays_off_the_matrix_units_if_the_system_denies_them():
         "import ctypes as c; from tnet.backends.cpu.matmul import amx; room = c.create_string_buffer(8192);"
     )
     check += "assert not c.CDLL(None).sigaltstack((c.c_long * 3)(c.addressof(room), 0, 8192), None);"
-    check += "print(amx.is_granted()); from tests.backends.cpu.test_cpu_products import check_products;"
+    check += "print(amx.is_granted()); from tests.backends.cpu.products import check_products;"
     check += "check_products(5, 40, 33, 'bf16')"
     assert subprocess.check_output([sys.executable, "-c", check], cwd=ROOT, text=True) == "False\n"
 

@@ -11,7 +11,7 @@ from types import SimpleNamespace
 import pytest
 
 from tests.backends.cuda.stubs import write_driver, write_library
-from tests.conftest import open_ops
+from tests.devices import open_ops
 from tests.helpers import ROOT, layer, make_network, toy_archive
 from tests.host_gpu import cublas, cupy, graph_of, host_gpu
 from tnet import TnetError

@@ -6,7 +6,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from tests.conftest import open_ops
+from tests.devices import open_ops
 from tests.helpers import ROOT, layer, make_network, one_pass, utterances
 from tests.host_gpu import cupy, graph_of
 from tnet.backends.arguments import Rows

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.formats.kaldi.test_kaldi_networks import (
+from tests.formats.kaldi.cases import (
     GOLDEN,
     assert_close,
     assert_same_weights,

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.conftest import open_ops
+from tests.devices import open_ops
 from tnet.engine.hmm.flat_start import frame_labels
 from tnet.engine.hmm.observations import of_any_features, spoken_part
 

@@ -9,8 +9,7 @@ import pytest
 import soundfile
 
 import tnet
-from tests.corpus.test_audio import model_for
-from tests.sounds import noise, packed, read, record, voice, write
+from tests.sounds import model_for, noise, packed, read, record, voice, write
 from tnet.formats.audio.sources import AudioFile
 from tnet.speech import audio
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from tests.helpers import ROOT, make_network, toy_archive, utterances
-from tests.training.test_resume import in_child
+from tests.runs import in_child
 from tnet import TnetError
 from tnet.corpus.labelled import join
 from tnet.formats.hdf5 import archive, checkpoint

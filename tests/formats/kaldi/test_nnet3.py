@@ -11,8 +11,8 @@ import pytest
 import yaml
 
 import tnet
-from tests.conftest import open_ops
 from tests.damage import count_refusals
+from tests.devices import open_ops
 from tests.helpers import ROOT, forward
 from tnet.base.errors import TnetError
 from tnet.formats.kaldi.primitives import Reader

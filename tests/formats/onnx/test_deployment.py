@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import tnet
-from tests.components.test_components import build, inputs
+from tests.components.cases import build, inputs
 from tests.helpers import layer, make_network, reference_forward
 from tests.sounds import noise, record, voice
 from tnet.formats.networks import write_network

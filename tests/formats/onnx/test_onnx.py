@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import tnet
-from tests.components.test_components import CASES, build
+from tests.components.cases import CASES, build
 from tests.helpers import forward, layer, make_network
 from tnet.backends.cpu.ops import CpuOps
 from tnet.base.errors import TnetError

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tests.inference.decoding.scores import speller_of, torn
-from tests.inference.decoding.test_search import search_of, text_of
+from tests.inference.decoding.searches import search_of, text_of
 from tnet.base.errors import TnetError
 from tnet.inference.decoding.ngrams import estimate, read_language_model
 

@@ -1,26 +1,12 @@
-from pathlib import Path
-
 import numpy as np
 import pytest
 
 from tests.inference.decoding.scores import KINDS, TEXT, scores_of, speller_of, torn
+from tests.inference.decoding.searches import search_of, text_of
 from tnet.base.errors import TnetError
-from tnet.inference.decoding.search import BestPath, choose_search
-from tnet.inference.decoding.vocabulary import SearchOptions
+from tnet.inference.decoding.search import BestPath
 
 pytestmark = pytest.mark.usefixtures("folder")
-
-
-def search_of(tokenizer, **given):
-    for key, text in given.items():
-        if isinstance(text, str):
-            (path := Path(key)).write_text(text)
-            given[key] = path
-    return choose_search(tokenizer.units, SearchOptions(**given))
-
-
-def text_of(search, scores):
-    return " ".join(each.word for each in search([scores])).lower()
 
 
 @pytest.mark.parametrize("kind", KINDS)

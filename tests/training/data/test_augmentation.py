@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from tests.conftest import open_ops
+from tests.devices import open_ops
 from tests.helpers import utterances, write_archive
 from tnet.backends.ops.augmentation import Place
 from tnet.base.options import validate

@@ -3,17 +3,17 @@
 import os
 import threading
 import tracemalloc
+from pathlib import Path
 
 import numpy as np
 import pytest
 import yaml
 
-from tests.conftest import open_ops
+from tests.devices import open_ops
 from tests.helpers import layer, make_network, one_pass, toy_archive, train, utterances, values, write_archive
-from tests.runs import DEEP, VARIANTS, assert_like, same_bits, write_recipe
+from tests.runs import DEEP, VARIANTS, after_each_epoch, assert_like, same_bits, write_recipe
 from tnet import TnetError
 from tnet.backends import host
-from tnet.base import limits
 from tnet.corpus.frames import reach_of
 from tnet.engine.batching import Batching
 from tnet.training.assembly import assemble
@@ -25,7 +25,6 @@ from tnet.training.data.shards import Shards
 from tnet.training.data.source import Source
 from tnet.training.loop import scoring
 from tnet.training.recipe.settings import load_recipe
-from tnet.training.trainer import Trainer
 
 
 @pytest.fixture
@@ -141,14 +140,11 @@ def test_the_default_budget_comes_from_what_is_free_and_is_kept(recipe, folder, 
     assert same_bits(unbroken, train(ops, recipe, folder / "run", "schedule.epochs=2", resume=True)[0])
 
 
-def test_a_job_limit_counts_as_the_memory(tmp_path, monkeypatch):
-    (tmp_path / "job/step").mkdir(parents=True)
-    (tmp_path / "job/step/memory.max").write_text("max\n")
-    (tmp_path / "job/memory.max").write_text("1000\n")
-    (tmp_path / "own").write_text("0::/job/step\n")
+def test_a_job_limit_counts_as_the_memory(monkeypatch):
     assert host.free_host_memory() > 0
-    monkeypatch.setattr(limits, "_GROUPS", tmp_path)
-    monkeypatch.setattr(limits, "_OWN_GROUP", tmp_path / "own")
+    monkeypatch.setattr(
+        host, "group_limits", lambda name, *_: ["max", "1000"] if name == "memory.max" else []
+    )
     assert host.free_host_memory() == 0
 
 
@@ -182,13 +178,7 @@ def test_a_fault_deep_in_an_utterance_is_placed(recipe, folder, small_reads, ref
 
 @pytest.mark.parametrize("change", [{"seed": 5}, {"width": 5}, {"frames": 20}, {"labels": None}])
 def test_an_archive_replaced_during_the_run_is_named(recipe, folder, monkeypatch, change):
-    epoch = Trainer._epoch
-
-    def replacing(self, start):
-        os.replace(toy_archive("other.h5", **change), "train.h5")  # noqa: PTH105
-        epoch(self, start)
-
-    monkeypatch.setattr(Trainer, "_epoch", replacing)
+    after_each_epoch(monkeypatch, lambda: Path(toy_archive("other.h5", **change)).replace("train.h5"))
     with pytest.raises(TnetError, match=r"train\.h5: the archive changed while it was in use"):
         train(open_ops("cpu"), recipe, folder / "run", "data.memory=9kB")
 
@@ -215,7 +205,7 @@ def test_scoring_streams_to_the_same_figures(folder, monkeypatch, middle):
     random, lengths = np.random.default_rng(0), [30, 1, 50, 45, 44, 30]
     data = utterances(lengths, features=random.normal(size=(200, 4)), labels=random.integers(3, size=200))
     write_archive("a.h5", offsets=data.offsets, **data.columns)
-    monkeypatch.setattr(scoring, "_BUDGET", 2000)
+    monkeypatch.setattr(scoring, "frame_bytes", lambda *_: (0, 4 << 20))  # so that few fit at a time
     streamed, expected = (
         scoring.score_archive(ops, network, folder / "a.h5"),
         one_pass(ops, network, data, None),

@@ -7,7 +7,7 @@ import pytest
 import yaml
 from jsonschema import Draft202012Validator
 
-from tests.components.test_components import CASES
+from tests.components.cases import CASES
 from tests.helpers import ROOT
 from tnet.base.errors import TnetError
 from tnet.training.recipe.bundled import BUNDLED, STAGES, recipes_in

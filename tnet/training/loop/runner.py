@@ -27,7 +27,7 @@ from tnet.engine.weights import Weights
 
 log = logging.getLogger(__name__)
 
-_SECONDS_BETWEEN_READS = 0.25
+SECONDS_BETWEEN_PAUSES = 0.25
 _BAR = "{l_bar}{bar}| {elapsed}<{remaining}{postfix}"
 Rates = NDArray[np.float64] | float  # for each step, or for all
 
@@ -130,7 +130,7 @@ class Runner:
                 score = self.score()
                 if len(shares) < wanted or not math.isfinite(score.loss):
                     return score
-                fitting = int(wanted * _SECONDS_BETWEEN_READS / (time.perf_counter() - start))
+                fitting = int(wanted * SECONDS_BETWEEN_PAUSES / (time.perf_counter() - start))
                 self._burst = max(1, min(self._ops.ranks.allgather(fitting)))
                 bar.set_postfix_str(str(score), refresh=False)
                 bar.update(shares[-1] - bar.n)

@@ -1,0 +1,18 @@
+"""Short ways to run a beam search."""
+
+from pathlib import Path
+
+from tnet.inference.decoding.search import choose_search
+from tnet.inference.decoding.vocabulary import SearchOptions
+
+
+def search_of(tokenizer, **given):
+    for key, text in given.items():
+        if isinstance(text, str):
+            (path := Path(key)).write_text(text)
+            given[key] = path
+    return choose_search(tokenizer.units, SearchOptions(**given))
+
+
+def text_of(search, scores):
+    return " ".join(each.word for each in search([scores])).lower()
