@@ -8,7 +8,7 @@ from tnet.components.network import Network
 from tnet.formats.hdf5 import network as stored
 from tnet.formats.pretrained.vocabularies import units_of_vocabulary
 from tnet.speech.tokenizer import Tokenizer, UnitOptions, build_units, frames_needed
-from tnet.speech.units import SPACE
+from tnet.speech.units import BLANK, SPACE, Units
 
 TEXTS = ["Two cats, [noise] too.", "", "two all cats", "it's well-known", "caf\u00e9 \u025b\u0301 \ud55c"]
 
@@ -26,6 +26,41 @@ def test_transcripts_come_back_from_their_units(chosen):
     assert tokenizer.unknown("two zoos") == ["zoos"]
     with pytest.raises(TnetError, match="'zoos' has a character"):
         tokenizer.encode("two zoos")
+
+
+@pytest.mark.parametrize("kind", ["characters", "bpe"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "ak' 'ala",
+        "\u00f3:nen ba:",
+        "!nona |gam",
+        "അവന്\u200d কোন می\u200cروم",
+        "བཀྲ་ཤིས་",
+        "나는 간다",
+        "IRMAK B\u0130R",
+    ],
+)
+def test_a_stored_recogniser_writes_its_language_as_the_transcripts_do(kind, text):
+    tokenizer = Tokenizer(Units.from_json(build_units(UnitOptions(type=kind), [text]).as_json().encode()))
+    path = path_of(tokenizer.encode(text))
+    assert tokenizer.text(path) == text
+    # Other programs only join the units.
+    joined = "".join(tokenizer.cased(tokenizer.units.symbols[unit]) for unit in tokenizer.encode(text))
+    assert joined.replace(SPACE, " ").strip() == text
+
+
+def test_bpe_keeps_a_rare_letter_of_a_very_large_text():
+    units = build_units(UnitOptions(type="bpe", size=8), ["ab" * 500] * 70_000 + ["z"])
+    assert "z" in units.symbols
+
+
+def test_units_of_the_first_release_keep_their_spelling():
+    symbols = [BLANK, SPACE, *"al'\u1112\u1161\u11ab"]
+    tokenizer = Tokenizer(Units(type="characters", symbols=symbols))
+    assert tokenizer.text(path_of(tokenizer.encode("한"))) == "한"
+    assert tokenizer.spellings("'ala") == [tokenizer.ids("'ala"), tokenizer.ids("ala")]
+    assert [tokenizer.written("'ala", decoded) for decoded in ("ala", "'ala")] == ["ala", "'ala"]
 
 
 def test_words_have_frames_and_keep_capitals():

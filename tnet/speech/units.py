@@ -8,6 +8,7 @@ from pydantic import Field
 
 from tnet.base.errors import TnetError
 from tnet.base.options import as_plain, options, validate
+from tnet.speech.text import Orthography
 
 BLANK = "<blk>"
 #: As sentencepiece and sherpa-onnx write it. A unit that begins with it begins a word.
@@ -16,6 +17,8 @@ SPACE = "\u2581"
 
 @options
 class Units:
+    """A recogniser's inventory of characters, pieces of words or phones."""
+
     type: Literal["characters", "bpe", "lexicon"]
     symbols: list[Annotated[str, Field(pattern=r"^\S+$")]]  # one for each output
     blank: int = 0
@@ -23,6 +26,8 @@ class Units:
     pieces: str | None = None  # sentencepiece's model, in Base64
     # Each word's pronunciations, the likeliest first, with spaces between the phones. Common words are first.
     lexicon: dict[str, Annotated[list[str], Field(min_length=1)]] = field(default_factory=dict)
+    # That of the training text. It is not known of a pretrained checkpoint, nor of a file from tnet 0.1.
+    orthography: Orthography | None = None
 
     def __post_init__(self) -> None:
         if not 0 <= self.blank < len(self.symbols):
