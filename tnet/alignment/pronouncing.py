@@ -8,8 +8,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 
 from tnet.engine.hmm.topology import SILENT, UNKNOWN, Pronunciations
-from tnet.speech.lexicon import LexiconEntries
-from tnet.speech.text import is_tag, letters, parts
+from tnet.speech.lexicon import LexiconEntries, look_up
+from tnet.speech.text import is_tag, letters
 
 log = logging.getLogger(__name__)
 
@@ -37,9 +37,10 @@ class Lexicon:
     def _listed(self, word: str) -> dict[tuple[str, ...], float] | None:
         if self.lexicon is None:
             return None if is_tag(word) or not letters(word) else {tuple(letters(word)): 1.0}
-        if word in self.lexicon:
-            return self.lexicon[word]
-        if len(pieces := parts(word)) > 1 and all(each in self.lexicon for each in pieces):
+        pieces = look_up(word, self.lexicon.get)
+        if len(pieces) == 1:
+            return self.lexicon[pieces[0]]
+        if pieces:
             likeliest = (max(self.lexicon[each], key=self.lexicon[each].__getitem__) for each in pieces)
             return {tuple(phone for phones in likeliest for phone in phones): 1.0}
         return None

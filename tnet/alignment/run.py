@@ -21,7 +21,7 @@ from tnet.base.files import Inputs, write_text
 from tnet.base.progress import progress_bar
 from tnet.corpus.extractor import lowest_rate
 from tnet.speech.lexicon import LexiconEntries, read_lexicon
-from tnet.speech.text import words
+from tnet.speech.text import Orthography, words
 from tnet.speech.types import Corpus, Utterance
 
 log = logging.getLogger(__name__)
@@ -54,7 +54,9 @@ def _with_lexicon(aligner: Aligner, lexicon: LexiconEntries) -> Aligner:
 
 
 def _missing(job: AlignmentJob, pronouncer: Lexicon) -> Counter[str]:
-    spoken = Counter(word.spelling for utterance in job.corpus for word in words(utterance.text or ""))
+    texts = [utterance.text or "" for utterance in job.corpus]
+    orthography = Orthography.of(texts)
+    spoken = Counter(word.spelling for text in texts for word in words(text, orthography))
     if not spoken:
         raise TnetError(
             f"{job.corpus.name}: every transcript is empty; check them, or give others with --text"

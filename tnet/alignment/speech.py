@@ -13,7 +13,7 @@ from tnet.base.spill import Spill
 from tnet.corpus.extractor import FeatureExtractor
 from tnet.engine.hmm.search import Matrix
 from tnet.speech.features import AudioSettings
-from tnet.speech.text import Word, words
+from tnet.speech.text import Orthography, Word, words
 from tnet.speech.types import Utterance
 
 
@@ -25,6 +25,7 @@ class CorpusCepstra:
         self._cepstra, self._sums = Spill[int, Matrix](), list[Sums]()
         self._speakers: dict[str | None, Any] = defaultdict(float)
         self.frames: list[int] = []
+        self._orthography = Orthography.of(utterance.text or "" for utterance in utterances)
         digest = hashlib.sha256()
         stream = progress_bar(FeatureExtractor(settings)(utterances), "reading", total=len(utterances))
         for index, (utterance, blocks) in enumerate(stream):
@@ -39,7 +40,7 @@ class CorpusCepstra:
         self.digest, self.sums = digest.hexdigest(), np.sum(self._sums, 0)
 
     def words(self, index: int) -> list[Word]:
-        return words(self.utterances[index].text or "")
+        return words(self.utterances[index].text or "", self._orthography)
 
     def seconds(self, index: int) -> float:
         """Give an utterance's length, rounded down to what a TextGrid holds."""

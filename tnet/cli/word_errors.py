@@ -14,6 +14,7 @@ from tnet.corpus.reading import open_corpus
 from tnet.corpus.texts import require_texts, with_texts
 from tnet.inference.decoding.recognizer import hypothesis
 from tnet.inference.scoring.error_rates import ErrorCounts
+from tnet.speech.tokenizer import Tokenizer
 
 _CONFUSIONS, _SPEAKERS_SHOWN = 10, 64
 _NOTHING = "***"  # as NIST's and Kaldi's tools write it
@@ -52,12 +53,13 @@ def score_words(ops: Ops, network: Network, arguments: Namespace) -> None:
     features = NetworkInput(
         ops, require_texts(corpus, source) if source else corpus, network, arguments.network
     )
+    orthography = Tokenizer(network.units).orthography if network.units else None
     total, by_speaker = ErrorCounts(), defaultdict[str, ErrorCounts](ErrorCounts)
     with recognizing(ops, network, features, search_options(arguments)) as recognized:
         for utterance in recognized:
             if utterance.text is None:
                 raise TnetError(f"{corpus.name}: there are no transcripts to score against; give --text")
-            total += (counts := ErrorCounts.of(utterance.text, hypothesis(utterance)))
+            total += (counts := ErrorCounts.of(utterance.text, hypothesis(utterance), orthography))
             if utterance.speaker:
                 by_speaker[utterance.speaker] += counts
     speakers = sorted(by_speaker.items(), key=lambda item: -item[1].word_error_rate)

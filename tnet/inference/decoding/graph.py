@@ -6,21 +6,19 @@ distinct, which determinisation needs, and the topology takes them out again.
 """
 
 import io
-import math
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import chain, pairwise, product
 from typing import Any, NamedTuple
 
 from tnet.base.extras import import_extra
-from tnet.formats.arpa import BEGIN, END, Ngram, NgramModel
+from tnet.formats.arpa import BEGIN, END, NEVER, Ngram, NgramModel
 from tnet.speech.tokenizer import Tokenizer
 from tnet.speech.units import SPACE
 
 #: From a state to a state, with the labels in and out and the cost; or a final state and its cost.
 Row = tuple[int, int, int, int, float] | tuple[int, float]
 _BACK_OFF, _RESTART, _FIRST_WORD = 1, 2, 3  # among the words' labels
-_NEVER = -90 * math.log(10)  # ARPA files write -99
 
 
 class Term(NamedTuple):
@@ -51,7 +49,7 @@ def _grammar(model: NgramModel, terms: dict[str, Term], weight: float) -> Iterat
     states = {history: number for number, history in enumerate(histories)}
 
     def backoff(history: Ngram) -> float:
-        return -weight * max(model.get(history, (0, 0))[1], _NEVER)
+        return -weight * max(model.get(history, (0, 0))[1], NEVER)
 
     def reached(history: Ngram) -> tuple[int, float]:
         cost = 0.0
@@ -65,11 +63,11 @@ def _grammar(model: NgramModel, terms: dict[str, Term], weight: float) -> Iterat
             yield state, target, _BACK_OFF, 0, cost + backoff(history)
     for ngram, (probability, _) in chain(model.items(), [] if (END,) in model else [((END,), (0, 0))]):
         state, name, cost = states[ngram[:-1]], ngram[-1], -weight * probability
-        if probability > _NEVER and name == END:
+        if probability > NEVER and name == END:
             yield state, cost
             # Empty sentences must cost something, or the search would add them for ever.
             yield state, 0, _RESTART, 0, max(cost, 0.01, 0.01 - backoff((BEGIN,)))
-        elif probability > _NEVER and name in terms:
+        elif probability > NEVER and name in terms:
             target, skipped = reached(ngram)
             yield state, target, labels[name], labels[name], cost + skipped - terms[name].bonus
 

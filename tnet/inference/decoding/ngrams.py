@@ -9,6 +9,7 @@ from pathlib import Path
 from tnet.base.errors import TnetError
 from tnet.formats import arpa
 from tnet.formats.arpa import BEGIN, END, MAX_NGRAMS, Ngram, NgramModel
+from tnet.speech.text import Orthography
 from tnet.speech.tokenizer import spoken_words
 
 ORDER = 3
@@ -54,7 +55,7 @@ def estimate(sentences: Iterable[list[str]], source: object = "the text") -> Ngr
     return model | {(BEGIN,): (-math.inf, math.log(backoffs.get((BEGIN,), 1)))}
 
 
-def read_language_model(path: Path) -> NgramModel:
+def read_language_model(path: Path, orthography: Orthography | None = None) -> NgramModel:
     if arpa.is_arpa(path):
         return arpa.read_arpa(path)
-    return estimate((spoken_words(line) for _, line in arpa.lines(path)), source=path)
+    return estimate((spoken_words(line, orthography) for _, line in arpa.lines(path)), source=path)

@@ -68,7 +68,7 @@ class BeamSearch:
         """The search runs on through the pieces, which wait on disk for the confidences."""
         decoder, kept, frames = self._kaldi.FasterDecoder(self._graph, self._options), Spill[int, Scores](), 0
         decoder.init_decoding()
-        for piece in filter(len, pieces):
+        for piece in map(self._tokenizer.with_one_blank, filter(len, pieces)):
             decoder.advance_decoding(self._kaldi.DecodableCtc(np.maximum(piece, _FLOOR), frames))
             kept[frames] = piece
             frames += len(piece)
@@ -95,7 +95,9 @@ class BeamSearch:
                 if form == [each.word for each in spans[at : at + len(form)]]:
                     count = max(count, len(form))
             yield WordSpan(
-                tokenizer.written(word) or spans[at].word, spans[at].first, spans[at + count - 1].end
+                tokenizer.written(word, spans[at].word) or spans[at].word,
+                spans[at].first,
+                spans[at + count - 1].end,
             )
             at += count
 

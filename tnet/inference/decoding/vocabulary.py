@@ -12,7 +12,7 @@ from tnet.formats.arpa import NgramModel
 from tnet.inference.decoding.graph import Term
 from tnet.inference.decoding.ngrams import read_language_model
 from tnet.speech.lexicon import pronunciations, read_lexicon
-from tnet.speech.tokenizer import Tokenizer, spoken_words
+from tnet.speech.tokenizer import Tokenizer
 from tnet.speech.units import Units
 
 log = logging.getLogger(__name__)
@@ -58,7 +58,7 @@ class Vocabulary:
         self.terms: dict[str, Term] = {}
         self.model: NgramModel
         if chosen.lm:
-            self.model = read_language_model(chosen.lm)
+            self.model = read_language_model(chosen.lm, self.tokenizer.orthography)
             self._add([ngram[0] for ngram in self.model if len(ngram) == 1], chosen.lm)
         elif units.lexicon:  # whose words are in the order of their frequency, so Zipf's law applies
             names = list(dict.fromkeys([*listed, *units.lexicon]))
@@ -92,7 +92,7 @@ class Vocabulary:
         """As a word, as words, or as single letters between which | parts the words."""
         fields = way.split()
         text = "".join(fields) if len(fields) > 1 and max(map(len, fields)) == 1 else way
-        return self._phrase(spoken_words(text), own=False)
+        return self._phrase(self.tokenizer.split(text), own=False)
 
     def spellings(self, word: str) -> list[list[int]]:
         return self.tokenizer.spellings(word) + self._respelled.get(word, [])
@@ -104,7 +104,7 @@ class Vocabulary:
     def _add(self, names: list[str], path: Path | None = None) -> None:
         unknown, usable = [], False
         for name in names:
-            if spellings := self._phrase(words := spoken_words(name)):
+            if spellings := self._phrase(words := self.tokenizer.split(name)):
                 bonus = self._chosen.word_bonus * len(words) if _ANY_WORD not in self.terms else 0
                 self.terms[name], usable = Term(words, spellings, bonus), True
             elif words:
@@ -115,7 +115,7 @@ class Vocabulary:
 
     def _boost(self, path: Path) -> None:
         """A phrase is made as likely as an average word, at least, and then gains its boost."""
-        lines = (" ".join(spoken_words(line)) for _, line in read_lines(path))
+        lines = (" ".join(self.tokenizer.split(line)) for _, line in read_lines(path))
         if not (phrases := dict.fromkeys(filter(None, lines))):
             return
         average = -math.log(len(self.terms)) if _ANY_WORD not in self.terms else 0

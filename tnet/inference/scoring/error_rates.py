@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 from rapidfuzz.distance import Levenshtein
 
-from tnet.speech.tokenizer import spoken_words
+from tnet.speech.text import Orthography
+from tnet.speech.tokenizer import scored_words
 
 Row = NDArray[np.int32]
 #: What was said and what was answered. None stands for the missing side of an insertion or a deletion.
@@ -67,8 +68,8 @@ class ErrorCounts:
     confusions: Counter[Pair] = field(default_factory=Counter)
 
     @staticmethod
-    def of(reference: str, hypothesis: str) -> "ErrorCounts":
-        said, answered = spoken_words(reference), spoken_words(hypothesis)
+    def of(reference: str, hypothesis: str, orthography: Orthography | None = None) -> "ErrorCounts":
+        said, answered = scored_words(reference, hypothesis, orthography)
         wrong = [pair for pair in word_pairs(said, answered) if pair[0] != pair[1]]
         return ErrorCounts(
             utterances=1,

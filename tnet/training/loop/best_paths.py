@@ -37,7 +37,7 @@ class BestPaths:
     def added_to(self, score: Score) -> Score:
         counts = ErrorCounts()
         for reference, hypothesis in zip(self._transcripts, self._answers, strict=True):
-            counts += ErrorCounts.of(reference, hypothesis)
+            counts += ErrorCounts.of(reference, hypothesis, self._tokenizer.orthography)
         return replace(
             score, error_rate=counts.word_error_rate, character_error_rate=counts.character_error_rate
         )

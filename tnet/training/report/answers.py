@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from tnet.inference.scoring.breakdown import Mistake
 from tnet.inference.scoring.error_rates import word_pairs
-from tnet.speech.tokenizer import spoken_words
+from tnet.speech.tokenizer import scored_words
 from tnet.training.report.drawing import table, text
 
 _WORDS_SHOWN = 40
@@ -24,7 +24,7 @@ def worst_recordings(worst: Sequence[Mistake]) -> str:
 
 def _marked(reference: str, hypothesis: str) -> list[str]:
     """Both texts, with the words in which they differ marked."""
-    pairs = word_pairs(spoken_words(reference), spoken_words(hypothesis))
+    pairs = word_pairs(*scored_words(reference, hypothesis))
     return [
         " ".join(
             text(word, 60) if pair[0] == pair[1] else f"<mark>{text(word, 60)}</mark>"
