@@ -24,7 +24,12 @@ _SUFFIXES = {
     FileKind.INDEX: (".scp",),
     FileKind.HTK: (".fea", ".htk"),
 }
-_NETWORK_PARTS = {"layers": "HDF5 form", "audio": "feature settings", "classes": "class names"}
+_NETWORK_PARTS = {
+    "layers": "HDF5 form",
+    "audio": "feature settings",
+    "classes": "class names",
+    "htk_processing": "HTK processing",
+}
 _overwriting = ContextVar("overwriting", default=False)
 
 

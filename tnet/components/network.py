@@ -65,6 +65,7 @@ class Network:
     audio: FeatureSettings | None = None  # how its input is computed from audio
     units: Units | None = None  # what the outputs of a recogniser stand for
     nodes: Nodes | None = None
+    htk_processing: str | None = None  # of its input, if that came from HTK files
 
     def __post_init__(self) -> None:
         """Refuse layers whose widths or order do not fit together."""
@@ -135,13 +136,16 @@ class Network:
             for index, layer in enumerate(self.layers):
                 inner = [nested.name or "" for nested in layer.inner()] if isinstance(layer, Residual) else []
                 if name and name in inner:
-                    return Network(
-                        self.layers[:index] + [*layer.inner()][: inner.index(name) + 1], audio=self.audio
+                    return self._on_same_input(
+                        self.layers[:index] + [*layer.inner()][: inner.index(name) + 1]
                     )
                 known += filter(None, inner)
             raise TnetError(f"there is no layer '{name}'; {suggest(name, dict.fromkeys(known))}")
         end = self.names.index(name) + 1
-        return self if end == len(self.layers) else Network(self.layers[:end], audio=self.audio)
+        return self if end == len(self.layers) else self._on_same_input(self.layers[:end])
+
+    def _on_same_input(self, layers: list[Component]) -> "Network":
+        return Network(layers, audio=self.audio, htk_processing=self.htk_processing)
 
     def below(self, index: int) -> "Network":
         """Return the network that gives a layer's input."""
@@ -157,14 +161,16 @@ class Network:
 
     def after(self, front_end: "Network") -> "Network":
         """Return the network that runs `front_end` and then this one."""
-        return Network(front_end.layers + self.layers, self.classes, self.priors, front_end.audio, self.units)
+        joined = front_end._on_same_input(front_end.layers + self.layers)
+        joined.classes, joined.priors, joined.units = self.classes, self.priors, self.units
+        return joined
 
     def for_inference(self) -> "Network":
         """Return an equivalent network with each top-level batch normalisation folded into fixed layers."""
         layers: list[Component] = []
         for layer in self.layers:
             layers[-1:] = layer.folded(layers[-1:]) if isinstance(layer, BatchNorm) else [*layers[-1:], layer]
-        return Network(layers, self.classes, self.priors, self.audio, self.units)
+        return replace(self, layers=layers, nodes=None)
 
     def check_input(self, width: int) -> None:
         """Refuse features of another width than the network takes."""

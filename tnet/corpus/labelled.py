@@ -55,6 +55,15 @@ def check_alike(parts: Sequence[FrameBatch]) -> list[str] | None:
     return named[0].classes if named else None
 
 
+def check_htk_processing(part: FrameBatch, wanted: str | None, owner: str) -> None:
+    """Refuse HTK features that were normalised in another way than those of `owner`, where both are known."""
+    if part.htk_processing and wanted and part.htk_processing != wanted:
+        raise TnetError(
+            f"{part.source}: the HTK processing of these features is '{part.htk_processing}', but that of "
+            f"{owner} is '{wanted}'; give the --htk-config that the training data was packed with"
+        )
+
+
 def check_classes(part: FrameBatch, classes: list[str] | None, owner: str) -> None:
     for index, (own, other) in enumerate(zip(part.classes or [], classes or [], strict=False)):
         if own != other:
@@ -142,6 +151,7 @@ def bad_ids(features: Any, vocabulary: int) -> tuple[Any, str]:
 
 
 def check_features(part: FrameBatch, network: Network) -> None:
+    check_htk_processing(part, network.htk_processing, "the network")
     with located(part.source):
         network.check_input(part.features.shape[1])
     if network.vocabulary:

@@ -118,11 +118,12 @@ def warn_of_losses(
     network: Network, place: object, chosen: Format, metadata: bool = True, waveform: bool = False
 ) -> None:
     """Without `metadata`, only of what changes the answers."""
-    settings = network.audio
+    settings, processing = network.audio, network.htk_processing
     known = {
         f"feature settings ({settings})": settings,
         "class names": network.classes,
         "priors": network.priors,
+        f"HTK processing ({processing})": None if processing == "none" else processing,
         f"units (the blank is output {network.units and network.units.blank})": network.units,
     }
     lost = [name for name, value in known.items() if value is not None]

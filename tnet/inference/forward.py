@@ -55,7 +55,12 @@ def _with_outputs(batch: FrameBatch, outputs: Matrix, timing: Timing) -> FrameBa
         )
     shift = batch.frame_shift and batch.frame_shift * timing.stride
     return replace(
-        batch, columns={"features": outputs} | columns, offsets=offsets, frame_shift=shift, audio=None
+        batch,
+        columns={"features": outputs} | columns,
+        offsets=offsets,
+        frame_shift=shift,
+        audio=None,
+        htk_processing=None,
     )
 
 

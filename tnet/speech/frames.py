@@ -38,6 +38,7 @@ class FrameBatch:
     transcripts: list[str] | None = None
     records: Sequence[Utterance] | None = None  # if more is known of the utterances than the lists hold
     recordings: list[str] | None = None  # the recording that each comes from, or the empty string
+    htk_processing: str | None = None  # of features from HTK files, as `HtkOptions.describe` names it
 
     @property
     def features(self) -> NDArray[Any]:

@@ -75,6 +75,7 @@ def assemble(recipe: Recipe, ranks: Ranks = ALONE) -> Assembly:
     network = build_network(recipe, heads[0], outputs, classes)
     network.units = units and (network.units or units)  # a recogniser that trains on keeps its own
     network.audio = next((each.audio for each in heads if each.audio), None)
+    network.htk_processing = next((head.htk_processing for head in heads if head.htk_processing), None)
     with document.at("network", len(recipe.entries) - 1):
         objective.blocks(network)
         if network.units and len(network.units.symbols) != network.output_width:

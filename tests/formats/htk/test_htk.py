@@ -281,3 +281,23 @@ def test_forward_keeps_to_its_folder_and_spares_inputs(corpus, refusal, folder, 
     before = snapshot(folder)
     assert pattern in refusal("forward", "delay.nnet", source, output)
     assert snapshot(folder) == before
+
+
+@pytest.mark.parametrize("setting", ["TARGETKIND = MFCC_Z", "VARSCALEFN = scale"])
+def test_a_network_refuses_features_without_its_processing(command, refusal, folder, setting):
+    write_htk("u1.fea", X, MFCC)
+    Path("scale").write_text("<VARSCALE> 3 1 4 9")
+    Path("conf").write_text(setting)
+    Path("in.mlf").write_text(mlf_text({"u1": LABELS["u1"]}))
+    Path("r.yaml").write_text("data: {train: in.h5, valid: in.h5}\nnetwork: [linear, softmax]")
+    assert command("pack", "u1.fea", "in.h5", "--labels", "in.mlf", "--htk-config", "conf")[0] == 0
+    assert command("pack", "u1.fea", "plain.h5", "--labels", "in.mlf")[0] == 0
+    assert command("train", "r.yaml", "--output", "run", "schedule.epochs=1", "sgd.batch_size=4")[0] == 0
+    assert command("forward", "run/final.h5", "u1.fea", "out.npz", "--htk-config", "conf")[0] == 0
+    for words in (
+        "forward run/final.h5 u1.fea out.npz",
+        "forward run/final.h5 u1.fea out.npz --layer linear1",
+        "score run/final.h5 plain.h5",
+        "train r.yaml data.valid=plain.h5",
+    ):
+        assert "give the --htk-config" in refusal(*words.split())

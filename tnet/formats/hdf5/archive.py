@@ -66,6 +66,7 @@ class Archive(AbstractContextManager["Archive"]):
             self.classes = None if classes is None else read_strings(classes)
             self.frame_shift = None if shift is None else float(shift)
             self.audio = hdf5.feature_settings(self._file)
+            self.htk_processing = hdf5.text_attribute(self._file, "htk_processing") or None
 
     def __exit__(self, *exception: object) -> None:
         self._file.close()
@@ -147,6 +148,7 @@ class Archive(AbstractContextManager["Archive"]):
                 frames.start - whole.start,
                 self.transcripts(chosen),
                 recordings=self.recordings(chosen),
+                htk_processing=self.htk_processing,
             )
 
 
@@ -212,6 +214,8 @@ def _end_utterances(
         file.attrs["frame_shift"] = batch.frame_shift
     if batch.audio and "audio" not in file.attrs:
         file.attrs["audio"] = np.bytes_(batch.audio.as_json())
+    if batch.htk_processing and "htk_processing" not in file.attrs:
+        file.attrs["htk_processing"] = np.bytes_(batch.htk_processing)
 
 
 def check_target(path: Path) -> None:

@@ -59,6 +59,8 @@ def fill(file: h5py.File, network: Network) -> None:
         hdf5.store_text(file, "units", network.units.as_json())
     if network.audio:
         file.attrs["audio"] = np.bytes_(network.audio.as_json())
+    if network.htk_processing:
+        file.attrs["htk_processing"] = np.bytes_(network.htk_processing)
 
 
 def read(path: Path) -> Network:
@@ -77,6 +79,7 @@ def read(path: Path) -> Network:
                     raise TnetError("the layer is missing; use an intact copy of the file")
                 layers.append(_read_layer(hdf5.member(groups, str(index), h5py.Group), layers))
         network = Network(layers, audio=hdf5.feature_settings(file))
+        network.htk_processing = hdf5.text_attribute(file, "htk_processing") or None
         network.check_finite()
         classes, priors = (hdf5.member(file, name) for name in ("classes", "priors"))
         network.classes = None if classes is None else json.loads(classes[()].tobytes())

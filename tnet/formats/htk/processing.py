@@ -44,6 +44,24 @@ class HtkOptions:
     def padding(self) -> tuple[int, int]:
         return self.start_frm_ext, self.end_frm_ext
 
+    def windows(self, kind: Kind) -> tuple[int, ...]:
+        """Give the window of each order of derivatives that features of this kind are to have."""
+        usual = self.delta_window, self.acc_window, self.third_window
+        return self.deriv_windows or usual[: _Layout.of(kind.qualifiers).order]
+
+    def describe(self, stored: Kind) -> str:
+        """Name what changes the values of a file of this kind, but does not show in their width."""
+        kind = stored if self.target_kind == Kind() else self.target_kind
+        computed = self.windows(kind)[_Layout.of(stored.qualifiers).order :]
+        steps = {
+            "_Z": "Z" in kind.qualifiers and not self.cmean_mask,
+            "CMEANMASK": self.cmean_mask,
+            "VARSCALEMASK": self.var_scale_mask,
+            "VARSCALEFN": self.var_scale_fn,
+            f"derivative windows {'_'.join(map(str, computed))}": set(computed) - {2},
+        }
+        return ", ".join(name for name, applied in steps.items() if applied) or "none"
+
     def statistics_files(self, entry: ScpEntry) -> dict[str, Path]:
         """The files that normalise an utterance, under the tags that they hold."""
         files = {
@@ -141,8 +159,7 @@ class Processor:
         settings, source = self._options, file.header.kind
         target = source if settings.target_kind == Kind() else settings.target_kind
         had, wanted = _Layout.of(source.qualifiers), _Layout.of(target.qualifiers)
-        usual = settings.delta_window, settings.acc_window, settings.third_window
-        windows = settings.deriv_windows or usual[: wanted.order]
+        windows = settings.windows(target)
         statics, rest = divmod(values.shape[1] + had.suppressed, had.order + 1)
         if target is source and not (settings.deriv_windows or settings.cmean_mask):
             return values, source, statics - had.suppressed

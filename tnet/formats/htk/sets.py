@@ -4,7 +4,6 @@ import logging
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
-from operator import itemgetter
 from pathlib import Path
 
 from tnet.base.errors import TnetError
@@ -12,18 +11,14 @@ from tnet.base.files import Inputs, head, output_path
 from tnet.formats.htk import feature_file as htk
 from tnet.formats.htk.processing import HtkOptions, Processor
 from tnet.formats.htk.scp import ScpEntry
-from tnet.speech.frames import (
-    FrameBatch,
-    Item,
-    grouped,
-)
+from tnet.speech.frames import FrameBatch, Item, grouped
 from tnet.speech.stream import Blocks, Part, UtteranceStream, head_of
 
 log = logging.getLogger(__name__)
 
 
-def _read(entries: Iterable[ScpEntry], options: HtkOptions) -> Iterator[tuple[int, Item]]:
-    """Each utterance after its frame period."""
+def _read(entries: Iterable[ScpEntry], options: HtkOptions) -> Iterator[tuple[htk.Header, Item]]:
+    """Give each utterance after its file's header."""
     processor, width, period = Processor(options), 0, 0
     for entry in entries:
         with entry.blamed():
@@ -37,15 +32,18 @@ def _read(entries: Iterable[ScpEntry], options: HtkOptions) -> Iterator[tuple[in
         if period not in (0, file.header.period):
             log.warning("%s: the frame period differs from that of the file before", file.path)
         width, period = values.shape[1], file.header.period
-        yield period, (entry.name, {"features": values})
+        yield file.header, (entry.name, {"features": values})
 
 
 def read_batches(entries: Iterable[ScpEntry], options: HtkOptions, source: str) -> Iterator[FrameBatch]:
-    """Read the utterances with their padding. Those of a batch have one frame period."""
-    for period, run in groupby(_read(entries, options), itemgetter(0)):
+    """Read the utterances with their padding. Those of a batch have one frame period and one kind."""
+    runs = groupby(_read(entries, options), lambda pair: (pair[0].period, pair[0].kind))
+    for (period, kind), run in runs:
         for group in grouped(source, (item for _, item in run)):
             group.check_finite()
-            yield replace(group, frame_shift=period / htk.TICKS_A_SECOND)
+            yield replace(
+                group, frame_shift=period / htk.TICKS_A_SECOND, htk_processing=options.describe(kind)
+            )
 
 
 def files_read(entries: Sequence[ScpEntry], options: HtkOptions) -> set[Path]:

@@ -20,6 +20,7 @@ from tnet.components.normalize import Scale
 from tnet.components.softmax import BlockSoftmax
 from tnet.components.splice import Splice, Subsample
 from tnet.components.timing import Timing
+from tnet.corpus.labelled import check_htk_processing
 from tnet.formats.lists import read_label_map
 from tnet.formats.networks import read_network
 from tnet.formats.pretrained.files import is_checkpoint
@@ -56,9 +57,8 @@ def build_network(recipe: Recipe, data: FrameBatch, outputs: int, names: list[st
                     entry, data, width, "the layer before it gives" if layers else f"{data.source} has"
                 )
                 # Layers with weights before it may be there to adapt it to other features.
-                if loaded.audio and not any(
-                    each.learns for layer in layers for each in layer.parameters.values()
-                ):
+                if not any(parameter.learns for layer in layers for parameter in layer.parameters.values()):
+                    check_htk_processing(data, loaded.htk_processing, str(entry.path))
                     with located(data.source):
                         check_same(data.audio, loaded.audio, str(entry.path))
                 layers += loaded.layers
