@@ -1,6 +1,8 @@
-"""How features are computed from sound: the `audio` attribute of archives and networks."""
+"""Feature settings: how features are computed. Archives and networks store them as the attribute `audio`."""
 
 import json
+import os
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 
 from pydantic import Field
@@ -12,10 +14,13 @@ Milliseconds = Annotated[float, Field(gt=0, le=1000)]
 Count = Annotated[int, Field(ge=1, le=1024)]
 _IN_MILLISECONDS = ("frame_length", "frame_shift")
 Normalization = Literal["none", "utterance", "speaker"]
+#: What the name of a model on the Hugging Face Hub starts with.
+HUB = "hf:"
+_USER = "$USER"  # stands for the user's name in a stored path
 
 
 class _Framing:
-    """What all kinds of features have."""
+    """The frame timing and the stored form that all kinds of features share."""
 
     if TYPE_CHECKING:
         sample_frequency: int
@@ -40,7 +45,8 @@ class _Framing:
         """Give the options under the names that users type and files store."""
         return {key.removesuffix("_ms"): value for key, value in as_plain(self).items()}
 
-    def as_json(self) -> str:
+    def as_json(self, file: Path | None = None) -> str:
+        """Give the settings as they are stored in `file`, or in one that leaves this machine."""
         return json.dumps(self.as_dict())
 
     def __eq__(self, other: object) -> bool:
@@ -102,7 +108,7 @@ class AudioSettings(_Framing):
         return self.num_ceps or self.num_mel_bins + bool(self.use_energy)
 
     def __str__(self) -> str:
-        """As `--features` takes it."""
+        """Write the settings as `--features` takes them."""
         usual = AudioSettings(kind=self.kind).as_dict() | {"sample_frequency": None}
         changed = (f"{key}={value}" for key, value in self.as_dict().items() if value != usual[key])
         return ",".join([self.kind, *changed]).lower().replace("_", "-")
@@ -120,7 +126,10 @@ class EncoderChoice:
 
 @options
 class EncoderSettings(EncoderChoice, _Framing):
-    """The choice, with what the checkpoint said when the features were computed."""
+    """A chosen encoder, with what its checkpoint said when the features were computed.
+
+    `model` is a name on the Hub with its commit, or a folder's full path. That path is never stored.
+    """
 
     layer: Annotated[int, Field(ge=0)]
     sample_frequency: Width
@@ -130,8 +139,38 @@ class EncoderSettings(EncoderChoice, _Framing):
     checksum: str  # of the weights up to that layer
 
     def __str__(self) -> str:
-        normalized = f",normalize={self.normalize}" * (self.normalize != "none")
-        return f"encoder,model={self.model},layer={self.layer}{normalized}"
+        """Write the settings in the form of `--features`, with only the name of the encoder's folder."""
+        normalized = "" if self.normalize == "none" else f",normalize={self.normalize}"
+        return f"encoder,model={_stored_model(self.model, None)},layer={self.layer}{normalized}"
+
+    def as_json(self, file: Path | None = None) -> str:
+        return json.dumps(self.as_dict() | {"model": _stored_model(self.model, file)})
+
+
+def _stored_model(model: str, file: Path | None) -> str:
+    """Shorten an encoder's path to what `_found_model` needs: the part below a folder that `file` is in too.
+
+    Neither the home folder nor the user's name is kept.
+    """
+    if model.startswith(HUB):
+        return model
+    folder, home = Path(model), Path.home().resolve()
+    if not file:
+        return folder.name
+    starts = [start for start in folder.parents if start == home or file.resolve().is_relative_to(start)]
+    below = folder.relative_to(starts[0]) if starts else folder
+    return Path(*(_USER if part == home.name else part for part in below.parts)).as_posix()
+
+
+def _found_model(stored: str, file: Path) -> str:
+    """Look for an encoder from each folder above `file`, from the home folder and from the working one."""
+    if stored.startswith(HUB):
+        return stored
+    below = stored.replace(_USER, Path.home().resolve().name)
+    places = (start / below for start in (*file.resolve().parents, Path.home(), Path.cwd()))
+    # Unlike `Path.is_file`, this takes a folder that may not be read for one without the file.
+    found = (place for place in places if os.access(place / "config.json", os.F_OK))
+    return str(next(found, stored))
 
 
 FeatureSettings = AudioSettings | EncoderSettings
@@ -166,17 +205,20 @@ def from_flag(text: str, defaults: dict[str, Any]) -> AudioSettings | EncoderCho
             return _validated(EncoderChoice, {"normalize": defaults.get("normalize", "none")} | values)
         return from_options(defaults | values)
     except TnetError as error:
-        example = "fbank,num-mel-bins=40 or " * (not is_encoder) + "encoder,model=hf:OWNER/NAME,layer=5"
+        example = "encoder,model=hf:OWNER/NAME,layer=5"
+        example = example if is_encoder else f"fbank,num-mel-bins=40 or {example}"
         raise TnetError(f"--features {text}: {error} (write it as in {example})") from None
 
 
-def from_json(text: str) -> FeatureSettings:
-    """Parse the attribute `audio` of a stored file."""
+def from_json(text: str, file: Path | None = None) -> FeatureSettings:
+    """Parse the attribute `audio` of a stored `file`, near which an encoder's folder is looked for."""
     try:
-        match values := json.loads(text):
-            case {"kind": "encoder"}:
-                return _validated(EncoderSettings, values)
-        return from_options(values)
+        values = json.loads(text)
+        if not (isinstance(values, dict) and values.get("kind") == "encoder"):
+            return from_options(values)
+        settings = _validated(EncoderSettings, values)
+        settings.model = _found_model(settings.model, file) if file else settings.model
+        return settings
     except (TnetError, ValueError, RecursionError) as error:
         raise TnetError(
             f"the feature settings (the attribute 'audio') cannot be used: {error}. "
@@ -185,11 +227,12 @@ def from_json(text: str) -> FeatureSettings:
 
 
 def is_encoder(settings: FeatureSettings | None) -> bool:
+    """Tell whether features come from a pretrained encoder."""
     return isinstance(settings, EncoderSettings)
 
 
 def _identity(settings: FeatureSettings) -> object:
-    """An encoder is known by its weights, wherever they lie."""
+    """Give what decides the features. An encoder is known by its weights, wherever they lie."""
     if isinstance(settings, EncoderSettings):
         return settings.checksum, settings.layer, settings.normalize
     return str(settings)

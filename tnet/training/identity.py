@@ -11,7 +11,7 @@ from typing import Any
 from tnet.base.errors import TnetError
 from tnet.base.files import reading
 from tnet.formats.networks import network_files
-from tnet.formats.pretrained.files import TOKENIZER
+from tnet.formats.pretrained.files import TOKENIZER_FILES
 from tnet.speech.features import from_json
 from tnet.training.assembly import Assembly
 from tnet.training.recipe.settings import load_recipe
@@ -33,7 +33,9 @@ def _flat(value: Any, key: str = "") -> Iterator[tuple[str, Any]]:
 
 def _checksum(path: Path) -> int:
     total = 0
-    for each in (each for each in network_files(path) if each.name != TOKENIZER):  # which no layer depends on
+    for each in (
+        each for each in network_files(path) if each.name not in TOKENIZER_FILES
+    ):  # no layer needs them
         with reading(each), each.open("rb") as file:
             while block := file.read(1 << 20):
                 total = zlib.crc32(block, total)

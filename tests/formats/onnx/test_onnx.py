@@ -24,6 +24,7 @@ def assert_agrees(network, features):
     write_network(network, Path("net.onnx"))
     onnx.checker.check_model("net.onnx", full_check=True)
     session = onnxruntime.InferenceSession("net.onnx", providers=["CPUExecutionProvider"])
+    assert session.run(["outputs"], {"features": features[:0]})[0].shape == (0, network.output_width)
     for length in (1, 2, len(features)):
         (found,) = session.run(["outputs"], {"features": features[:length]})
         np.testing.assert_allclose(found, forward(CpuOps(), network, features[:length]), rtol=0, atol=1e-4)

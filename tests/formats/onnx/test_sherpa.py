@@ -5,7 +5,9 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import onnx
+import onnxruntime
 import pytest
 import sherpa_onnx
 import soundfile
@@ -90,6 +92,23 @@ def test_tokens_that_sherpa_onnx_would_take_for_something_else(command, symbols,
     assert both(exported(command, recognizer(symbols=symbols)), ["AB CD"]) == ([expected], [expected])
 
 
+@pytest.mark.parametrize("lengths", [[0], [0, 3]])
+def test_a_clip_of_no_frames_gives_no_outputs(command, lengths):
+    network = replace(recognizer(), layers=make_network(23, [layer("lstm", cells=6), "softmax"]).layers)
+    exported(command, network)
+    given = {"features": np.zeros((len(lengths), max(lengths), 23), np.float32), "lengths": np.array(lengths)}
+    scores, counts = onnxruntime.InferenceSession(FILES["model"]).run(None, given)
+    assert scores.shape == (len(lengths), max(lengths), 6) and counts.tolist() == lengths
+
+
+def test_a_fixed_transform_stays_in_float32(command):
+    layers = [layer("block_transform", blocks=1, units=13), layer("linear", units=6), "softmax"]
+    exported(command, replace(recognizer(), layers=make_network(23, layers).layers), "--int8")
+    (scan,) = (node for node in onnx.load(FILES["model"]).graph.node if node.op_type == "Scan")
+    body = onnx.helper.get_node_attr_value(scan, "body")
+    assert [node.op_type for node in body.node if "MatMul" in node.op_type] == ["MatMul", "MatMulInteger"]
+
+
 def test_phones_are_written_apart(command):
     network = recognizer()
     network.units = replace(network.units, type="lexicon", lexicon={"abbey": ["a b"], "seedy": ["c d"]})
@@ -106,8 +125,8 @@ def test_other_features_are_refused_with_some_that_will_do(command, refusal):
 
     write("taken", "notes")
     assert "cannot be made a folder" in refusal("convert", "final.h5", "taken", "--to", "sherpa-onnx")
-    write_network(replace(recognizer(), units=None), Path("final.h5"))
-    assert "this network is none" in refusal("convert", "final.h5", "out", "--to", "sherpa-onnx")
+    write_network(replace(recognizer(), units=None), Path("plain.h5"))
+    assert "this network is none" in refusal("convert", "plain.h5", "out", "--to", "sherpa-onnx")
 
 
 def test_other_exports_keep_the_blank_or_name_it(command):

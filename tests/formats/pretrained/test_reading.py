@@ -4,7 +4,7 @@ import json
 import shutil
 from pathlib import Path
 
-import huggingface_hub
+import huggingface_hub.errors
 import numpy as np
 import onnxruntime
 import pytest
@@ -28,6 +28,7 @@ from tnet.inference.encoder import EncoderRunner
 from tnet.speech.features import EncoderChoice
 from tnet.speech.frames import no_frames
 from tnet.speech.stream import Blocks
+from tnet.speech.tokenizer import Tokenizer
 
 pytestmark = pytest.mark.usefixtures("folder")
 
@@ -72,6 +73,8 @@ def test_a_checkpoint_is_a_network_that_takes_sound(command, model):
         np.testing.assert_allclose(loaded.forward(loaded.features(samples)), wanted, atol=1e-4)
         (exported,) = session.run(None, {"waveform": samples.astype(np.float32) / 32768})
         np.testing.assert_allclose(exported, wanted, atol=1e-4)
+    for count in (0, 399):
+        assert session.run(None, {"waveform": np.zeros(count, np.float32)})[0].shape == (0, wanted.shape[1])
 
 
 def test_a_ctc_head_is_a_recogniser(command):
@@ -94,6 +97,50 @@ def test_the_tokeniser_names_the_blank_and_the_space(blank):
     tokens = json.dumps({"pad_token": blank, "word_delimiter_token": "_"}, indent=2)
     Path("Model/tokenizer_config.json").write_text(tokens, "utf-8-sig", newline="\r\n")
     assert read_network(Path("Model")).units.as_json() == wanted
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {
+            "tokenizer_config": {
+                "do_lower_case": True,
+                "pad_token": "_",
+                "unk_token": "UNK",
+                "added_tokens_decoder": {
+                    "7": {"content": "NG"},
+                    "8": {"content": "_"},
+                    "3": {"content": "X"},
+                },
+            }
+        },
+        {
+            "tokenizer_config": {"do_lower_case": True},
+            "special_tokens_map": {"pad_token": {"content": "_"}, "unk_token": "UNK"},
+            "added_tokens": {"NG": 7, "_": 8},
+        },
+    ],
+)
+def test_case_and_added_tokens_are_the_tokeniser_s(files):
+    set_up()
+    vocabulary = {token: number for number, token in enumerate(["<s>", "UNK", *"|ABCD"])}
+    for name, content in (files | {"vocab": vocabulary}).items():
+        Path(f"Model/{name}.json").write_text(json.dumps(content))
+    assert Tokenizer(read_network(Path("Model")).units).text(np.array([3, 8, 3, 1, 7, 2, 4])) == "aang b"
+
+
+def test_any_token_that_writes_nothing_may_be_the_true_blank():
+    tokenizer = Tokenizer(units_of_vocabulary({"<s>": 0, "<pad>": 1, "|": 2, "a": 3}, blank=1))
+    assert tokenizer.with_one_blank(np.float32([[-1, -9, -5, -4]])).tolist() == [[-1, -1, -5, -4]]
+
+
+@pytest.mark.parametrize(
+    ("tokens", "word", "written"),
+    [("|L\u2019A", "l'a", "L\u2019A"), ("|I\u0130\u015e", "\u0130\u015fI", "\u0130\u015eI")],
+)
+def test_words_are_encoded_in_the_vocabulary_s_own_signs(tokens, word, written):
+    tokenizer = Tokenizer(units_of_vocabulary({token: n for n, token in enumerate(tokens, 1)}, blank=0))
+    assert tokenizer.text(tokenizer.encode(word)) == written
 
 
 def test_units_without_a_space_are_words():
@@ -221,6 +268,30 @@ def test_only_the_hub_s_names_are_fetched_and_only_once(command, refusal, hub):
     assert remote.audio.as_dict()["model"] == "hf:Owner/Name@v2"
     hub.clear()
     assert "layer3" in command("info", "hf:Owner/Name@v2")[1] and not hub
+
+
+def test_features_keep_the_commit_when_the_branch_moves_on(command, monkeypatch):
+    branch = {"main": "a" * 40}
+    set_up("wav2vec2", "a" * 40)
+    set_up("hubert", "b" * 40)
+    monkeypatch.setattr(
+        huggingface_hub, "snapshot_download", lambda name, revision, **_: revision or branch["main"]
+    )
+    before = packed(command, "clips", *features(1, "hf:Owner/Name"), target="first.h5")
+    branch["main"] = "b" * 40
+    assert np.array_equal(packed(command, "clips", "--like", "first.h5").features, before.features)
+
+
+def test_a_gated_model_asks_for_a_login(refusal, monkeypatch):
+    class Gated(huggingface_hub.errors.GatedRepoError):
+        def __init__(self):
+            OSError.__init__(self, "401 " * 200)
+
+    def refuse(*_, **__):
+        raise Gated
+
+    monkeypatch.setattr(huggingface_hub, "snapshot_download", refuse)
+    assert "hf auth login" in refusal("info", "hf:Owner/Name")
 
 
 def test_a_name_on_the_hub_without_its_prefix_gets_a_hint(refusal, hub):

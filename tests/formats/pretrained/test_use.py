@@ -92,6 +92,23 @@ def test_the_encoder_s_path_does_not_lead_through_the_working_folder(command, mo
     assert packed(command, "short.wav", *features(0, "../Model")).audio.as_dict()["model"] == str(model)
 
 
+def test_shared_files_name_no_user_and_a_project_may_move(command, monkeypatch, tmp_path):
+    monkeypatch.setenv("HOME", str(tmp_path / "home/alice"))
+    (project := tmp_path / "home/alice/project").mkdir(parents=True)
+    monkeypatch.chdir(project)
+    set_up()
+    train(CpuOps(), recipe_on(command, 1), Path("run"))
+    assert command("convert", "run/final.h5", "model.onnx")[0] == 0
+    outside = tmp_path / "outside.h5"
+    assert command("convert", "run/final.h5", outside)[0] == 0
+    for path in ("train.h5", "run/final.h5", "run/report.html", "model.onnx", outside):
+        assert b"alice" not in Path(path).read_bytes()
+    monkeypatch.chdir(tmp_path)
+    wanted = outputs(command, outside, project / "clips")
+    project.rename("moved")
+    assert np.array_equal(outputs(command, "moved/run/final.h5", "moved/clips"), wanted)
+
+
 def test_sound_of_any_rate_and_length_is_normalised_as_asked(command):
     set_up()
     record("clips/slow.wav", noise(0.25), 8000)

@@ -212,8 +212,6 @@ def _end_utterances(
         lists["classes"].extend(batch.classes)
     if batch.frame_shift is not None:
         file.attrs["frame_shift"] = batch.frame_shift
-    if batch.audio and "audio" not in file.attrs:
-        file.attrs["audio"] = np.bytes_(batch.audio.as_json())
     if batch.htk_processing and "htk_processing" not in file.attrs:
         file.attrs["htk_processing"] = np.bytes_(batch.htk_processing)
 
@@ -247,6 +245,8 @@ def write(parts: Iterable[Part], path: Path, **filters: Any) -> None:
                 part = blocks.head.holding([utterance], {}, [length])
             with step() as file, located(part.source):
                 _end_utterances(file, part, lists, filters)
+                if part.audio and "audio" not in file.attrs:
+                    file.attrs["audio"] = np.bytes_(part.audio.as_json(path))
         with step() as file:
             for name, texts in lists.items():
                 texts.write(file, name)

@@ -36,7 +36,7 @@ def write(
     path: Path, network: Network, state: dict[str, Any], arrays: Iterable[tuple[str, NDArray[Any]]]
 ) -> None:
     with overwriting(), hdf5.creating(path, FileKind.CHECKPOINT) as file:
-        hdf5_network.fill(file, network)
+        hdf5_network.fill(file, network, path)
         group, names = file.create_group("training"), list[str]()
         group.attrs["version"] = _VERSION
         for name, values in arrays:

@@ -57,7 +57,7 @@ def text_attribute(node: Any, name: str) -> str:
 
 def feature_settings(file: h5py.File) -> FeatureSettings | None:
     text = text_attribute(file, "audio")
-    return from_json(text) if text else None
+    return from_json(text, Path(file.filename)) if text else None
 
 
 def holds_network(path: Path) -> bool:

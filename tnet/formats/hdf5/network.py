@@ -33,10 +33,10 @@ def _stored(kind: str, options: dict[str, Any]) -> dict[str, Any]:
 
 def write(network: Network, path: Path) -> None:
     with hdf5.creating(path, FileKind.NETWORK) as file:
-        fill(file, network)
+        fill(file, network, path)
 
 
-def fill(file: h5py.File, network: Network) -> None:
+def fill(file: h5py.File, network: Network, path: Path | None = None) -> None:
     file.attrs["layers"] = len(network.layers)
     for index, layer in enumerate(network.layers):
         group = file.create_group(f"layers/{index}")
@@ -58,7 +58,7 @@ def fill(file: h5py.File, network: Network) -> None:
     if network.units:
         hdf5.store_text(file, "units", network.units.as_json())
     if network.audio:
-        file.attrs["audio"] = np.bytes_(network.audio.as_json())
+        file.attrs["audio"] = np.bytes_(network.audio.as_json(path))
     if network.htk_processing:
         file.attrs["htk_processing"] = np.bytes_(network.htk_processing)
 

@@ -1,4 +1,4 @@
-"""Repeated edges as real rows, which are cut off again after the last layer that reads them."""
+"""`repeat_edges` in ONNX: real rows, which are cut off again after the last layer that reads them."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -10,7 +10,7 @@ from tnet.formats.onnx.graph import Graph, ints
 
 
 def margins(layers: Sequence[Component]) -> dict[int, int]:
-    """The rows to add at each end of a layer's output, by its index; or, if negative, to cut off."""
+    """Give, by layer index, the rows to add at each end of its output. A negative number cuts rows off."""
     found: dict[int, int] = {}
     starts = [index for index, layer in enumerate(layers) if isinstance(layer, RepeatEdges)]
     for start, end in pairwise([*starts, len(layers)]):
@@ -22,6 +22,7 @@ def margins(layers: Sequence[Component]) -> dict[int, int]:
 
 
 def resized(graph: Graph, x: str, rows: int) -> str:
+    """Repeat the first and the last row `rows` times, or if that is negative, cut so many off."""
     if rows < 0:
         return graph("Slice", x, ints([-rows]), ints([rows]), ints([0]))
     return graph("Pad", x, ints([rows, 0, rows, 0]), mode="edge") if rows else x

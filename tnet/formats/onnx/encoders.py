@@ -7,8 +7,8 @@ from tnet.components.sequence.depthwise import DepthwiseConv
 from tnet.formats.onnx.graph import DOUBLE, FLOAT, Graph, floats, ints
 
 
-def _turns(graph: Graph, times: str, size: int) -> list[str]:
-    """Cosines and signed sines for each time and column."""
+def _rotary_tables(graph: Graph, times: str, size: int) -> list[str]:
+    """Compute the cosines and signed sines of rotary position embedding, for each time and column."""
     # Whole turns are taken off in double precision: float32 would blur the angles of a long utterance.
     cycles = graph("Mul", graph("Cast", times, to=DOUBLE), np.tile(rotary_rates(size), 2) / (2 * np.pi))
     rest = graph("Cast", graph("Mod", cycles, np.array(1.0), fmod=1), to=FLOAT)
@@ -16,7 +16,7 @@ def _turns(graph: Graph, times: str, size: int) -> list[str]:
     return [graph("Cos", angles), graph("Sin", angles)]
 
 
-def _turned(graph: Graph, x: str, size: int, cosines: str, sines: str) -> str:
+def _rotated(graph: Graph, x: str, size: int, cosines: str, sines: str) -> str:
     partners = graph.join(graph.split(x, [size // 2] * 2)[::-1])
     return graph("Add", graph("Mul", x, cosines), graph("Mul", partners, sines))
 
@@ -32,13 +32,13 @@ def attention(graph: Graph, layer: Attention, x: str) -> str:
     if layer.rotary or layer.window:
         times = graph("Range", ints(0), graph("Gather", graph("Shape", x), ints(0)), ints(1))
     if layer.rotary:
-        turns = _turns(graph, graph.rows(times, 1), size)
-        q, k = (_turned(graph, each, size, *turns) for each in (q, k))
+        tables = _rotary_tables(graph, graph.rows(times, 1), size)
+        q, k = (_rotated(graph, part, size, *tables) for part in (q, k))
     scores = graph("MatMul", q, graph("Transpose", k, perm=[0, 2, 1]))
     if layer.window:
-        ahead, (before, after) = graph("Sub", times, graph.rows(times, 1)), layer.window
-        seen = graph("Equal", ahead, graph("Clip", ahead, ints(-before), ints(after)))
-        scores = graph("Where", seen, scores, floats(-np.inf))
+        distances, (before, after) = graph("Sub", times, graph.rows(times, 1)), layer.window
+        visible = graph("Equal", distances, graph("Clip", distances, ints(-before), ints(after)))
+        scores = graph("Where", visible, scores, floats(-np.inf))
     mixed = graph("Transpose", graph("MatMul", graph("Softmax", scores), v), perm=[1, 0, 2])
     return graph("Gemm", graph.rows(mixed, width), layer.weights.value, layer.bias.value, transB=1)
 

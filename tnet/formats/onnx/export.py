@@ -1,6 +1,7 @@
 """Networks as ONNX models of one utterance. Each layer kind is one function in `LAYERS`."""
 
 import json
+import logging
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -37,6 +38,8 @@ from tnet.formats.onnx.normalization import normalized
 from tnet.formats.pretrained.wav2vec2 import reopen_encoder
 from tnet.speech.features import EncoderSettings
 
+log = logging.getLogger(__name__)
+
 _LARGEST_BYTES = 2**31 - 2**24  # of one protocol buffer, less room for the graph
 
 
@@ -61,7 +64,7 @@ def _discrete_linear(graph: Graph, layer: DiscreteLinear, x: str) -> str:
         y = graph.rows(graph("Transpose", products, perm=[1, 0, 2]), layer.output_width)
     else:
         parts = graph.split(x, [matrix.shape[1] for matrix in matrices])
-        y = graph.join([graph("MatMul", part, each.T) for part, each in zip(parts, matrices, strict=True)])
+        y = graph.join([graph("MatMul", part, block.T) for part, block in zip(parts, matrices, strict=True)])
     return graph("Add", y, layer.bias.value)
 
 
@@ -134,10 +137,10 @@ def _block(graph: Graph, layer: Block, x: str) -> str:
 
 
 def _subsample(graph: Graph, layer: Subsample, x: str) -> str:
-    return graph("Slice", x, *(ints([each]) for each in (0, np.iinfo(np.int64).max, 0, layer.factor)))
+    return graph("Slice", x, *(ints([bound]) for bound in (0, np.iinfo(np.int64).max, 0, layer.factor)))
 
 
-#: From the graph, a layer and the name of its input to the name of its output.
+#: Each function adds a layer to the graph. It takes the name of its input, and gives that of its output.
 LAYERS: dict[str, Callable[[Graph, Any, str], str]] = {
     "linear": _linear,
     "shared_linear": _shared_linear,
@@ -192,10 +195,12 @@ LAYERS: dict[str, Callable[[Graph, Any, str], str]] = {
 
 
 def is_onnx(start: bytes) -> bool:
+    """Tell an ONNX model by its first bytes."""
     return starts_as(ONNX, start)
 
 
 def add_network(graph: Graph, network: Network, x: str) -> str:
+    """Add a network's layers to a graph, and give the name of their output."""
     network, outer = network.for_inference(), graph.scope
     names = dict(zip(network.layers, network.names, strict=True))
     layers = subsampled_early(network.layers, training=False)
@@ -210,20 +215,25 @@ def add_network(graph: Graph, network: Network, x: str) -> str:
     return x
 
 
-def _add_input(graph: Graph, network: Network, waveform: bool) -> str:
-    """Declare the model's input, and give the features that the first layer takes."""
+def _add_input(graph: Graph, network: Network, waveform: bool) -> tuple[str, str]:
+    """Declare the model's input. Give the features that the first layer takes, and whether there are any.
+
+    Many operators fail on no rows, so an input that is shorter than a frame is padded to one.
+    """
     settings = network.audio
     if not waveform:
         dtype = np.int64 if network.vocabulary else np.float32
-        x = graph.input("features", dtype, "time", network.input_width)
-        return normalized(graph, x) if settings and settings.normalize == "utterance" else x
+        x, has_frames = graph.padded(graph.input("features", dtype, "time", network.input_width), 1, rank=2)
+        return normalized(graph, x) if settings and settings.normalize == "utterance" else x, has_frames
     if not settings:
         raise TnetError(
             "the network does not say how its features are computed from sound; convert the final.h5 of a "
             "run on packed audio, or leave out --waveform"
         )
     network.check_input(settings.width)
-    x = graph.input("waveform", np.float32, "samples")
+    snips = isinstance(settings, EncoderSettings) or settings.snip_edges
+    least = settings.window_samples if snips else (settings.shift_samples + 1) // 2
+    x, has_frames = graph.padded(graph.input("waveform", np.float32, "samples"), least, rank=1)
     if isinstance(settings, EncoderSettings):
         encoder, graph.scope = reopen_encoder(settings), "encoder"
         check_size(network, encoder.convolutions, encoder.network)
@@ -231,11 +241,12 @@ def _add_input(graph: Graph, network: Network, waveform: bool) -> str:
         graph.scope = ""
     else:
         x = onnx_waveform.features(graph, x, settings)
-    return x if settings.normalize == "none" else normalized(graph, x)
+    return x if settings.normalize == "none" else normalized(graph, x), has_frames
 
 
 def check_size(*networks: Network) -> None:
-    if sum(parameter.value.nbytes for each in networks for parameter in each.parameters()) > _LARGEST_BYTES:
+    """Refuse networks that together do not fit in one ONNX file."""
+    if sum(parameter.value.nbytes for part in networks for parameter in part.parameters()) > _LARGEST_BYTES:
         raise TnetError("the weights exceed the 2 GB that an ONNX file can hold; use --to hdf5")
 
 
@@ -243,7 +254,8 @@ def _graph(network: Network, waveform: bool, int8: bool) -> Graph:
     check_size(network)
     check_edges(network.layers, network.names)
     graph = Graph(int8=int8, takes_optional=True)
-    y = add_network(graph, network, _add_input(graph, network, waveform))
+    x, has_frames = _add_input(graph, network, waveform)
+    y = graph.rows_if(has_frames, add_network(graph, network, x))
     graph.output(
         y, "outputs", np.float32, "output_time" if network.timing.thins else "time", network.output_width
     )
@@ -262,10 +274,14 @@ def _metadata(network: Network) -> dict[str, str]:
 
 
 def check_writable(network: Network, waveform: bool = False, int8: bool = False) -> None:
+    """Refuse a network that `write` would refuse."""
     _graph(network, waveform, int8)
 
 
 def write(network: Network, path: Path, waveform: bool = False, int8: bool = False) -> None:
+    """Export a network. With `waveform` it takes samples, and with `int8` its weights are quantised."""
     model = _graph(network, waveform, int8).serialized(_metadata(network))
     with atomic_write(path, FileKind.NETWORK) as draft:
         draft.write_bytes(model)
+    if network.units and network.units.lexicon:
+        log.info("%s: the model holds the %d words of its lexicon", path, len(network.units.lexicon))

@@ -10,8 +10,8 @@ def scaled(graph: Graph, x: str, factor: float) -> str:
 
 
 def gelu(graph: Graph, layer: object, x: str) -> str:
-    twice_the_share = graph("Add", graph("Erf", scaled(graph, x, 0.5**0.5)), floats(1))
-    return scaled(graph, graph("Mul", x, twice_the_share), 0.5)
+    doubled_cdf = graph("Add", graph("Erf", scaled(graph, x, 0.5**0.5)), floats(1))
+    return scaled(graph, graph("Mul", x, doubled_cdf), 0.5)
 
 
 def glu(graph: Graph, layer: Glu, x: str) -> str:

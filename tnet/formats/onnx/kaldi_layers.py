@@ -35,7 +35,7 @@ def utterance_mean(graph: Graph, layer: UtteranceMean, x: str) -> str:
 
 
 def _trimmed(graph: Graph, x: str, margins: list[int], shortest: int) -> str:
-    """As `Ops.trim`."""
+    """Cut the margins off an utterance but keep its `shortest` frames, as `Ops.trim` does."""
     length, one = graph("Shape", x, end=1), ints([1])
     lack = graph("Max", graph("Sub", ints([shortest]), length), ints([0]))
     half = graph("Div", lack, ints([2]))

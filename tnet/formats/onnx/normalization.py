@@ -7,7 +7,7 @@ _TOLERANCE = 1e-3
 
 
 def normalized(graph: Graph, x: str) -> str:
-    """Each column with zero mean and unit variance. An utterance that is normalised already passes as it is.
+    """Give each column zero mean and unit variance. An utterance that has them already passes as it is.
 
     A second normalisation would not be harmless: it would blow up the columns that are nearly constant.
     """

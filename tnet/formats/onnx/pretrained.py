@@ -11,12 +11,12 @@ Forms = Mapping[str, Callable[[Graph, Any, str], str]]
 
 
 def _swapped(graph: Graph, x: str) -> str:
-    """Between (1, channels, time), as convolutions want it, and (1, time, channels)."""
+    """Transpose between (1, channels, time), as convolutions want it, and (1, time, channels)."""
     return graph("Transpose", x, perm=[0, 2, 1])
 
 
 def convolutions(graph: Graph, encoder: Encoder, samples: str, forms: Forms) -> str:
-    """From samples to a row of channels for each frame. `forms` are those of the ordinary layers."""
+    """Turn samples into a row of channels for each frame. `forms` is `export.LAYERS`."""
     x = graph("Reshape", samples, ints([1, 1, -1]))
     if encoder.normalizes_samples:
         x = graph("InstanceNormalization", x, floats([1]), floats([0]), epsilon=SAMPLE_EPSILON)

@@ -15,8 +15,8 @@ def _ports(*widths: tuple[str, int]) -> list[Port]:
 
 
 def _lstm_step(scope: str, layer: Lstm, parameters: dict[str, Parameter]) -> Any:
-    """ONNX's own LSTM has neither a projection nor a clip on the cell."""
-    step, weights = Graph(scope), {name: each.value for name, each in parameters.items()}
+    """Make the graph of one time step. ONNX's own LSTM has neither a projection nor a clip on the cell."""
+    step, weights = Graph(scope), {name: parameter.value for name, parameter in parameters.items()}
     cells, output, given = (f"{scope}/{name}" for name in ("cells", "output", "gates"))
     summed = step("Add", given, step("MatMul", output, weights["recurrent_weights"].T))
     g, *gates = step.split(summed, [layer.cells] * 4)

@@ -19,6 +19,7 @@ from tnet.formats.onnx.export import add_network, check_size
 from tnet.formats.onnx.graph import Graph, floats, ints
 from tnet.formats.onnx.normalization import normalized
 from tnet.speech.features import AudioSettings
+from tnet.speech.tokenizer import Tokenizer
 from tnet.speech.units import BLANK, SPACE, Units
 
 log = logging.getLogger(__name__)
@@ -30,7 +31,7 @@ _USUAL_FLAG = "--features fbank,num-mel-bins=80,snip-edges=false,high-freq=-400"
 
 
 def _recognizer(settings: AudioSettings) -> str:
-    """The kind that computes these features."""
+    """Name the recogniser of sherpa-onnx that computes these features."""
     own = replace(settings, normalize="none", high_freq=settings.highest_frequency)
     rate, half = settings.sample_frequency, settings.sample_frequency / 2
     for name, snip_edges, top in (("fire_red_asr_ctc", True, half), ("zipformer_ctc", False, half - 400)):
@@ -46,6 +47,7 @@ def _recognizer(settings: AudioSettings) -> str:
 
 
 def _checked(network: Network) -> tuple[Units, AudioSettings]:
+    """Give the units and feature settings of a network that sherpa-onnx can run, and refuse any other."""
     if not (network.units and network.softmax):
         raise TnetError("sherpa-onnx takes a recogniser, and this network is none; use --to onnx")
     if not network.audio:
@@ -53,7 +55,8 @@ def _checked(network: Network) -> tuple[Units, AudioSettings]:
             "the network does not say how its features are computed from sound; train on recordings that "
             f"were packed with {_USUAL_FLAG}"
         )
-    if not isinstance(settings := network.audio, AudioSettings):
+    settings = network.audio
+    if not isinstance(settings, AudioSettings):
         raise TnetError(
             "sherpa-onnx cannot compute an encoder's features; use --to onnx --waveform, or pack with "
             + _USUAL_FLAG
@@ -64,35 +67,41 @@ def _checked(network: Network) -> tuple[Units, AudioSettings]:
 
 
 def _tokens(units: Units) -> str:
+    """Give the text of `tokens.txt`."""
     if units.lexicon:
-        symbols = [SPACE + each.replace(SPACE, "|") for each in units.symbols]
+        symbols = [SPACE + phone.replace(SPACE, "|") for phone in units.symbols]
     else:
-        symbols = [each.upper() if units.capitals else each for each in units.symbols]
+        symbols = list(map(Tokenizer(units).cased, units.symbols))
     symbols[units.blank] = BLANK
     # Tokens that are never given keep two of sherpa-onnx's guesses from applying. It drops the first token
     # that is named SIL, and it takes the tokens for bytes if their highest byte is 0xC6, as that of Ɛ is.
-    decoys = ["SIL"] * ("SIL" in symbols) + ["<\u2026>"] * (b"\xc6" in "".join(symbols).encode())
+    decoys = ["SIL"] if "SIL" in symbols else []
+    if b"\xc6" in "".join(symbols).encode():
+        decoys.append("<\u2026>")
     numbered = [*enumerate(decoys, len(symbols)), *enumerate(symbols)]
     return "".join(f"{symbol} {number}\n" for number, symbol in numbered)
 
 
 def _graph(network: Network, settings: AudioSettings, int8: bool) -> Graph:
-    """A batch is worked an utterance at a time, so that no padding reaches the network."""
-    graph, step = Graph(int8=int8), Graph("utterance", int8)
+    """Make the graph. It runs a batch one utterance at a time, so that no padding reaches the network."""
+    graph = Graph(int8=int8)
+    step = graph.subgraph("utterance")
     batch = graph.input("features", np.float32, "batch", "time", network.input_width)
     lengths = graph.input("lengths", np.int64, "batch")
 
     x = step("Slice", "padded", ints([0]), step("Reshape", "length", ints([1])), ints([0]))
-    x = step("Add", x, floats(_SCALE))
+    x, has_frames = step.padded(step("Add", x, floats(_SCALE)), 1, rank=2)
     y = add_network(step, network, x if settings.normalize == "none" else normalized(step, x))
-    y = step("Log", step("Max", y, floats(1e-30)))
-    rows, room = (step("Shape", each, end=1) for each in (y, "padded"))
+    y = step("Log", step("Max", step.rows_if(has_frames, y), floats(1e-30)))
+    rows, room = (step("Shape", value, end=1) for value in (y, "padded"))
     padded = step("Pad", y, step("Concat", ints([0, 0]), step("Sub", room, rows), ints([0]), axis=0))
     body = step.finished(
         [("padded", np.float32, ["time", network.input_width]), ("length", np.int64, [])],
         [(padded, np.float32, ["time", network.output_width]), (step("Squeeze", rows), np.int64, [])],
     )
 
+    # A Scan fails on an empty batch of frames, so every utterance gets one more row of padding.
+    batch = graph("Pad", batch, ints([0, 0, 0, 0, 1, 0]))
     scores, counts = graph.several(2, "Scan", batch, lengths, body=body, num_scan_inputs=2)
     scores = graph("Slice", scores, ints([0]), graph("ReduceMax", counts), ints([1]))
     graph.output(scores, "log_probs", np.float32, "batch", "outputs", network.output_width)
@@ -101,10 +110,12 @@ def _graph(network: Network, settings: AudioSettings, int8: bool) -> Graph:
 
 
 def check_writable(network: Network, int8: bool = False) -> None:
+    """Refuse a network that `write` would refuse."""
     _graph(network, _checked(network)[1], int8)
 
 
 def write(network: Network, folder: Path, int8: bool = False) -> None:
+    """Export a recogniser into a folder, and log how to load it."""
     units, settings = _checked(network)
     metadata = {
         "model_type": "fire-red-asr-2-ctc",
@@ -129,3 +140,5 @@ def write(network: Network, folder: Path, int8: bool = False) -> None:
     )
     if units.lexicon:
         log.warning("%s: sherpa-onnx has no lexicon, so it will write phones, with | between words", folder)
+    elif any("\u1100" <= symbol <= "\u11ff" for symbol in units.symbols):
+        log.warning("%s: this model spells Korean in jamo; normalise sherpa-onnx's text to NFC", folder)

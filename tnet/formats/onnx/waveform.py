@@ -13,16 +13,19 @@ _PREEMPHASIS, _LIFTER, _LEAST_ENERGY = 0.97, 22, np.finfo(np.float32).eps
 
 
 def _frames(graph: Graph, samples: str, settings: AudioSettings) -> str:
-    """A row for each window. The sound is mirrored at its ends, as often as a window needs."""
+    """Cut the samples, which fill at least one frame, into a row for each window.
+
+    The audio is mirrored at its ends, as often as a window needs.
+    """
     shift, length = settings.shift_samples, settings.window_samples
     first, spare = (0, shift - length) if settings.snip_edges else (shift // 2 - length // 2, shift // 2)
     total = graph("Size", samples)
-    count = graph("Div", graph("Max", graph("Add", total, ints(spare)), ints(0)), ints(shift))
+    count = graph("Div", graph("Add", total, ints(spare)), ints(shift))
     # Windows are put together from whole shifts, so that there is no index for each of their samples.
     shifts = -(-length // shift)
-    needed = graph("Mul", graph("Add", count, ints(shifts - 1)), graph("Sign", count))
+    needed = graph("Add", count, ints(shifts - 1))
     end = graph("Add", graph("Mul", needed, ints(shift)), ints(first))
-    period = graph("Max", graph("Add", total, total), ints(1))
+    period = graph("Add", total, total)
     places = graph("Mod", graph("Range", ints(first), end, ints(1)), period)
     mirrored = graph("Min", places, graph("Sub", graph("Sub", period, ints(1)), places))
     pieces = graph.rows(graph("Gather", samples, mirrored), shift)
@@ -41,7 +44,7 @@ def _window(settings: AudioSettings) -> NDArray[Any]:
 
 
 def _mel_filters(settings: AudioSettings, size: int) -> NDArray[Any]:
-    """A column for each bin: triangles that are evenly spaced on the mel scale."""
+    """Make a column for each bin: triangles that are evenly spaced on the mel scale."""
 
     def mel(hertz: Any) -> Any:
         return np.log1p(hertz / 700)
@@ -53,7 +56,7 @@ def _mel_filters(settings: AudioSettings, size: int) -> NDArray[Any]:
 
 
 def _cepstra(bins: int, count: int) -> NDArray[Any]:
-    """An orthonormal cosine transform, with the lifter."""
+    """Make an orthonormal cosine transform, with the lifter."""
     orders = np.arange(count)
     cosines = np.cos(np.pi / bins * np.outer(np.arange(bins) + 0.5, orders))
     lifter = 1 + _LIFTER / 2 * np.sin(np.pi * orders / _LIFTER)
@@ -61,7 +64,7 @@ def _cepstra(bins: int, count: int) -> NDArray[Any]:
 
 
 def features(graph: Graph, samples: str, settings: AudioSettings) -> str:
-    """From samples between -1 and 1 to features that are not yet normalised."""
+    """Compute features, not yet normalised, from samples between -1 and 1."""
 
     def logarithm(energies: str) -> str:
         return graph("Log", graph("Max", energies, floats(_LEAST_ENERGY)))

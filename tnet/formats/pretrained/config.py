@@ -1,4 +1,4 @@
-"""What a checkpoint's JSON files say about its layers, its input and its outputs."""
+"""What a checkpoint's JSON files say about its layers and its input."""
 
 from dataclasses import field, fields
 from itertools import accumulate
@@ -11,13 +11,11 @@ from pydantic import Field
 
 from tnet.base.errors import TnetError
 from tnet.base.options import Fraction, OptionError, Positive, Width, options, validate
-from tnet.formats.pretrained.files import CONFIG, PROCESSORS, TOKENIZER, VOCABULARY, read_json
-from tnet.formats.pretrained.vocabularies import units_of_vocabulary
-from tnet.speech.units import Units
+from tnet.formats.pretrained.files import CONFIG, PROCESSORS, read_json
 
 Nonlinearity = Literal["gelu", "relu", "silu", "swish"]
 Sizes = Annotated[list[Annotated[int, Field(ge=1, le=4096)]], Field(min_length=1, max_length=32)]
-_UNREAD = {
+_UNSUPPORTED = {
     "add_adapter": "an adapter above its encoder",
     "adapter_attn_dim": "adapters in its layers",
     "conv_pos_batch_norm": "batch normalisation in its positional convolution",
@@ -26,7 +24,7 @@ _UNREAD = {
 
 @options
 class Architecture:
-    """The names and defaults are those of `transformers`."""
+    """The shape of a wav2vec 2.0 or HuBERT model. The names and defaults are those of `transformers`."""
 
     conv_dim: Sizes = field(default_factory=lambda: [512] * 7)
     conv_kernel: Sizes = field(default_factory=lambda: [10, 3, 3, 3, 3, 2, 2])
@@ -54,8 +52,9 @@ class Architecture:
     def __post_init__(self) -> None:
         if not len(self.conv_dim) == len(self.conv_kernel) == len(self.conv_stride):
             raise ValueError("conv_dim, conv_kernel and conv_stride differ in length")
-        if any(
-            self.hidden_size % each for each in (self.num_attention_heads, self.num_conv_pos_embedding_groups)
+        if (
+            self.hidden_size % self.num_attention_heads
+            or self.hidden_size % self.num_conv_pos_embedding_groups
         ):
             raise ValueError("hidden_size does not divide among the heads or the groups")
 
@@ -71,8 +70,8 @@ class Architecture:
         )
 
     @property
-    def beyond_the_weights(self) -> list[object]:
-        """What decides the hidden states and shows in no tensor. Stored checksums cover exactly this list."""
+    def checksummed_settings(self) -> list[object]:
+        """The settings that affect the hidden states but no tensor. Stored checksums cover exactly these."""
         return [
             self.conv_stride,
             self.feat_extract_norm,
@@ -87,15 +86,17 @@ class Architecture:
 
 
 def read_architecture(folder: Path) -> Architecture:
+    """Read a checkpoint's configuration, with the input settings of its feature extractor."""
     values = read_json(folder / CONFIG)
-    for key, what in _UNREAD.items():
+    for key, what in _UNSUPPORTED.items():
         if values.get(key):
             raise TnetError(f"the model has {what} ({key}), which tnet cannot read; use one without")
     if values["model_type"] == "wav2vec2":  # only HuBERT heeds it
         values.pop("feat_proj_layer_norm", None)
     for path in filter(Path.exists, (folder / name for name in PROCESSORS)):
         given = read_json(path)
-        given = inner if isinstance(inner := given.get("feature_extractor"), dict) else given
+        if isinstance(given.get("feature_extractor"), dict):
+            given = given["feature_extractor"]
         values |= {key: given[key] for key in ("sampling_rate", "do_normalize") if key in given}
     try:
         return validate(
@@ -103,25 +104,3 @@ def read_architecture(folder: Path) -> Architecture:
         )
     except OptionError as error:
         raise TnetError(f"{', '.join([CONFIG, *map(str, error.key)])}: {error}; use another model") from None
-
-
-def _special_token(folder: Path, key: str, usual: str) -> str:
-    token = read_json(path).get(key) if (path := folder / TOKENIZER).exists() else None
-    return str(token.get("content") if isinstance(token, dict) else token or usual)
-
-
-def read_units(folder: Path, outputs: int, blank: int) -> Units:
-    """As in `transformers`, the tokeniser's blank counts before `blank`, which is the configuration's.
-
-    Tokens beyond the vocabulary were added by the tokeniser, and write nothing.
-    """
-    numbers = read_json(folder / VOCABULARY)
-    blank = numbers.get(_special_token(folder, "pad_token", "<pad>"), blank)
-    if (space := _special_token(folder, "word_delimiter_token", "|")) in numbers:
-        numbers["|"] = numbers.pop(space)
-    if (
-        not (numbers and all(isinstance(each, int) and each >= 0 for each in numbers.values()))
-        or blank >= outputs
-    ):
-        raise TnetError(f"{VOCABULARY} does not number the outputs; use the one that came with the weights")
-    return units_of_vocabulary(numbers, blank, outputs=outputs)

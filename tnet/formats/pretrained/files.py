@@ -1,6 +1,7 @@
 """Finding a checkpoint's files, in a folder or on the Hugging Face Hub, and reading its tensors."""
 
 import json
+import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -14,24 +15,26 @@ from numpy.typing import NDArray
 from tnet.base.errors import TnetError
 from tnet.base.extras import import_extra
 from tnet.base.text import read_text
+from tnet.speech.features import HUB
 
-HUB = "hf:"
 CONFIG, WEIGHTS, VOCABULARY = "config.json", "model.safetensors", "vocab.json"
 PROCESSORS = ("preprocessor_config.json", "processor_config.json")
-TOKENIZER = "tokenizer_config.json"
+TOKENIZER_FILES = ("tokenizer_config.json", "added_tokens.json", "special_tokens_map.json")
+TOKENIZER, ADDED_TOKENS, SPECIAL_TOKENS = TOKENIZER_FILES
 ARCHITECTURES = ("wav2vec2", "hubert")
 _INDEX = f"{WEIGHTS}.index.json"
-_DESCRIPTIONS = [CONFIG, *PROCESSORS, VOCABULARY, TOKENIZER, _INDEX]
+_DESCRIPTIONS = [CONFIG, *PROCESSORS, VOCABULARY, *TOKENIZER_FILES, _INDEX]
 #: What later versions of PyTorch call the two parts of a weight normalisation.
 _RENAMED = {"parametrizations.weight.original0": "weight_g", "parametrizations.weight.original1": "weight_v"}
 
 
 def is_on_hub(model: Path | str) -> bool:
+    """Tell whether a model is named as `hf:OWNER/NAME`."""
     return str(model).startswith(HUB)
 
 
 def is_checkpoint(model: Path | str) -> bool:
-    """Or one of its files, so that `folder_of` can ask for the folder."""
+    """Tell whether this names a checkpoint, or one of its files, for which `folder_of` has a message."""
     path = Path(model)
     return is_on_hub(model) or any(path.name == name or (path / name).exists() for name in (CONFIG, WEIGHTS))
 
@@ -41,6 +44,7 @@ def _library(name: str) -> ModuleType:
 
 
 def read_json(path: Path) -> dict[str, Any]:
+    """Read a file that holds one JSON object."""
     try:
         values = json.loads(read_text(path))
     except (ValueError, RecursionError) as error:
@@ -70,15 +74,17 @@ def _weight_files(folder: Path) -> list[Path]:
 
 
 def _is_complete(folder: Path) -> bool:
-    """Other programs share the cache, and fetch only the files that they need."""
-    if not ((folder / CONFIG).exists() and any((folder / each).exists() for each in PROCESSORS)):
+    """Tell whether a cached snapshot has all that tnet needs. Other programs fetch only what they need."""
+    if not ((folder / CONFIG).exists() and any((folder / name).exists() for name in PROCESSORS)):
         return False
-    spells = "ForCTC" in str(read_json(folder / CONFIG).get("architectures"))
-    return all(map(Path.exists, _weight_files(folder) + [folder / VOCABULARY] * spells))
+    is_recognizer = "ForCTC" in str(read_json(folder / CONFIG).get("architectures"))
+    if is_recognizer and not (folder / VOCABULARY).exists():
+        return False
+    return all(map(Path.exists, _weight_files(folder)))
 
 
 def _downloaded(name: str) -> Path:
-    """A copy in the cache is used as it is, so that a change on the Hub spoils no trained network."""
+    """Give the folder of a model from the Hub. A copy in the cache is used without asking the Hub."""
     hub, (repository, _, revision) = _library("huggingface_hub"), name.partition("@")
 
     def snapshot(files: list[str], cached: bool = False) -> Path:
@@ -90,20 +96,42 @@ def _downloaded(name: str) -> Path:
             if _is_complete(folder := snapshot(_DESCRIPTIONS, cached=True)):
                 return folder
         _check_architecture(folder := snapshot(_DESCRIPTIONS))  # before the wait for the weights
-        return snapshot([*_DESCRIPTIONS, *(each.name for each in _weight_files(folder))])
+        return snapshot([*_DESCRIPTIONS, *(file.name for file in _weight_files(folder))])
     except TnetError:
         raise
     except Exception as error:  # the library and its HTTP client share no narrower class
-        reason = " ".join(str(error).split())[:300]
-        raise TnetError(
-            f"it cannot be fetched ({reason}); check the name and the connection, or give a folder"
-        ) from None
+        raise TnetError(_fetch_failure(error)) from None
+
+
+def _fetch_failure(error: BaseException) -> str:
+    """Say why a model cannot be fetched, and what to do. The library may wrap the Hub's answer."""
+    errors, causes = _library("huggingface_hub.errors"), (error, error.__cause__)
+    log_in = "log in with 'hf auth login', or set HF_TOKEN"
+    if any(isinstance(cause, errors.GatedRepoError) for cause in causes):
+        return f"the model is gated; accept its terms on its page on the Hub, and {log_in}"
+    if any(isinstance(cause, errors.RepositoryNotFoundError) for cause in causes):
+        return f"the Hub shows no such model; check the name, and if the model is private, {log_in}"
+    reason = re.sub(r"\(Request ID: [^)]*\)", "", str(error))
+    refused = any(
+        getattr(getattr(cause, "response", None), "status_code", 0) in (401, 403) for cause in causes
+    )
+    remedy = log_in if refused else "check the name and the connection, or give a folder"
+    return f"it cannot be fetched ({' '.join(reason.split())[:300]}); {remedy}"
+
+
+def pinned_name(model: str, folder: Path) -> str:
+    """Name a model so that it means the files in `folder` for good: by its commit, or by its full path."""
+    if not is_on_hub(model):
+        return str(folder.resolve())
+    # The cache names each snapshot's folder after its commit.
+    return f"{model.partition('@')[0]}@{folder.name}" if re.fullmatch("[0-9a-f]{40}", folder.name) else model
 
 
 def folder_of(model: Path | str) -> Path:
+    """Give the folder with a checkpoint's files, which are downloaded if need be."""
     folder = _downloaded(str(model).removeprefix(HUB)) if is_on_hub(model) else Path(model).expanduser()
     _check_architecture(folder)
-    missing = [each.name for each in _weight_files(folder) if not each.is_file()]
+    missing = [file.name for file in _weight_files(folder) if not file.is_file()]
     if missing == [WEIGHTS]:
         raise TnetError(
             f"there is no {WEIGHTS}, and tnet reads no pytorch_model.bin, since unpickling can run code; "
@@ -116,7 +144,7 @@ def folder_of(model: Path | str) -> Path:
 
 
 def files_of(model: Path | str) -> list[Path]:
-    """All that are read."""
+    """List all the files of a checkpoint that tnet reads."""
     folder = folder_of(model)
     return [*filter(Path.exists, (folder / name for name in _DESCRIPTIONS)), *_weight_files(folder)]
 
@@ -134,11 +162,11 @@ def _opened(path: Path) -> Iterator[Any]:
 
 
 class Tensors:
-    """By their names in the bare model, whatever head the checkpoint has."""
+    """A checkpoint's tensors, by their names in the bare model, whatever head the checkpoint has."""
 
     def __init__(self, folder: Path) -> None:
         self._places: dict[str, tuple[Path, str]] = {}
-        #: Of each tensor that has been read.
+        #: The CRC-32 of each tensor that has been read.
         self.checksums: dict[str, int] = {}
         for path in _weight_files(folder):
             with _opened(path) as file:
@@ -153,6 +181,7 @@ class Tensors:
         return name in self._places
 
     def read(self, name: str, *shape: int) -> NDArray[np.float32]:
+        """Read a tensor, which must have this shape, as float32."""
         if name not in self:
             raise TnetError(f"the weights lack {name}; use the {CONFIG} that came with them")
         path, stored = self._places[name]
@@ -168,7 +197,8 @@ class Tensors:
             )
         if values.dtype.kind in "iub":
             raise TnetError(f"{name} is quantised; use the checkpoint with floating-point weights")
-        if not np.isfinite(floats := values.astype("<f4", copy=False)).all():
+        floats = values.astype("<f4", copy=False)
+        if not np.isfinite(floats).all():
             raise TnetError(f"{name} holds NaN or infinity; use an intact copy")
         self.checksums[name] = zlib.crc32(floats.data)
         return np.asarray(floats, np.float32)

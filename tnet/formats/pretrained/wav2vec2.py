@@ -1,4 +1,4 @@
-"""The layers of wav2vec 2.0, which are those of HuBERT too.
+"""Building tnet's layers from a checkpoint of wav2vec 2.0 or HuBERT, which share one architecture.
 
 The convolutions never learn, so they count as the way in which features are computed, and the network that a
 checkpoint stands for begins above them.
@@ -23,13 +23,14 @@ from tnet.components.base import Component, create
 from tnet.components.containers.residual import Residual
 from tnet.components.network import Network
 from tnet.components.pretrained import ChannelNorm, PositionalConv, StridedConv
-from tnet.formats.pretrained.config import read_architecture, read_units
-from tnet.formats.pretrained.files import VOCABULARY, Tensors, folder_of, is_on_hub
+from tnet.formats.pretrained.config import read_architecture
+from tnet.formats.pretrained.files import VOCABULARY, Tensors, folder_of, is_on_hub, pinned_name
+from tnet.formats.pretrained.vocabularies import read_units
 from tnet.speech.features import EncoderChoice, EncoderSettings
 
 log = logging.getLogger(__name__)
 
-#: Of the samples' normalisation, and of those among the convolutions, which no setting changes.
+#: What `transformers` adds to a variance when it normalises the samples, and the first convolution.
 SAMPLE_EPSILON, GROUP_EPSILON = 1e-7, 1e-5
 
 
@@ -42,6 +43,8 @@ class GroupNorm(NamedTuple):
 
 @dataclass(frozen=True)
 class Encoder:
+    """A checkpoint up to the hidden state that serves as features."""
+
     settings: EncoderSettings
     normalizes_samples: bool
     convolutions: Network  # from rows of one frame shift's samples to each frame's channels
@@ -53,13 +56,15 @@ def _layer(kind: str, width: int, **options: Any) -> Component:
     return create("swish" if kind == "silu" else kind, options).connect(width)
 
 
-def _together(*parts: Iterator[Component]) -> list[Component]:
-    """Their layers in order. Copying and checking the weights is shared out over the cores."""
+def _build_in_parallel(*parts: Iterator[Component]) -> list[Component]:
+    """Give the layers of all parts in order. Threads share the copying and checking of the weights."""
     with ThreadPoolExecutor(thread_count()) as pool:
         return [layer for layers in pool.map(list[Component], parts) for layer in layers]
 
 
 class _Reader:
+    """Makes each part of one checkpoint as layers with its weights."""
+
     def __init__(self, model: str) -> None:
         self.model, self.folder = model, folder_of(model)
         self.config, self.tensors = read_architecture(self.folder), Tensors(self.folder)
@@ -101,7 +106,7 @@ class _Reader:
 
     def group_norm(self) -> GroupNorm:
         name, channels = "feature_extractor.conv_layers.0.layer_norm", self.config.conv_dim[0]
-        return GroupNorm(*(self.tensors.read(f"{name}.{each}", channels) for each in ("weight", "bias")))
+        return GroupNorm(*(self.tensors.read(f"{name}.{part}", channels) for part in ("weight", "bias")))
 
     def positions(self) -> Component:
         name, size = "encoder.pos_conv_embed.conv", self.config.num_conv_pos_embeddings
@@ -117,7 +122,7 @@ class _Reader:
         return layer
 
     def embedding(self) -> Iterator[Component]:
-        """From the convolutions' channels to hidden state 0."""
+        """Make the layers from the convolutions' channels to hidden state 0."""
         channels = self.config.conv_dim[-1]
         if self.config.feat_proj_layer_norm:
             yield self.norm("feature_projection.layer_norm", channels)
@@ -127,13 +132,11 @@ class _Reader:
             yield self.norm("encoder.layer_norm")
 
     def attention(self, name: str) -> Component:
-        layer, width = (
-            _layer("attention", self.width, heads=self.config.num_attention_heads, rotary=False),
-            self.width,
-        )
+        width = self.width
+        layer = _layer("attention", width, heads=self.config.num_attention_heads, rotary=False)
         for own, stored, shape in (("weights", "weight", (width, width)), ("bias", "bias", (width,))):
             *inputs, output = (
-                self.tensors.read(f"{name}.{each}_proj.{stored}", *shape) for each in ("q", "k", "v", "out")
+                self.tensors.read(f"{name}.{role}_proj.{stored}", *shape) for role in ("q", "k", "v", "out")
             )
             layer.parameters[f"input_{own}"].value[...] = np.concatenate(inputs)
             layer.parameters[own].value[...] = output
@@ -159,16 +162,17 @@ class _Reader:
         yield from layers
 
     def encoder(self, choice: EncoderChoice) -> Encoder:
-        """It must be read first, since its checksum is of all that has been read."""
+        """Read the encoder. Call this first, since its checksum covers all that has been read."""
         config, count = self.config, self.config.num_hidden_layers
-        if (layer := count // 2 if choice.layer is None else choice.layer) > count:
+        layer = count // 2 if choice.layer is None else choice.layer
+        if layer > count:
             raise TnetError(f"there is no layer {layer}; choose one from 0 to {count}")
         convolutions = Network(list(self.convolutions()))
         group_norm = self.group_norm() if config.feat_extract_norm == "group" else None
-        network = Network(_together(self.embedding(), *map(self.transformer_layer, range(layer))))
-        covered = json.dumps([sorted(self.tensors.checksums.items()), config.beyond_the_weights])
+        network = Network(_build_in_parallel(self.embedding(), *map(self.transformer_layer, range(layer))))
+        covered = json.dumps([sorted(self.tensors.checksums.items()), config.checksummed_settings])
         settings = EncoderSettings(
-            model=self.model if is_on_hub(self.model) else str(self.folder.resolve()),
+            model=pinned_name(self.model, self.folder),
             layer=layer,
             normalize=choice.normalize,
             sample_frequency=config.sampling_rate,
@@ -182,7 +186,7 @@ class _Reader:
     def network(self, above: int) -> Network:
         config, audio = self.config, self.encoder(EncoderChoice(model=self.model, layer=above)).settings
         transformer = map(self.transformer_layer, range(above, config.num_hidden_layers))
-        layers = [self.dropout(f"layer{above}"), *_together(*transformer)]
+        layers = [self.dropout(f"layer{above}"), *_build_in_parallel(*transformer)]
         if config.do_stable_layer_norm:
             layers.append(self.norm("encoder.layer_norm"))
             layers[-1].name = "final_norm"
@@ -203,13 +207,13 @@ def _reading(model: Path | str) -> Iterator[_Reader]:
 
 
 def read_encoder(choice: EncoderChoice) -> Encoder:
-    """Nothing above the chosen layer is read."""
+    """Read a checkpoint up to the chosen layer."""
     with _reading(choice.model) as reader:
         return reader.encoder(choice)
 
 
 def reopen_encoder(settings: EncoderSettings, model: str | None = None) -> Encoder:
-    """The encoder that earlier features came from, which may now lie at `model`."""
+    """Read the encoder that stored features came from, and check it. It may now lie at `model`."""
     remedy = "tell a network where they lie now with tnet-convert --encoder"
     if not (model or is_on_hub(settings.model) or Path(settings.model).expanduser().exists()):
         raise TnetError(
@@ -217,7 +221,8 @@ def reopen_encoder(settings: EncoderSettings, model: str | None = None) -> Encod
             f"or {remedy}"
         )
     choice = EncoderChoice(model=model or settings.model, layer=settings.layer, normalize=settings.normalize)
-    if (encoder := read_encoder(choice)).settings.checksum != settings.checksum:
+    encoder = read_encoder(choice)
+    if encoder.settings.checksum != settings.checksum:
         if model:
             raise TnetError(
                 f"{model}: this is not the encoder that the features were computed with; "
@@ -231,6 +236,6 @@ def reopen_encoder(settings: EncoderSettings, model: str | None = None) -> Encod
 
 
 def read(model: Path | str, above: int = 0) -> Network:
-    """The transformer layers that follow a hidden state, and any CTC head."""
+    """Read the transformer layers that follow a hidden state, and any CTC head, as a network."""
     with _reading(model) as reader:
         return reader.network(above)
