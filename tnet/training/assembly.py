@@ -61,7 +61,7 @@ class Assembly:
         return replace(self, train=aligned(self.train, self.network, ops)) if wanted else self
 
 
-def assemble(recipe: Recipe, ranks: Ranks = ALONE) -> Assembly:
+def assemble(recipe: Recipe, ranks: Ranks = ALONE, resumed_units: Units | None = None) -> Assembly:
     settings, document, objective = recipe.settings, recipe.document, recipe.settings.make_objective()
     held = settings.data.valid
     sources = {key: _open(recipe, key, objective) for key in ("train", "valid")}
@@ -70,7 +70,8 @@ def assemble(recipe: Recipe, ranks: Ranks = ALONE) -> Assembly:
     classes = labelled.check_alike(heads)
 
     train, valid = Dataset.of(sources["train"]), Dataset.of(sources["valid"]) if sources["valid"] else None
-    units = _units(recipe, train) if objective.transcribed else None
+    # A resumed run keeps its units, since another release may choose others from the same text.
+    units = (resumed_units or _units(recipe, train)) if objective.transcribed else None
     outputs = len(units.symbols) if units else outputs_needed(everything)
     network = build_network(recipe, heads[0], outputs, classes)
     network.units = units and (network.units or units)  # a recogniser that trains on keeps its own

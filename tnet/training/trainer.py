@@ -280,7 +280,7 @@ def run_recipe(recipe: Recipe, output: Path | None, ops: Ops, resume: bool = Fal
         if saved and not recipe.settings.data.memory:  # the same shards again, whatever is free now
             budget = saved.state["recipe"]["data"].get("memory")
             recipe = recipe.changed(data={"memory": budget and ByteSize(budget)})
-        trainer = Trainer(assemble(recipe, ops.ranks).aligned(ops), ops)
+        trainer = Trainer(assemble(recipe, ops.ranks, saved.units if saved else None).aligned(ops), ops)
         checkpointer.begin(trainer.assembly, saved)
         trainer.run(checkpointer, saved)
     return trainer.network

@@ -16,6 +16,7 @@ from tnet.base.replacing import overwriting
 from tnet.components.network import Network
 from tnet.formats.hdf5 import common as hdf5
 from tnet.formats.hdf5 import network as hdf5_network
+from tnet.speech.units import Units
 
 _VERSION = 1
 
@@ -25,6 +26,7 @@ class Checkpoint:
     parameters: list[NDArray[np.float32]]
     state: dict[str, Any]
     arrays: dict[str, NDArray[Any]]
+    units: Units | None
 
     def under(self, prefix: str) -> dict[str, NDArray[Any]]:
         return {
@@ -46,7 +48,8 @@ def write(
 
 
 def read(path: Path) -> Checkpoint:
-    parameters = [each.value for each in hdf5_network.read(path).parameters()]
+    network = hdf5_network.read(path)
+    parameters = [parameter.value for parameter in network.parameters()]
     with hdf5.open_hdf5(path) as file, hdf5.damage_reported(path), located(path):
         group = hdf5.member(file, "training", h5py.Group)
         if group is None:
@@ -59,4 +62,4 @@ def read(path: Path) -> Checkpoint:
             )
         contents = json.loads(hdf5.member(group, "contents")[()].tobytes())
         arrays = {name: hdf5.member(group, str(index))[()] for index, name in enumerate(contents["arrays"])}
-        return Checkpoint(parameters, contents["state"], arrays)
+        return Checkpoint(parameters, contents["state"], arrays, network.units)

@@ -40,6 +40,7 @@ def transcriptions(answers: Sequence[tuple[str, str]]) -> str:
     rows = "".join("<tr><td>{}</td><td>{}</td></tr>".format(*_marked(*each)) for each in answers)
     return (
         "<section><h2>Some answers</h2><p>These are the best network's own guesses, without a language "
-        'model. Words that differ are marked.</p><table class="answers">'
+        "model. Words that differ are marked. Whoever gets this page can read these transcripts.</p>"
+        '<table class="answers">'
         f"<tr><th>transcript</th><th>answer</th></tr>{rows}</table></section>"
     )
