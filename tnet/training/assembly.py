@@ -75,7 +75,7 @@ def assemble(recipe: Recipe, ranks: Ranks = ALONE, resumed_units: Units | None =
     outputs = len(units.symbols) if units else outputs_needed(everything)
     network = build_network(recipe, heads[0], outputs, classes)
     network.units = units and (network.units or units)  # a recogniser that trains on keeps its own
-    network.audio = next((each.audio for each in heads if each.audio), None)
+    network.audio = next((each.audio for each in heads if each.audio), network.audio)
     network.htk_processing = next((head.htk_processing for head in heads if head.htk_processing), None)
     with document.at("network", len(recipe.entries) - 1):
         objective.blocks(network)

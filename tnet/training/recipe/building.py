@@ -48,7 +48,7 @@ def build_network(recipe: Recipe, data: FrameBatch, outputs: int, names: list[st
     """
     _default_units(recipe.entries, outputs)
     layers: list[Component] = []
-    classes, units, given = None, None, set[str]()
+    classes, units, audio, given = None, None, None, set[str]()
     for index, entry in enumerate(recipe.entries):
         width, first = layers[-1].output_width if layers else data.features.shape[1], len(layers)
         with recipe.document.at("network", index):
@@ -61,6 +61,7 @@ def build_network(recipe: Recipe, data: FrameBatch, outputs: int, names: list[st
                     check_htk_processing(data, loaded.htk_processing, str(entry.path))
                     with located(data.source):
                         check_same(data.audio, loaded.audio, str(entry.path))
+                audio = audio if layers else loaded.audio
                 layers += loaded.layers
                 classes, units = loaded.classes, loaded.units
             elif isinstance(entry, HammingDct):
@@ -91,7 +92,7 @@ def build_network(recipe: Recipe, data: FrameBatch, outputs: int, names: list[st
                 f"the weights need {size_text(needed)} but {size_text(free)} of memory is free; "
                 "lower the layers' units"
             )
-        return Network(_delayed(layers, recipe.settings.sgd.target_delay), classes, units=units)
+        return Network(_delayed(layers, recipe.settings.sgd.target_delay), classes, audio=audio, units=units)
 
 
 def draw_weights(recipe: Recipe, network: Network, names: list[str] | None) -> None:
