@@ -7,9 +7,10 @@ from tnet.cli.common import number
 
 
 def add_channel(parser: argparse.ArgumentParser) -> None:
+    counted = number(int, 1, math.inf, "channel; count from 1, which is left or A")
     parser.add_argument(
         "--channel",
-        metavar="N",
-        type=number(int, 1, math.inf, "channel; count from 1, which is left or A"),
-        help="for audio: take this channel, counted from 1 (default: the mean of all)",
+        metavar="N|mean",
+        type=lambda text: text if text == "mean" else counted(text),
+        help="for audio: take this channel, counted from 1 (default: the mean, unless they differ)",
     )
