@@ -171,7 +171,7 @@ PIPED = {"id": "r", "sources": [{"type": "command", "channels": [0, 1], "source"
         ("path,sentence\nnone.wav,x", "line 2"),
         ('{"audio_filepath": "a.wav", "text": "x"}\n{"audio_f', "line 2"),
         ('{"audio_filepath": "a.wav", "text": "x"}\n{"audio_filepath": "b.wav"}', "no transcript: 'b'"),
-        (json_lines({"audio_filepath": "a.wav", "offset": -1}), "no start and duration"),
+        (json_lines({"audio_filepath": "a.wav", "offset": -1}), "'offset' is no time"),
         (json_lines({"id": "a", "text": "x"}), "no sound file is named"),
         (json_lines({"id": "a", "tracks": []}), "MonoCut"),
         (json_lines(cut(recording=cut()["recording"] | {"transforms": [{"name": "Speed"}]})), "perturbed"),

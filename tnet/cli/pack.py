@@ -45,7 +45,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("--tier", metavar="NAME", help="the TextGrids' tier, or the segment files' suffix")
     parser.add_argument(
-        "--gaps", metavar="NAME", help="the class of the frames between the labels (default: ignore them)"
+        "--gaps", metavar="NAME", help="the class of the frames between the labels (default: sil)"
     )
     parser.add_argument(
         "--ignore", metavar="NAMES", help="labels whose frames count for nothing, as in 'q spn'"

@@ -37,6 +37,7 @@ from tnet.speech.types import Corpus, Utterance
 
 log = logging.getLogger(__name__)
 
+_SHOWN = 20
 _LEAST_VARIANCE = 1e-6  # digital silence has none
 
 
@@ -64,11 +65,9 @@ class FeatureExtractor:
     encode: Callable[[Iterable[Pair]], Iterator[Pair]] | None = None
     files: Sequence[Path] = ()
 
-    def _read(self, reader: AudioReader, utterance: Utterance, cut: bool) -> Iterator[Matrix]:
-        """Compute an utterance's filterbanks, or for an encoder read its samples."""
-        settings, rate = self.settings, reader.header.sample_rate
-        check_channel(utterance, reader.header.channels)
-        # Upsampling would leave the highest bins empty, which a network takes for another sound.
+    def _check_rate(self, rate: int) -> None:
+        """Refuse upsampling. It leaves the highest bins empty, which a network takes for another sound."""
+        settings = self.settings
         if isinstance(settings, AudioSettings) and rate < 2 * settings.highest_frequency:
             raise TnetError(
                 f"sound at {rate} Hz lacks the frequencies up to "
@@ -76,6 +75,22 @@ class FeatureExtractor:
                 f"{settings.sample_frequency} Hz or more, or train on an archive "
                 f"packed with --features {settings.kind},sample-frequency={rate}"
             )
+
+    def _check_rates(self, utterances: Sequence[Utterance]) -> None:
+        """Name all recordings of the lowest rate at once, if that is too low."""
+        sources = (utterance.audio.source for utterance in utterances)
+        rates = {source: source.known_header.sample_rate for source in sources if source.known_header}
+        lowest = min(rates.values(), default=self.settings.sample_frequency)
+        narrow = [str(source) for source, rate in rates.items() if rate == lowest]
+        more = f" and {len(narrow) - _SHOWN} more" if len(narrow) > _SHOWN else ""
+        with located(", ".join(narrow[:_SHOWN]) + more):
+            self._check_rate(lowest)
+
+    def _read(self, reader: AudioReader, utterance: Utterance, cut: bool) -> Iterator[Matrix]:
+        """Compute an utterance's filterbanks, or for an encoder read its samples."""
+        settings = self.settings
+        check_channel(utterance, reader.header.channels)
+        self._check_rate(reader.header.sample_rate)
         with located(f"utterance {utterance.id!r}") if cut else nullcontext():
             span = sample_span(reader, utterance.start, utterance.end) if cut else None
             samples = mono_samples(reader, settings.sample_frequency, utterance.source_channel, span)
@@ -106,18 +121,22 @@ class FeatureExtractor:
             yield self._read_source(sources[0], head)
             return
         check_headers(utterances)
+        self._check_rates(utterances)
         # An encoder is far slower than one reader, and samples take much room while they wait.
         threads, lead = (1, 1) if self.encode else (thread_count(), 4)
         pool, started = ThreadPoolExecutor(threads), deque[Future[dict[int, Blocks]]]()
+        done = 0
         futures = (pool.submit(self._read_source, shared, head) for shared in sources)
         try:
             started.extend(islice(futures, lead * threads))
             while started:
                 yield started.popleft().result()
+                done += 1
                 started.extend(islice(futures, 1))
         except TnetError:
             pool.shutdown(cancel_futures=True)
-            refuse_unreadable(utterances)
+            remaining = [utterance for shared in sources[done + 1 :] for utterance in shared.values()]
+            refuse_unreadable(list(sources[done].values()), remaining, len(utterances))
             raise
         finally:
             pool.shutdown(cancel_futures=True)

@@ -1,5 +1,6 @@
 """The one rule by which a name in a file of texts, speakers or labels is matched to an utterance."""
 
+import logging
 import os
 import posixpath
 import re
@@ -10,13 +11,21 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tnet.base.errors import TnetError
-from tnet.formats.audio.sources import SUFFIXES
+from tnet.formats.audio.sources import has_audio_suffix
 from tnet.formats.lists import tails
 from tnet.speech.text import as_label
 from tnet.speech.types import Utterance
 
+log = logging.getLogger(__name__)
+
 _SEVERAL = object()
+_MICROPHONE = re.compile(r"([ps]\d+_\d+)_mic\d$")  # VCTK records each sentence twice
 _PLAIN = re.compile(r"[\w/-]*", re.ASCII)
+
+
+def some(names: Sequence[str]) -> str:
+    """Show the first few names."""
+    return ", ".join(map(repr, names[:5])) + (", ..." if len(names) > 5 else "")
 
 
 def absolute(path: Path) -> str:
@@ -28,8 +37,8 @@ def name_key(name: str) -> str:
     """Take out what does not count in a name: an audio suffix, the form of accents, and spaces or `_`."""
     if _PLAIN.fullmatch(name):  # as nearly all are, and a corpus may have millions
         return name
-    stem, dot, suffix = name.rpartition(".")
-    return as_label(stem if stem and (dot + suffix).lower() in SUFFIXES else name).removeprefix("./")
+    stem = name.rpartition(".")[0]
+    return as_label(stem if stem and has_audio_suffix(name) else name).removeprefix("./")
 
 
 def names_within(paths: Sequence[Path], folder: Path | None = None) -> list[str]:
@@ -149,13 +158,25 @@ class NameIndex:
 
     def find(self, utterance: Utterance) -> Match | None:
         match = self._closest(utterance)
-        if match and not self._utterances:  # so a name that means two shows only when the second comes
-            first = self._taken.setdefault(match.entry, utterance.id)
-            if first != utterance.id:
-                raise TnetError(
-                    f"{first!r} also has the {self._noun} {match.entry!r}; give the names with their folders"
-                )
+        shared = None if match else _MICROPHONE.search(utterance.id)
+        if shared:
+            match = self._closest(Utterance(shared[1]))
+        first = self._taken.setdefault(match.entry, utterance.id) if match else utterance.id
+        # Where the utterances are not known, a name that means two shows only when the second comes.
+        if match and first != utterance.id and not (self._utterances or shared):
+            raise TnetError(
+                f"{first!r} also has the {self._noun} {match.entry!r}; give the names with their folders"
+            )
         return match
+
+    def report_unused(self, source: object, entries: Collection[str] = ()) -> None:
+        """Say which entries no utterance has taken, unless none has."""
+        if self._taken and (
+            unused := [entry for entry in entries or self._entries if entry not in self._taken]
+        ):
+            log.info(
+                "%s: %d name(s) are of no utterance, and are not used: %s", source, len(unused), some(unused)
+            )
 
     def is_known(self, name: str) -> bool:
         """Whether any of the utterances goes by this name."""

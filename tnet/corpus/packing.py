@@ -3,17 +3,22 @@
 import logging
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import compress
+from operator import not_
 from pathlib import Path
+from statistics import median_low
 
 from tnet.base.errors import TnetError, located
 from tnet.base.files import check_distinct
 from tnet.components.network import Network
-from tnet.corpus.extractor import FeatureExtractor, feature_stream, lowest_rate
+from tnet.corpus.extractor import FeatureExtractor, feature_stream
 from tnet.corpus.labelled import check_classes
 from tnet.corpus.labels.by_utterance import UtteranceLabels
 from tnet.corpus.labels.targets import Labeller, with_weights
+from tnet.corpus.names import some
 from tnet.corpus.reading import LabelledCorpus, refuse_flags
 from tnet.corpus.stored import TextCorpus, classes_and_settings, open_text_corpus
+from tnet.corpus.survey import sample_rates
 from tnet.formats.hdf5 import archive
 from tnet.speech.features import AudioSettings, EncoderChoice, FeatureSettings, check_same, from_flag
 from tnet.speech.frames import FrameBatch
@@ -57,11 +62,12 @@ def pack_corpus(
     archive.check_target(target)  # before the wait for a download
     labelled = corpus if isinstance(corpus, LabelledCorpus) else LabelledCorpus(corpus.name, ())
     classes = labelled.classes or shared_classes
+    rate = median_low(sample_rates(corpus.utterances)) if corpus.is_audio else 0
     labeller, extractor = _labeller(labelled, classes, owner), None
 
     if corpus.is_audio:
         defaults = {
-            "sample_frequency": min(lowest_rate(corpus.utterances), _SPEECH_RATE),
+            "sample_frequency": min(rate, _SPEECH_RATE),
             "normalize": normalize or "none",
         }
         if shared_settings:
@@ -71,11 +77,15 @@ def pack_corpus(
         chosen = shared_settings or from_flag(features or "", defaults)
         extractor = FeatureExtractor(chosen) if isinstance(chosen, AudioSettings) else open_encoder(chosen)
 
+    silent: list[str] = []
+
     def checked(batch: FrameBatch) -> FrameBatch:
         """What an archive has stored cannot be changed to agree with `like`, only refused."""
         check_classes(batch, None if labeller or labelled.classes else shared_classes, str(owner))
         with located(batch.source):
             check_same(batch.audio, shared_settings, str(owner))
+        if batch.transcripts and not batch.first_frame and len(batch.features):
+            silent.extend(compress(batch.names, map(not_, batch.transcripts)))
         return replace(batch, classes=classes) if classes else batch
 
     stream = feature_stream(corpus, extractor).trimmed(*corpus.padding).with_progress().map(checked)
@@ -85,6 +95,10 @@ def pack_corpus(
     with archive.Archive(target) as packed:
         named = f", {len(packed.classes)} class(es)" if packed.classes else ""
         log.info("%s: %d utterance(s), %d frames%s", packed.path, packed.utterances, packed.frames, named)
+    if silent:
+        log.warning(
+            "%d transcript(s) are empty, so that is learnt as no speech: %s", len(silent), some(silent)
+        )
 
 
 def _classes_and_settings(like: Path | Network | None) -> tuple[list[str] | None, FeatureSettings | None]:

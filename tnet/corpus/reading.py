@@ -11,16 +11,19 @@ from tnet.base.errors import TnetError
 from tnet.corpus.labels.by_utterance import UtteranceLabels
 from tnet.corpus.labels.sources import LabelSource, StoredLabels
 from tnet.corpus.labels.timed import TimedLabels
+from tnet.corpus.names import some
 from tnet.corpus.recordings import find_utterances, is_audio, whole
-from tnet.corpus.speakers import with_speakers
+from tnet.corpus.speakers import with_own_speakers, with_speakers
 from tnet.corpus.stored import open_features, open_text_corpus, passed_through
 from tnet.corpus.survey import without_unreadable
-from tnet.corpus.texts import require_texts, with_texts
+from tnet.corpus.texts import BESIDE, require_texts, with_texts
 from tnet.formats import data_directory, npz
 from tnet.formats.audio.sources import as_source
 from tnet.formats.kaldi.labels import read_labels
 from tnet.formats.kaldi.tables import Table, is_specifier
 from tnet.formats.lists import read_label_map
+from tnet.formats.manifests import IN_FOLDERS, is_manifest
+from tnet.formats.sheets import has_table_suffix
 from tnet.speech.types import Corpus, Recording, Utterance
 
 log = logging.getLogger(__name__)
@@ -70,7 +73,7 @@ def _handed_over(audio: Any, sample_rate: int | None) -> Corpus:
 def open_corpus(
     source: Any,
     *,
-    channel: int | None = None,
+    channel: int | str | None = None,
     speakers: File | None = None,
     htk_config: File | None = None,
     allow_commands: bool = False,
@@ -103,39 +106,44 @@ def open_corpus(
         return corpus
     refuse_flags(f"{corpus.name}: these are not HTK features", htk_config=htk_config)
     if channel is not None:
-        if not (isinstance(channel, int) and channel > 0):
+        if not (channel == "mean" or (isinstance(channel, int) and channel > 0)):
             raise TnetError(f"{channel!r} is no channel; count from 1, which is left or A")
-        corpus = replace(corpus, utterances=[replace(utterance, channel=channel) for utterance in corpus])
+        number = channel if isinstance(channel, int) else 0
+        chosen = [replace(utterance, channel=number or utterance.channel or 0) for utterance in corpus]
+        corpus = replace(corpus, utterances=chosen)
     if speakers:
         corpus = with_speakers(corpus, speakers if isinstance(speakers, str) else Path(speakers))
-    elif all(utterance.speaker for utterance in corpus):
-        log.info("speakers: %d, from %s", len({utterance.speaker for utterance in corpus}), corpus.name)
+    elif not is_specifier(source):
+        corpus = with_own_speakers(corpus)
     return without_unreadable(corpus) if skip_unreadable else corpus
 
 
-def _without_unlabelled(corpus: Corpus, has: Callable[[Utterance], bool], source: object) -> Corpus:
-    """Drop the utterances that have no labels, and list them. Their audio is then never opened."""
+def _without(corpus: Corpus, fault: Callable[[Utterance], str | None], notice: str, none_left: str) -> Corpus:
+    """Drop the utterances that have a fault, and list them by it. Their audio is then never opened."""
 
-    def labelled(utterances: Iterable[Utterance]) -> Iterator[Utterance | None]:
-        skipped, some_kept = [], False
+    def kept(utterances: Iterable[Utterance]) -> Iterator[Utterance | None]:
+        skipped, count = [], 0
         for utterance in utterances:
-            if has(utterance):
-                some_kept = True
-                yield utterance
-            else:
-                skipped.append(utterance.id)
-                yield None
-        if not some_kept:
-            raise TnetError(
-                f"{source}: no utterance has labels here, so none is left; name the labels after the "
-                f"utterances, such as {skipped[0]!r}"
-            )
+            count += 1
+            if found := fault(utterance):
+                skipped.append(found)
+            yield None if found else utterance
+        if len(skipped) == count:
+            raise TnetError(f"{none_left} {skipped[0]!r}")
         if skipped:
-            log.warning(
-                "%d utterance(s) have no labels and are skipped:\n  %s", len(skipped), "\n  ".join(skipped)
-            )
+            log.warning("%d utterance(s) %s:\n  %s", len(skipped), notice, "\n  ".join(skipped))
 
-    return passed_through(corpus, labelled)
+    return passed_through(corpus, kept)
+
+
+def _without_unlabelled(corpus: Corpus, has: Callable[[Utterance], bool], source: object) -> Corpus:
+    return _without(
+        corpus,
+        lambda utterance: None if has(utterance) else utterance.id,
+        "have no labels and are skipped",
+        f"{source}: no utterance has labels here, so none is left; name the labels after the "
+        "utterances, such as",
+    )
 
 
 def _frame_labels(source: Table | Path, tier: str | None, gaps: str | None, corpus: Corpus) -> LabelSource:
@@ -149,10 +157,48 @@ def _frame_labels(source: Table | Path, tier: str | None, gaps: str | None, corp
 
 
 def _with_labels(corpus: Corpus, labels: LabelSource) -> Corpus:
-    corpus = replace(corpus, files=(*corpus.files, *labels.files))
     if isinstance(labels, UtteranceLabels):
-        return passed_through(corpus, lambda utterances: map(labels.attach, utterances))
-    return corpus
+        corpus = passed_through(corpus, labels.attached)
+    elif isinstance(labels, TimedLabels) and (doubt := labels.flagged()):
+        remedy = "once its labels are right, set its status in scores.csv to ok"
+        corpus = _without(
+            corpus,
+            lambda utterance: (status := doubt(utterance)) and f"{utterance.id}: {status}",
+            f"were flagged by tnet-align and are left out; to take one, {remedy}",
+            f"{labels.name}: tnet-align flagged every utterance; {remedy}. The first is",
+        )
+    return replace(corpus, files=(*corpus.files, *labels.files))
+
+
+def _name_unused(corpus: Corpus) -> None:
+    """Point out the tables and transcripts in a folder that gives neither texts nor labels."""
+    if not (corpus.is_audio and corpus.path and corpus.path.is_dir()):
+        return
+    paths = sorted(corpus.path.iterdir())
+    tables = [
+        path.name
+        for path in paths
+        if has_table_suffix(path) and path.name not in IN_FOLDERS and path.is_file() and is_manifest(path)
+    ]
+    first = corpus.utterances[0].path or corpus.path
+    if tables and (inner := corpus.utterances[0].id.rpartition("/")[0].partition("/")[0]) in (
+        "clips",
+        "audio",
+    ):
+        raise TnetError(
+            f"{corpus.name}: the tables {some(tables)} would not be used; give one of them as INPUT, or "
+            f"{corpus.path / inner} for the sound alone"
+        )
+    if tables:
+        log.warning("%s: %s is not used; to use it, give it as INPUT", corpus.name, tables[0])
+    elif beside := next(filter(Path.is_file, map(first.with_suffix, BESIDE)), None):
+        log.warning("files such as %s are not used; give their folder to --text or --labels", beside)
+
+
+def _has_own_labels(utterances: Sequence[Utterance]) -> bool:
+    """Whether a manifest gives classes, and no transcripts, to learn."""
+    is_transcribed = any(utterance.text for utterance in utterances)
+    return not is_transcribed and len({utterance.label for utterance in utterances} - {None}) > 1
 
 
 def _is_plain_text(source: Any) -> bool:
@@ -165,7 +211,7 @@ def read_corpus(
     *,
     text: File | None = None,
     speakers: File | None = None,
-    channel: int | None = None,
+    channel: int | str | None = None,
     labels: File | None = None,
     utterance_labels: File | None = None,
     tier: str | None = None,
@@ -190,11 +236,11 @@ def read_corpus(
             iterator of such arrays, or a dictionary of any of these by name.
         text: A file of `name words...` lines, or a folder with a transcript for each recording.
         speakers: A file of `name speaker` lines, or "folders".
-        channel: The channel to take of every recording, counted from 1.
+        channel: The channel to take of every recording, counted from 1, or "mean".
         labels: A CTM, an RTTM, an MLF, a folder of label files, a Kaldi table or an .npz.
         utterance_labels: A list or table with one label for each recording, or "folders".
         tier: The TextGrids' tier, or the suffix of the label files.
-        gaps: The class of the frames between the labels.
+        gaps: The class of the frames between the labels; by default "sil", unless they mark pauses.
         ignore: The labels whose frames count for nothing.
         label_map: A file of the class names, in the order of the outputs.
         weights: A Kaldi table or an .npz of frame weights.
@@ -246,6 +292,8 @@ def read_corpus(
         found = UtteranceLabels(named, corpus.audio_utterances)
     elif labels:
         found = _frame_labels(_table_or_path(labels, allow_commands), tier, gaps, corpus)
+    elif not text and _has_own_labels(corpus.audio_utterances):
+        found = UtteranceLabels(None, corpus.utterances)
     if found:
         corpus = _with_labels(corpus, found)
         corpus = _without_unlabelled(corpus, found.has, found.name) if skip_unlabelled else corpus
@@ -253,10 +301,11 @@ def read_corpus(
     corpus, texts = with_texts(corpus, Path(text) if text else None, optional=bool(found))
     if not (found or texts):
         refuse_flags("there are no --labels or transcripts", skip_unlabelled=skip_unlabelled)
+        _name_unused(corpus)
     if texts and skip_unlabelled:
         corpus = _without_unlabelled(corpus, lambda utterance: utterance.text is not None, texts)
     elif texts:
-        corpus = require_texts(corpus, texts)
+        corpus = require_texts(corpus, texts, "add --skip-unlabelled")
     if isinstance(found, TimedLabels) and corpus.is_audio:
         corpus = replace(corpus, utterances=list(map(found.attach, found.by_channel(corpus.utterances))))
 

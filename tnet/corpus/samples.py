@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import lru_cache, reduce
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,8 @@ FULL_SCALE = 32768  # Kaldi's features are of samples on the scale of 16-bit int
 _LOUDEST = 64 * FULL_SCALE
 _OVERSHOOT_SECONDS = 0.5  # by which a stretch may outlast its sound, as in Kaldi's extract-segments
 _CANCELLED = 0.25  # of the power that the mean of unrelated channels has
+_RELATED = 1.5  # times that power
+_WINDOW, _DOMINANCE = 1024, 30  # samples, and a ratio of powers
 
 
 def check_within(duration: float, start: float, end: float | None) -> None:
@@ -36,18 +38,51 @@ def sample_span(reader: AudioReader, start: float, end: float | None) -> range:
     return range(round(start * rate), length if end is None else min(round(end * rate), length))
 
 
+class _ChannelMix:
+    """Collects what tells whether the mean of some channels is still their sound."""
+
+    def __init__(self, channels: int) -> None:
+        self._covariance = np.zeros((channels, channels))
+        self._alone = np.zeros(channels)  # the energy that a channel has where the others have hardly any
+
+    def add(self, block: Samples) -> None:
+        channels = np.ascontiguousarray(block.T)
+        channels = channels - channels.mean(axis=1, keepdims=True)
+        covariance = channels @ channels.T
+        self._covariance += covariance
+        if covariance.sum() > _RELATED * covariance.trace() or len(block) < _WINDOW:
+            return
+        # Two voices seldom have the same frequency at the same moment, as two microphones on one voice do.
+        frames = channels[:, : len(block) // _WINDOW * _WINDOW].reshape(len(channels), -1, _WINDOW)
+        power = np.abs(np.fft.rfft(frames * np.hanning(_WINDOW).astype(np.float32))) ** 2
+        total = power.sum(axis=0)
+        alone = (power * (power > _DOMINANCE * (total - power))).sum(axis=(1, 2))
+        self._alone += covariance.diagonal() * alone / np.maximum(power.sum(axis=(1, 2)), 1e-30)
+
+    def check(self, may_differ: bool) -> None:
+        energies = self._covariance.diagonal()
+        if self._covariance.sum() < _CANCELLED * energies.sum():
+            raise TnetError(
+                "the channels cancel in their mean (opposite polarity); take one with --channel 1"
+            )
+        if not may_differ and np.sum(self._alone > np.maximum(energies / 3, energies.max() / 300)) > 1:
+            raise TnetError(
+                "the channels hold different sound, as the two sides of a call do; take each in turn with "
+                "--channel 1 and --channel 2, or mix them with --channel mean"
+            )
+
+
 def _mono(blocks: Iterator[Samples], channel: int | None) -> Iterator[Samples]:
-    power = unrelated = 0.0
+    mix = None
     for block in blocks:
         block = block[:, channel - 1 : channel] if channel else block
         check_level(block)
-        mean = block.mean(axis=1)
         if (count := block.shape[1]) > 1:
-            power += len(block) * mean.var()
-            unrelated += len(block) * sum(column.var() for column in block.T) / count**2
-        yield mean * FULL_SCALE
-    if power < _CANCELLED * unrelated:
-        raise TnetError("the channels cancel in their mean (opposite polarity); take one with --channel 1")
+            mix = mix or _ChannelMix(count)
+            mix.add(block)
+        yield reduce(np.add, block.T) / np.float32(count) * FULL_SCALE
+    if mix:
+        mix.check(may_differ=channel == 0)
 
 
 @lru_cache(16)

@@ -19,6 +19,8 @@ log = logging.getLogger(__name__)
 
 #: What is wrong with each utterance that cannot be read, by its id.
 Faults = dict[str, str]
+_ROUNDING_SECONDS = 1
+_QUICKLY_DECODED = 1000  # recordings
 
 
 @contextmanager
@@ -56,6 +58,8 @@ def _faults_of(shared: Sequence[Utterance], decode: bool) -> Faults:
     try:
         if decode or not source.known_header:
             with opened(recording) as reader:
+                if not decode:
+                    reader.check_end()
                 for block in reader.whole() if decode and reader.may_hide_damage else ():
                     check_level(block)
     except TnetError as error:
@@ -67,8 +71,13 @@ def _faults_of(shared: Sequence[Utterance], decode: bool) -> Faults:
             if duration is not None and utterance.is_segment:
                 with located(f"utterance {utterance.id!r}"):
                     check_within(duration, utterance.start, utterance.end)
+            elif duration and duration > (utterance.audio.listed_duration or duration) + _ROUNDING_SECONDS:
+                raise TnetError(
+                    f"the sound lasts {duration:.2f} s, which is longer than its row's duration; "
+                    "correct that, or give 'offset' 0 to take only the start"
+                )
         except TnetError as error:
-            faults[utterance.id] = ": ".join(map(str, filter(None, [recording.origin, source, error])))
+            faults[utterance.id] = ": ".join(map(str, filter(None, [utterance.origin, source, error])))
     return faults
 
 
@@ -87,23 +96,29 @@ def _listed(faults: Iterable[str]) -> str:
     return "".join(f"\n  {fault}" for fault in dict.fromkeys(faults))
 
 
-def refuse_unreadable(utterances: Sequence[Utterance]) -> None:
-    """Decode all recordings, once one has failed, and name the bad ones together."""
-    faults = _all_faults(utterances)
-    if not faults:
-        return
-    advice = "\nTo go on without what cannot be read, add --skip-unreadable." * (
-        len(faults) < len(utterances)
+def _refuse(faults: Faults, utterances: int) -> None:
+    advice = (
+        "\nTo go on without what cannot be read, add --skip-unreadable." if len(faults) < utterances else ""
     )
     if len(set(faults.values())) == 1:
         raise TnetError(faults.popitem()[1] + advice)
-    raise TnetError(f"{len(faults)} utterance(s) cannot be read:{_listed(faults.values())}{advice}")
+    if faults:
+        raise TnetError(f"{len(faults)} utterance(s) cannot be read:{_listed(faults.values())}{advice}")
+
+
+def refuse_unreadable(failed: Sequence[Utterance], remaining: Sequence[Utterance], total: int) -> None:
+    """If it was the recording of `failed` that was bad, decode those that remain, and name all bad ones."""
+    if faults := _faults_of(failed, decode=True):
+        _refuse(faults | _all_faults(remaining), total)
 
 
 def check_headers(utterances: Sequence[Utterance]) -> None:
-    """Read every file's header, and refuse all bad recordings at once. No command is run if all are good."""
-    if any(_faults_of(list(shared.values()), decode=False) for shared in by_source(utterances)):
-        refuse_unreadable(utterances)
+    """Read every file's header. If one is bad, decode all, so that one error names every bad recording."""
+    groups = [list(shared.values()) for shared in by_source(utterances)]
+    if faults := [fault for shared in groups for fault in _faults_of(shared, decode=False).values()]:
+        if len(groups) > _QUICKLY_DECODED:
+            log.warning("some headers are bad, so all recordings are now checked:%s", _listed(faults))
+        _refuse(_all_faults(utterances), len(utterances))
 
 
 def without_unreadable(corpus: Corpus) -> Corpus:

@@ -1,96 +1,82 @@
-"""Finding each utterance's transcript: in a file of lines, in a manifest, or in the files of a folder."""
+"""Finding each utterance's transcript: in a file of lines, in a table, or in the files of a folder."""
 
 import logging
 import posixpath
-import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 
 from tnet.base.errors import TnetError
 from tnet.base.folders import files_under
 from tnet.base.text import read_lines
-from tnet.corpus.names import NameIndex, absolute, is_named_by_path, name_key, names_within
-from tnet.corpus.recordings import of_manifest
+from tnet.corpus.listings import add_entries, read_entries
+from tnet.corpus.names import NameIndex, name_key, names_within, some
+from tnet.corpus.published import speakers_in_paths
 from tnet.corpus.stored import passed_through
 from tnet.formats.annotations.columns import times
 from tnet.formats.data_directory import SOUNDS, TEXT
-from tnet.formats.manifests import IN_FOLDERS, is_manifest
-from tnet.speech.types import Corpus, Origin, Utterance
+from tnet.formats.manifests import IN_FOLDERS
+from tnet.formats.sheets import ROLES, find_layout
+from tnet.speech.types import Corpus, Utterance
 
 log = logging.getLogger(__name__)
 
-_BESIDE = (".txt", ".normalized.txt", ".lab")  # by preference; the second is LibriTTS's
-_LIBRISPEECH = ".trans.txt"
+BESIDE = (".txt", ".normalized.txt", ".lab")  # by preference; the second is LibriTTS's
+_LISTINGS = (".trans.txt", *(f"/{name}" for name in (TEXT, "transcripts.txt", *IN_FOLDERS)))
 _LEAST_TICKS = 1000  # a smaller whole number at the start of a line is a word, not a time
 
 
-#: Where a text or a label stands, the name that it is for, and the text or label.
-Entry = tuple[Origin | None, str, str | None]
+def _starts_with_times(lines: list[str], utterance: Utterance) -> bool:
+    """Tell times before the words, as in TIMIT's .txt and HTK's .lab, from numbers that were said."""
+    rows = [line.split() for line in lines]
+    spans = [span for row in rows if len(row) > 2 and (span := times(row[:2])) and span[0] <= span[1]]
+    if not spans or len(spans) < len(rows):
+        return False
+    from_zero, end, is_whole = spans[0][0] == 0, max(span[1] for span in spans), rows[-1][1].isdecimal()
+    follow_on = len(spans) > 1 and from_zero and all(one[1] == other[0] for one, other in pairwise(spans))
+    if follow_on or all(line.split("\t")[:2] == row[:2] for line, row in zip(lines, rows, strict=True)):
+        return True
+    if not (len(spans) > 1 or from_zero) or spans != sorted(spans) or (is_whole and end < _LEAST_TICKS):
+        return False
+    with suppress(TnetError):  # features have no length in samples, and bad audio is told later
+        return end / (min(utterance.audio.sample_rate, 16_000) if is_whole else 1) > utterance.duration / 4
+    return True
 
 
-def _whole_file(path: Path) -> str:
-    """Read a file that is one transcript. TIMIT's .txt and HTK's .lab have times before the words."""
-    rows = [line.split() for _, line in read_lines(path)]
-    spans = [times(row[:2]) if len(row) > 2 else None for row in rows]
-    ordered = all(span and span[0] <= span[1] for span in spans)
-    timed = ordered and rows and (len(rows) > 1 or rows[0][0] == "0")
-    if timed and not (rows[-1][1].isdecimal() and int(rows[-1][1]) < _LEAST_TICKS):
-        rows = [row[2:] for row in rows]
-    return " ".join(word for row in rows for word in row)
+def _whole_file(path: Path, utterance: Utterance) -> str:
+    """Read a file that is one transcript."""
+    lines = [line for _, line in read_lines(path)]
+    first = 2 if _starts_with_times(lines, utterance) else 0
+    return " ".join(word for line in lines for word in line.split()[first:])
 
 
-def named_lines(path: Path, is_known: Callable[[str], bool]) -> Iterator[tuple[Origin, str, str]]:
-    """Read lines of `name words...`, or LJSpeech's `name|as written|as spoken`."""
-    lines = list(read_lines(path))
-    bars = all(re.match(r"[^\s|]+\|", line) for _, line in lines)
-    for number, line in lines:
-        if bars:
-            name, *words = filter(None, line.split("|"))
-        else:  # only a tab can end a name that holds spaces
-            before, tab, _ = line.partition("\t")
-            name, *words = line.split("\t" if tab and " " in before and is_known(before) else None, 1)
-        yield Origin(path, number), name, "".join(words[-1:])
-
-
-def add_entries(table: dict[str, str], entries: Iterable[Entry], noun: str) -> None:
-    """Put entries into a table by name. A name may be repeated only with the same value."""
-    for origin, name, value in entries:
-        if value is not None and table.setdefault(name_key(name), value) != value:
-            raise TnetError(f"{origin}: {name!r:.60} has another {noun} already; keep one")
-
-
-def _listing_in(folder: Path) -> Path | None:
-    """Find the file that transcribes a whole folder: Kaldi's `text`, or Hugging Face's metadata."""
-    return next((folder / name for name in (TEXT, *IN_FOLDERS) if (folder / name).is_file()), None)
+def _may_transcribe(path: Path) -> bool:
+    """Tell a list of transcripts from a folder's metadata that is about other things."""
+    layout = find_layout(path)
+    return not (layout and layout.columns) or not set(ROLES["text"]).isdisjoint(layout.columns)
 
 
 class Transcripts:
     """The transcripts in a file or a folder."""
 
     def __init__(self, source: Path, utterances: Sequence[Utterance]) -> None:
-        self.source, self.files = source, list[Path]()
+        self.source, self.files, self._utterances = source, list[Path](), utterances
         self._texts: dict[str, str] = {}
         self._paths: dict[str, Path] = {}  # of the files that are one transcript each
         self._entries: dict[str, None] = {}
         self._index = NameIndex(self._entries, utterances, "transcript", by_recording=False)
-        listing = _listing_in(source) if source.is_dir() else source
-        if listing:
-            self._add_listing(listing)
+        if not source.is_dir():
+            self._add_listing(source)
+        elif (source / TEXT).is_file():
+            self._add_listing(source / TEXT)
         else:
             self._add_folder(source)
         self._entries.update(dict.fromkeys([*self._texts, *self._paths]))
 
     def _add_listing(self, path: Path, folder: str = "") -> None:
-        entries: Iterable[Entry]
-        if is_manifest(path):
-            entries = (
-                (row.origin, absolute(row.path) if row.path and is_named_by_path(row) else row.id, row.text)
-                for row in of_manifest(path, commands=True)  # they are only named here, not run
-            )
-        else:
-            lines = named_lines(path, self._index.is_known)
-            entries = ((origin, folder + name, text) for origin, name, text in lines)
+        entries = read_entries(path, "text", self._utterances, self._index.is_known, folder)
         add_entries(self._texts, entries, "transcript")
         self.files.append(path)
 
@@ -98,43 +84,42 @@ class Transcripts:
         paths = list(files_under(folder))
         named = list(zip(paths, names_within(paths, folder), strict=True))
         for path, name in named:
-            if path.name.lower().endswith(_LIBRISPEECH) or path.name in (TEXT, *IN_FOLDERS):
+            if f"/{path.name.lower()}".endswith(_LISTINGS) and _may_transcribe(path):
                 self._add_listing(path, posixpath.join(posixpath.dirname(name), ""))
-        for suffix in _BESIDE:
+        listings = set(self.files)
+        for suffix in BESIDE if listings.isdisjoint(folder / name for name in IN_FOLDERS) else ():
             for path, name in named:
-                if path.name.lower().endswith(suffix):
+                if path.name.lower().endswith(suffix) and path not in listings:
                     self._paths.setdefault(name_key((name + path.suffix)[: -len(suffix)]), path)
                     self.files.append(path)
 
-    def find(self, utterance: Utterance) -> str | None:
-        """Give the transcript as it is written, with one space between words."""
-        try:
-            match = self._index.find(utterance)
-        except TnetError as error:  # `located` would cost more than the search
-            raise TnetError(f"{self.source}: {error}") from None
-        if not match:
-            return None
-        text = self._texts.get(match.entry)
-        return _whole_file(self._paths[match.entry]) if text is None else " ".join(text.split())
+    def _attached(self, utterances: Iterable[Utterance]) -> Iterator[Utterance]:
+        """Give each utterance its transcript as it is written, with one space between words, or None."""
+        for utterance in utterances:
+            try:
+                match = self._index.find(utterance)
+            except TnetError as error:  # `located` would cost more than the search
+                raise TnetError(f"{self.source}: {error}") from None
+            if not match:
+                yield utterance.with_text(None)
+            elif (text := self._texts.get(match.entry)) is None:
+                yield utterance.with_text(_whole_file(self._paths[match.entry], utterance))
+            else:
+                yield utterance.with_text(" ".join(text.split()))
+        self._index.report_unused(self.source, self._texts or self._paths)
 
     def attach(self, corpus: Corpus) -> Corpus:
-        """Give each utterance its transcript, or None."""
-        corpus = replace(corpus, files=(*corpus.files, *self.files))
-        return passed_through(
-            corpus,
-            lambda utterances: (replace(utterance, text=self.find(utterance)) for utterance in utterances),
-        )
+        return passed_through(replace(corpus, files=(*corpus.files, *self.files)), self._attached)
 
 
-def lacking(names: Sequence[str], source: object) -> TnetError:
-    shown = ", ".join([*map(repr, names[:5]), "..."] if len(names) > 5 else map(repr, names))
+def lacking(names: Sequence[str], source: object, remedy: str = "remove it") -> TnetError:
     return TnetError(
-        f"{source}: {len(names)} utterance(s) have no transcript: {shown}; "
-        "give each a line of 'name words...' or a .txt file of its name, or remove it"
+        f"{source}: {len(names)} utterance(s) have no transcript: {some(names)}; "
+        f"give each a line of 'name words...', a filled cell or a .txt file of its name, or {remedy}"
     )
 
 
-def require_texts(corpus: Corpus, source: object) -> Corpus:
+def require_texts(corpus: Corpus, source: object, remedy: str = "remove it") -> Corpus:
     """Refuse a corpus in which some utterances have no transcript, and name them together."""
 
     def checked(utterances: Iterable[Utterance]) -> Iterator[Utterance | None]:
@@ -144,9 +129,18 @@ def require_texts(corpus: Corpus, source: object) -> Corpus:
                 missing.append(utterance.id)
             yield None if missing else utterance
         if missing:
-            raise lacking(missing, source)
+            raise lacking(missing, source, remedy)
 
     return passed_through(corpus, checked)
+
+
+def _own_source(corpus: Corpus, folder: Path) -> Path | None:
+    """Find what transcribes a whole folder: Kaldi's `text`, a table, or the files of a published corpus."""
+    if not folder.is_dir():
+        return None
+    listings = (folder / name for name in (TEXT, *IN_FOLDERS))
+    listing = next((path for path in listings if path.is_file() and _may_transcribe(path)), None)
+    return listing or (folder if speakers_in_paths(corpus.utterances) else None)
 
 
 def with_texts(corpus: Corpus, given: Path | None, optional: bool = False) -> tuple[Corpus, object]:
@@ -161,7 +155,7 @@ def with_texts(corpus: Corpus, given: Path | None, optional: bool = False) -> tu
         return corpus, None
     folder = corpus.path.parent if corpus.path.name == SOUNDS else corpus.path
     has_own = any(utterance.text is not None for utterance in corpus)
-    source = corpus.path if has_own else _listing_in(folder)
+    source = corpus.path if has_own else _own_source(corpus, folder)
     if not source:
         return corpus, None
     try:
@@ -173,7 +167,7 @@ def with_texts(corpus: Corpus, given: Path | None, optional: bool = False) -> tu
         if not optional:
             raise
         log.warning("%s (the transcripts are left out)", error)
-        return replace(corpus, utterances=[replace(utterance, text=None) for utterance in corpus]), None
+        return replace(corpus, utterances=[utterance.with_text(None) for utterance in corpus]), None
 
 
 def with_texts_beside(corpus: Corpus) -> Corpus:
@@ -183,7 +177,7 @@ def with_texts_beside(corpus: Corpus) -> Corpus:
     utterances, files = [], list(corpus.files)
     for utterance in corpus:
         audio = None if utterance.is_segment else utterance.path
-        path = audio and next(filter(Path.is_file, map(audio.with_suffix, _BESIDE)), None)
-        utterances.append(replace(utterance, text=_whole_file(path)) if path else utterance)
+        path = audio and next(filter(Path.is_file, map(audio.with_suffix, BESIDE)), None)
+        utterances.append(utterance.with_text(_whole_file(path, utterance)) if path else utterance)
         files += [path] if path else []
     return replace(corpus, utterances=utterances, files=tuple(files))

@@ -7,7 +7,7 @@ from pathlib import Path
 from tnet.base.errors import TnetError
 from tnet.base.text import read_lines
 from tnet.formats.annotations.columns import channel_number, times
-from tnet.speech.text import composed
+from tnet.speech.text import as_label
 from tnet.speech.types import Origin, Recording, Utterance
 
 FILES = SOUNDS, SEGMENTS, SPEAKERS, _SIDES = "wav.scp", "segments", "utt2spk", "reco2file_and_channel"
@@ -17,6 +17,8 @@ _SEGMENT = re.compile(r"(\S+)\s+(\S+)\s+(\S+)\s+(?:-1(?:[.,]0*)?|(\S+))(?:\s+([0
 
 def read_segments(folder: Path, recordings: Mapping[str, Recording]) -> Iterator[Utterance]:
     path, lines = folder / SEGMENTS, dict[str, int]()
+    listing = folder / SOUNDS if (folder / SOUNDS).exists() else folder
+    recordings = {as_label(name): recording for name, recording in recordings.items()} | dict(recordings)
     for number, line in read_lines(path):
         place, fields = Origin(path, number), _SEGMENT.fullmatch(line)
         if not fields or not (span := times([fields[3], fields[4] or "0"])):
@@ -25,9 +27,7 @@ def read_segments(folder: Path, recordings: Mapping[str, Recording]) -> Iterator
         if end and span[1] <= span[0]:
             raise TnetError(f"{place}: the segment must end after it starts; give its end, not its duration")
         if recording not in recordings:
-            raise TnetError(
-                f"{place}: {recording!r} is not in {folder / SOUNDS}; add it, or remove this line"
-            )
+            raise TnetError(f"{place}: {recording!r} is not in {listing}; add it, or remove this line")
         if name in lines:
             raise TnetError(f"{place}: {name!r} is also on line {lines[name]}; remove or rename one")
         lines[name] = number
@@ -45,12 +45,3 @@ def read_sides(folder: Path) -> dict[str, tuple[str, int | None]]:
             raise TnetError(f"{path}, line {number}: write 'recording file channel', as in 'call-A call A'")
         sides[words[0]] = words[1], channel_number(words[2])
     return sides
-
-
-def read_speakers(path: Path) -> dict[str, str]:
-    speakers: dict[str, str] = {}
-    for number, line in read_lines(path):
-        words = composed(line).rsplit(None, 1)
-        if len(words) != 2 or speakers.setdefault(*words) != words[1]:
-            raise TnetError(f"{path}, line {number}: write each utterance once, followed by its speaker")
-    return speakers

@@ -1,81 +1,123 @@
-"""Manifests: NeMo's and Lhotse's JSON lines, and the tables of Common Voice and Hugging Face."""
+"""Manifests: tables that name audio, as NeMo, Common Voice and Hugging Face have them, and Lhotse's cuts."""
 
-import json
+import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from tnet.base.errors import TnetError, located
-from tnet.base.text import read_lines
-from tnet.formats.annotations.columns import times
+from tnet.base.errors import TnetError
+from tnet.formats.annotations.columns import channel_numbers
 from tnet.formats.audio.sources import AudioCommand, AudioFile
-from tnet.formats.spreadsheets import SEPARATORS, first_row, headings, table_rows
+from tnet.formats.sheets import Row, Sheet, find_layout, json_text, names_sounds
 from tnet.speech.types import Origin, Recording, Utterance
 
 #: The manifests of Hugging Face's audio folders.
 IN_FOLDERS = ("metadata.csv", "metadata.jsonl", "metadata.tsv")
-# Each in order of preference.
-SOUND = ("audio_filepath", "file_name", "path", "audio_path", "wav_filename", "filename", "audio", "file")
-_TEXT = ("text", "sentence", "transcription", "transcript", "normalized_text")
-_SPEAKER = ("speaker", "speaker_id", "client_id")
 _KEEPING_TIME = ("Resample", "Volume")  # of Lhotse's transforms
-
-
-def _header(line: str) -> tuple[str, list[str]] | None:
-    """Find the separator and the columns, if one of them names sounds."""
-    for separator in SEPARATORS:
-        columns = headings(line, separator)
-        if len(columns) > 1 and any(column in SOUND for column in columns):
-            return separator, columns
-    return None
+_TIME_COLUMN = re.compile(
+    r"(?:(?P<start>start|begin|onset|offset|tmin|from)|(?P<end>end|stop|tmax|to)|(?P<duration>duration|dur))"
+    r"(?:_?time)?(?:_in)?(?:_(?:s|secs?|seconds|(?P<ms>ms|msec|milliseconds)))?"
+)
+_ABOUT_TIME = re.compile(r"(^|_)(start|begin|onset|offset|end|stop)")
+_TIME = re.compile(r"(?:(?:(\d{1,4}):)?(\d{1,4}):)?((?:\d{1,12}(?:[.,]\d*)?|[.,]\d+)(?:[eE]-\d+)?)")
 
 
 def is_manifest(path: Path) -> bool:
-    first = first_row(path)
-    if first.startswith("{") or not (header := _header(first)):
-        return first.replace(" ", "")[:2] in ("{", '{"')
-    # A sentence may have the word "file" between commas.
-    return bool({".csv", ".tsv"} & set(map(str.lower, path.suffixes)) or set(header[1]) & set(_TEXT))
+    layout = find_layout(path)
+    return bool(layout and names_sounds(path, layout))
 
 
-def _field(row: Mapping[str, Any], names: tuple[str, ...]) -> str | None:
-    value = next((row[name] for name in names if row.get(name) is not None), None)
-    if isinstance(value, list | dict):
-        raise TnetError(f"{value!r:.60} stands where a text belongs; give one text in quotes")
-    # JSON can spell half of a surrogate pair, which no file can hold.
-    text = None if value is None else str(value).encode(errors="surrogatepass").decode(errors="replace")
-    if text and ("\ufffd" in text or "\0" in text):
-        raise TnetError("this is not UTF-8 text; save it as UTF-8")
-    return text and text.strip()
-
-
-def _text(row: Mapping[str, Any], names: tuple[str, ...]) -> str | None:
-    text = _field(row, names)
-    return text and " ".join(text.split())
-
-
-def _span(start: object, duration: object) -> tuple[float, float | None]:
-    if not (span := times([str(start), str(duration or 0)])):
-        raise TnetError(f"{start!r:.20} and {duration!r:.20} are no start and duration; give seconds")
-    return span[0], sum(span) if span[1] else None
-
-
-def _recording(name: str, location: str, origin: Origin) -> Recording:
+def _recording(name: str, location: str, origin: Origin, duration: float | None = None) -> Recording:
     source = AudioCommand(location[:-1].strip()) if location.endswith("|") else AudioFile(Path(location))
-    return Recording(name, source, origin)
+    return Recording(name, source, origin, listed_duration=duration)
 
 
-def _of_row(row: Mapping[str, Any], origin: Origin) -> Utterance:
-    if not (location := _field(row, SOUND)):
-        raise TnetError(
-            "no sound file is named; give 'audio_filepath' or 'file_name', or of Lhotse's manifests the cuts"
-        )
-    # Without an offset, the duration is the file's own, and rounded.
-    span = (0.0, None) if row.get("offset") in (None, "") else _span(row["offset"], row.get("duration"))
-    selector = row.get("channel_selector")
-    channel = selector + 1 if isinstance(selector, int) and selector >= 0 else None
-    speaker, text = _field(row, _SPEAKER) or None, _text(row, _TEXT)
-    return Utterance("", _recording("", location, origin), *span, channel, speaker, text, origin=origin)
+def _time_columns(sheet: Sheet) -> dict[str, tuple[str, float]]:
+    """Find the columns of the start, the end and the duration, each with its unit in seconds."""
+    found: dict[str, tuple[str, float]] = {}
+    for column in sheet.columns:
+        if match := _TIME_COLUMN.fullmatch(column):
+            role = next(role for role in ("start", "end", "duration") if match[role])
+            role = "end" if match["start"] == "offset" and "onset" in " ".join(sheet.columns) else role
+            cells = filter(None, (sheet.value(row, column) for _, row in sheet.rows))
+            if column in ("from", "to") and not any(map(_TIME.fullmatch, cells)):
+                continue
+            if role in found:
+                raise TnetError(
+                    f"both {found[role][0]!r} and {column!r} could be the {role}; keep one column"
+                )
+            found[role] = column, 1e-3 if match["ms"] else 1
+    for column in [] if "start" in found and len(found) > 1 else sheet.columns:
+        is_unknown = _ABOUT_TIME.search(column) and not _TIME_COLUMN.fullmatch(column)
+        if is_unknown and any(_TIME.fullmatch(str(row.get(column)).strip()) for _, row in sheet.rows):
+            raise TnetError(
+                f"the column {column!r} seems to hold times; head it 'start' or 'end' and give seconds, "
+                "or remove it"
+            )
+    return found
+
+
+def _seconds(sheet: Sheet, row: Row, column: str, unit: float) -> float | None:
+    if not (cell := sheet.value(row, column)):
+        return None
+    if not (time := _TIME.fullmatch(cell)):
+        raise TnetError(f"{cell!r:.20} in the column {column!r} is no time; give seconds, or 0:01:02.5")
+    return unit * (3600 * int(time[1] or 0) + 60 * int(time[2] or 0) + float(time[3].replace(",", ".")))
+
+
+def _span(start: float | None, end: float | None, duration: float | None) -> tuple[float, float | None]:
+    if end is None:  # without a start, the duration is the file's own, and rounded
+        return start or 0, start + duration if start is not None and duration else None
+    if end <= (start or 0):
+        raise TnetError("the stretch must end after it starts; head a column of durations 'duration'")
+    return start or 0, end
+
+
+def _channels(sheet: Sheet) -> tuple[str | None, dict[str, int]]:
+    """Find the column of channels, and the number of each that it names. NeMo counts from 0."""
+    for column in ("channel_selector", "channel"):
+        names = {sheet.value(row, column) or "average" for _, row in sheet.rows if column in row} - {
+            "average"
+        }
+        if numbers := channel_numbers(names | {"0"} if names and column == "channel_selector" else names):
+            return column, numbers
+    return None, {}
+
+
+def _of_rows(sheet: Sheet, report: bool) -> list[Utterance]:
+    try:
+        times, (channel, channels) = _time_columns(sheet), _channels(sheet)
+    except TnetError as error:
+        raise TnetError(f"{sheet.path}: {error}") from None
+    sound, speaker, text, label = map(sheet.column, ("sound", "speaker", "text", "label"))
+    utterances = []
+    for origin, row in sheet.rows:
+        try:
+            if not (location := sheet.value(row, sound)):
+                raise TnetError(
+                    "no sound file is named; give 'audio_filepath' or 'file_name', or of Lhotse's manifests "
+                    "the cuts"
+                )
+            seconds = {role: _seconds(sheet, row, *column) for role, column in times.items()}
+            start, end = _span(*map(seconds.get, ("start", "end", "duration")))
+            words = sheet.value(row, text)
+            utterance = Utterance(
+                "",
+                _recording("", location, origin, None if start or end else seconds.get("duration")),
+                start,
+                end,
+                channels.get(sheet.value(row, channel) or ""),
+                sheet.value(row, speaker) or None,
+                words and " ".join(words.split()),
+                None if isinstance(row.get(label or ""), list | dict) else sheet.value(row, label) or None,
+                origin=origin,
+            )
+        except TnetError as error:  # `located` would cost more than the row
+            raise TnetError(f"{origin}: {error}") from None
+        utterances.append(utterance)
+    if report:
+        sheet.report_unused(sound, *(column for column, _ in times.values()), channel, speaker, text, label)
+    return utterances
 
 
 def _of_cut(cut: Mapping[str, Any], origin: Origin) -> Iterator[Utterance]:
@@ -89,46 +131,42 @@ def _of_cut(cut: Mapping[str, Any], origin: Origin) -> Iterator[Utterance]:
         source = next(source for source in recording["sources"] if wanted[0] in source["channels"])
         if source["type"] not in ("file", "command"):
             raise TnetError(f"the sound is of type {source['type']!r:.20}; save it as a file")
-        location = f"{_field(source, ('source',))}{' |' if source['type'] == 'command' else ''}"
+        location = f"{json_text(source['source'])}{' |' if source['type'] == 'command' else ''}"
+        start, words = round(cut["start"] + supervision["start"], 7), json_text(supervision.get("text"))
+        end = start + supervision.get("duration", cut["duration"])
+        if not 0 <= start < end < 1e12:
+            raise TnetError(f"{start} to {end} s is no stretch of the recording; correct the cut's times")
+        is_one_of_several = len(wanted) == 1 < len(source["channels"])
         yield Utterance(
-            _field(supervision if len(supervisions) > 1 else cut, ("id",)) or "",
-            _recording(_field(recording, ("id",)) or "", location, origin),
-            *_span(
-                round(cut["start"] + supervision["start"], 7), supervision.get("duration", cut["duration"])
-            ),
-            channel=source["channels"].index(wanted[0]) + 1
-            if len(wanted) == 1 < len(source["channels"])
-            else None,
-            speaker=_field(supervision, ("speaker",)) or None,
-            text=_text(supervision, ("text",)),
+            json_text((supervision if len(supervisions) > 1 else cut).get("id")) or "",
+            _recording(json_text(recording.get("id")) or "", location, origin),
+            start,
+            end,
+            source["channels"].index(wanted[0]) + 1 if is_one_of_several else None,
+            json_text(supervision.get("speaker")) or None,
+            words and " ".join(words.split()),
             origin=origin,
         )
 
 
-def _of_json(line: str, origin: Origin) -> list[Utterance]:
-    try:
-        row = {key.lower(): value for key, value in json.loads(line, strict=False).items()}
-    except (ValueError, AttributeError, RecursionError):
-        raise TnetError(f"{line!r:.60} is no JSON object; write a whole one on each line") from None
-    if "supervisions" not in row and "tracks" not in row:
-        return [_of_row(row, origin)]
-    try:
-        return list(_of_cut(row, origin))
-    except (LookupError, TypeError, AttributeError, RuntimeError):
-        raise TnetError("this cut is not a stretch of one recording; give a MonoCut or a MultiCut") from None
+def has_cuts(sheet: Sheet) -> bool:
+    return sheet.is_json and ("supervisions" in sheet.columns or "tracks" in sheet.columns)
 
 
-def read_manifest(path: Path) -> list[Utterance]:
-    """Read the utterances with their paths as they are written. An id that the manifest lacks is empty."""
-    first, found = first_row(path), []
-    if not first.startswith("{") and (header := _header(first)):
-        for origin, row in table_rows(path, *header):
-            with located(origin):
-                found.append(_of_row(row, origin))
-    else:
-        for number, line in read_lines(path):
-            with located(origin := Origin(path, number)):
-                found += _of_json(line, origin)
-    if not found:
-        raise TnetError(f"{path}: the manifest names no sounds; check how it was made")
-    return found
+def read_manifest(sheet: Sheet, report: bool = True) -> list[Utterance]:
+    """Give the utterances with their paths as they are written. An id that the manifest lacks is empty."""
+    if not sheet.rows:
+        raise TnetError(f"{sheet.path}: the manifest names no sounds; check how it was made")
+    if not has_cuts(sheet):
+        return _of_rows(sheet, report)
+    utterances: list[Utterance] = []
+    for origin, cut in sheet.rows:
+        try:
+            utterances += _of_cut(cut, origin)
+        except TnetError as error:
+            raise TnetError(f"{origin}: {error}") from None
+        except (LookupError, TypeError, AttributeError, RuntimeError):
+            raise TnetError(
+                f"{origin}: this cut is not a stretch of one recording; give a MonoCut or a MultiCut"
+            ) from None
+    return utterances

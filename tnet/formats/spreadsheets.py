@@ -7,10 +7,10 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from tnet.base.errors import TnetError, located
-from tnet.base.text import first_line, raw_lines
-from tnet.speech.types import Origin
+from tnet.base.text import first_line, open_text, raw_lines
 
 SEPARATORS = "\t,;|"
+_NO_ROW = re.compile(r'[\s,;|"]*|"?sep=.*\s*')
 # A spreadsheet takes such a cell for a formula, unless an apostrophe comes first.
 _FORMULA = r"'*(?![-+]?[\d.]+$)[-+=@\t\r]"
 
@@ -28,12 +28,18 @@ def unguarded(cell: str) -> str:
     return re.sub(f"^'(?={_FORMULA})", "", cell.strip())
 
 
-def first_row(path: Path) -> str:
-    return first_line(path, skipping="sep=")
+def first_lines(path: Path, count: int) -> list[tuple[int, str]]:
+    """Give the first lines that hold something, with their numbers. A file that is no text has none."""
+    if not first_line(path):
+        return []
+    with open_text(path) as file:
+        lines = enumerate(file.read(1 << 14).replace("\ufeff", "").split("\n"), 1)
+        return [(number, line) for number, line in lines if not _NO_ROW.fullmatch(line)][:count]
 
 
-def headings(line: str, separator: str) -> list[str]:
-    return [cell.strip().strip('"').lower() for cell in line.split(separator)]
+def heading(cell: str) -> str:
+    """Spell a column's name in one way: `File Name`, `fileName` and `file_name` are the same."""
+    return "_".join(re.findall(r"[^\W_]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", cell))).lower()
 
 
 def _unquoted(cell: str) -> str:
@@ -42,10 +48,11 @@ def _unquoted(cell: str) -> str:
     return cell[1:-1].replace('""', '"') if quoted else cell
 
 
-def _cells(lines: list[str], separator: str) -> Iterator[tuple[int, list[str]]]:
-    if separator == "\t":
+def _split(lines: list[str], separator: str, quoted: bool) -> Iterator[tuple[int, list[str]]]:
+    if separator == "\t" or not quoted:
         for number, line in enumerate(lines, 1):
-            yield number, list(map(_unquoted, line.rstrip("\n").split("\t")))
+            cells = line.rstrip("\n").split(separator)
+            yield number, list(map(_unquoted, cells)) if quoted and '"' in line else cells
         return
     reader, number = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True), 1
     try:
@@ -58,17 +65,12 @@ def _cells(lines: list[str], separator: str) -> Iterator[tuple[int, list[str]]]:
         ) from None
 
 
-def table_rows(path: Path, separator: str, columns: list[str]) -> Iterator[tuple[Origin, dict[str, str]]]:
-    """Give the place and the cells of each row that is not the header."""
-    lines = [line.replace("\ufeff", "").rstrip("\n ") + "\n" for _, line in raw_lines(path)]
+def read_cells(path: Path, separator: str, first: int, quoted: bool = True) -> list[tuple[int, list[str]]]:
+    """Give the line and the cells of each row that holds something, from the line `first` on."""
+    lines = [
+        line.replace("\ufeff", "").rstrip("\n ") + "\n" if number >= first else "\n"
+        for number, line in raw_lines(path)
+    ]
     with located(path):
-        rows = [(number, cells) for number, cells in _cells(lines, separator) if "".join(cells).strip()]
-    for number, cells in rows:
-        line, place = lines[number - 1].strip(), Origin(path, number)
-        if not line.startswith("sep=") and headings(line, separator) != columns:
-            if "".join(cells[len(columns) :]).strip():
-                raise TnetError(
-                    f"{place}: there are {len(cells)} cells under {len(columns)} headings; put a cell that "
-                    f"holds {separator!r} in quotes"
-                )
-            yield place, dict(zip(columns, cells + [""] * len(columns), strict=False))
+        rows = _split(lines, separator, quoted)
+        return [(number, cells) for number, cells in rows if not _NO_ROW.fullmatch(lines[number - 1])]

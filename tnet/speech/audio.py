@@ -14,6 +14,7 @@ from tnet.base.errors import TnetError, located
 Samples = NDArray[np.float32]
 BLOCK_SAMPLES = 1 << 17
 _MOST_CHANNELS = 64
+_RATES = range(1000, 384_001)
 
 
 class AudioHeader(NamedTuple):
@@ -34,6 +35,9 @@ class AudioReader(ABC):
     @abstractmethod
     def blocks(self, span: range | None = None) -> Iterator[Samples]:
         """Read all samples once, or any `span` of them if there is a `seekable_length`."""
+
+    def check_end(self) -> None:  # noqa: B027 (most are checked as they are opened)
+        """Refuse audio that is cut, if that is much quicker than decoding. No block is read after this."""
 
     def whole(self) -> Iterator[Samples]:
         """Read all samples, and note in the header how long they were."""
@@ -59,6 +63,11 @@ class AudioSource(ABC):
     @contextmanager
     def opened(self) -> Iterator[AudioReader]:
         with self._open() as reader:
+            if reader.header.sample_rate not in _RATES:
+                raise TnetError(
+                    f"its header gives a sample rate of {reader.header.sample_rate} Hz, which no speech has; "
+                    "use an intact copy"
+                )
             self.known_header = self.known_header or reader.header
             yield reader
             if reader.header.duration is not None:
@@ -102,7 +111,9 @@ def _as_samples(audio: Any) -> Samples:
 
 
 def _checked_rate(rate: Any) -> int:
-    if not (isinstance(rate, int | float | np.number) and 1000 <= rate <= 384_000 and rate == int(rate)):
+    if not (
+        isinstance(rate, int | float | np.number) and _RATES.start <= rate < _RATES.stop and rate == int(rate)
+    ):
         raise TnetError(f"sample_rate is {rate!r}; give a whole number of Hz, such as 16000")
     return int(rate)
 

@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from operator import attrgetter
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tnet.base.errors import TnetError
 from tnet.speech.audio import AudioSource
@@ -46,6 +47,7 @@ class Recording:
     #: The source may hold that channel alone.
     file_id: str | None = None
     file_channel: int | None = None
+    listed_duration: float | None = None  # what a manifest says of a file that is taken whole
 
     @property
     def sample_rate(self) -> int:
@@ -69,7 +71,7 @@ class Utterance:
     recording: Recording | None = None
     start: float = 0.0
     end: float | None = None  # None is the recording's end
-    channel: int | None = None  # from 1; None is the mean of all
+    channel: int | None = None  # from 1. None is the mean of all, and 0 that mean even of different speech
     speaker: str | None = None
     text: str | None = None
     label: str | None = None  # one class for the whole utterance
@@ -83,6 +85,11 @@ class Utterance:
     def recording_id(self) -> str | None:
         """The name of what it was cut from. The channels of one call share it."""
         return self.recording.file_id or self.recording.id if self.recording else self.stored_recording_id
+
+    def with_text(self, text: str | None) -> "Utterance":
+        """Do what `dataclasses.replace` does, at a third of its cost: a corpus may have millions."""
+        values: tuple[Any, ...] = (*_BEFORE_TEXT(self), text, *_AFTER_TEXT(self))
+        return Utterance(*values)
 
     @property
     def is_segment(self) -> bool:
@@ -119,6 +126,11 @@ class Utterance:
     def local_tiers(self) -> dict[str, list[Interval]]:
         """Give the tiers with times that count from the utterance's own start."""
         return {name: [item.shifted(-self.start) for item in tier] for name, tier in self.tiers.items()}
+
+
+_FIELDS = Utterance.__match_args__
+_BEFORE_TEXT = attrgetter(*_FIELDS[: _FIELDS.index("text")])
+_AFTER_TEXT = attrgetter(*_FIELDS[_FIELDS.index("text") + 1 :])
 
 
 @dataclass(frozen=True)

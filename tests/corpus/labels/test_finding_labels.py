@@ -100,7 +100,7 @@ def test_speakers_take_turns_and_their_overlaps_are_ignored(command):
         }
     assert "3 frames are ignored" in command("pack", "u.wav", "out.h5", "--labels", "grids")[2]
     assert packed(command, "u.wav", "--labels", "grids", "--tier", "words").classes == ["w"]
-    assert packed(command, "u.wav", "--labels", "grids", "--tier", "ove - phones").classes == ["o"]
+    assert packed(command, "u.wav", "--labels", "grids", "--tier", "ove - phones").classes == ["o", "sil"]
 
 
 @pytest.mark.parametrize(

@@ -87,14 +87,15 @@ def test_labels_do_not_drift_where_the_shift_is_no_whole_number_of_samples(comma
     assert data.columns["labels"].argmax() - (data.features[:, 5] > -15).argmax() == 1
 
 
-def test_gaps_are_ignored_or_named_and_tiers_are_chosen(command):
+def test_gaps_are_pauses_or_ignored_or_named_and_tiers_are_chosen(command):
     record("in/u.wav", voice(0.2))
     Path("in/u.lab").write_text("a transcript")
     Path("in/u.TextGrid").write_text(
         textgrid(segments=[(0, 0.054, " "), (0.054, 0.121, "a"), (0.125, 0.16, "b")])
     )
     assert "8 of 18 frames lie between" in command("pack", "in", "out.h5", "--labels", "in")[2]
-    assert spelt(packed(command, "in", "--labels", "in")) == {"u": "-----aaaaaabbbb---"}
+    assert spelt(packed(command, "in", "--labels", "in")) == {"u": f"{'sil' * 5}aaaaaabbbb{'sil' * 3}"}
+    assert spelt(packed(command, "in", "--labels", "in", "--ignore", "sil")) == {"u": "-----aaaaaabbbb---"}
     assert spelt(packed(command, "in", "--labels", "in", "--gaps", "s")) == {"u": "sssssaaaaaabbbbsss"}
     assert packed(command, "in", "--labels", "in", "--tier", "WORDS").classes == ['say_"[1]"']
     Path("in/u.WRD").write_text("0 3200 word")
@@ -122,12 +123,10 @@ def test_labels_that_training_never_saw_can_be_ignored(command, refusal):
     assert spelt(test) == {"u": "-" * 11 + "a" * 7}
 
 
-def test_accents_match_however_they_are_stored_and_other_sounds_are_named(command):
+def test_accents_match_however_they_are_stored(command):
     record("in/ve\u030cta.wav", voice(0.2))
     Path("in/v\u011bta.lab").write_text("0 0.2 a")
-    Path("in/song.MP3").touch()
-    status, _, log = command("pack", "in", "out.h5", "--labels", "in")
-    assert status == 0 and "1 file(s) such as in/song.MP3 are skipped" in log
+    assert packed(command, "in", "--labels", "in").classes == ["a"]
 
 
 def test_equal_base_names_keep_their_own_labels_and_archives_share_classes(command, refusal):

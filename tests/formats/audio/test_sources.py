@@ -150,7 +150,7 @@ def test_other_containers_are_read_whole_or_refused(refusal, name, codec):
 def test_a_cut_file_is_refused_in_every_container(command, refusal, container):
     record("a.wav", noise(), format=container)
     assert len(packed(command, "a.wav").features) == 98
-    write("a.wav", Path("a.wav").read_bytes()[:-100])
+    write("a.wav", Path("a.wav").read_bytes()[:-4000])
     assert "ends before its header says" in refusal("pack", "a.wav", "out.h5")
 
 

@@ -1,7 +1,7 @@
 """One label for each utterance: by folders, or from a list or a table."""
 
 import logging
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,28 +9,25 @@ import numpy as np
 
 from tnet.base.errors import TnetError, located
 from tnet.corpus.labels.sources import FrameLabels, LabelSource
+from tnet.corpus.listings import add_entries, read_entries
 from tnet.corpus.names import NameIndex
+from tnet.corpus.published import below_splits
 from tnet.corpus.speakers import FOLDERS, folders_of, own_folder
-from tnet.corpus.texts import Entry, add_entries, named_lines
 from tnet.formats.annotations.columns import NoLabelsError
-from tnet.formats.audio.sources import SUFFIXES
 from tnet.formats.lists import unknown_label
-from tnet.formats.manifests import SOUND
-from tnet.formats.spreadsheets import SEPARATORS, first_row, headings, table_rows, unguarded
+from tnet.formats.sheets import ROLES
 from tnet.speech.frames import FrameBatch
 from tnet.speech.text import as_label, composed
-from tnet.speech.types import Origin, Utterance
+from tnet.speech.types import Utterance
 
 log = logging.getLogger(__name__)
 
-# Each in order of preference.
-_NAME = (*SOUND, "fname", "slice_file_name", "name", "utterance", "id")
-_LABEL = ("label", "class", "category", "target")
+_HEADINGS = {*ROLES["sound"], *ROLES["name"]}
 
 
 def _by_folder(utterances: Sequence[Utterance]) -> dict[str, str]:
     """Take the highest folder that tells recordings apart. One that lies beside such folders has no label."""
-    folders = folders_of(utterances, "label", "--utterance-labels")
+    folders = below_splits(folders_of(utterances, "label", "--utterance-labels"), "label")
     if not any(folders):
         folders = [own_folder(utterances[0])] * len(folders)
     if deeper := next((folder for folder in folders if "/" in folder), None):
@@ -39,49 +36,26 @@ def _by_folder(utterances: Sequence[Utterance]) -> dict[str, str]:
     return {utterance.id: composed(folder.partition("/")[0]) for utterance, folder in pairs if folder}
 
 
-def _layout(path: Path, is_known: Callable[[str], bool]) -> tuple[str, list[str]] | None:
-    """Find a table's separator and columns. Plain lines have none."""
-    first = first_row(path)
-    splits = [(separator, headings(first, separator)) for separator in SEPARATORS if separator in first]
-    for separator, columns in splits:
-        if set(columns) & set(_LABEL) and set(columns) & set(_NAME):
-            return separator, columns
-    if not splits or path.suffix.lower() not in (".csv", ".tsv"):
-        return None
-    separator, columns = splits[0]
-    cell = first.split(separator)[0].strip('" ')
-    names_a_recording = is_known(cell) or Path(cell).suffix.lower() in SUFFIXES
-    return separator, ["name", "label"] if names_a_recording and len(columns) == 2 else columns
-
-
-def _rows(path: Path, separator: str, columns: list[str]) -> Iterator[tuple[Origin, str, str]]:
-    name = next((column for column in _NAME if column in columns), columns[0])
-    others = [column for column in columns if column and column != name]
-    label = next((column for column in _LABEL if column in others), others[0] if len(others) == 1 else None)
-    if label is None:
-        raise TnetError(
-            f"{path}: none of the columns {', '.join(columns):.200} is known to hold the labels; "
-            "start the file with a header that has 'name' and 'label'"
-        )
-    for origin, row in table_rows(path, separator, columns):
-        yield origin, unguarded(row[name]), unguarded(row[label])
-
-
-def _entries(path: Path, is_known: Callable[[str], bool]) -> Iterator[Entry]:
-    layout = _layout(path, is_known)
-    for origin, name, label in _rows(path, *layout) if layout else named_lines(path, is_known):
-        if name.lower() not in _NAME or is_known(name):  # or it is a header
-            yield origin, name, composed(" ".join(label.split())) or None
+def _tidied(label: str | None) -> str:
+    return composed(" ".join((label or "").split()))
 
 
 class UtteranceLabels(LabelSource):
-    """An `--utterance-labels` source: `folders`, or a file. Every frame gets its utterance's `label`."""
+    """An `--utterance-labels` source: `folders`, or a file. Every frame gets its utterance's `label`.
 
-    def __init__(self, source: str | Path, utterances: Sequence[Utterance]) -> None:
+    Without a source, the labels are those that the utterances have.
+    """
+
+    def __init__(self, source: str | Path | None, utterances: Sequence[Utterance]) -> None:
         self._labels: dict[str, str] = {}
         self._index: NameIndex | None = None
         self._given = source
-        if source == FOLDERS:
+        if source is None:
+            self.name = utterances[0].origin.file if utterances[0].origin else "the manifest"
+            self._labels = {
+                utterance.id: _tidied(utterance.label) for utterance in utterances if utterance.label
+            }
+        elif source == FOLDERS:
             self.name, self._labels = f"--utterance-labels {source}", _by_folder(utterances)
         elif Path(source).is_dir():
             raise TnetError(
@@ -89,8 +63,13 @@ class UtteranceLabels(LabelSource):
             )
         else:
             self.name, self.files = source, [Path(source)]
-            self._index = NameIndex(self._labels, utterances, "label")
-            add_entries(self._labels, _entries(Path(source), self._index.is_known), "label")
+            self._index = index = NameIndex(self._labels, utterances, "label")
+            entries = (
+                (origin, name, _tidied(label) or None)
+                for origin, name, label in read_entries(Path(source), "label", utterances, index.is_known)
+                if name.lower() not in _HEADINGS or index.is_known(name)
+            )
+            add_entries(self._labels, entries, "label")
 
     def check_several(self) -> None:
         """Refuse a source that names too few classes to learn from."""
@@ -102,12 +81,15 @@ class UtteranceLabels(LabelSource):
                 f"--utterance-labels {self._given}: {found}; {remedy}, or list the classes with --like"
             )
 
-    def attach(self, utterance: Utterance) -> Utterance:
+    def attached(self, utterances: Iterable[Utterance]) -> Iterator[Utterance]:
         if not self._index:
-            return replace(utterance, label=self._labels.get(utterance.id))
-        with located(self.name):
-            match = self._index.find(utterance)
-        return replace(utterance, label=self._labels[match.entry] if match else None)
+            yield from (replace(utterance, label=self._labels.get(utterance.id)) for utterance in utterances)
+            return
+        for utterance in utterances:
+            with located(self.name):
+                match = self._index.find(utterance)
+            yield replace(utterance, label=self._labels[match.entry] if match else None)
+        self._index.report_unused(self.name)
 
     def class_names(self) -> set[str]:
         return set(self._labels.values())

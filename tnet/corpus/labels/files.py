@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ from tnet.base.errors import TnetError, suggest
 from tnet.base.folders import files_under
 from tnet.base.spill import Spill
 from tnet.corpus.names import names_within
-from tnet.formats.annotations.columns import LabelOptions, channel_number
+from tnet.formats.annotations.columns import LabelOptions, channel_numbers
 from tnet.formats.annotations.mlf import Mlf
 from tnet.formats.annotations.table import FORMATS, format_to_read
 from tnet.speech.text import as_label, composed
@@ -25,6 +26,7 @@ _SUFFIXES = [
 ]
 _USUAL_TIERS = ("phones", "phone", "phonemes", "phoneme")
 _TIMIT_RATE = 16_000
+_LEAST_PAUSE = 0.035  # seconds; an aligner's last frame ends a window before the recording
 
 
 def _label_files(folder: Path, tier: str | None) -> list[Path]:
@@ -38,12 +40,14 @@ def _label_files(folder: Path, tier: str | None) -> list[Path]:
     return [path for path in found if path.suffix.lower() == chosen]
 
 
-def _channel_numbers(names: set[str]) -> dict[str, int]:
-    """Number channels from 1, even if the file counts from 0. A column that holds something else has none."""
-    numbers = {name: number for name in names if (number := channel_number(name)) is not None}
-    if len(numbers) < len(names):
-        return {}
-    return {name: number + (0 in numbers.values() and name.isdecimal()) for name, number in numbers.items()}
+def has_pause(intervals: Sequence[Interval], end: float = 0) -> bool:
+    """Whether some time before the last interval's end, or before `end`, has no label."""
+    covered = 0.0
+    for interval in sorted(intervals, key=itemgetter(0)):
+        if interval.label and interval.start > covered + _LEAST_PAUSE:
+            return True
+        covered, end = max(covered, interval.end if interval.label else 0), max(end, interval.end)
+    return end > covered + _LEAST_PAUSE
 
 
 def chosen_tiers(tiers: Tiers, tier: str | None, path: Path) -> Tiers:
@@ -120,7 +124,7 @@ class LabelFiles:
                 channels.update(utterance.tiers)
         if not self.entries:
             raise TnetError(f"{self.paths[0]}: there are no labels in this file; check how it was made")
-        self.channels = _channel_numbers(channels)
+        self.channels = channel_numbers(channels)
 
     def _read(self, entry: str, sample_rate: int) -> Tiers:
         path, self._options.sample_rate = self.entries[entry], sample_rate
@@ -146,16 +150,19 @@ class LabelFiles:
         return self._cached(entry, header.sample_rate if header else _TIMIT_RATE)
 
     def labels(self) -> set[str]:
-        """Collect the labels of all entries."""
+        """Collect the labels of all entries. The empty one stands for any pause before or between them."""
         found, failure = set[str](), None
         for entry in self.entries:
             try:
-                found.update(interval.label for tier in self.read(entry).values() for interval in tier)
+                for tier in self.read(entry).values():
+                    found.update(interval.label for interval in tier if interval.label)
+                    if "" not in found and has_pause(tier):
+                        found.add("")
             except TnetError as error:  # told when an utterance needs this entry
                 failure = failure or error
         if not found - {""}:
             raise failure or TnetError(f"{self._source}: every label is empty; check the files and --tier")
-        return found - {""}
+        return found
 
     def may_overlap(self, tiers: Tiers) -> bool:
         """Whether these tiers are the turns of speakers."""

@@ -39,6 +39,9 @@ class LabelSource(ABC):
     ) -> FrameLabels:
         """Label the frames of an utterance. `head` says what kind they are, and `ids` numbers the classes."""
 
+    def name_pauses(self, classes: Sequence[str] | None) -> None:  # noqa: B027 (most have no gaps)
+        """Choose `gaps` if the user has not. `classes` are the only names to choose from, if they are set."""
+
     def report(self) -> None:  # noqa: B027 (most have nothing to say)
         """Log what the user should know about the labels that were used."""
 

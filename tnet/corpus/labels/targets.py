@@ -49,6 +49,7 @@ class Labeller:
     def __init__(
         self, source: LabelSource, classes: list[str] | None = None, ignored: Sequence[str] = ()
     ) -> None:
+        source.name_pauses(classes)
         self._source, gaps = source, source.gaps
         names = source.class_names() if classes is None or ignored else set()
         left_out = {*map(composed, ignored), *(name for name in names if as_label(name) in ignored)}

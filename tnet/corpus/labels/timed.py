@@ -3,26 +3,42 @@
 import logging
 import math
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
 from tnet.base.errors import TnetError
 from tnet.corpus.labels import framing
-from tnet.corpus.labels.files import LabelFiles, Tiers
+from tnet.corpus.labels.files import LabelFiles, Tiers, has_pause
 from tnet.corpus.labels.sources import OVERHANG, FrameLabels, LabelSource, length_mismatch
 from tnet.corpus.names import Match, NameIndex, name_key
 from tnet.corpus.recordings import check_names
 from tnet.formats.annotations import mlf
 from tnet.formats.annotations.columns import NoLabelsError
 from tnet.formats.htk import feature_file as htk
+from tnet.formats.sheets import find_layout, read_sheet
 from tnet.speech.frames import FrameBatch
 from tnet.speech.text import as_label
 from tnet.speech.types import Interval, Utterance
 
 log = logging.getLogger(__name__)
+
+_PAUSES = (
+    "sil",
+    "silence",
+    "<sil>",
+    "[sil]",
+    "!sil",
+    "pau",
+    "pause",
+    "<p:>",
+    "h#",
+    "nonspeech",
+    "non-speech",
+)
 
 
 class FoundLabels(NamedTuple):
@@ -75,10 +91,35 @@ class TimedLabels(LabelSource):
             files.entries, utterances, "labels", name_of=mlf.name_in if files.mlf else str
         )
         self._unsplit: dict[str, str] = {}  # for an utterance that is one channel, the id of them all
-        self._counts = Counter[str]()
+        self._counts, self._utterances, self._gaps_were_named = Counter[str](), utterances, bool(gaps)
+
+    @cached_property
+    def _labels(self) -> set[str]:
+        return self._files.labels()
 
     def class_names(self) -> set[str]:
-        return self._files.labels() | ({self.gaps} if self.gaps else set())
+        return (self._labels | {self.gaps or ""}) - {""}
+
+    def _ends_in_pause(self, utterance: Utterance) -> bool:
+        with suppress(TnetError):  # told when the labels are laid over the frames
+            header = utterance.audio.source.known_header
+            return bool(header and header.duration) and has_pause(
+                self.find(utterance).intervals, utterance.duration
+            )
+        return False
+
+    def name_pauses(self, classes: Sequence[str] | None) -> None:
+        """Make the time without labels a class, unless the labels mark the pauses themselves."""
+        if self.gaps or (self._files.mlf and not self._utterances):
+            return
+        name = (
+            _PAUSES[0]
+            if classes is None
+            else next((name for name in classes if name.lower() in _PAUSES), None)
+        )
+        if name and not any(label.lower() in _PAUSES for label in self._labels):
+            is_needed = classes or "" in self._labels or any(map(self._ends_in_pause, self._utterances))
+            self.gaps = name if is_needed else None
 
     def _match(self, utterance: Utterance) -> Match:
         if utterance.id in self._unsplit:
@@ -134,9 +175,28 @@ class TimedLabels(LabelSource):
 
     def has(self, utterance: Utterance) -> bool:
         try:
-            return any(interval.label for interval in self.find(utterance).intervals) or bool(self.gaps)
+            return any(interval.label for interval in self.find(utterance).intervals) or self._gaps_were_named
         except TnetError as error:
             return not isinstance(error, NoLabelsError)
+
+    def flagged(self) -> Callable[[Utterance], str | None] | None:
+        """For labels that tnet-align wrote, give what tells why it doubted an utterance, if it did."""
+        first = self._files.paths[0].absolute()
+        is_table = first.name in ("phones.ctm", "words.ctm")
+        folders = first.parents[:1] if is_table else first.parents if first.suffix == ".TextGrid" else ()
+        path = next((folder / "scores.csv" for folder in folders if (folder / "scores.csv").is_file()), None)
+        if not (path and (layout := find_layout(path)) and {"name", "status"} <= set(layout.columns or ())):
+            return None
+        sheet = read_sheet(path, layout)
+        statuses = {sheet.value(row, "name") or "": sheet.value(row, "status") for _, row in sheet.rows}
+        index = NameIndex(statuses, self._utterances, "status")
+        self.files = [*self.files, path]
+
+        def doubt(utterance: Utterance) -> str | None:
+            status = statuses[match.entry] if (match := index.find(utterance)) else None
+            return status if status and status.lower() != "ok" else None
+
+        return doubt
 
     def attach(self, utterance: Utterance) -> Utterance:
         return replace(utterance, tiers=_LabelTier(self, utterance))
@@ -178,7 +238,7 @@ class TimedLabels(LabelSource):
             return _counted_frames(record, utterance.id, frames, period, ids)
         shift, lead = head.frame_shift or period / htk.TICKS_A_SECOND, head.audio.lead if head.audio else 0
         entry, intervals, is_cut, may_overlap = self.find(utterance)
-        place, may_be_short = self._files.place(entry), bool(self.gaps) or is_cut
+        place, may_be_short = self._files.place(entry), self._gaps_were_named or is_cut
         if self._files.may_hold_durations and not is_cut:
             framing.check_not_durations(place, intervals, (frames + 2 * lead) * shift, shift)
         labels = framing.per_frame(place, intervals, frames, shift, lead, ids, may_be_short, may_overlap)
@@ -192,9 +252,11 @@ class TimedLabels(LabelSource):
 
     def report(self) -> None:
         counts = self._counts
+        self._index.report_unused(self.name)
         share = f"{counts['gaps']} of {counts['frames']} frames lie between the labels"
         if self.gaps:
-            log.info("%s, and are %r", share, self.gaps)
+            advice = "" if self._gaps_were_named else f"; if they are no pauses, add --ignore {self.gaps}"
+            log.info("%s, and are %r%s", share, self.gaps, advice)
         elif counts["gaps"]:
             log.warning("%s and are ignored; --gaps NAME gives them a class", share)
         if counts["overlaps"]:

@@ -14,6 +14,7 @@ from tnet.speech.types import Origin
 log = logging.getLogger(__name__)
 
 _LATEST = 1e19
+_CHANNELS = dict(zip("ABCDEFGH", range(1, 9), strict=True)) | {"L": 1, "R": 2, "LEFT": 1, "RIGHT": 2}
 ENDS_BEFORE_START = "the segment ends before it starts; give its start and its end, not its duration"
 #: Words that start a further column, from the most to the fewest.
 ANY_WORD = re.compile(".*")
@@ -57,7 +58,15 @@ def channel_number(name: str) -> int | None:
     """NIST's files call the first channel A or 1."""
     if name.isdecimal() and len(name) < 5:
         return int(name)
-    return "ABCDEFGH".find(name.upper()) + 1 or None if len(name) == 1 else None
+    return _CHANNELS.get(name.upper())
+
+
+def channel_numbers(names: set[str]) -> dict[str, int]:
+    """Number channels from 1, even if the file counts from 0. A column that holds something else has none."""
+    numbers = {name: number for name in names if (number := channel_number(name)) is not None}
+    if len(numbers) < len(names):
+        return {}
+    return {name: number + (0 in numbers.values() and name.isdecimal()) for name, number in numbers.items()}
 
 
 def times(words: list[str]) -> tuple[float, float] | None:

@@ -1,20 +1,23 @@
 """Compressed audio, and the audio of video files, decoded by PyAV."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from itertools import chain
+from contextlib import ExitStack, contextmanager, suppress
+from itertools import chain, groupby
 from typing import IO, Any
 
 import numpy as np
 
 from tnet.base.errors import TnetError
 from tnet.base.extras import import_audio_extra
-from tnet.formats.audio import containers
+from tnet.formats.audio.containers import FilePart, cut_short
+from tnet.formats.audio.structure import Structure, checked_structure
 from tnet.speech import audio
 from tnet.speech.audio import AudioHeader, AudioReader, Samples
 
 #: FFmpeg also knows playlists, which would open whatever files or addresses they name.
-_CONTAINERS = "mp3,aac,ogg,mov,matroska,asf,avi,amr,flac,wav"
+_CONTAINERS = "mp3,aac,ogg,mov,matroska,asf,avi,amr,flac,wav,flv,mpeg,mpegts"
+#: In these, a jump in the times is the only sign of lost packets.
+_UNCHECKED = ("asf", "flv", "mpeg", "mpegts")
 _OPUS_RATES = (8000, 12_000, 16_000, 24_000, 48_000)
 _MISSING_SECONDS = 0.25  # a stated duration may include the codec's delay and padding
 
@@ -28,66 +31,96 @@ def _recorded_rate(codec: Any) -> int:
     return next((usual for usual in _OPUS_RATES if usual >= rate), _OPUS_RATES[-1])
 
 
+def _stated_duration(container: Any) -> float | None:
+    """Give the length of the sound if the container states it. Otherwise FFmpeg's is an estimate."""
+    stream, name = container.streams.audio[0], container.format.name.partition(",")[0]
+    is_stated = name in ("ogg", "mov", "avi") or (name == "asf" and len(container.streams) == 1)
+    return float(stream.duration * stream.time_base) if is_stated and stream.duration else None
+
+
+def _frames(container: Any) -> Iterator[Any]:
+    """Decode the first sound of a container, and refuse it if some is missing."""
+    stream, stated = container.streams.audio[0], _stated_duration(container)
+    is_unchecked, seconds, due = container.format.name in _UNCHECKED, 0.0, None
+    for packet in container.demux() if is_unchecked else container.demux(stream):
+        if packet.is_corrupt:
+            raise cut_short()
+        for frame in packet.decode() if packet.stream is stream else ():
+            length = frame.samples / frame.sample_rate
+            seconds += length
+            if is_unchecked and frame.time is not None:
+                if due and frame.time > due + _MISSING_SECONDS:
+                    raise TnetError(f"the sound has a hole at {due:.1f} s; use an intact copy, or remove it")
+                due = frame.time + length
+            yield frame
+    if stated and seconds < stated - _MISSING_SECONDS:
+        raise cut_short()
+
+
 class _CompressedReader(AudioReader):
-    def __init__(self, av: Any, container: Any, is_counted: bool) -> None:
-        """`is_counted` says that the container states its duration. Otherwise FFmpeg's is an estimate."""
-        if not container.streams.audio or not container.streams.audio[0].sample_rate:
-            raise TnetError("this file has no sound that can be read; use an intact copy, or remove it")
-        self._av, self._container, self._stream = av, container, container.streams.audio[0]
-        stream, duration = self._stream, None
-        if is_counted and stream.duration:
-            duration = float(stream.duration * stream.time_base)
-        elif is_counted and container.duration and len(container.streams) == 1:
-            duration = (container.duration - (container.start_time or 0)) / av.time_base
+    def __init__(self, av: Any, file: IO[bytes], structure: Structure, stack: ExitStack) -> None:
+        self._av, self._file, self._parts, self._first = av, file, structure.parts, None
+        self._format = "mp3" if structure.mpeg_header else None
+        if structure.mpeg_header:
+            self.header = structure.mpeg_header
+            return
+        self._first = first = stack.enter_context(self._opened(self._parts[0]))
+        stream, duration = first.streams.audio[0], _stated_duration(first) if len(self._parts) == 1 else None
         self.header = AudioHeader(_recorded_rate(stream.codec_context), stream.channels, duration)
+
+    @contextmanager
+    def _opened(self, part: range) -> Iterator[Any]:
+        file, options = FilePart(self._file, part.start, len(part)), {"format_whitelist": _CONTAINERS}
+        with self._av.open(
+            file, "r", self._format, container_options=options, metadata_errors="ignore"
+        ) as found:
+            if not found.streams.audio or not found.streams.audio[0].sample_rate:
+                raise TnetError("this file has no sound that can be read; use an intact copy, or remove it")
+            yield found
+
+    def _decoded(self) -> Iterator[Any]:
+        if self._first:
+            yield from _frames(self._first)
+        for part in self._parts[1:] if self._first else self._parts:
+            with self._opened(part) as container:
+                yield from _frames(container)
 
     def _converter(self, frame: Any) -> Any:
         """Build the filters that give large blocks of floats, since Python is slow for each small frame."""
-        graph = self._av.filter.Graph()
+        graph, (rate, channels, _) = self._av.filter.Graph(), self.header
+        graph.threads = 1
+        layout = "" if frame.layout.nb_channels == channels else f":channel_layouts={channels}c"
         graph.link_nodes(
             graph.add_abuffer(sample_rate=frame.sample_rate, format=frame.format, layout=frame.layout),
-            graph.add("aresample", f"{self.header.sample_rate}:filter_size=64:cutoff=1"),
-            graph.add("aformat", "sample_fmts=flt"),
+            graph.add("aresample", f"{rate}:filter_size=64:cutoff=1"),
+            graph.add("aformat", f"sample_fmts=flt{layout}"),
             graph.add("asetnsamples", f"n={audio.BLOCK_SAMPLES}:p=0"),
             graph.add("abuffersink"),
         ).configure()
         return graph
 
-    def _converted(self) -> Iterator[Any]:
-        graph, waiting = None, 0
-        for frame in chain(self._container.decode(self._stream), [None]):
-            graph = graph or (frame and self._converter(frame))
-            if graph is None:
-                return
-            graph.push(frame)
-            waiting += audio.BLOCK_SAMPLES if frame is None else frame.samples
-            if waiting >= audio.BLOCK_SAMPLES:
-                waiting = 0
-                with suppress(BlockingIOError, EOFError):  # the filters need more, or have given all
-                    while True:
-                        yield graph.pull()
-
     def blocks(self, span: range | None = None) -> Iterator[Samples]:
-        count, (rate, _, duration) = 0, self.header
-        for frame in self._converted():
-            count += frame.samples
-            yield np.asarray(frame.to_ndarray()).reshape(frame.samples, -1)
-        if duration and count / rate < duration - _MISSING_SECONDS:
-            raise containers.cut_short()
+        # Files that were joined may change their rate or channels midway.
+        for _, frames in groupby(
+            self._decoded(), lambda frame: (frame.sample_rate, frame.layout.nb_channels)
+        ):
+            graph, waiting = None, 0
+            for frame in chain(frames, [None]):
+                graph = graph or self._converter(frame)
+                graph.push(frame)
+                waiting += audio.BLOCK_SAMPLES if frame is None else frame.samples
+                if waiting >= audio.BLOCK_SAMPLES:
+                    waiting = 0
+                    with suppress(BlockingIOError, EOFError):  # the filters need more, or have given all
+                        while block := graph.pull():
+                            yield np.asarray(block.to_ndarray()).reshape(block.samples, -1)
 
 
 @contextmanager
-def open_compressed(file: IO[bytes], start: bytes) -> Iterator[AudioReader]:
-    """Open a file whose first bytes are `start`."""
+def open_compressed(file: IO[bytes]) -> Iterator[AudioReader]:
     av = import_audio_extra("av")
-    if start.startswith(b"OggS"):
-        containers.check_ogg(file)
-    has_length_tag = containers.check_mp3(file, start)
-    file.seek(0)
     try:
-        options = {"format_whitelist": _CONTAINERS}
-        with av.open(file, "r", container_options=options, metadata_errors="ignore") as container:
-            is_counted = has_length_tag or container.format.name.startswith(("ogg", "mov", "matroska"))
-            yield _CompressedReader(av, container, is_counted)
+        with ExitStack() as stack:
+            yield _CompressedReader(av, file, checked_structure(file), stack)
     except av.FFmpegError as error:
         raise TnetError(f"cannot be read as sound ({error.strerror}); use an intact copy") from None

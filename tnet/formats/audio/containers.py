@@ -37,7 +37,7 @@ _CHUNKED = {
     b"riff": _Chunks(40, 16, 8, "little", 8, True),
     b"caff": _Chunks(8, 4, 8, "big", 1),
 }
-_OGG_PAGE_BYTES = 1 << 16
+_OVERSTATED_SECONDS = 0.1  # by which the header of an intact WAV may promise too much
 
 
 def bytes_at(file: IO[bytes], offset: int, count: int) -> bytes:
@@ -45,11 +45,17 @@ def bytes_at(file: IO[bytes], offset: int, count: int) -> bytes:
     return file.read(count)
 
 
-class _FilePart(io.RawIOBase):
+class FilePart(io.RawIOBase):
     """A part of a file as a file of its own, whose first bytes may be replaced by `header`."""
 
     def __init__(self, file: IO[bytes], start: int, size: int, header: bytes = b"") -> None:
         self._file, self._start, self._size, self._header, self._at = file, start, size, header, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
 
     def seek(self, offset: int, whence: int = 0) -> int:
         self._at = max(0, offset + (0, self._at, self._size)[whence])
@@ -90,7 +96,8 @@ def checked_pcm(file: IO[bytes], start: bytes) -> Any:
     if kind == b"RF64" and start[12:16] == b"ds64":
         length = int.from_bytes(start[28:36], "little")
         is_known = length < 1 << 62
-    if is_known and size < at + length:
+    bytes_a_second = int.from_bytes(start.partition(b"fmt ")[2][12:16], "little") if kind == b"RIFF" else 0
+    if is_known and at + length - size > min(_OVERSTATED_SECONDS * bytes_a_second, length / 4):
         raise cut_short()
     if length or kind not in (b"RIFF", b"RIFX") or at >= size:
         return file
@@ -98,28 +105,7 @@ def checked_pcm(file: IO[bytes], start: bytes) -> Any:
     if re.match(rb"[\w ]{4}", following) and int.from_bytes(following[4:], order) < size - at:
         return file  # tags, and no samples
     whole, samples = (min(count, _LARGEST).to_bytes(4, order) for count in (size - 8, size - at))
-    return _FilePart(file, 0, size, kind + whole + bytes_at(file, 8, at - 12) + samples)
-
-
-def check_ogg(file: IO[bytes]) -> None:
-    """Refuse a file whose last page is not whole."""
-    tail = bytes_at(file, max(0, file.seek(0, os.SEEK_END) - _OGG_PAGE_BYTES), _OGG_PAGE_BYTES)
-    if (at := tail.rfind(b"OggS\0")) >= 0:
-        page = tail[at:]
-        if len(page) < 27 or len(page) < 27 + page[26] + sum(page[27 : 27 + page[26]]):
-            raise cut_short()
-
-
-def check_mp3(file: IO[bytes], start: bytes) -> bool:
-    """Refuse a file that is shorter than its Xing tag says. Return whether it has one."""
-    first = 0
-    if start.startswith(b"ID3"):
-        first = 10 + sum(byte << shift for byte, shift in zip(start[6:10], (21, 14, 7, 0), strict=False))
-    tag = re.search(rb"(?:Xing|Info)\0\0\0[\x03\x07\x0b\x0f]....(....)", bytes_at(file, first, 64), re.DOTALL)
-    # Some encoders count the ID3 tag in.
-    if tag and file.seek(0, os.SEEK_END) < int.from_bytes(tag[1]):
-        raise cut_short()
-    return bool(tag)
+    return FilePart(file, 0, size, kind + whole + bytes_at(file, 8, at - 12) + samples)
 
 
 def cut_short() -> TnetError:
@@ -131,7 +117,7 @@ def archive_entry(file: IO[bytes], offset: int) -> Any:
     size = _entry_size(file, offset)
     if offset + size > file.seek(0, os.SEEK_END):
         raise TnetError("the archive ends before this sound does; use an intact copy")
-    return _FilePart(file, offset, size)
+    return FilePart(file, offset, size)
 
 
 def _entry_size(file: IO[bytes], offset: int) -> int:

@@ -32,9 +32,21 @@ class _PcmReader(AudioReader):
             self.seekable_length = sound.frames
             self.may_hide_damage = sound.format == "FLAC" or sound.subtype in ("FLOAT", "DOUBLE")
 
+    def check_end(self) -> None:
+        if self._sound.format == "FLAC" and self._promised:
+            try:
+                self._sound.seek(self._promised - 1)
+            except RuntimeError:
+                raise containers.cut_short() from None
+
     def blocks(self, span: range | None = None) -> Iterator[Samples]:
-        at, end = (0, math.inf) if span is None else (self._sound.seek(span.start), span.stop)
-        while len(block := self._sound.read(min(audio.BLOCK_SAMPLES, end - at), "float32", always_2d=True)):
+        at, end = (
+            (0, self._promised or math.inf) if span is None else (self._sound.seek(span.start), span.stop)
+        )
+        # Reading on past the last sample would take a tag after a FLAC for damage.
+        while at < end and len(
+            block := self._sound.read(min(audio.BLOCK_SAMPLES, end - at), "float32", True)
+        ):
             at += len(block)
             yield block
         promised = self._promised if span is None else end

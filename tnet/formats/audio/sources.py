@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import subprocess
 import tempfile
 from abc import abstractmethod
@@ -12,19 +13,31 @@ from typing import IO, Any
 
 from tnet.base.errors import TnetError, located
 from tnet.base.files import reading
-from tnet.base.kinds import COMPRESSED_AUDIO, FileKind, starts_as
+from tnet.base.kinds import PLAIN_AUDIO, FileKind, starts_as
 from tnet.formats.audio import containers
 from tnet.formats.audio.compressed import open_compressed
 from tnet.formats.audio.pcm import open_pcm
+from tnet.formats.audio.structure import after_tags
 from tnet.speech.audio import AudioReader, AudioSource, SampleSource
 
-#: The suffixes of audio files, by preference: lossless, other audio, and video.
-SUFFIX_RANKS = (
-    (".wav", ".flac", ".sph"),
-    (".mp3", ".ogg", ".oga", ".opus", ".aif", ".aiff", ".au", ".caf", ".w64", ".m4a", ".aac", ".wma", ".amr"),
-    (".webm", ".mp4", ".mkv", ".mov", ".avi"),
-)
-SUFFIXES = frozenset(suffix for rank in SUFFIX_RANKS for suffix in rank)
+_MPEG_IN_WAV = re.compile(rb"RIFF.{4}WAVEfmt .{4}[PU]\0", re.DOTALL)
+#: The suffixes of audio files, by preference: the usual, other lossless, other audio, and video.
+SUFFIX_RANKS = {
+    suffix: rank
+    for rank, suffixes in enumerate(
+        [
+            ".wav .flac .sph",
+            ".aif .aiff .aifc .au .caf .w64 .rf64 .bwf",
+            ".mp3 .mp2 .ogg .oga .opus .spx .m4a .m4b .aac .wma .amr .mka .weba",
+            ".webm .mp4 .m4v .mkv .mov .avi .3gp .ogv .wmv .flv .mpg .mpeg .mts",
+        ]
+    )
+    for suffix in suffixes.split()
+}
+
+
+def has_audio_suffix(name: str) -> bool:
+    return name[name.rfind(".") :].lower() in SUFFIX_RANKS
 
 
 class _Encoded(AudioSource):
@@ -37,7 +50,10 @@ class _Encoded(AudioSource):
             start = containers.bytes_at(file, 0, 1024)
             if not start:
                 raise TnetError("this is empty; use an intact copy, or remove the recording")
-            with (open_compressed if starts_as(COMPRESSED_AUDIO, start) else open_pcm)(file, start) as reader:
+            if start.startswith(b"ID3") and containers.bytes_at(file, after_tags(file, 0), 4) == b"fLaC":
+                start = b"fLaC\0"  # libsndfile steps over the tag
+            is_plain = starts_as(PLAIN_AUDIO, start) and not _MPEG_IN_WAV.match(start)
+            with open_pcm(file, start) if is_plain else open_compressed(file) as reader:
                 yield reader
 
 
@@ -52,12 +68,12 @@ class AudioFile(_Encoded):
     def __str__(self) -> str:
         return f"{self.file}:{self._offset}" if self._offset else str(self.file)
 
-    def under(self, folder: Path) -> "AudioFile":
-        return AudioFile(folder / self.file, self._offset)
+    def under(self, folder: Path, suffix: str = "") -> "AudioFile":
+        return AudioFile(folder / (f"{self.file}{suffix}" if suffix else self.file), self._offset)
 
     def is_audio(self) -> bool:
         """Tell by the suffix or the first bytes, without decoding."""
-        if self.file.suffix.lower() in SUFFIXES:
+        if has_audio_suffix(self.file.name):
             return True
         if not os.path.isfile(self.file):  # noqa: PTH113 (any text may be tried)
             return False
