@@ -112,6 +112,7 @@ def lexicon(tmp_path, text, encoding="utf-8"):
         '"a"\t"AH"\n"a"\t"EY"\n\t\n"be"\t"B IY"\n',
         "My words,\n,\nWord,Phones\na,AH\na,EY\nbe,B IY\n",
         '"a";1,0;"AH"\n"a";1;"EY"\n"be";1;"B";"IY"\n',
+        "note\tPhones\tWord\tgloss\n\tAH\ta\tone\nrare\tEY\ta\t\n\tB IY\tbe\tto exist\n",
         "a 1.0 AH\na 1 EY\nbe 1.0 B IY\n",
         "a\t1.0\t0.2\t1.1\t0.9\tAH\na\tEY\nbe\t1\t0.04\t1\t1\tB IY\n",
     ],
@@ -144,7 +145,12 @@ def test_the_layout_is_decided_for_the_whole_file(tmp_path):
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [("a AH\nbe\n", "line 2: 'be' has no phones"), ("a 0.5\n", "line 1"), (";;; nothing\n", "no words")],
+    [
+        ("a AH\nbe\n", "line 2: 'be' has no phones"),
+        ("a 0.5\n", "line 1"),
+        ("be\tB IY\tverb\n", "another column"),
+        (";;; nothing\n", "no words"),
+    ],
 )
 def test_a_broken_lexicon_is_refused(tmp_path, text, message):
     with pytest.raises(TnetError, match=message):

@@ -1,8 +1,10 @@
 """Pronunciation lexicons: reading them as other tools and spreadsheets write them, and looking words up."""
 
+import csv
 import logging
 import re
 from collections.abc import Callable, Iterator
+from itertools import product
 from pathlib import Path
 
 from tnet.base.errors import TnetError
@@ -17,10 +19,11 @@ LexiconEntries = dict[str, dict[tuple[str, ...], float]]
 _NUMBER = re.compile(r"(\d+[.,]?\d*|\.\d+)([eE][-+]?\d+)?")
 _LEAST_PROBABILITY = 1e-4
 _QUOTED = r'"((?:[^"]|"")*)"'
-_HEADER = re.compile(
-    r"\W*(words?|spelling|orthography|graphemes?)\W+(prob\w*\W+)?"
-    r"(phones|phonemes|pronunciations?|transcription|ipa)\W*",
-    re.IGNORECASE,
+#: The names that a header may give to the columns of words, of probabilities and of phones.
+_COLUMN_NAMES = (
+    "words?|spelling|orthography|graphemes?",
+    "prob|probability",
+    "phones|phonemes|pronunciations?|transcription|ipa",
 )
 _MOST_TITLE_LINES = 10
 #: The ways to write a glottal stop: an apostrophe, the okina, the modifier apostrophe and the saltillo.
@@ -39,18 +42,38 @@ def _lines(path: Path) -> list[tuple[int, str]]:
     """
     with open_text(path) as file:
         lines = [
-            (number, re.sub(r"\s#\s.*", "", line).strip() if "#" in line else line)
+            (number, re.sub(r"\s#\s.*", "", line) if "#" in line else line)
             for number, whole in enumerate(file, 1)
-            for line in map(str.strip, whole.split("\ufeff"))  # joined files keep their byte-order marks
-            if line.strip(',;"\t') and not line.startswith((";;", "##", "# "))
+            for line in whole.rstrip().split("\ufeff")  # joined files keep their byte-order marks
+            if line.strip(',;"\t ') and not line.lstrip().startswith((";;", "##", "# "))
         ]
     if unreadable := [number for number, line in lines if "\0" in line]:
         if len(unreadable) > max(1, len(lines) // 10_000) or len(unreadable) == len(lines):
             raise TnetError(f"{path}, line {unreadable[0]}: this is not UTF-8 text; save it as UTF-8")
         for number in unreadable:
             log.warning("%s, line %d: this word is left out, since it is not UTF-8 text", path, number)
-    headers = [at for at, (_, line) in enumerate(lines[:_MOST_TITLE_LINES]) if _HEADER.fullmatch(line)]
-    return [entry for entry in lines[headers[0] + 1 if headers else 0 :] if entry[0] not in unreadable]
+    return [(number, line) for number, line in lines if number not in unreadable]
+
+
+def _rows_under_header(lines: list[str]) -> list[list[str]] | None:
+    """Give the word, probability and phones of each row after a header, or None if there is no header."""
+    for at, delimiter in product(range(min(len(lines), _MOST_TITLE_LINES)), "\t;,|"):
+        names = [name.strip(' "').lower() for name in lines[at].split(delimiter)]
+        word, probability, phones = (
+            next((column for column, name in enumerate(names) if re.fullmatch(pattern, name)), None)
+            for pattern in _COLUMN_NAMES
+        )
+        if word is not None and phones is not None:
+            # The last column may go on, with a cell for each phone.
+            end = phones + 1 if any(names[phones + 1 :]) else None
+            rows = (
+                next(csv.reader([line], delimiter=delimiter)) + [""] * len(names) for line in lines[at + 1 :]
+            )
+            return [
+                [row[word], "" if probability is None else row[probability], " ".join(row[phones:end])]
+                for row in rows
+            ]
+    return None
 
 
 def _delimiter(lines: list[str]) -> str | None:
@@ -88,10 +111,18 @@ def _leading_numbers(fields: list[str]) -> int:
 def read_lexicon(path: Path) -> LexiconEntries:
     """Read a file with a word and its phones on each line. Its layout is decided once, for all lines."""
     lines = _lines(path)
-    delimiter, entries = _delimiter([line for _, line in lines]), []
-    for number, line in lines:
-        word, *rest = _cells(line, delimiter)
-        fields = " ".join(rest).split()
+    rows, entries = _rows_under_header([line for _, line in lines]), []
+    if rows is None:
+        stripped = [line.strip() for _, line in lines]
+        delimiter = _delimiter(stripped)
+        rows = [_cells(line, delimiter) for line in stripped]
+    for (number, line), (word, *cells) in zip(lines[len(lines) - len(rows) :], rows, strict=True):
+        fields = " ".join(cells).split()
+        if len(cells) > 1 and any(" " in cell.strip() for cell in list(filter(str.strip, cells))[:-1]):
+            raise TnetError(
+                f"{path}, line {number}: {line!r:.60} has another column after its phones; remove that, "
+                "or name the columns 'word' and 'phones' in a header"
+            )
         if not fields or (len(fields) == 1 and _NUMBER.fullmatch(fields[0]) and not fields[0].isdecimal()):
             raise TnetError(
                 f"{path}, line {number}: {line!r:.60} has no phones; write the word and then its phones, "

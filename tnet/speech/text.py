@@ -43,7 +43,7 @@ _DOUBTFUL_SIGN = re.compile(rf'[{_LENGTH_MARKS}{_CLICKS}{_JOINERS}{TSHEG}\u0f0c"
 _GERSHAYIM = re.compile('[\u0591-\u05ea]"[\u05d0-\u05ea]')  # as it is typed in Hebrew abbreviations
 # These two match the classes of `_Classes`, and not the text itself.
 _WORD = re.compile(r"Tt*|(?<!a)a*+[wd](?:(?:[aiz]*+j?[aiz]*+|(?<=d)c(?=d))[wd])*+a*")
-_QUOTE = re.compile(r"(?P<opening>o|(?<![wdaj])a++(?=p*[wdT]))|(?<=[^sa])a++(?![wd])")
+_QUOTE = re.compile(r"(?P<opening>o|(?<![wda])(?<![wd]j)a++(?=p*[wdT]))|(?<=[^sa])a++(?![wd])")
 
 
 class Word(NamedTuple):

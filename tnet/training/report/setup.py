@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import timedelta
+from pathlib import Path
 from typing import Any
 
 from tnet.base.options import as_plain, validate
@@ -59,6 +60,8 @@ def _written(value: Any) -> str:
     """As in a recipe."""
     if isinstance(value, dict):
         return "{" + ", ".join(f"{key}: {_written(each)}" for key, each in value.items()) + "}"
+    if isinstance(value, str) and Path(value).is_absolute():  # the page is meant to be shared
+        return Path(value).name
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
