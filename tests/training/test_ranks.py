@@ -31,9 +31,9 @@ from tnet.backends import open_device
 from tnet.backends.cpu.ops import CpuOps
 from tnet.backends.cuda.ops import CudaOps
 from tnet.backends.ranks import Ranks
-from tnet.base.checksums import joined_crc32
 from tnet.formats.networks import read_network
 from tnet.training.assembly import assemble
+from tnet.training.data.checksums import joined_crc32
 from tnet.training.mpi import share_of_cores, together
 from tnet.training.recipe.building import draw_weights
 from tnet.training.recipe.settings import load_recipe

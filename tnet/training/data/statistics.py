@@ -10,13 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tnet.backends.ranks import ALONE, Ranks
-from tnet.base.checksums import joined_crc32
 from tnet.base.progress import progress_bar
 from tnet.components.network import Network
 from tnet.corpus import labelled
 from tnet.corpus.frames import as_targets, check_some_count, class_counts, counted
 from tnet.engine.objectives.base import Objective
 from tnet.speech.frames import FrameBatch
+from tnet.training.data.checksums import joined_crc32
 from tnet.training.data.dataset import Dataset
 from tnet.training.data.source import Source
 
