@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 from tnet.backends.arguments import Array
 from tnet.backends.ops import Ops
 from tnet.compat.kaldi.losses import Loss, Steps
+from tnet.compat.sgd import VariantSgd
 from tnet.components.network import Network
 from tnet.corpus.frames import on_device, place
 from tnet.engine.batching import Batches, Batching, Order, Shape, power_of_two
 from tnet.engine.objectives.base import Objective
-from tnet.engine.optimizers.sgd import Sgd
 from tnet.engine.plan import Plan
 from tnet.engine.weights import Weights
 from tnet.speech.frames import FrameBatch
@@ -71,7 +71,7 @@ def run_epoch(
     data: FrameBatch,
     losses: list[Loss],
     steps: Steps,
-    sgd: Sgd | None,
+    sgd: VariantSgd | None,
     rate: float,
     key: int,
 ) -> NDArray[Any]:

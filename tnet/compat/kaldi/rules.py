@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from tnet.base.errors import TnetError
+from tnet.compat.sgd import Variant
 from tnet.components.base import Component, Parameter, set_rate_factor, walk
 from tnet.components.containers.parallel import Parallel
 from tnet.components.dropout import Dropout
@@ -10,7 +11,6 @@ from tnet.components.images import Pool
 from tnet.components.sequence.recurrent import Recurrent
 from tnet.components.sequence.whole_utterance import UtteranceMean
 from tnet.components.softmax import Softmax
-from tnet.engine.optimizers.sgd import Variant
 from tnet.formats.kaldi.nnet1 import BIAS_RATE, RATE
 
 _UNTRAINABLE = {

@@ -19,13 +19,13 @@ from tnet.compat.kaldi.epoch import run_epoch
 from tnet.compat.kaldi.losses import Loss, Steps, multitask_report, tasks_of
 from tnet.compat.kaldi.program import Computing, Writing, files_of, read_model
 from tnet.compat.kaldi.rules import follow_kaldi, freeze
+from tnet.compat.sgd import VariantSgd
 from tnet.components.network import Network
 from tnet.components.timing import Timing
 from tnet.corpus.extractor import feature_stream
 from tnet.corpus.labelled import check_features, check_targets, join
 from tnet.corpus.reading import open_corpus
 from tnet.engine.optimizers.base import Rule
-from tnet.engine.optimizers.sgd import Sgd
 from tnet.engine.weights import Weights
 from tnet.formats.kaldi import streams as kaldi_streams
 from tnet.formats.kaldi.labels import Posterior, read_labels
@@ -161,7 +161,7 @@ class NnetTrainer(Computing, Writing):
         blocks = network.softmax.blocks if network.softmax else []
         losses = [Loss(task, data, alone, blocks) for task in tasks]
         weights, rule = Weights(self.ops, whole), Rule(1, self.momentum, self.l2_penalty, l1=self.l1_penalty)
-        sgd = Sgd(weights, rule, variants) if target else None
+        sgd = VariantSgd(weights, rule, variants) if target else None
         # Scripts give each epoch the same seed, so the weights decide what dropout drops.
         key = sum(zlib.crc32(each.value.tobytes()) for each in network.parameters()) % 2**31
         totals = run_epoch(whole, weights, data, losses, steps, sgd, self.learn_rate, key)

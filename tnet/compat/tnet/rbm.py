@@ -4,6 +4,7 @@ import time
 
 from tnet.base.errors import TnetError
 from tnet.base.options import Fraction, NonNegative, options
+from tnet.compat.sgd import Variant, VariantSgd
 from tnet.compat.tnet.learner import Cached, FeatureTransform
 from tnet.compat.tnet.program import Job, OnGpu
 from tnet.compat.tnet.report import Tally, gpu_ending, objective_line
@@ -13,7 +14,6 @@ from tnet.corpus.frames import place
 from tnet.engine.batching import Order
 from tnet.engine.objectives.contrastive import ContrastiveDivergence
 from tnet.engine.optimizers.base import Rule
-from tnet.engine.optimizers.sgd import Sgd, Variant
 from tnet.engine.weights import Weights
 from tnet.training.loop.runner import Runner
 
@@ -46,7 +46,7 @@ class TRbmCu(Cached, OnGpu):
         front = FeatureTransform(job, transform, network, whole)
         weights = Weights(job.ops, front.network)
         variant = Variant(damped=False, decays="in the gradient")
-        sgd = Sgd(weights, rule, dict.fromkeys(network.parameters(), variant))
+        sgd = VariantSgd(weights, rule, dict.fromkeys(network.parameters(), variant))
         for piece in self.pieces(job, front, lengths, self.bunches(job, lengths)):
             frames, order = place(job.ops, piece.data, None), Order.of_frames(piece.bunches)
             runner = Runner(front.network, weights, frames, ContrastiveDivergence(), optimizer=sgd)

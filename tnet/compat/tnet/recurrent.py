@@ -10,6 +10,7 @@ from pydantic import Field
 from tnet.backends.arguments import Array
 from tnet.base.errors import TnetError
 from tnet.base.options import options
+from tnet.compat.sgd import Variant, VariantSgd
 from tnet.compat.tnet.program import Job, OnGpu
 from tnet.compat.tnet.report import Tally, gpu_ending, objective_line
 from tnet.compat.tnet.supervised import Supervised
@@ -19,7 +20,6 @@ from tnet.components.sequence.recurrent import Recurrent
 from tnet.engine.batching import Batching
 from tnet.engine.objectives import OBJECTIVES
 from tnet.engine.optimizers.base import Rule
-from tnet.engine.optimizers.sgd import Sgd, Variant
 from tnet.engine.weights import Weights
 from tnet.formats.htk.config import Integer
 from tnet.inference.forward import forward_batches
@@ -94,7 +94,9 @@ class TRecurrentCu(Supervised, LayerFactors, OnGpu):
         weights = Weights(job.ops, network)
         learns = target and any(layer.rate_factor for layer in network.layers)
         own = (each.variants for each in network.layers if isinstance(each, _FrameByFrame))
-        sgd = Sgd(weights, Rule(1, self.momentum, self.weight_cost), ChainMap(*own)) if learns else None
+        sgd = (
+            VariantSgd(weights, Rule(1, self.momentum, self.weight_cost), ChainMap(*own)) if learns else None
+        )
         groups = self.padded_batches(job)
         for padded in forward_batches(job.ops, transform, groups) if transform else groups:
             group = padded.trimmed(*self.padding)
