@@ -107,7 +107,7 @@ def difference(folder: Path, factor: int) -> float:
     outputs = []
     for command in list(commands(factor, "short", "out").values())[:2]:
         _seconds(folder, 1, command)
-        outputs.append(np.vstack([rows for _, rows in Table(f"ark:{folder}/out").each(Reader.matrix)]))
+        outputs.append(np.vstack([rows for _, rows in Table(f"ark:{folder}/out").items(Reader.matrix)]))
     return float(np.abs(outputs[0] - outputs[1]).max())
 
 

@@ -4,13 +4,15 @@ import os
 import signal
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
+import numba
 import numpy as np
 import pytest
 
 from tests.helpers import ROOT, make_network
-from tnet.backends.cpu import compiled
+from tnet.base.jit import through_cache
 from tnet.cli import convert
 from tnet.formats.networks import write_network
 
@@ -49,7 +51,7 @@ def test_even_the_start_ends_in_one_line(entry, act, status, message):
     [(lambda: float(10**400), "too large"), (lambda: "café".encode("ascii"), r"'caf\xe9' cannot be written")],
 )
 def test_what_a_user_can_cause_anywhere(refusal, monkeypatch, fail, message):
-    monkeypatch.setattr(convert, "read_chosen", lambda *_: fail())
+    monkeypatch.setattr(convert, "convert", lambda *_, **__: fail())
     assert message in refusal("convert", "a.h5", "b.h5")
 
 
@@ -79,10 +81,9 @@ def _nothing(first, end, number):
 
 @pytest.mark.parametrize(("suffix", "size"), [("nbc", 0), ("nbc", 100), ("nbi", 0), ("nbi", 40)])
 def test_a_cut_kernel_cache_is_made_again(folder, monkeypatch, suffix, size):
-    monkeypatch.setattr(compiled.numba.config, "CACHE_DIR", str(folder))
-    monkeypatch.setattr(compiled, "_entry", compiled._entry.__wrapped__)
-    kernel = compiled.kernel(_nothing)
-    kernel(1, 1, 0)
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(folder))
+    compile_it = partial(through_cache, numba.njit, _nothing, "void(int64, int64, int64)")
+    compile_it()
     (path,) = folder.rglob(f"*.{suffix}")
     os.truncate(path, size)
-    assert kernel(1, 1, 0).entry and path.stat().st_size > size
+    assert compile_it().signatures and path.stat().st_size > size

@@ -72,11 +72,10 @@ def test_a_failing_command_leaves_no_thread_inside_hdf5(folder, refusal, monkeyp
     read, finished = Archive.read, []
 
     def slowly(*arguments):
-        time.sleep(0.2)
+        time.sleep(1.2)  # longer than a thread on a pipe is waited for
         finished.append(True)
         return read(*arguments)
 
-    monkeypatch.setattr("tnet.base.prefetch._PATIENCE", 0)
     monkeypatch.setattr(Archive, "read", slowly)
     assert "cannot write" in refusal("forward", "net.h5", toy_archive("in.h5"), "missing/out.h5")
     assert finished

@@ -1,5 +1,6 @@
 """Embeddings, sampled softmax, text and pretrained vectors."""
 
+import gzip
 import json
 import re
 import tracemalloc
@@ -19,6 +20,7 @@ from tnet.engine.optimizers.sgd import Sgd
 from tnet.engine.weights import Weights
 from tnet.formats.hdf5.archive import Archive
 from tnet.formats.networks import write_network
+from tnet.formats.word_vectors import fill_from_vectors
 from tnet.training.loop.runner import Runner
 
 TEXT = "the cat sat\n\nthe dog sat on the čat\nA\n"
@@ -176,6 +178,18 @@ def with_vectors(folder, text, **options):
 )
 def test_pretrained_vectors_go_to_their_words(folder, text):
     assert with_vectors(folder, text) == [[3, 4], [1, 2], [0, 0]]
+
+
+@pytest.mark.parametrize(
+    "saved", [lambda text: gzip.compress(text.encode()), lambda text: text.encode("utf-16")]
+)
+def test_pretrained_vectors_may_be_gzipped_or_utf16(folder, saved):
+    Path("v.txt").write_bytes(saved("a\xa0b 1 2\nč 3 4\n"))
+    table = np.zeros((2, 2), np.float32)
+    assert fill_from_vectors(Path("v.txt"), ["č", "a\xa0b"], table) == 2 and table.tolist() == [
+        [3, 4],
+        [1, 2],
+    ]
 
 
 def test_pretrained_vectors_follow_a_word_list_or_else_their_lines(folder):

@@ -1,12 +1,13 @@
 """Writes that fail or are interrupted: one message, the old file, and no litter."""
 
-import errno
+import io
 import itertools
 import os
 import resource
 import signal
 import subprocess
 import sys
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 import pytest
@@ -65,24 +66,38 @@ def test_a_full_disk(command, folder, old, words):
         assert contents(folder) == old
 
 
-def during_write(monkeypatch, number, act):
-    """`act` is called from inside HDF5."""
-    left, attempt = itertools.count(number, -1), hdf5._Patient._attempt
+def during_write(monkeypatch, number, disturbance):
+    """One of the writes that HDF5 makes happens inside `disturbance`."""
+    left = itertools.count(number, -1)
 
-    def disturbed(self, change, *rest):
-        return attempt(self, change if next(left) else lambda argument: act() or change(argument), *rest)
+    class Disturbed(io.BufferedRandom):
+        def write(self, data):
+            with nullcontext() if next(left) else disturbance():
+                count = super().write(data)
+                self.flush()
+            return count
 
-    monkeypatch.setattr(hdf5._Patient, "_attempt", disturbed)
+    monkeypatch.setattr(io, "BufferedRandom", Disturbed)
 
 
-def full():
-    raise OSError(errno.ENOSPC, "")
+@contextmanager
+def no_room():
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (0, before[1]))
+    yield
+    resource.setrlimit(resource.RLIMIT_FSIZE, before)
+
+
+@contextmanager
+def interruption():
+    signal.raise_signal(signal.SIGINT)
+    yield
 
 
 @pytest.mark.parametrize("words", TO_HDF5)
 @pytest.mark.parametrize(
     ("act", "status", "message"),
-    [(full, 1, "No space left"), (lambda: signal.raise_signal(signal.SIGINT), 130, "interrupted")],
+    [(no_room, 1, "File too large"), (interruption, 130, "interrupted")],
 )
 def test_one_disturbed_write_among_good_ones(command, folder, old, monkeypatch, words, act, status, message):
     for number in (0, 2, 9):

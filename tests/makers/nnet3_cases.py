@@ -117,7 +117,7 @@ def make(folder: Path, steps: Path) -> None:
         flags += f" --ivectors=ark:{'zeros' if 'zeros' in settings else 'ivectors'}" * ("ivector" in case)
         program = "nnet3-xvector-compute --min-chunk-size=25" if case.get("pooled") else "nnet3-compute"
         sh(f"{program} {flags} {model} ark:{folder}/input.ark ark:output")
-        found = Table("ark:output").each(Reader.vector if case.get("pooled") else Reader.matrix)
+        found = Table("ark:output").items(Reader.vector if case.get("pooled") else Reader.matrix)
         expected[run] = np.vstack([each for _, each in found])
     np.savez(folder / "output.npz", **expected)
 

@@ -19,7 +19,7 @@ def located(place: object) -> Iterator[None]:
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:
-    """The remedy for a name that is not among `choices`."""
+    """Word the remedy for a name that is not among `choices`."""
     choices = list(choices)
     nearest = difflib.get_close_matches(word, choices, n=1)
     return f"did you mean '{nearest[0]}'?" if nearest else f"use one of: {', '.join(choices)}"

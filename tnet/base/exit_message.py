@@ -1,4 +1,4 @@
-"""What a command says when an exception ends it. This imports little, so that it is there from the start."""
+"""Turning an exception into a command's last line. It imports little, so it is there from the start."""
 
 import sys
 import traceback
@@ -11,7 +11,7 @@ _PACKAGE = Path(__file__).parents[1]
 
 
 def exit_message(error: BaseException) -> tuple[int, str] | None:
-    """The exit status and the message, for whatever a user or the machine can cause."""
+    """Give the exit status and the message for whatever a user or the machine can cause, or else None."""
     match error:
         # A library that is interrupted while it is imported may say so with an error of its own.
         case KeyboardInterrupt() | ImportError(__context__=KeyboardInterrupt()):
@@ -32,9 +32,10 @@ def exit_message(error: BaseException) -> tuple[int, str] | None:
 
 
 def _end(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
-    frames = [each for each in traceback.extract_tb(trace) if Path(each.filename).is_relative_to(_PACKAGE)]
+    """Print an exception that nothing caught: in one line if it ends a command, else with its traceback."""
+    frames = [frame for frame in traceback.extract_tb(trace) if Path(frame.filename).is_relative_to(_PACKAGE)]
     commands = [
-        each for each in frames if Path(each.filename).parent.name == "cli" or "__main__" in each.filename
+        frame for frame in frames if Path(frame.filename).parent.name == "cli" or "__main__" in frame.filename
     ]
     if sys.flags.dev_mode or not commands:
         sys.__excepthook__(kind, error, trace)

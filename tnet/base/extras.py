@@ -7,7 +7,7 @@ from tnet.base.errors import TnetError
 
 
 def import_extra(name: str, purpose: str, packages: str = "") -> ModuleType:
-    """The module `name`. `packages` is what pip installs for it, if that has another name."""
+    """Import an optional module, or say what to install: `packages`, if those have other names."""
     try:
         return importlib.import_module(name)
     except ImportError as error:

@@ -19,6 +19,7 @@ DRAFT_PREFIX = ".tnet-"  # of the folders that hold files while they are written
 
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
+    """Turn a failure to read `path` into a message that names it."""
     try:
         yield
     except IsADirectoryError:
@@ -32,7 +33,7 @@ def reading(path: Path) -> Iterator[None]:
 
 
 def head(path: Path, size: int = 512) -> bytes:
-    """The first bytes of a file, by which its format is known."""
+    """Read the first bytes of a file, by which its format is known. A pipe is refused."""
     with reading(path):
         if path.is_fifo():  # what was read here would be missing later
             raise TnetError(f"{path}: this is a pipe, which cannot be read twice; give a regular file")
@@ -49,7 +50,7 @@ def _identity(path: Path) -> tuple[int, int] | None:
 
 
 class Inputs:
-    """The files that a command reads, under whatever names and links."""
+    """Knows the files that a command reads, under whatever names and links, so that no output takes one."""
 
     def __init__(self, paths: Iterable[Path | None]) -> None:
         self._identities = {_identity(path) for path in paths if path} - {None}
@@ -97,6 +98,7 @@ class _Drafts(ExitStack):
         self.finished: list[tuple[Path, Path, Path]] = []  # the target, its draft and its real path
 
     def begin(self, target: Path, kind: FileKind | None) -> tuple[Path, Path]:
+        """Check that `target` may be written, and give the path of its draft and its own real path."""
         real = Path(os.path.realpath(target))  # `resolve` raises on a loop of links
         if real.exists() and not real.is_file():
             raise TnetError(f"{target}: this is not a regular file; give the name of a file to write")
@@ -110,7 +112,10 @@ class _Drafts(ExitStack):
         return Path(folder.name, real.name), real
 
     def publish(self) -> None:
-        """The old files go before a new one comes, so not even SIGKILL leaves old and new side by side."""
+        """Rename the finished drafts to their targets.
+
+        The old files go before a new one comes, so not even SIGKILL leaves old and new side by side.
+        """
         with uninterrupted():
             for target, _, real in self.finished[1:]:
                 with _writing(target):
@@ -158,14 +163,14 @@ def atomic_write(target: Path, kind: FileKind | None = None) -> Iterator[Path]:
 
 
 def write_text(target: Path, text: str | Iterable[str], kind: FileKind | None = None) -> None:
-    """As `atomic_write` does, in UTF-8. The text may come in pieces."""
+    """Write UTF-8 text, which may come in pieces, through `atomic_write`."""
     with atomic_write(target, kind) as draft, draft.open("w", encoding="utf-8") as file:
         file.writelines([text] if isinstance(text, str) else text)
 
 
 @contextmanager
 def replacing_together() -> Iterator[None]:
-    """For a few files that make sense only together. All that are written in the block appear at its end."""
+    """Let all files that are written in the block appear at its end, or none of them."""
     with _Drafts() as drafts:
         token = _together.set(drafts)
         try:

@@ -1,4 +1,4 @@
-"""Numba on demand. It is slow to import, and work on a GPU should not need it."""
+"""Compiling with Numba, which is imported late: that is slow, and work on a GPU should not need it."""
 
 import pickle
 import sys
@@ -35,7 +35,7 @@ def _compiled(function: Callable[..., None], signature: tuple[Any, ...]) -> Any:
 
 
 def compiled_when_worthwhile(function: Callable[..., None]) -> Callable[..., None]:
-    """For a loop over NumPy's calls, which runs as it is until Numba is loaded or would have paid off."""
+    """Run a loop of NumPy calls in Python until Numba is loaded or would have paid off, then compiled."""
     spent = 0.0
 
     @wraps(function)

@@ -1,15 +1,18 @@
-"""The signatures of files. Readers choose by them, and an output replaces only its own kind."""
+"""The signature of each format, by which readers choose and an output knows what it would replace."""
 
 import codecs
 import re
 import struct
 from enum import StrEnum
 from pathlib import Path
+from typing import NamedTuple
 
 import h5py
 
 
 class FileKind(StrEnum):
+    """What a file holds, in the words that messages use."""
+
     NETWORK = "network"
     CHECKPOINT = "checkpoint"
     PROTOTYPE = "Kaldi prototype"
@@ -17,6 +20,7 @@ class FileKind(StrEnum):
     ARCHIVE = "archive"
     FOREIGN = "HDF5 file of another program"
     NPZ = "npz or zip file"
+    NETCDF = "NetCDF file"
     TABLE = "Kaldi table"
     INDEX = "list of a Kaldi table"
     HTK = "HTK feature file"
@@ -35,16 +39,31 @@ COMPRESSED_AUDIO = (
     rb"OggS\0|ID3[\x02-\x04]|\xff[\xe2\xe3\xf1\xf2\xf3\xf9\xfa\xfb\xfd]|\0...ftyp|\x1a\x45\xdf\xa3"
     rb"|\x30\x26\xb2\x75|RIFF....AVI |#!AMR"
 )
-ONNX = rb"\x08[\x01-\x1f][\x12\x1a\x22(2:B]"  # the IR version, and then another field
+_ONNX = rb"\x08[\x01-\x1f][\x12\x1a\x22(2:B]"  # the IR version, and then another field
+KALDI_PROTOTYPE = rb"<NnetProto>|<\w+>\s+<(In|Out)putDim>"
+KALDI_GMM_TOKENS = ("<DIMENSION>", "<DiagGMM>", "<FullGMM>")
+_KALDI_ACOUSTIC = "|".join(["<TransitionModel>", *KALDI_GMM_TOKENS]).encode()
+#: What may be given as a network, right or wrong. The first that matches counts. Old nnet1 text has some of
+#: TNet's tags, but TNet has no brackets.
+_NETWORK_SYNTAXES = {
+    "onnx": _ONNX,
+    "kaldi matrix": rb"\0B[FD]M |\[",
+    "git lfs pointer": rb"version https://git-lfs",
+    "kaldi": rb"\0B<|(?=<).*(\[|Component>|<Nnet|<InputDim>|%s)" % _KALDI_ACOUSTIC,
+    "tnet": rb"<|\Z",
+}
+#: Text may start as a network does, with a word such as `<s>` or `[noise]`.
+_WORD_IN_BRACKETS = rb"\s*(?i:</?s>|<unk>|\[(?!\s+[-\d]))"
 #: The first that matches counts.
 _STARTS = {
     FileKind.ANSWERS: rb"name[,\t]label[,\t]probability\r?\n",
     FileKind.RECORDING: PLAIN_AUDIO + b"|" + COMPRESSED_AUDIO,
     FileKind.NPZ: rb"PK(\x03\x04|\x05\x06)",
-    FileKind.PROTOTYPE: rb"\s*(<NnetProto>|<\w+>\s+<(In|Out)putDim>)",
-    FileKind.ACOUSTIC_MODEL: rb"(\0B|\s*)<(TransitionModel|DIMENSION|DiagGMM|FullGMM)>",
-    # Kaldi's, TNet's and ONNX
-    FileKind.NETWORK: rb"\0B<|\s*(<Nnet3?>|<\w+>[ \t]+\d+[ \t]+\d+\s)|" + ONNX,
+    FileKind.NETCDF: rb"CDF[\x01\x02]",
+    FileKind.PROTOTYPE: rb"\s*(%s)" % KALDI_PROTOTYPE,
+    FileKind.ACOUSTIC_MODEL: rb"(\0B|\s*)(%s)" % _KALDI_ACOUSTIC,
+    # Only what is surely a network: Kaldi's, TNet's or ONNX
+    FileKind.NETWORK: rb"\0B<|\s*(<Nnet3?>|<\w+>[ \t]+\d+[ \t]+\d+\s)|" + _ONNX,
     # The key is missing where a list names a file for each matrix.
     FileKind.TABLE: rb"([^\s\0]+ )?(\0B|\s*\[\s+(\]|[-+\d]))",
     FileKind.INDEX: rb"\S+ [^\n\0]+:\d+\r?\n",
@@ -55,12 +74,67 @@ _STARTS = {
 
 
 def starts_as(signature: FileKind | bytes, start: bytes) -> bool:
-    """Whether a file that begins with `start` has a kind's signature, or one of the patterns above."""
+    """Tell whether a file that begins with `start` has a kind's signature, or matches a pattern."""
     pattern = _STARTS[signature] if isinstance(signature, FileKind) else signature
     return bool(re.match(pattern, start.removeprefix(codecs.BOM_UTF8), re.DOTALL))
 
 
-_HDF5_DAMAGE = (OSError, LookupError, ValueError, RuntimeError, OverflowError)
+def network_syntax(start: bytes) -> str | None:
+    """Tell from its start which reader a file that was given as a network needs, if any."""
+    start = start.removeprefix(codecs.BOM_UTF8).lstrip()
+    return next((name for name, pattern in _NETWORK_SYNTAXES.items() if starts_as(pattern, start)), None)
+
+
+def starts_as_network(path: Path) -> bool:
+    """Tell a network outside HDF5, even a damaged one or one that tnet does not read, from data."""
+    start = _start(path).removeprefix(codecs.BOM_UTF16_LE)
+    return bool(network_syntax(start)) and not (starts_as(_WORD_IN_BRACKETS, start) or is_htk(path))
+
+
+def _start(path: Path, size: int = 512) -> bytes:
+    with path.open("rb") as file:
+        return file.read(size)
+
+
+class HtkHeader(NamedTuple):
+    """The fields that start an HTK file, read in one byte order."""
+
+    order: str
+    rows: int
+    period: int
+    row_bytes: int
+    code: int  # the base kind in the low six bits, and the qualifiers above them
+    lacking: int  # how many bytes the file is shorter than the header says
+
+
+HTK_HEADER = "iihH"
+HTK_HEADER_BYTES = 12
+_HTK_BASE_KINDS, _HTK_COMPRESSED, _HTK_CHECKSUM = 13, 0o2000, 0o10000
+
+
+def htk_headers(path: Path, orders: str = "><") -> list[HtkHeader]:
+    """Read an HTK header in each byte order that makes sense of it. The one that fits best comes first."""
+    start, found = _start(path, HTK_HEADER_BYTES), []
+    if len(start) < HTK_HEADER_BYTES:
+        return []
+    for order in orders:
+        rows, period, row_bytes, code = struct.unpack(order + HTK_HEADER, start)
+        # The two float32 vectors of a compressed file count as four rows.
+        least_rows, item = (4, 2) if code & _HTK_COMPRESSED else (0, 4)
+        sized = rows >= least_rows and row_bytes > 0 and row_bytes % item == 0
+        if sized and period >= 0 and code % 64 < _HTK_BASE_KINDS:
+            lacking = HTK_HEADER_BYTES + rows * row_bytes - path.stat().st_size
+            if lacking == -2 and code & _HTK_CHECKSUM:
+                lacking = 0
+            found.append(HtkHeader(order, rows, period, row_bytes, code, lacking))
+    return sorted(found, key=lambda header: abs(header.lacking))
+
+
+def is_htk(path: Path) -> bool:
+    return any(not header.lacking for header in htk_headers(path))
+
+
+HDF5_DAMAGE = (OSError, LookupError, ValueError, TypeError, RuntimeError, OverflowError)  # as h5py reports it
 
 
 def hdf5_parts(path: Path) -> set[str] | None:
@@ -71,7 +145,7 @@ def hdf5_parts(path: Path) -> set[str] | None:
     try:
         with path.open("rb") as raw, h5py.File(raw, "r") as file:
             return {*file, *file.attrs}
-    except _HDF5_DAMAGE:
+    except HDF5_DAMAGE:
         return None
 
 
@@ -82,11 +156,11 @@ def has_tnet_mark(path: Path) -> bool:
     try:
         with path.open("rb") as raw, h5py.File(raw, "r") as file:
             return bool(file.attrs.get_id("format").get_type().get_class() == h5py.h5t.OPAQUE)
-    except _HDF5_DAMAGE:
+    except HDF5_DAMAGE:
         return False
 
 
-def _hdf5_kind(path: Path) -> FileKind:
+def hdf5_kind(path: Path) -> FileKind:
     parts = hdf5_parts(path)
     if parts is None:
         return FileKind.OTHER
@@ -96,13 +170,12 @@ def _hdf5_kind(path: Path) -> FileKind:
 
 
 def kind_of(path: Path) -> FileKind:
+    """Tell what a regular file holds, from its content alone."""
     if h5py.is_hdf5(path):
-        return _hdf5_kind(path)
-    with path.open("rb") as file:
-        start = file.read(4096)
-    for frames, _, size in (struct.unpack_from(order + "iih", start.ljust(10)) for order in "<>"):
-        if size > 0 and path.stat().st_size - frames * size in (12, 14):  # with a checksum or without
-            return FileKind.HTK
+        return hdf5_kind(path)
+    if is_htk(path):
+        return FileKind.HTK
+    start = _start(path, 4096)
     for kind in _STARTS:
         if starts_as(kind, start):
             return kind

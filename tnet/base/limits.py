@@ -9,7 +9,10 @@ _GROUPS, _OWN_GROUP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
 
 def group_limits(name: str, controller: str = "") -> list[str]:
-    """From this process's control group and those above it. Only the older groups have a `controller`."""
+    """Read a limit from this process's control group and those above it.
+
+    Only groups of version 1 have a `controller`.
+    """
     lines = (
         [line.split(":", 2) for line in _OWN_GROUP.read_text().splitlines()] if _OWN_GROUP.exists() else []
     )
@@ -23,15 +26,15 @@ def own_cores() -> set[int]:
 
 
 def allowed_cores() -> int:
-    """Those that this process may run on, or fewer if a container or a job has a quota of time."""
+    """Count the cores that this process may run on, or fewer if a container or a job has a quota."""
     older = zip(*(group_limits(f"cpu.cfs_{name}_us", "cpu") for name in ("quota", "period")), strict=False)
-    quotas = [*older, *(each.split() for each in group_limits("cpu.max") if each)]
+    quotas = [*older, *(limit.split() for limit in group_limits("cpu.max") if limit)]
     shares = [math.ceil(int(quota) / int(period)) for quota, period in quotas if quota.isdigit()]
     return min([len(own_cores()), *shares])
 
 
 def thread_count() -> int:
-    """The allowed cores, or fewer if the usual variables say so."""
+    """Count the allowed cores, or fewer if OMP_NUM_THREADS or OPENBLAS_NUM_THREADS says so."""
     limits = [allowed_cores()]
     for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
         with suppress(ValueError):

@@ -21,7 +21,7 @@ AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) 
 
 
 def one_or_more(item: Any) -> BeforeValidator:
-    """For a list whose only item may stand without brackets."""
+    """Make a validator for a list whose only item may stand without brackets."""
     return BeforeValidator(
         lambda value: value if isinstance(value, list | tuple) else [value],
         json_schema_input_type=item | list[item],
@@ -29,7 +29,7 @@ def one_or_more(item: Any) -> BeforeValidator:
 
 
 def one_or_pair(item: Any) -> BeforeValidator:
-    """For a pair whose two items, if they are equal, may be given as one."""
+    """Make a validator for a pair whose two items, if they are equal, may be given as one."""
     return BeforeValidator(
         lambda value: value if isinstance(value, list | tuple) else (value, value),
         json_schema_input_type=item | tuple[item, item],
@@ -54,7 +54,7 @@ def options(cls: type[T], frozen: bool = False) -> type[T]:
 
 @dataclass_transform(kw_only_default=True, eq_default=False)
 def fixed_options(cls: type[T]) -> type[T]:
-    """`options` that cannot change once they are validated."""
+    """Declare `options` that cannot change once they are validated."""
     return options(cls, frozen=True)
 
 
@@ -64,17 +64,18 @@ def _adapter(cls: type) -> TypeAdapter[Any]:
 
 
 def validate(cls: type[T], values: object) -> T:
+    """Make an instance of a class of options from a mapping, or raise an `OptionError`."""
     try:
         result: T = _adapter(cls).validate_python(values)  # type: ignore[arg-type]
     except ValidationError as error:
         # A misspelt key also makes the right one missing; the misspelling is the cause.
-        problem = min(error.errors(), key=lambda each: each["type"] != "unexpected_keyword_argument")
+        problem = min(error.errors(), key=lambda found: found["type"] != "unexpected_keyword_argument")
         raise OptionError(problem["loc"], _explain(cls, problem)) from None
     return result
 
 
 def as_plain(instance: object) -> Any:
-    """The options of an object, as values that JSON and YAML can hold."""
+    """Give the options of an object as values that JSON and YAML can hold."""
     return _adapter(type(instance)).dump_python(instance, mode="json", exclude_none=True)  # type: ignore[arg-type]
 
 
@@ -83,6 +84,7 @@ def _keys(cls: Any) -> list[str]:
 
 
 def _explain(cls: Any, problem: Any) -> str:
+    """Word one of pydantic's errors for a user."""
     key, kind = problem["loc"], problem["type"]
     if kind == "unexpected_keyword_argument":
         for part in key[:-1]:

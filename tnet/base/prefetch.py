@@ -13,7 +13,7 @@ _PATIENCE = 1.0  # seconds: enough to close a file properly, whereas a pipe may 
 
 @contextmanager
 def prefetch(items: Iterable[T], wait: bool = False) -> Iterator[Iterator[T]]:
-    """`items`, made by a thread that stays one ahead. An error is raised in its turn.
+    """Iterate over `items` in a thread that stays one item ahead. An error is raised in its turn.
 
     With `wait`, leaving early waits for the item under way, however long that takes.
     """
@@ -41,7 +41,7 @@ def prefetch(items: Iterable[T], wait: bool = False) -> Iterator[Iterator[T]]:
             wanted.put(True)
             yield result.pop()
 
-    thread = Thread(target=make, name="tnet-ahead", daemon=True)
+    thread = Thread(target=make, name="tnet-prefetch", daemon=True)
     thread.start()
     try:
         yield take()

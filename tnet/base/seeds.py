@@ -1,3 +1,3 @@
-"""Each use of chance has a stream of its own, so that a change in one leaves the others alone."""
+"""The numbers of the random streams. Each use has its own, so a change in one leaves the others alone."""
 
 INITIAL, SPLIT, SHUFFLE, NOISE, AUGMENT = range(5)

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def noting_signals() -> Iterator[list[int]]:
-    """A list that they are added to. Python lets only its main thread have handlers."""
+    """Collect the signals of the block in a list, in place of acting on them. Only the main thread can."""
     noted: list[int] = []
     numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
     before = {number: signal.signal(number, lambda got, _: noted.append(got)) for number in numbers}
@@ -21,7 +21,7 @@ def noting_signals() -> Iterator[list[int]]:
 
 @contextmanager
 def uninterrupted() -> Iterator[None]:
-    """Signals take their course after the block."""
+    """Hold SIGINT and SIGTERM back until the block has ended."""
     noted: list[int] = []
     try:
         with noting_signals() as noted:
@@ -33,7 +33,7 @@ def uninterrupted() -> Iterator[None]:
 
 @contextmanager
 def before_termination(tidy: Callable[[], object]) -> Iterator[None]:
-    """SIGTERM ends the program without running any `finally`, so `tidy` is called first."""
+    """Call `tidy` if SIGTERM comes in the block, since that ends the program without any `finally`."""
     before = signal.getsignal(signal.SIGTERM)
 
     def terminate(number: int, _: object) -> None:
@@ -54,5 +54,5 @@ def before_termination(tidy: Callable[[], object]) -> Iterator[None]:
 
 
 def leaving(number: int) -> BaseException:
-    """What ends the program as the signal would have."""
+    """Give the exception that ends the program as the signal would have."""
     return KeyboardInterrupt() if number == signal.SIGINT else SystemExit(128 + number)

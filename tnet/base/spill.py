@@ -13,7 +13,10 @@ T = TypeVar("T")
 
 
 class Spill(Mapping[K, T]):
-    """Only the keys stay in memory. The file has no name, so nothing is unpickled but what was put here."""
+    """A mapping whose values lie in a temporary file, so that only the keys take memory.
+
+    The file has no name, so nothing is unpickled but what was put here.
+    """
 
     def __init__(self) -> None:
         self._file = tempfile.SpooledTemporaryFile(1 << 22)  # noqa: SIM115 (closed with this object)

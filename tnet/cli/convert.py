@@ -4,14 +4,10 @@ from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
 
-from tnet.base.errors import TnetError
-from tnet.base.files import check_distinct, check_writable
-from tnet.base.kinds import FileKind
+from tnet.api.converting import convert
 from tnet.cli.common import execute, new_parser
-from tnet.cli.outputs import add_outputs, read_chosen
-from tnet.formats.networks import FORMATS, choose_format, network_files, write_network
-from tnet.formats.pretrained.wav2vec2 import reopen_encoder
-from tnet.speech.features import EncoderSettings
+from tnet.cli.outputs import add_outputs
+from tnet.formats.networks import FORMATS
 
 _FLAGS = {
     "waveform": "for ONNX: take samples between -1 and 1, and compute the features in the graph",
@@ -20,18 +16,9 @@ _FLAGS = {
 
 
 def run(arguments: Namespace) -> None:
-    check_distinct(arguments.target, network_files(arguments.source))
-    if not (arguments.to and FORMATS[arguments.to].is_folder):
-        check_writable(arguments.target, FileKind.NETWORK)
+    chosen = {name: getattr(arguments, name) for name in ("to", "layer", "subsample", "encoder")}
     flags = [flag for flag in _FLAGS if getattr(arguments, flag)]
-    choose_format(arguments.target, arguments.to, flags)  # before the wait for a large source
-    network = read_chosen(arguments.source, arguments)
-    if arguments.encoder:
-        settings = network.audio
-        if not isinstance(settings, EncoderSettings):
-            raise TnetError(f"{arguments.source}: its features come from no encoder; leave out --encoder")
-        network.audio = reopen_encoder(settings, arguments.encoder).settings
-    write_network(network, arguments.target, arguments.to, flags=flags)
+    convert(arguments.source, arguments.target, flags=flags, **chosen)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -1,7 +1,6 @@
 """Say what a network, an archive or any input of tnet-pack holds; or test a device."""
 
 import json
-import re
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 from functools import partial
@@ -10,7 +9,6 @@ from typing import Any
 
 from tnet.backends import device_lines, open_device
 from tnet.base.errors import TnetError
-from tnet.base.files import head
 from tnet.cli import summaries
 from tnet.cli.common import ExitingAction, execute, new_parser
 from tnet.cli.data_facts import input_facts, text_facts
@@ -18,30 +16,16 @@ from tnet.corpus.reading import open_corpus
 from tnet.corpus.recordings import is_audio
 from tnet.formats.hdf5 import common as hdf5
 from tnet.formats.hdf5.layouts import is_foreign
-from tnet.formats.htk.feature_file import is_htk
 from tnet.formats.kaldi.tables import is_specifier
-from tnet.formats.networks import network_file, read_network
-from tnet.formats.onnx.export import is_onnx
+from tnet.formats.networks import is_network, network_file, read_network
 from tnet.formats.pretrained.files import is_checkpoint
-
-# After any byte-order mark: a tag that is no word of a text, a Kaldi matrix, a Git LFS pointer, or nothing.
-_NETWORK_START = re.compile(
-    rb"(\xef\xbb\xbf|\xff\xfe)?\s*(<(?!/?s>|unk>)|\0B|\[\s+[-\d]|version https://git-lfs|\Z)", re.IGNORECASE
-)
-
-
-def _is_network(path: Path) -> bool:
-    """Or a file that was meant as one, of which `read_network` can say what is wrong."""
-    if hdf5.is_hdf5(path):
-        return hdf5.holds_network(path)
-    return bool(_NETWORK_START.match(start := head(path)) or is_onnx(start)) and not is_htk(path)
 
 
 def _facts(arguments: Namespace) -> tuple[dict[str, Any], str]:
     """And any table to print below them."""
     path = network_file(Path(arguments.file))
     if (pretrained := is_checkpoint(path)) or not (is_specifier(arguments.file) or path.is_dir()):
-        if pretrained or _is_network(path):
+        if pretrained or is_network(path):
             network = read_network(Path(arguments.file))
             return summaries.network_facts(network), "\n" + summaries.layer_table(network)
         if hdf5.is_hdf5(path) and not is_foreign(path):

@@ -3,9 +3,8 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from tnet.base.errors import located
 from tnet.components.network import Network
-from tnet.formats.networks import read_network
+from tnet.formats.networks import read_outputs
 
 
 def add_outputs(parser: ArgumentParser) -> None:
@@ -24,8 +23,4 @@ def add_outputs(parser: ArgumentParser) -> None:
 
 
 def read_chosen(path: Path, arguments: Namespace) -> Network:
-    network = read_network(path)
-    with located(path):
-        network = network.up_to(arguments.layer) if arguments.layer else network
-    with located(f"--subsample {arguments.subsample}"):
-        return network.subsampled(arguments.subsample)
+    return read_outputs(path, arguments.layer, arguments.subsample)

@@ -6,6 +6,7 @@ from tnet.components.timing import Timing
 
 
 def check_frame_rate(network: Network, source: str, remedy: str = "train it with a recipe") -> None:
+    """Refuse a network that subsamples or pools its frames."""
     for name, layer in zip(network.names, network.layers, strict=True):
         if Timing.of([layer]).thins:
             raise TnetError(

@@ -28,16 +28,16 @@ _KALDI_TRAINERS = (FrameShuffling, PerUtterance, Multistream, MultistreamPerUtte
 _OF_KALDI = (Forward, *_KALDI_TRAINERS, Initialize, NnetCopy, Concat, Info)
 #: Each is called with its arguments, the device and the precision.
 PROGRAMS: dict[str, Callable[[Sequence[str], str, str], None]] = {
-    **{each.__name__: partial(run_program, each) for each in _OF_TNET},
+    **{program.__name__: partial(run_program, program) for program in _OF_TNET},
     **dict.fromkeys(["tnet2snet", "tnet2snet.py"], tnet2snet.run),
-    **{each.name: partial(kaldi_program.run_program, each) for each in _OF_KALDI},
+    **{program.name: partial(kaldi_program.run_program, program) for program in _OF_KALDI},
 }
 _PREAMBLE = b"#!/bin/sh\n# Made by tnet-compat --link.\n"
 _UNEDITED_LINK = re.compile(re.escape(_PREAMBLE) + rb'exec .* -m tnet\.cli\.compat .* "\$@"\n')
 
 
 def link(folder: Path, flags: list[str]) -> None:
-    """Each executable runs its program with `flags`. Only those made here are ever replaced."""
+    """Fill `folder` with a script for each program, which runs it with `flags`. No other file is replaced."""
     for path in (folder / name for name in PROGRAMS):
         if path.is_symlink() or (path.exists() and not _UNEDITED_LINK.fullmatch(head(path, 1 << 14))):
             raise TnetError(

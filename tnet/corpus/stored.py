@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 
 from tnet.base.errors import TnetError
+from tnet.base.kinds import is_htk
 from tnet.formats import npz, text
 from tnet.formats.hdf5 import archive, layouts
 from tnet.formats.hdf5 import common as hdf5
-from tnet.formats.htk import feature_file, processing, scp
+from tnet.formats.htk import processing, scp
 from tnet.formats.htk import sets as htk_sets
 from tnet.formats.kaldi.primitives import Reader
 from tnet.formats.kaldi.tables import Table
@@ -91,7 +92,7 @@ def _checked(read: Callable[[], Iterable[Part]], name: str) -> UtteranceStream:
 
 
 def _table_batches(table: Table) -> Iterator[FrameBatch]:
-    items = ((key, {"features": matrix}) for key, matrix in table.each(Reader.matrix))
+    items = ((key, {"features": matrix}) for key, matrix in table.items(Reader.matrix))
     return grouped(str(table), items, singly=table.is_stream)
 
 
@@ -99,7 +100,7 @@ def _htk_corpus(path: Path, config: Path | None, tool: str) -> Corpus:
     options = processing.read_options(config, tool)
     if path.suffix.lower() == ".scp":
         entries = scp.read_list(path)
-    elif path.suffix.lower() == ".gz" or feature_file.is_htk(path):
+    elif path.suffix.lower() == ".gz" or is_htk(path):
         entries = [scp.ScpEntry(str(path), path)]
     else:
         raise TnetError(

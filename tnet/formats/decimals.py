@@ -19,7 +19,7 @@ class BadNumber(Exception):
 
 
 def parse(words: list[bytes], dtype: DTypeLike = np.float32) -> NDArray[Any]:
-    """Each word must be finite as a float32, or fit an int32 if `dtype` is an integer type."""
+    """Parse words as numbers, which must be finite as float32, or fit an int32 if `dtype` is an integer."""
     parser = _INTEGERS if np.dtype(dtype).kind == "i" else _FLOATS
     try:
         return np.fromiter(parser.validate_python(words), dtype, len(words))
@@ -29,5 +29,5 @@ def parse(words: list[bytes], dtype: DTypeLike = np.float32) -> NDArray[Any]:
 
 
 def spaced(values: NDArray[Any], digits: int = 9) -> str:
-    """Nine digits tell any two float32 values apart."""
+    """Write numbers with spaces between them. Nine digits tell any two float32 values apart."""
     return (f"%.{digits}g " * len(values))[:-1] % tuple(values.tolist())

@@ -27,6 +27,7 @@ def _write_table(stream: UtteranceStream, target: str, inputs: Inputs, commands:
 
 
 def choose_writer(target: str, inputs: Inputs, little_endian: bool = False, commands: bool = False) -> Writer:
+    """Give the function that writes a stream of frames to a Kaldi table, `htk:DIR`, an .h5 or an .npz."""
     if kaldi_tables.is_specifier(target):
         return partial(_write_table, target=target, inputs=inputs, commands=commands)
     kind, _, folder = target.partition(":")

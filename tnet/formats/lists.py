@@ -12,13 +12,14 @@ from tnet.speech.text import composed
 
 
 def tails(name: str) -> list[str]:
-    """A path, and what is left of it as each folder in turn is taken off."""
+    """List a path, and what is left of it as each folder in turn is taken off."""
     parts = name.split("/")
     return ["/".join(parts[index:]) for index in range(len(parts))]
 
 
 def _rows(path: Path) -> list[tuple[int, list[str]]]:
-    if not (rows := [(number, composed(line).split()) for number, line in read_lines(path)]):
+    rows = [(number, composed(line).split()) for number, line in read_lines(path)]
+    if not rows:
         raise TnetError(f"{path}: the file is empty; check how it was made")
     return rows
 
@@ -28,12 +29,12 @@ def _words(rows: list[tuple[int, list[str]]]) -> list[tuple[int, str]]:
 
 
 def _symbols(path: Path, rows: list[tuple[int, list[str]]]) -> list[tuple[int, str]] | None:
-    """The lines and names of a table of `name id` or `id name`, by their ids. None for a plain list."""
+    """Give the lines and names of a table of `name id` or `id name` by their ids, or None for a list."""
     for at, name in ((-1, slice(-1)), (0, slice(1, None))):
         by_id = {row[at]: (number, "_".join(row[name])) for number, row in rows if len(row) > 1}
         ids = list(map(str, range(len(rows))))
         if by_id.keys() == set(ids) and (len(rows) > 1 or len(rows[0][1]) == 2):
-            return [by_id[each] for each in ids]
+            return [by_id[class_id] for class_id in ids]
     pairs = [number for number, row in rows if len(row) == 2 and row[0].isdecimal() != row[1].isdecimal()]
     if len(pairs) > max(1, len(rows) // 2):
         raise TnetError(
@@ -44,7 +45,7 @@ def _symbols(path: Path, rows: list[tuple[int, list[str]]]) -> list[tuple[int, s
 
 
 def read_label_map(path: Path) -> list[str]:
-    """Names separated by white space, whose positions are their classes, or Kaldi's symbol table."""
+    """Read class names in their order: separated by white space, or as Kaldi's symbol table."""
     rows, lines = _rows(path), dict[str, int]()
     for number, name in _symbols(path, rows) or _words(rows):
         if name in lines:
@@ -57,13 +58,13 @@ def read_label_map(path: Path) -> list[str]:
 
 def unknown_label(name: str, classes: Iterable[str]) -> str:
     # A near name is no hint: T is not a misspelt TH.
-    alike = next((each for each in classes if each.lower() == name.lower()), None)
+    alike = next((known for known in classes if known.lower() == name.lower()), None)
     remedy = f"did you mean {alike!r}?" if alike else "correct it, or add it there"
     return f"the label {name!r:.60} is not in the label map; {remedy}"
 
 
 def read_priors(path: Path) -> NDArray[np.float64]:
-    """A count or probability for each class, with or without Kaldi's brackets."""
+    """Read a count or probability for each class, with or without Kaldi's brackets, as probabilities."""
     counts = []
     for number, word in _words(_rows(path)):
         if word.strip("[]"):

@@ -1,6 +1,5 @@
 """Choosing the reader or writer of a network. Each is imported when it is used, to spare a run's start."""
 
-import codecs
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,6 +8,7 @@ from pathlib import Path
 
 from tnet.base.errors import TnetError, located, suggest
 from tnet.base.files import head
+from tnet.base.kinds import network_syntax, starts_as_network
 from tnet.components.network import Network
 from tnet.formats.hdf5 import common as hdf5
 from tnet.formats.hdf5 import network as hdf5_network
@@ -20,10 +20,10 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Format:
+    """Describes a format that networks are written in."""
+
     suffix: str  # or nothing, for a format that must be asked for by name
-    module: (
-        str  # in this package, with the functions `write` and, unless it holds any network, `check_writable`
-    )
+    module: str  # in this package; it has `write` and, unless it holds any network, `check_writable`
     has_metadata: bool = False  # feature settings, class names and priors
     normalizations: tuple[str, ...] = ("none",)  # of the features, that those who run the file need not do
     flags: tuple[str, ...] = ()  # of tnet-convert, which both functions take by name
@@ -34,7 +34,8 @@ class Format:
         import_module(f".{self.module}", __package__).write(network, path, **self.fixed, **switches)
 
     def check_writable(self, network: Network, **switches: bool) -> None:
-        if check := getattr(import_module(f".{self.module}", __package__), "check_writable", None):
+        check = getattr(import_module(f".{self.module}", __package__), "check_writable", None)
+        if check:
             check(network, **switches)
 
 
@@ -46,25 +47,33 @@ FORMATS = {
     "kaldi-text": Format("", "kaldi.network", fixed={"binary": False}),
     "sherpa-onnx": Format("", "onnx.sherpa", True, ("none", "utterance"), ("int8",), is_folder=True),
 }
+#: The module that reads each syntax, and what to say of the others.
+_READERS = {"kaldi matrix": "kaldi.cmvn", "kaldi": "kaldi.network", "tnet": "tnet_text.network"}
+_UNREADABLE = {
+    "onnx": "an ONNX model, which tnet only writes; give the network it came from",
+    "git lfs pointer": "not a network but a Git LFS pointer; run 'git lfs pull'",
+    None: "not a network; give an HDF5 or Kaldi network, or TNet text in ASCII or UTF-8",
+}
 
 
 def network_file(path: Path) -> Path:
-    """The file that a model's folder stands for."""
+    """Give the file that a model's folder stands for, or else `path` itself."""
     return kaldi_folders.model_in(path) or path
 
 
 def network_files(path: Path) -> list[Path]:
-    """Those that hold the network."""
+    """List the files that hold a network."""
     return files_of(path) if is_checkpoint(path) else [network_file(path)]
 
 
 def read_network(path: Path) -> Network:
-    """The format is known from the content."""
+    """Read a network in any format, which is known from the content."""
     if is_checkpoint(path):
         from tnet.formats.pretrained import wav2vec2
 
         return wav2vec2.read(path)
-    if model := kaldi_folders.model_in(path):
+    model = kaldi_folders.model_in(path)
+    if model:
         return kaldi_folders.with_features(read_network(model), path)
     if path.is_dir() and not (path / "final.h5").exists():
         raise TnetError(
@@ -77,39 +86,41 @@ def read_network(path: Path) -> Network:
 
 
 def _read_by_start(path: Path) -> Network:
-    from tnet.formats.kaldi import cmvn as kaldi_cmvn
-    from tnet.formats.kaldi import network as kaldi_network
-    from tnet.formats.onnx import export as onnx_export
-    from tnet.formats.tnet_text import network as tnet_text
+    syntax = network_syntax(head(path))
+    if syntax not in _READERS:
+        raise TnetError(f"{path}: this is {_UNREADABLE[syntax]}")
+    network: Network = import_module(f".{_READERS[syntax]}", __package__).read(path)
+    return network
 
-    start = head(path).removeprefix(codecs.BOM_UTF8).lstrip()
-    if onnx_export.is_onnx(start):
-        raise TnetError(
-            f"{path}: this is an ONNX model, which tnet only writes; give the network it came from"
-        )
-    if kaldi_cmvn.is_matrix(start):
-        return kaldi_cmvn.read(path)
-    if start.startswith(b"version https://git-lfs"):
-        raise TnetError(f"{path}: this is not a network but a Git LFS pointer; run 'git lfs pull'")
-    if kaldi_network.is_kaldi(start):
-        return kaldi_network.read(path)
-    if start and not start.startswith(b"<"):
-        raise TnetError(
-            f"{path}: this is not a network; give an HDF5 or Kaldi network, or TNet text in ASCII or UTF-8"
-        )
-    return tnet_text.read(path)
+
+def read_outputs(path: Path, layer: str | None, subsample: int) -> Network:
+    """Read a network that ends at `layer`, if that is given, and gives the first of every few outputs."""
+    network = read_network(path)
+    with located(path):
+        network = network.up_to(layer) if layer else network
+    with located(f"--subsample {subsample}"):
+        return network.subsampled(subsample)
+
+
+def is_network(path: Path) -> bool:
+    """Tell whether a file was meant as a network. If it is a faulty one, `read_network` says why."""
+    return hdf5.holds_network(path) if hdf5.is_hdf5(path) else starts_as_network(path)
 
 
 def choose_format(path: Path, name: str | None, flags: Sequence[str] = ()) -> Format:
+    """Give the format of that `name`, or else of the path's suffix, and check that it takes the flags."""
     if name is None:
-        by_suffix = {each.suffix: key for key, each in FORMATS.items() if each.suffix}
-        if (name := by_suffix.get(path.suffix.lower())) is None:
+        by_suffix = {form.suffix: key for key, form in FORMATS.items() if form.suffix}
+        name = by_suffix.get(path.suffix.lower())
+        if name is None:
             suffixes = " or ".join(by_suffix)
             raise TnetError(f"{path}: the name does not tell the format; end it in {suffixes}, or use --to")
     if name not in FORMATS:
         raise TnetError(f"unknown network format '{name}'; {suggest(name, FORMATS)}")
-    for flag in (flag for flag in flags if flag not in FORMATS[name].flags):
-        able = " or ".join(key for key, each in FORMATS.items() if flag in each.flags)
+    for flag in flags:
+        if flag in FORMATS[name].flags:
+            continue
+        able = " or ".join(key for key, form in FORMATS.items() if flag in form.flags)
         raise TnetError(f"{path}: --{flag} is for the format {able}; write that, or leave the flag out")
     return FORMATS[name]
 
@@ -117,7 +128,7 @@ def choose_format(path: Path, name: str | None, flags: Sequence[str] = ()) -> Fo
 def warn_of_losses(
     network: Network, place: object, chosen: Format, metadata: bool = True, waveform: bool = False
 ) -> None:
-    """Without `metadata`, only of what changes the answers."""
+    """Warn of what the format cannot hold; without `metadata`, only of what changes the answers."""
     settings, processing = network.audio, network.htk_processing
     known = {
         f"feature settings ({settings})": settings,
@@ -147,6 +158,10 @@ def write_network(
     beside_hdf5: bool = False,
     flags: Sequence[str] = (),
 ) -> None:
+    """Write a network in the format `name`, by default as the suffix says.
+
+    With `beside_hdf5`, an HDF5 copy keeps the metadata, so its loss needs no warning.
+    """
     chosen, switches = choose_format(path, name, flags), dict.fromkeys(flags, True)
     with located(path):
         chosen.check_writable(network, **switches)

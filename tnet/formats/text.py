@@ -24,19 +24,21 @@ def _lines(path: Path) -> Iterator[tuple[int, list[str]]]:
 
 
 def count_vocabulary(path: Path, size: int | None = None) -> list[str]:
-    """The two marks, then the words from the commonest down, to `size` entries in all."""
+    """List the two marks, then the words from the commonest down, to `size` entries in all."""
     counts = Counter(word for _, words in _lines(path) for word in words if word not in (BOUNDARY, UNKNOWN))
     return [BOUNDARY, UNKNOWN, *sorted(counts, key=lambda word: (-counts[word], word))][:size]
 
 
 def read_batches(path: Path, vocabulary: list[str]) -> Iterator[FrameBatch]:
+    """Read each line as an utterance whose features are word ids and whose labels are the next ids."""
     ids = {composed(word): index for index, word in enumerate(vocabulary)}
     lines, empty = _lines(path), True
     while group := list(islice(lines, _GROUP_LINES)):
         labels, empty = [], False
         for number, words in group:
             for word in (*words, BOUNDARY):
-                if (known := ids.get(word, None if word == BOUNDARY else ids.get(UNKNOWN))) is None:
+                known = ids.get(word, None if word == BOUNDARY else ids.get(UNKNOWN))
+                if known is None:
                     remedy = "it" if word == BOUNDARY else f"it, or {UNKNOWN}"
                     raise TnetError(f"{path}, line {number}: {word!r} is not in the vocabulary; add {remedy}")
                 labels.append(known)

@@ -26,7 +26,7 @@ TEXT = GOLDEN / "tdnnf/final.mdl.txt"
 
 
 def table(path, read=Reader.matrix):
-    return dict(Table(f"ark:{path}").each(read))
+    return dict(Table(f"ark:{path}").items(read))
 
 
 def assert_kaldis(found, name, run):

@@ -7,7 +7,6 @@ import pytest
 
 from tests.helpers import values
 from tnet import TnetError
-from tnet.formats.kaldi import prototypes
 from tnet.formats.networks import read_network
 
 pytestmark = pytest.mark.usefixtures("folder")
@@ -73,6 +72,6 @@ def test_sentence_averaging(option):
 )
 def test_sizes_are_checked_before_anything_is_drawn(monkeypatch, lines, message):
     Path("inner").write_text(WIDE)
-    monkeypatch.setattr(prototypes, "_draw", lambda *_: pytest.fail("weights were drawn"))
+    monkeypatch.setattr(np.random, "default_rng", lambda *_: pytest.fail("weights were drawn"))
     with pytest.raises(TnetError, match=message):
         drawn(*lines)

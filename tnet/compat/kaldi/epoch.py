@@ -21,11 +21,15 @@ from tnet.training.loop.runner import Runner
 
 
 def _order(steps: Steps, sequences: bool) -> Order:
-    """Steps of many lengths share a few plans. Padding goes in front, so that a last frame stays the last."""
+    """Group the steps by shape, padded so that steps of many lengths share a few plans.
+
+    Padding goes in front, so that a last frame stays the last.
+    """
     tables, shapes = defaultdict[Shape, Steps](list), []
-    alike = len({each.shape for each in steps}) == 1
+    alike = len({frames.shape for frames in steps}) == 1
     for frames in steps:
-        if missing := 0 if alike else -frames.shape[1] % max(1, power_of_two(frames.shape[1]) // 4):
+        missing = 0 if alike else -frames.shape[1] % max(1, power_of_two(frames.shape[1]) // 4)
+        if missing:
             frames = np.pad(frames, ((0, 0), (missing, 0)), constant_values=-1)
         shapes.append((len(frames), frames.shape[1]) if sequences else (frames.size, 1))
         tables[shapes[-1]].append(frames if sequences else frames.ravel())
@@ -39,16 +43,16 @@ def _order(steps: Steps, sequences: bool) -> Order:
 
 
 class _Losses(Objective):
-    """A set of totals for each loss, and one more for what only gives derivatives."""
+    """Scores nnet1's losses. It keeps totals for each, and one more set for what only gives derivatives."""
 
     def __init__(self, ops: Ops, losses: list[Loss], learns: bool) -> None:
         self.parts = len(losses) + 1
         #: Columns, targets, the totals that they add to, and whether they give the derivative.
         self._terms = []
         for index, loss in enumerate(losses):
-            both = loss.learnt[0][1] is loss.scored
+            both = loss.derivatives[0][1] is loss.scored
             self._terms.append((loss.task.columns, on_device(ops, loss.scored), index, both and learns))
-            for columns, targets in loss.learnt if learns and not both else []:
+            for columns, targets in loss.derivatives if learns and not both else []:
                 self._terms.append((columns, on_device(ops, targets), len(losses), True))
 
     def describe(self, network: Network) -> list[str]:
@@ -75,13 +79,14 @@ def run_epoch(
     rate: float,
     key: int,
 ) -> NDArray[Any]:
-    """The totals of each loss. With `sgd`, the network learns."""
+    """Run the steps, and give the totals of each loss. With `sgd`, the network learns."""
     ops, batching = weights.ops, Batching.of(network, (1, 1))
     runner = Runner(network, weights, place(ops, data, None), _Losses(ops, losses, bool(sgd)), batching, sgd)
     taken, rows = runner.start(_order(steps, bool(network.memory)), rate, key), 0
     for frames in steps:
         if sgd and frames.size != rows:
-            ops.write(np.array([rows := frames.size]), sgd.rows)
+            rows = frames.size
+            ops.write(np.array([rows]), sgd.rows)
         next(taken)
     weights.pull()
     return runner.sums()[:-1]

@@ -48,7 +48,8 @@ class Forward(Computing):
         if self.apply_log and self.no_softmax:
             raise TnetError("--apply-log and --no-softmax exclude each other; give one")
         network, features = read_model(arguments[0]), open_corpus(arguments[1], allow_commands=True)
-        if transform := self.read_transform(network):
+        transform = self.read_transform(network)
+        if transform:
             network = network.after(transform)
         log_priors = self._log_priors(network.output_width) if self.class_frame_counts else None
         read = files_of(arguments[0], self.feature_transform, self.class_frame_counts)

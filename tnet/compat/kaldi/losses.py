@@ -18,19 +18,23 @@ _TASK = r",(xent|mse),([1-9][0-9]{0,8}),([0-9]+\.?[0-9]*(?:e-?[0-9])?|\.[0-9]+)"
 
 @dataclass(frozen=True)
 class TaskLoss:
+    """One task of --objective-function: xent or mse on some of the output columns."""
+
     kind: str
     columns: slice
     weight: float = 1.0
 
 
 def tasks_of(objective: str, outputs: int) -> list[TaskLoss]:
+    """Parse the value of --objective-function."""
     if objective in ("xent", "mse"):
         return [TaskLoss(objective, slice(0, outputs))]
-    if not re.fullmatch(f"multitask({_TASK})+", spelt := objective.replace(":", ",")):
+    separated = objective.replace(":", ",")
+    if not re.fullmatch(f"multitask({_TASK})+", separated):
         raise TnetError(
             f"--objective-function={objective} is unknown; use xent, mse, or multitask,xent,WIDTH,WEIGHT,..."
         )
-    kinds, widths, weights = zip(*re.findall(_TASK, spelt), strict=True)
+    kinds, widths, weights = zip(*re.findall(_TASK, separated), strict=True)
     sizes = list(map(int, widths))
     if sum(sizes) != outputs:
         raise TnetError(
@@ -40,13 +44,14 @@ def tasks_of(objective: str, outputs: int) -> list[TaskLoss]:
 
 
 def _within(data: FrameBatch, columns: slice) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
+    """Give the target ids and weights that fall in some columns, counted from the first of those."""
     ids = data.columns["target_ids"]
     inside = (ids >= columns.start) & (ids < columns.stop)
     return np.where(inside, ids - columns.start, -1), data.columns["target_weights"] * inside
 
 
 class Loss:
-    """One task over a corpus. `scored` gives its totals, and `learnt` the derivative of some columns each."""
+    """Holds one task's targets: `scored` for its totals, and `derivatives` for spans of its columns."""
 
     def __init__(self, task: TaskLoss, data: FrameBatch, alone: bool, blocks: list[int]) -> None:
         self.task, (ids, values), weights = task, _within(data, task.columns), data.columns["weights"]
@@ -61,13 +66,14 @@ class Loss:
         )
         if task.kind == "xent" and alone and len(blocks) > 1:
             # A softmax block without a target learns nothing.
-            self.learnt = [(span, Targets(*_within(data, span), weights)) for span in spans(blocks)]
+            self.derivatives = [(span, Targets(*_within(data, span), weights)) for span in spans(blocks)]
         elif (task.kind, task.weight) == ("xent", 1):
-            self.learnt = [(task.columns, self.scored)]
+            self.derivatives = [(task.columns, self.scored)]
         else:
-            self.learnt = [(task.columns, Targets(ids, values, weights * task.weight))]
+            self.derivatives = [(task.columns, Targets(ids, values, weights * task.weight))]
 
     def report(self, totals: NDArray[Any], steps: Steps) -> tuple[float, str]:
+        """Give the mean loss, and Kaldi's log lines about it."""
         used = [frames[frames >= 0] for frames in steps]
         if self.task.kind == "mse":
             count = sum(int(self._weights[frames].sum()) for frames in used)

@@ -23,6 +23,7 @@ Count = Annotated[int, Field(ge=0)]
 
 
 def _read_records(location: str, target: str | None = None) -> list[Record]:
+    """Read a network as nnet1's components, and warn of what `target` will not hold."""
     network = read_model(location)
     if target:
         warn_of_losses(network, target, FORMATS["kaldi"])
@@ -65,12 +66,14 @@ class NnetCopy(Writing):
     remove_last_layers: Count = 0
 
     def _branch(self, records: list[Record]) -> list[Record]:
+        """Give the nested network that --from-parallel-component names."""
         parallel = {
-            number: each.networks
-            for number, each in enumerate(records, 1)
-            if each.marker == "<ParallelComponent>"
+            number: record.networks
+            for number, record in enumerate(records, 1)
+            if record.marker == "<ParallelComponent>"
         }
-        if place := re.fullmatch(r"(?:([0-9]{1,9}):)?([0-9]{1,9})", self.from_parallel_component):
+        place = re.fullmatch(r"(?:([0-9]{1,9}):)?([0-9]{1,9})", self.from_parallel_component)
+        if place:
             networks = parallel.get(int(place[1] or min(parallel, default=0)), [])
             if 1 <= int(place[2]) <= len(networks):
                 return networks[int(place[2]) - 1]
@@ -115,12 +118,14 @@ class Concat(Writing):
 
 
 def _weights(record: Record) -> list[NDArray[Any]]:
-    return [each for each in record.items if isinstance(each, np.ndarray) and each.dtype.kind == "f"]
+    return [item for item in record.items if isinstance(item, np.ndarray) and item.dtype.kind == "f"]
 
 
 def _moments(values: NDArray[Any]) -> str:
-    centred = values.astype(np.float64) - (mean := values.mean(dtype=np.float64))
-    standard = centred / ((deviation := centred.std()) or 1)
+    mean = values.mean(dtype=np.float64)
+    centred = values.astype(np.float64) - mean
+    deviation = centred.std()
+    standard = centred / (deviation or 1)
     squares = standard * standard
     return (
         f"( min {values.min():g}, max {values.max():g}, mean {mean:g}, stddev {deviation:g}, "
@@ -129,7 +134,8 @@ def _moments(values: NDArray[Any]) -> str:
 
 
 def _description(records: list[Record]) -> Iterator[str]:
-    count = sum(each.size for record in _nested(records) for each in _weights(record))
+    """Give the lines that nnet-info prints."""
+    count = sum(array.size for record in _nested(records) for array in _weights(record))
     yield f"num-components {len(records)}"
     yield f"input-dim {records[0].inputs}"
     yield f"output-dim {records[-1].outputs}"
@@ -141,8 +147,8 @@ def _description(records: list[Record]) -> Iterator[str]:
             yield "  " + " ".join(f"{token} {value}" for token, value in record.options.items())
         if record.marker == "<Splice>":
             yield f"  frame_offsets [ {' '.join(map(str, record.items[0]))} ]"
-        for each in _weights(record):
-            yield f"  {'matrix' if each.ndim == 2 else 'vector'} {_moments(each)}"
+        for array in _weights(record):
+            yield f"  {'matrix' if array.ndim == 2 else 'vector'} {_moments(array)}"
         for index, network in enumerate(record.networks, 1):
             yield f"  nested_network #{index}"
             yield from (f"    {line}" for line in _description(network))

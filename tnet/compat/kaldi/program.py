@@ -2,7 +2,7 @@
 
 import shlex
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import fields
 from pathlib import Path
 from typing import Annotated, ClassVar, Literal
@@ -13,10 +13,10 @@ from tnet.base.errors import TnetError, located, suggest
 from tnet.base.files import Inputs
 from tnet.base.kinds import FileKind
 from tnet.base.options import AnyCase, OptionError, options, validate
-from tnet.base.text import read_lines
 from tnet.components.network import Network
 from tnet.formats.kaldi import network as kaldi_network
 from tnet.formats.kaldi import streams as kaldi_streams
+from tnet.formats.kaldi.config import parse_flag, read_config
 from tnet.formats.kaldi.nnet1 import Record, write_records
 from tnet.formats.kaldi.primitives import Writer
 from tnet.formats.networks import read_network
@@ -24,7 +24,7 @@ from tnet.formats.networks import read_network
 
 @options
 class KaldiProgram:
-    """A field is a flag, with dashes for its underscores."""
+    """The base of Kaldi's programs. A field is a flag, with dashes for its underscores."""
 
     name: ClassVar[str]
     usage: ClassVar[str]
@@ -34,18 +34,20 @@ class KaldiProgram:
     verbose: int = 0
 
     def start(self, device: str, precision: str) -> None:
-        """Before anything is logged."""
+        """Open whatever the program needs before it logs anything."""
 
     def run(self, *arguments: str) -> None:
         raise NotImplementedError
 
     def log(self, message: str, level: str = "LOG") -> None:
-        """Scripts count words, so what is in the brackets has no spaces."""
+        """Print a line as Kaldi does. Scripts count words, so what is in the brackets has no spaces."""
         print(f"{level} ({self.name}[tnet]:main()) {message}", file=sys.stderr, flush=True)
 
 
 @options
 class Writing(KaldiProgram):
+    """The base of programs that write a network."""
+
     binary: bool = True
 
     def write(self, records: list[Record], location: str, inputs: Inputs) -> None:
@@ -56,6 +58,8 @@ class Writing(KaldiProgram):
 
 @options
 class Computing(KaldiProgram):
+    """The base of programs that run a network on a device."""
+
     feature_transform: str = ""
     use_gpu: Annotated[Literal["yes", "no", "optional", "wait"], AnyCase] = "optional"
 
@@ -72,7 +76,7 @@ class Computing(KaldiProgram):
 
 
 def read_model(location: str) -> Network:
-    """A file may be in any format that tnet reads; a pipe must be in Kaldi's."""
+    """Read a network: from a file in any format that tnet reads, or from a pipe in Kaldi's."""
     if kaldi_streams.is_stream(location) or kaldi_streams.file_read(location) != Path(location):
         return kaldi_streams.read_object(location, kaldi_network.read_from)
     return read_network(Path(location))
@@ -82,37 +86,27 @@ def files_of(*locations: str) -> list[Path | None]:
     return [kaldi_streams.file_read(location) for location in locations if location]
 
 
-def _setting(word: str) -> tuple[str, str]:
-    key, equals, value = word.removeprefix("--").partition("=")
-    return key.strip().lower().replace("_", "-"), value.strip() if equals else "true"
-
-
-def _config(path: Path) -> Iterator[tuple[str, str]]:
-    for number, line in read_lines(path):
-        if word := line.partition("#")[0].strip():
-            if not word.startswith("--"):
-                raise TnetError(f"{path}, line {number}: this is no flag; write --name=value")
-            yield _setting(word)
-
-
 def run_program(cls: type[KaldiProgram], words: Sequence[str], device: str, precision: str) -> None:
-    """As in Kaldi, flags come before the arguments, and beat those of a --config file."""
+    """Parse a command line and run it. Flags come before the arguments, and beat those of --config."""
     count = next((index for index, word in enumerate(words) if word == "--" or word[:2] != "--"), len(words))
-    settings = list(map(_setting, words[:count]))
-    arguments = words[count + ("--" in words[count : count + 1]) :]
-    flags = {each.name.replace("_", "-"): each.default for each in fields(cls)}
+    settings = list(map(parse_flag, words[:count]))
+    arguments = words[count + 1 :] if "--" in words[count : count + 1] else words[count:]
+    flags = {option.name.replace("_", "-"): option.default for option in fields(cls)}
     usage = f"{cls.name} [options] {cls.usage}"
     if "help" in dict(settings):
         listed = (f"  --{flag}={str(default).lower()}" for flag, default in sorted(flags.items()))
         heading = f"{cls.__doc__}\nUsage: {usage}\n\nOptions, with their defaults:"
         print(heading, *listed, "  --config=", sep="\n")
         return
-    given = dict(each for key, value in settings if key == "config" for each in _config(Path(value)))
-    given |= (each for each in settings if each[0] != "config")
-    for flag in (flag for flag in given if flag not in flags):
-        raise TnetError(f"{cls.name} does not support --{flag}; {suggest(flag, sorted(flags))}")
+    given: dict[str, str] = {}
+    for path in (value for key, value in settings if key == "config"):
+        given |= read_config(Path(path))
+    given |= {key: value for key, value in settings if key != "config"}
+    for flag in (key.replace("_", "-") for key in given):
+        if flag not in flags:
+            raise TnetError(f"{cls.name} does not support --{flag}; {suggest(flag, sorted(flags))}")
     try:
-        program = validate(cls, {flag.replace("-", "_"): value for flag, value in given.items()})
+        program = validate(cls, given)
     except OptionError as error:
         raise TnetError(f"--{str(error.key[0]).replace('_', '-')}: {error}") from None
     if len(arguments) not in cls.takes:

@@ -26,6 +26,7 @@ _COEFFICIENTS = {
 
 
 def freeze(layers: list[Component]) -> None:
+    """Keep a feature transform from learning and from dropping values."""
     set_rate_factor(walk(layers), 0)
     for layer in walk(layers):
         if isinstance(layer, Dropout):
@@ -33,6 +34,7 @@ def freeze(layers: list[Component]) -> None:
 
 
 def _set_update(layer: Component, marker: str) -> Iterator[tuple[Parameter, Variant]]:
+    """Set the rate and decay of a layer's parameters as Kaldi's coefficients say, and give their variants."""
     for name, parameter in layer.parameters.items():
         # The bias that a <LinearTransform> has in tnet finds no coefficient, and stays 0.
         coefficient = layer.origin.get(_COEFFICIENTS.get(name.removeprefix("reverse_"), RATE), 0.0)
@@ -46,7 +48,7 @@ def _set_update(layer: Component, marker: str) -> Iterator[tuple[Parameter, Vari
 
 
 def _pass_errors_through(last: Component) -> None:
-    """The objective's y - t is already the derivative below an output softmax."""
+    """Let an output softmax pass its error on, since the objective's y - t is the derivative below it."""
     if isinstance(last, Softmax):
         last.passes_error_through = last.origin["marker"] != "<HiddenSoftmax>"
     elif isinstance(last, Parallel):
@@ -55,7 +57,7 @@ def _pass_errors_through(last: Component) -> None:
 
 
 def follow_kaldi(layers: list[Component], training: bool) -> dict[Parameter, Variant]:
-    """Also gives the updates' variants."""
+    """Make the layers learn as nnet1's components do, and give each parameter's variant of the update."""
     _pass_errors_through(layers[-1])
     variants: dict[Parameter, Variant] = {}
     for layer in walk(layers):

@@ -23,6 +23,7 @@ def _utterances(data: FrameBatch) -> Steps:
 
 
 def _side_by_side(streams: Steps, length: int) -> NDArray[np.int64]:
+    """Make a step with a row for each stream, cut or padded to `length` frames."""
     table = np.full((len(streams), length), -1)
     for row, frames in zip(table, streams, strict=True):
         row[: len(frames)] = frames[:length]
@@ -98,10 +99,12 @@ class Multistream(NnetTrainer):
     def steps(self, data: FrameBatch) -> Steps:
         waiting, steps, nothing = iter(_utterances(data)), Steps(), np.arange(0)
         streams = [nothing] * self.num_streams
-        while all(map(len, streams := [each if len(each) else next(waiting, nothing) for each in streams])):
+        while True:
+            streams = [stream if len(stream) else next(waiting, nothing) for stream in streams]
+            if not all(map(len, streams)):  # Kaldi stops once it cannot fill every stream
+                return steps
             steps.append(_side_by_side(streams, self.batch_size))
-            streams = [each[self.batch_size :] for each in streams]
-        return steps
+            streams = [stream[self.batch_size :] for stream in streams]
 
 
 @options

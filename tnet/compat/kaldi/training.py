@@ -42,6 +42,8 @@ Count = Annotated[int, Field(ge=1, lt=2**31)]
 
 @options
 class NnetTrainer(Computing, Writing):
+    """The base of the trainers, which run one epoch of training or cross-validation."""
+
     usage, takes = "<feature-rspecifier> <targets-rspecifier> <model-in> [<model-out>]", range(3, 5)
 
     cross_validate: bool = False
@@ -57,14 +59,14 @@ class NnetTrainer(Computing, Writing):
     utt_weights = ""  # a flag only where a trainer declares it
 
     def steps(self, data: FrameBatch) -> Steps:
-        """Each step is a matrix of frames with a row for each stream."""
+        """Cut the data into steps, each a matrix of frame numbers with a row for each stream."""
         raise NotImplementedError
 
     def check(self, network: Network) -> None:
         """Refuse a network that this program's steps do not suit."""
 
     def longest(self) -> float:
-        """An utterance of more frames is skipped."""
+        """Give the number of frames above which an utterance is skipped."""
         return np.inf
 
     def _table(self, specifier: str) -> Table:
@@ -73,10 +75,11 @@ class NnetTrainer(Computing, Writing):
         return table
 
     def _paired(self, features: Corpus, targets: str) -> Iterator[Item]:
+        """Give each utterance with its targets and weights, and skip those that Kaldi skips."""
         labels = read_labels(self._table(targets))
         by_frame = self._table(self.frame_weights).by_key(Reader.vector) if self.frame_weights else None
         by_key = self._table(self.utt_weights).by_key(Reader.real) if self.utt_weights else None
-        for key, values in (each for group in feature_stream(features).batches() for each in group.each()):
+        for key, values in (pair for group in feature_stream(features).batches() for pair in group.each()):
             if key not in labels:
                 self._skip(key, "missing targets", "targets")
             elif any(table is not None and key not in table for table in (by_frame, by_key)):
@@ -86,7 +89,8 @@ class NnetTrainer(Computing, Writing):
                     key, f"too long, skipping (length {len(values)} frames, --max-frames {self.longest()})"
                 )
             else:
-                if not isinstance(own := labels[key], Posterior):
+                own = labels[key]
+                if not isinstance(own, Posterior):
                     own = Posterior(own[:, None], np.ones((len(own), 1), np.float32))
                 weights: NDArray[Any] = by_frame[key] if by_frame else np.ones(len(values), np.float32)
                 columns = {
@@ -109,20 +113,24 @@ class NnetTrainer(Computing, Writing):
     def _corpus(
         self, source: str, targets: str, network: Network, transform: Network | None
     ) -> tuple[FrameBatch, Network]:
-        """The frames, and their network. A usual transform joins that, so that the frames stay unspliced."""
+        """Read the frames, and give them with the network that takes them.
+
+        A usual transform joins that network, so that the frames stay unspliced.
+        """
         features = open_corpus(source, allow_commands=True)
         self._files += features.files
         groups = grouped(f"{source} with {targets}", self._paired(features, targets))
         if transform:
             check_frame_rate(transform, self.feature_transform)
             freeze(transform.layers)
-            above_splice = transform.layers[transform.layers[0].kind == "splice" :]
+            above_splice = transform.layers[1:] if transform.layers[0].kind == "splice" else transform.layers
             if transform.memory or Timing.of(above_splice) != Timing():
                 groups = forward_batches(self.ops, transform, groups)
             else:
                 network = network.after(transform)
         self.check(network)
-        if not (parts := list(groups)):
+        parts = list(groups)
+        if not parts:
             raise TnetError(
                 f"no utterance of {source} has usable targets in {targets}; see the warnings above"
             )
@@ -140,7 +148,8 @@ class NnetTrainer(Computing, Writing):
         if bool(target) == self.cross_validate:
             raise TnetError("give <model-out> for training, and none with --cross-validate=true")
         self._files, self._skipped = files_of(model, self.feature_transform), Counter[str]()
-        check_frame_rate(network := read_model(model), model)
+        network = read_model(model)
+        check_frame_rate(network, model)
         with located(model):
             # What is trained is what will be written.
             network = Network(layers_of(records_of(network.layers)))
@@ -152,7 +161,8 @@ class NnetTrainer(Computing, Writing):
         if target and not kaldi_streams.is_stream(target[0]):
             Inputs(self._files).check_spared(Path(target[0]))
             check_writable(Path(target[0]))
-        if not (steps := self.steps(data)):
+        steps = self.steps(data)
+        if not steps:
             raise TnetError(
                 f"{source}: these {len(data.features)} frames do not fill one batch; "
                 "use smaller batches or fewer streams"
@@ -163,7 +173,7 @@ class NnetTrainer(Computing, Writing):
         weights, rule = Weights(self.ops, whole), Rule(1, self.momentum, self.l2_penalty, l1=self.l1_penalty)
         sgd = VariantSgd(weights, rule, variants) if target else None
         # Scripts give each epoch the same seed, so the weights decide what dropout drops.
-        key = sum(zlib.crc32(each.value.tobytes()) for each in network.parameters()) % 2**31
+        key = sum(zlib.crc32(parameter.value.tobytes()) for parameter in network.parameters()) % 2**31
         totals = run_epoch(whole, weights, data, losses, steps, sgd, self.learn_rate, key)
         if not np.isfinite(totals).all():
             raise TnetError(
@@ -174,7 +184,7 @@ class NnetTrainer(Computing, Writing):
             with located(target[0]):
                 network.check_finite()
             self.write(records_of(network.layers), target[0], Inputs(self._files))
-        seconds, frames = time.perf_counter() - start, sum(np.count_nonzero(each >= 0) for each in steps)
+        seconds, frames = time.perf_counter() - start, sum(np.count_nonzero(step >= 0) for step in steps)
         self.log(
             f"Done {len(data.names)} files, {self._skipped['targets']} with no tgt_mats, "
             f"{self._skipped['other']} with other errors. [{activity}, "

@@ -10,7 +10,7 @@ NO_FRAME = -1
 
 
 class Rand48:
-    """The C library's srand48 and lrand48."""
+    """Gives the same numbers as the C library's srand48 and lrand48."""
 
     def __init__(self, seed: int) -> None:
         self._state = np.uint64((seed & 0xFFFFFFFF) << 16 | 0x330E)
@@ -25,8 +25,10 @@ class Rand48:
         return np.asarray(states[1:] >> np.uint64(17), np.int64)
 
     def permutation(self, count: int) -> NDArray[np.int64]:
-        """What swapping each place i, from 1 up, with the place lrand48() mod (i + 1) leaves. It has no loop
-        over the places, which would be slower than training on a GPU."""
+        """Shuffle as TNet does: swap each place i, from 1 up, with the place lrand48() mod (i + 1).
+
+        There is no loop over the places, which would be slower than training on a GPU.
+        """
         places = np.arange(count)
         partner = np.append(0, self.draw(count - 1) % (places[1:] + 1))
         # Swap i always gives away item i. It receives the item of the last swap that had the same partner,
@@ -35,8 +37,9 @@ class Rand48:
         repeats = np.diff(partner[swaps]) == 0
         followers, received, source = swaps[1:][repeats], places.copy(), partner.copy()
         received[followers], source[followers] = swaps[:-1][repeats], followers
-        while ((further := source[source]) != source).any():
-            source = further
+        further = source[source]
+        while (further != source).any():
+            source, further = further, further[further]
         order, last = received[source], swaps[np.append(~repeats, True)]
         order[partner[last]] = last
         return np.asarray(order)
@@ -45,7 +48,10 @@ class Rand48:
 def bunches(
     lengths: NDArray[np.int64], bunch: int, cache: int, random: Rand48 | None, threads: int = 1
 ) -> NDArray[np.int64]:
-    """A row of frame numbers for each bunch. Frames count through the utterances in the list's order."""
+    """Give a row of frame numbers for each bunch, TNet's word for a minibatch.
+
+    Frames count through the utterances in the list's order.
+    """
     share = bunch // threads
     fill = max(1, cache // threads // share) * share
     starts, shares = offsets_of(lengths)[:-1], []

@@ -41,6 +41,7 @@ class _Words:
 
 
 def _split(name: str, arguments: Sequence[str], known: dict[str, str]) -> _Words:
+    """Sort the words of a command line into options, config files and feature files."""
     found, words = _Words(), list(reversed(arguments))
     while words:
         word = words.pop()
@@ -82,6 +83,7 @@ def _usage(program: type[Program]) -> str:
 
 
 def run_program(program: type[Program], arguments: Sequence[str], device: str, precision: str) -> None:
+    """Parse a command line and run it. Short options beat long ones, and those beat config files."""
     name = program.__name__
     if not arguments or "--help" in arguments:
         print(_usage(program))
@@ -104,10 +106,10 @@ def run_program(program: type[Program], arguments: Sequence[str], device: str, p
     if chosen.print_version:
         print(banner)
     if chosen.print_config:
-        print(*(f"{key} = {each.value}  # {each.place}" for key, each in settings.items()), sep="\n")
-    lists = [Path(each) for each in chosen.script.split(",") if each]
+        print(*(f"{key} = {setting.value}  # {setting.place}" for key, setting in settings.items()), sep="\n")
+    lists = [Path(script) for script in chosen.script.split(",") if script]
     entries = list(map(scp.parse_entry, words.features))
-    entries += (each for path in lists for each in scp.read_list(path))
+    entries += (entry for path in lists for entry in scp.read_list(path))
     if not entries:
         raise TnetError("there are no features; give a list with -S, or files after the options")
     files = [*words.configs, *lists, *htk_sets.files_read(entries, chosen)]

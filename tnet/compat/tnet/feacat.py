@@ -43,6 +43,7 @@ class TFeaCat(Transforming):
         self.step(f"Written: {len(paths)} files")
 
     def _bypassed(self, logs: FrameBatch) -> FrameBatch:
+        """Turn log outputs into sqrt(-2 log p), from which HTK's dummy Gaussians get p back."""
         with np.errstate(all="ignore"):
             values = np.sqrt(-2 * logs.features)
             values = np.log(values) if self.log_posterior else values

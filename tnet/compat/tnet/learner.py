@@ -39,15 +39,19 @@ _PRUNED_BELOW = 1e-3
 
 @options
 class WritingProgram(Transforming):
+    """The base of programs that write a trained network."""
+
     target_mmf: str = ""
     target_model_dir: str = ""
     target_model_ext: str = ""
 
     def read_network(self, name: str) -> Network:
-        check_frame_rate(network := super().read_network(name), name)
+        network = super().read_network(name)
+        check_frame_rate(network, name)
         return network
 
     def checked_target(self, job: Job, *other_inputs: str) -> Path:
+        """Give the path of the trained network, once it is known to be writable."""
         if not (self.target_mmf or self.target_model_dir or self.target_model_ext):
             raise TnetError("the trained network has no name; give --TARGETMMF=FILE, or -M and -o")
         derived = derived_name(self.source_mmf, self.target_model_dir, self.target_model_ext)
@@ -68,7 +72,7 @@ class WritingProgram(Transforming):
         write_network(network, target, "tnet")
 
     def read_headers(self, job: Job) -> tuple[NDArray[np.int64], list[int]]:
-        """Each entry's frames and frame period, so that a bad file shows before the pass."""
+        """Read each entry's frame count and frame period, so that a bad file shows before the pass."""
         lengths, periods = [], []
         for entry in job.entries:
             with entry.blamed():
@@ -108,6 +112,8 @@ class FeatureTransform:
 
 @options
 class Cached(WritingProgram):
+    """The base of programs that take their frames in the order of TNet's cache."""
+
     bunch_size: Annotated[Integer, Field(ge=1, le=1 << 20)] = 256
     cache_size: Annotated[Integer, Field(ge=1, le=1 << 40)] = 12800
     randomize: Switch = True
@@ -138,7 +144,10 @@ class Cached(WritingProgram):
         table: NDArray[np.int64],
         beside: int = 1,
     ) -> Iterator[Piece]:
-        """The inputs of `front.network`. The caller will put `beside` more values beside each frame."""
+        """Read the inputs of `front.network` in pieces that fit the device.
+
+        The caller will put `beside` more values beside each frame.
+        """
         offsets, steps_a_fill = offsets_of(lengths), max(1, self.cache_size // self.bunch_size)
         row = (front.network.input_width + beside) * (1 + sum(self.padding) / lengths.mean())
         steps = steps_a_fill * max(1, int(PIECE_VALUES / row) // (steps_a_fill * self.bunch_size))
@@ -160,6 +169,6 @@ class Cached(WritingProgram):
                     front.forwarder(group.features, group.offsets) if front.forwarder else group.features
                 )
             data = FrameBatch(
-                job.source, {"features": np.concatenate(arrays)}, padded, [each.name for each in entries]
+                job.source, {"features": np.concatenate(arrays)}, padded, [entry.name for entry in entries]
             )
             yield Piece(needed.tolist(), data, inner_rows(lengths[needed], *self.padding), rows)

@@ -38,7 +38,7 @@ class Job:
 
 @options
 class Program(HtkOptions):
-    """A field is an option, under its name in capitals and without underscores."""
+    """The base of TNet's programs. A field is an option, named in capitals and without underscores."""
 
     tool: ClassVar[str]  # the prefix of its lines in config files
     #: Options that the original did not take from config files, which it may share with other programs.
@@ -57,6 +57,7 @@ class Program(HtkOptions):
         return chosen
 
     def step(self, message: str) -> None:
+        """Print a line of progress if TRACE asks for it."""
         if self.trace & 1:
             print(message, flush=True)
 
@@ -73,10 +74,12 @@ class Program(HtkOptions):
 
 @options
 class Transforming(Program):
+    """The base of programs that take a feature transform in front of their network."""
+
     feature_transform: str = ""
 
     def read_networks(self) -> tuple[Network | None, Network, Network]:
-        """The transform, the network, and the two in a row."""
+        """Read the transform and the network, and give both and then the two in a row."""
         network = self.read_network(self.source_mmf)
         if not self.feature_transform:
             return None, network, network
@@ -87,7 +90,7 @@ class Transforming(Program):
 
 @options
 class OnGpu(Program):
-    """The programs whose names end in Cu."""
+    """The base of the programs whose names end in Cu."""
 
     gpu_select: Annotated[Integer, Field(ge=-1, le=9999)] = -1
 

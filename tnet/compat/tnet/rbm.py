@@ -29,7 +29,8 @@ class TRbmCu(Cached, OnGpu):
     weight_cost: NonNegative = 0.0002
 
     def rule(self, network: Network) -> Rule:
-        if len(network.layers) != 1 or not isinstance(rbm := network.layers[0], Rbm):
+        rbm, *others = network.layers
+        if others or not isinstance(rbm, Rbm):
             raise TnetError(
                 f"{self.source_mmf} must hold exactly one RBM; put other layers into FEATURETRANSFORM"
             )

@@ -27,7 +27,7 @@ from tnet.training.loop.runner import Runner
 
 
 class _FrameByFrame(Recurrent):
-    """For steps of one frame. It keeps the last frames' inputs, and takes each error back through them."""
+    """A recurrent layer for steps of one frame, which takes each error back through the last frames."""
 
     def __init__(self, layer: Recurrent, depth: int) -> None:
         vars(self).update(vars(layer))
@@ -40,7 +40,7 @@ class _FrameByFrame(Recurrent):
         }
 
     def _history(self, step: Step, name: str) -> Array:
-        """Row i is what the frame i steps back had under `name`, or 0 before the utterance."""
+        """Give a table whose row i is what `name` was i frames back, or 0 before the utterance."""
         ops, now = step.ops, step.saved[name]
         past: Array = step.carried.setdefault(f"past {name}", ops.zeros((self._depth + 1, now.shape[1])))
         kept = ops.zeros((1, (self._depth + 1) * now.shape[1]))
@@ -75,25 +75,25 @@ class TRecurrentCu(Supervised, LayerFactors, OnGpu):
         objective, tally = OBJECTIVES[self.objective_function](), Tally(self.source_mmf)
         if target:
             self.prepare_training(network)
-            remembering = (each for each in network.layers if each.memory)
-            if not all(type(each) is Recurrent and each.function == "sigmoid" for each in remembering):
+            remembering = (layer for layer in network.layers if layer.memory)
+            if not all(type(layer) is Recurrent and layer.function == "sigmoid" for layer in remembering):
                 raise TnetError(
                     f"{self.source_mmf}: TRecurrentCu trains only <recurrent> layers; use a recipe"
                 )
-            if network.memory is Memory.PAST and any(sum(each.context_frames) for each in network.layers):
+            if network.memory is Memory.PAST and any(sum(layer.context_frames) for layer in network.layers):
                 raise TnetError(
                     f"{self.source_mmf}: a frame at a time has no context; move <expand> to FEATURETRANSFORM"
                 )
             network.layers[:] = [
-                _FrameByFrame(each, self.bptt) if isinstance(each, Recurrent) else each
-                for each in network.layers
+                _FrameByFrame(layer, self.bptt) if isinstance(layer, Recurrent) else layer
+                for layer in network.layers
             ]
         print(f"===== TNET {self.activity} STARTED =====", flush=True)
         start = time.perf_counter()
         readers = iter(self.targets(job, network, *self.read_headers(job)))
         weights = Weights(job.ops, network)
         learns = target and any(layer.rate_factor for layer in network.layers)
-        own = (each.variants for each in network.layers if isinstance(each, _FrameByFrame))
+        own = (layer.variants for layer in network.layers if isinstance(layer, _FrameByFrame))
         sgd = (
             VariantSgd(weights, Rule(1, self.momentum, self.weight_cost), ChainMap(*own)) if learns else None
         )

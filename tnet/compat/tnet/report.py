@@ -13,7 +13,7 @@ ConfusionMode = Literal["no", "max", "soft", "dmax", "dsoft"]
 
 
 def objective_line(loss: float, frames: int, correct: int | None = None) -> str:
-    """`loss` is the sum over the frames: cross-entropy if `correct` is given, else squared error."""
+    """Word a pass's summed loss: as cross-entropy if `correct` is given, else as squared error."""
     # The schedule scripts read digits and dots only, so these two figures never take an exponent.
     mean, percent = (
         np.format_float_positional(value / frames, 6, fractional=False, trim="-")
@@ -29,7 +29,7 @@ def gpu_ending(activity: str, seconds: float, frames: int) -> str:
 
 
 class Tally:
-    """The sums over the pieces of a pass."""
+    """Adds up the scores of the pieces of a pass."""
 
     def __init__(self, network_name: str) -> None:
         self._name, self.loss, self.correct, self.frames = network_name, 0.0, 0, 0
@@ -46,10 +46,12 @@ class Tally:
 
 
 class ConfusionReport:
+    """Counts which classes are taken for which, as CONFUSIONMODE asks."""
+
     def __init__(self, mode: ConfusionMode, classes: list[str]) -> None:
         self._soft, self._whole, self._classes = mode.endswith("soft"), not mode.startswith("d"), classes
         self._counts, self._diagonal = np.zeros((2, len(classes)))
-        self._matrix = np.zeros((len(classes) * self._whole, len(classes)))
+        self._matrix = np.zeros((len(classes) if self._whole else 0, len(classes)))
 
     def add(self, labels: NDArray[np.int32], outputs: NDArray[np.float32]) -> None:
         labels, outputs = labels[labels != NO_FRAME], outputs[labels != NO_FRAME]

@@ -45,6 +45,8 @@ TargetReader = Callable[[], NDArray[Any]]
 
 @options
 class Supervised(WritingProgram):
+    """The base of programs that train against an MLF's labels, or against targets in HTK files."""
+
     tool = "TNET"
 
     cross_validate: Switch = False
@@ -63,7 +65,7 @@ class Supervised(WritingProgram):
         return "CROSSVALIDATION" if self.cross_validate else "TRAINING"
 
     def target(self, job: Job) -> Path | None:
-        """Where the trained network goes. Cross-validation writes none."""
+        """Give the path of the trained network, or None for cross-validation."""
         if self.cross_validate:
             return None
         labels = [self.source_mlf, self.output_label_map] if self.mlf_transc else self.label_names(job)
@@ -85,7 +87,9 @@ class Supervised(WritingProgram):
     def label_names(self, job: Job) -> list[str]:
         folder, extension = self.source_transc_dir, self.source_transc_ext
         # The schedule scripts pass '*/' with its quote marks.
-        return [derived_name(each.logical, folder and folder.strip("'\""), extension) for each in job.entries]
+        return [
+            derived_name(entry.logical, folder and folder.strip("'\""), extension) for entry in job.entries
+        ]
 
     def classes(self, network: Network) -> list[str]:
         if not (self.source_mlf and self.output_label_map):
@@ -101,7 +105,7 @@ class Supervised(WritingProgram):
     def targets(
         self, job: Job, network: Network, lengths: NDArray[np.int64], periods: list[int]
     ) -> list[TargetReader]:
-        """Every entry is checked now, and all that do not fit are reported together."""
+        """Give a reader of each entry's targets. All entries that do not fit are reported together, now."""
         if self.objective_function == "xent" and not network.softmax:
             raise TnetError(
                 f"{self.source_mmf}: cross-entropy needs a last softmax; is the file cut short? "
@@ -124,7 +128,7 @@ class Supervised(WritingProgram):
         return readers
 
     def placed(self, ops: Ops, network: Network, data: FrameBatch, targets: NDArray[Any]) -> Frames:
-        """The frames with their targets on the device, once both are known to fit the network."""
+        """Check that the frames and their targets fit the network, and put them on the device."""
         objective = OBJECTIVES[self.objective_function]()
         blocks = objective.blocks(network)
         data = replace(data, columns=data.columns | {"labels" if self.mlf_transc else "targets": targets})

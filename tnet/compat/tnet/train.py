@@ -35,6 +35,8 @@ _Factors = Annotated[tuple[NonNegative, ...], BeforeValidator(lambda text: re.fi
 
 @options
 class LayerFactors(Program):
+    """The base of programs that take a factor on each trainable layer's rate."""
+
     learn_rate_factors: _Factors = ()
 
     def set_factors(self, network: Network) -> None:
@@ -50,12 +52,14 @@ class LayerFactors(Program):
 
 @options
 class TNetTrainer(Supervised, Cached):
+    """The base of TNet and TNetCu, which differ in their update and their log lines."""
+
     squares_reported: ClassVar[float] = 1.0  # the share of the squared error that the log shows
 
     threads = 1  # an option only of the CPU's trainer
 
     def rule(self, network: Network) -> Rule:
-        """The update, after setting this program's variants of it on the layers."""
+        """Set this program's factors on the layers, and give the rule of its update."""
         raise NotImplementedError
 
     def ending(self, seconds: float, frames: int) -> str:
@@ -107,6 +111,7 @@ class TNetTrainer(Supervised, Cached):
         targets: NDArray[Any],
         confusion: ConfusionReport | None,
     ) -> Score:
+        """Train or score on the bunches of one piece."""
         ops, objective = weights.ops, OBJECTIVES[self.objective_function]()
         frames, order = self.placed(ops, network, piece.data, targets), Order.of_frames(piece.bunches)
         runner = Runner(network, weights, frames, objective, optimizer=sgd)
@@ -124,6 +129,7 @@ class TNetTrainer(Supervised, Cached):
 
 
 def _column(piece: Piece, readers: list[TargetReader]) -> NDArray[Any]:
+    """Give a piece's targets, with a row for each of its padded frames."""
     targets = np.concatenate([readers[index]() for index in piece.entries])
     column = np.zeros((len(piece.data.features), *targets.shape[1:]), targets.dtype)
     column[piece.inner] = targets  # no bunch takes the padding

@@ -40,7 +40,7 @@ _CHUNK_BYTES = 1 << 18
 
 
 def read_names(stored: h5py.Dataset | None, chosen: range, utterances: int) -> list[str]:
-    """Utterances without stored names are numbered."""
+    """Read the names of some utterances, or number them if there are none."""
     if stored is None:
         return [f"utt{index:0{len(str(utterances - 1))}}" for index in chosen]
     return read_strings(stored, slice(chosen.start, chosen.stop))
@@ -72,12 +72,13 @@ class Archive(AbstractContextManager["Archive"]):
         self._file.close()
 
     def stamp(self) -> tuple[int, int]:
-        """It changes if the open file is written to, but not if another takes its name."""
+        """Give a value that changes if the open file is written to, but not if another takes its name."""
         status = os.fstat(self._file.id.get_vfd_handle())
         return status.st_size, status.st_mtime_ns
 
     def _open_columns(self) -> dict[str, h5py.Dataset]:
-        found = {name: dataset for name in _COLUMNS if (dataset := hdf5.member(self._file, name)) is not None}
+        members = {name: hdf5.member(self._file, name) for name in _COLUMNS}
+        found = {name: dataset for name, dataset in members.items() if dataset is not None}
         if "features" not in found:
             raise TnetError("there is no dataset 'features'; write one, of shape (frames, width)")
         for name, dataset in found.items():
@@ -131,7 +132,7 @@ class Archive(AbstractContextManager["Archive"]):
         return self._texts(self._recordings, part)
 
     def read(self, first: int = 0, end: int | None = None, part: slice = slice(None)) -> FrameBatch:
-        """The utterances from `first` up to `end`; by default all. Of a single one, `part` of its frames."""
+        """Read the utterances from `first` up to `end` (by default all), or `part` of one's frames."""
         end = self.utterances if end is None else end
         whole = range(self.offsets[first], self.offsets[end])
         frames, chosen = whole[part], slice(first, end)
@@ -176,6 +177,7 @@ def read_stream(path: Path) -> UtteranceStream:
 
 
 def _append(file: h5py.File, name: str, values: NDArray[Any], filters: dict[str, Any]) -> None:
+    """Add rows to a dataset, which the first call makes."""
     rest = values.shape[1:]
     if name not in file:
         rows = max(

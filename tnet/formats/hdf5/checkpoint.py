@@ -10,7 +10,7 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-from tnet.base.errors import TnetError, located
+from tnet.base.errors import TnetError
 from tnet.base.kinds import FileKind
 from tnet.base.replacing import overwriting
 from tnet.components.network import Network
@@ -29,8 +29,9 @@ class Checkpoint:
     units: Units | None
 
     def under(self, prefix: str) -> dict[str, NDArray[Any]]:
+        """Give the arrays whose names start with `prefix`, under the rest of their names."""
         return {
-            name.removeprefix(prefix): each for name, each in self.arrays.items() if name.startswith(prefix)
+            name.removeprefix(prefix): array for name, array in self.arrays.items() if name.startswith(prefix)
         }
 
 
@@ -50,7 +51,7 @@ def write(
 def read(path: Path) -> Checkpoint:
     network = hdf5_network.read(path)
     parameters = [parameter.value for parameter in network.parameters()]
-    with hdf5.open_hdf5(path) as file, hdf5.damage_reported(path), located(path):
+    with hdf5.reading(path) as file:
         group = hdf5.member(file, "training", h5py.Group)
         if group is None:
             raise TnetError(

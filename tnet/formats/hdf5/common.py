@@ -9,9 +9,9 @@ from typing import Any
 import h5py
 import numpy as np
 
-from tnet.base.errors import TnetError
+from tnet.base.errors import TnetError, located
 from tnet.base.files import atomic_write, head
-from tnet.base.kinds import FileKind
+from tnet.base.kinds import HDF5_DAMAGE, FileKind, hdf5_kind
 from tnet.base.signals import uninterrupted
 from tnet.formats.hdf5.strings import as_attribute, check_heaps
 from tnet.speech.features import FeatureSettings, from_json
@@ -27,14 +27,15 @@ def is_hdf5(path: Path) -> bool:
 
 @contextmanager
 def damage_reported(path: Path) -> Iterator[None]:
-    """h5py answers a damaged file with any of these."""
+    """Turn the many errors with which h5py answers a damaged file into one message."""
     try:
         yield
-    except (OSError, LookupError, ValueError, TypeError, RuntimeError, OverflowError) as error:
+    except HDF5_DAMAGE as error:
         raise TnetError(f"{path}: cannot be read ({error}); is it damaged, or still being written?") from None
 
 
 def open_hdf5(path: Path) -> h5py.File:
+    """Open a file for reading, once its strings are known to be safe to read."""
     if not is_hdf5(path):
         raise TnetError(f"{path}: this is not an HDF5 file; tnet-pack makes an archive from other formats")
     with damage_reported(path):
@@ -50,6 +51,13 @@ def open_hdf5(path: Path) -> h5py.File:
         return h5py.File(path, "r")
 
 
+@contextmanager
+def reading(path: Path) -> Iterator[h5py.File]:
+    """Open a file for a block in which any error names it."""
+    with open_hdf5(path) as file, damage_reported(path), located(path):
+        yield file
+
+
 def text_attribute(node: Any, name: str) -> str:
     value = node.attrs.get(name, "")
     return value.decode() if isinstance(value, bytes) else str(value)
@@ -61,8 +69,7 @@ def feature_settings(file: h5py.File) -> FeatureSettings | None:
 
 
 def holds_network(path: Path) -> bool:
-    with open_hdf5(path) as file, damage_reported(path):
-        return text_attribute(file, "format") == NETWORK
+    return is_hdf5(path) and hdf5_kind(path) in (FileKind.NETWORK, FileKind.CHECKPOINT)
 
 
 def check_version(file: h5py.File, kind: str) -> None:
@@ -73,7 +80,7 @@ def check_version(file: h5py.File, kind: str) -> None:
 
 
 def member(group: h5py.Group, name: str, kind: type = h5py.Dataset) -> Any:
-    """A dataset or group that is stored in this very file, or None."""
+    """Give a dataset or group, or None if it is missing. A link is refused."""
     link = group.get(name, getlink=True)
     if link is None:
         return None
@@ -86,12 +93,12 @@ def member(group: h5py.Group, name: str, kind: type = h5py.Dataset) -> Any:
 
 
 def store_text(group: h5py.Group, name: str, text: str, **filters: Any) -> None:
-    """As bytes: strings of variable length have no checksum, and fixed ones all grow to the longest."""
+    """Store text as bytes: strings of variable length have no checksum, and fixed ones are padded."""
     group.create_dataset(name, data=np.frombuffer(text.encode(), np.uint8), fletcher32=True, **filters)
 
 
 class _Patient(io.FileIO):
-    """A file that keeps its first error for later."""
+    """A file that hides a failed write from HDF5, and keeps the first error for later."""
 
     error: OSError | None = None
 
@@ -113,10 +120,10 @@ class _Patient(io.FileIO):
 def creating_in_steps(
     path: Path, kind: FileKind
 ) -> Iterator[Callable[[], AbstractContextManager[h5py.File]]]:
-    """Each change goes into a step, and whatever may take long between them.
+    """Create a file. Each change goes into a `with step() as file`, and slow work between the steps.
 
-    HDF5 writes in destructors, where an exception is lost with its data, and then crashes the program.
-    So neither a failed write nor a signal is raised before the step ends.
+    HDF5 writes in destructors, where an exception is lost with its data, and then crashes the program. So
+    neither a failed write nor a signal is raised before the step ends.
     """
     name = ARCHIVE if kind is FileKind.ARCHIVE else NETWORK
     with atomic_write(path, kind) as draft, _Patient(draft, "w+") as raw, ExitStack() as stack:
@@ -149,5 +156,6 @@ def creating_in_steps(
 
 @contextmanager
 def creating(path: Path, kind: FileKind) -> Iterator[h5py.File]:
+    """Create a file in a single step."""
     with creating_in_steps(path, kind) as step, step() as file:
         yield file

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from tnet.base.errors import TnetError, located
 from tnet.base.extras import import_extra
 from tnet.base.files import head
+from tnet.base.kinds import FileKind, starts_as
 from tnet.formats.hdf5 import common as hdf5
 from tnet.speech.frames import FrameBatch, Item, grouped, offsets_of
 
@@ -25,10 +26,11 @@ _BLOCK_ROWS = 1024
 
 
 def is_netcdf(path: Path) -> bool:
-    return head(path).startswith((b"CDF\1", b"CDF\2"))
+    return starts_as(FileKind.NETCDF, head(path))
 
 
 def _datasets(group: h5py.Group, above: tuple[h5py.Group, ...] = ()) -> Iterator[tuple[str, h5py.Dataset]]:
+    """Give every dataset below a group, with its path."""
     for name in group:
         node = hdf5.member(group, name, h5py.HLObject)
         if isinstance(node, h5py.Dataset):
@@ -44,20 +46,21 @@ def _required(found: Mapping[str, Any], name: str) -> Any:
 
 
 def _strings(stored: Any) -> list[str]:
-    """Of variable or fixed width, or as rows of single characters."""
+    """Read strings of variable or fixed width, or rows of single characters."""
     return [
-        (each.tobytes() if isinstance(each, np.ndarray) else bytes(each)).partition(b"\0")[0].decode()
-        for each in stored[:]
+        (row.tobytes() if isinstance(row, np.ndarray) else bytes(row)).partition(b"\0")[0].decode()
+        for row in stored[:]
     ]
 
 
 def _class_names(stored: Any, count: int) -> list[str] | None:
-    """Fewer names than classes are a placeholder."""
+    """Read the names of `count` classes. Fewer names are a placeholder, and give None."""
     names = [] if stored is None else _strings(stored)
     return names if len(set(names)) == len(names) >= max(2, count) else None
 
 
 def _target(values: NDArray[Any]) -> dict[str, NDArray[Any]]:
+    """Make a column of labels from a vector, or of dense targets from a matrix."""
     if values.ndim > 1:
         return {"targets": values.reshape(len(values), int(np.prod(values.shape[1:]))).astype(np.float32)}
     if not _are_classes(values):
@@ -70,6 +73,7 @@ def _are_classes(values: NDArray[Any]) -> bool:
 
 
 def _choose(names: list[str], customary: str, what: str) -> str | None:
+    """Choose the only name, or among several the customary one."""
     if len(names) > 1 and customary not in names:
         raise TnetError(f"any of {names} could be the {what}; keep one, or rename it '{customary}'")
     chosen = customary if customary in names else next(iter(names), None)
@@ -79,7 +83,7 @@ def _choose(names: list[str], customary: str, what: str) -> str | None:
 
 
 def _joined(found: Mapping[str, Any], sizes: Mapping[str, Any]) -> Contents:
-    """RETURNN's HDFDataset and CURRENNT. `sizes` has the number of classes of each target."""
+    """Read RETURNN's HDFDataset or CURRENNT's layout. `sizes` has each target's number of classes."""
     inputs, lengths = _required(found, "inputs"), np.asarray(_required(found, "seqLengths")[:], np.int64)
     keys = sorted(name.removeprefix("targets/data/") for name in found if name.startswith("targets/data/"))
     if "sizes" in keys:
@@ -89,11 +93,12 @@ def _joined(found: Mapping[str, Any], sizes: Mapping[str, Any]) -> Contents:
     aligned = [key for at, key in enumerate(keys, 1) if lengths.ndim == 1 or (lengths[:, at] == own).all()]
     for other in sorted(set(keys) - set(aligned)):
         log.warning("the target '%s' does not have a row for each frame, and is left out", other)
-    if key := _choose(aligned, "classes", "labels"):
+    key = _choose(aligned, "classes", "labels")
+    if key:
         targets = found[f"targets/data/{key}"]
         classes = _class_names(found.get(f"targets/labels/{key}"), np.ravel(sizes.get(key, 0))[0])
     names = _strings(_required(found, "seqTags"))
-    rows = {len(each) for each in (inputs, targets) if each is not None}
+    rows = {len(array) for array in (inputs, targets) if array is not None}
     if len(names) != len(own) or (own < 0).any() or rows != {own.sum()}:
         raise TnetError(
             f"'seqLengths' counts {len(own)} utterances and {own.sum()} frames, but there are {len(names)} "
@@ -120,11 +125,11 @@ def _netcdf(file: IO[bytes]) -> Contents:
 
     # A mapped file gives no more than it has, whatever size a damaged header asks for.
     variables = netcdf_file(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), mmap=False).variables
-    return _joined({name: each.data for name, each in variables.items()}, {})
+    return _joined({name: variable.data for name, variable in variables.items()}, {})
 
 
 def _streams(file: h5py.File) -> Contents:
-    """RETURNN's NextGenHDFDataset."""
+    """Read RETURNN's NextGenHDFDataset."""
     found = dict(_datasets(file))
     parsers = {name: hdf5.text_attribute(stream, "parser") for name, stream in file["streams"].items()}
     dense = [name for name, parser in parsers.items() if parser == "feature_sequence"]
@@ -141,7 +146,8 @@ def _streams(file: h5py.File) -> Contents:
                 labels = _required(found, f"streams/{labelling}/data/{stored}")[()]
                 frames = len(columns["features"])
                 segments = parsers[labelling] == "segment_alignment"
-                if (count := labels[:, 1].sum() if segments else len(labels)) != frames:
+                count = labels[:, 1].sum() if segments else len(labels)
+                if count != frames:
                     raise TnetError(f"{name!r} has {frames} frames but {count} labels; make them equal")
                 columns |= _target(np.repeat(labels[:, 0], labels[:, 1]) if segments else labels)
             yield name, columns
@@ -150,7 +156,7 @@ def _streams(file: h5py.File) -> Contents:
 
 
 def _rows(file: h5py.File) -> Contents:
-    """Caffe and Keras. Each row is an utterance, so that no splice joins unrelated ones."""
+    """Read Caffe's and Keras's layout. Each row is an utterance, so that no splice joins unrelated ones."""
     data, labels = hdf5.member(file, "data"), hdf5.member(file, "label")[()]
     if labels.size == len(labels):
         labels = labels.ravel() if _are_classes(labels) else labels.reshape(-1, 1)
@@ -165,6 +171,7 @@ def _rows(file: h5py.File) -> Contents:
 
 
 def _decoded(dataset: h5py.Dataset) -> NDArray[Any]:
+    """Read a dataset that Lhotse may have compressed with lilcom."""
     chunked = h5py.check_vlen_dtype(dataset.dtype) == np.uint8
     if not chunked and (dataset.shape != () or dataset.dtype.kind != "V"):
         return np.asarray(dataset[()])
@@ -174,12 +181,13 @@ def _decoded(dataset: h5py.Dataset) -> NDArray[Any]:
 
 
 def _one_each(file: h5py.File) -> Contents:
-    """ESPnet and Lhotse."""
-    found = (each for each in _datasets(file) if not each[0].startswith("__LHOTSE_INTERNAL"))
+    """Read ESPnet's and Lhotse's layout, which has a dataset for each utterance."""
+    found = (pair for pair in _datasets(file) if not pair[0].startswith("__LHOTSE_INTERNAL"))
     return ((name, {"features": _decoded(dataset)}) for name, dataset in found), None
 
 
 def _layout(file: h5py.File) -> Callable[[h5py.File], Contents] | None:
+    """Give the reader of a file's layout, or None for tnet's own."""
     if "seqLengths" in file:
         return _returnn
     if "seq_names" in file and "streams" in file:
@@ -192,8 +200,8 @@ def _layout(file: h5py.File) -> Callable[[h5py.File], Contents] | None:
 
 
 def is_foreign(path: Path) -> bool:
-    """Whether an HDF5 file is in another layout than tnet's own."""
-    with hdf5.open_hdf5(path) as file, hdf5.damage_reported(path), located(path):
+    """Tell whether an HDF5 file is in another layout than tnet's own."""
+    with hdf5.reading(path) as file:
         return _layout(file) is not None
 
 

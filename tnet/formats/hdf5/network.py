@@ -21,12 +21,13 @@ _NOT_STORED_OF = {"embedding": ("vectors", "words")}
 
 
 def _stored(kind: str, options: dict[str, Any]) -> dict[str, Any]:
+    """Give a layer's options without those that say how to train it."""
     if kind == "parallel":
         options["branches"] = [
-            [_stored(each["type"], each) for each in chain] for chain in options["branches"]
+            [_stored(layer["type"], layer) for layer in chain] for chain in options["branches"]
         ]
     if kind == "residual":
-        options["layers"] = [_stored(each["type"], each) for each in options["layers"]]
+        options["layers"] = [_stored(layer["type"], layer) for layer in options["layers"]]
     left_out = (*_NOT_STORED, *_NOT_STORED_OF.get(kind, ()))
     return {key: value for key, value in options.items() if key not in left_out}
 
@@ -37,6 +38,7 @@ def write(network: Network, path: Path) -> None:
 
 
 def fill(file: h5py.File, network: Network, path: Path | None = None) -> None:
+    """Store a network in an open file, to which a checkpoint or an aligner adds its own group."""
     file.attrs["layers"] = len(network.layers)
     for index, layer in enumerate(network.layers):
         group = file.create_group(f"layers/{index}")
@@ -47,7 +49,8 @@ def fill(file: h5py.File, network: Network, path: Path | None = None) -> None:
             options=np.bytes_(json.dumps(stored)),
             input_width=layer.input_width,
         )
-        if any(origins := [each.origin for each in walk([layer])]):
+        origins = [nested.origin for nested in walk([layer])]
+        if any(origins):
             group.create_dataset("origins", data=[np.bytes_(json.dumps(origins))], fletcher32=True)
         for name, parameter in layer.parameters.items():
             group.create_dataset(name, data=parameter.value, fletcher32=True)
@@ -64,7 +67,7 @@ def fill(file: h5py.File, network: Network, path: Path | None = None) -> None:
 
 
 def read(path: Path) -> Network:
-    with hdf5.open_hdf5(path) as file, hdf5.damage_reported(path), located(path):
+    with hdf5.reading(path) as file:
         if hdf5.text_attribute(file, "format") != hdf5.NETWORK:
             raise TnetError(
                 "this HDF5 file is not a tnet network; is it an archive, given in the wrong place?"
@@ -72,7 +75,8 @@ def read(path: Path) -> Network:
         hdf5.check_version(file, hdf5.NETWORK)
         groups = hdf5.member(file, "layers", h5py.Group) or {}
         layers: list[Component] = []
-        check_layer_count(count := int(file.attrs["layers"]))
+        count = int(file.attrs["layers"])
+        check_layer_count(count)
         for index in range(count):
             with located(f"layers/{index}"):
                 if str(index) not in groups:
@@ -84,11 +88,12 @@ def read(path: Path) -> Network:
         classes, priors = (hdf5.member(file, name) for name in ("classes", "priors"))
         network.classes = None if classes is None else json.loads(classes[()].tobytes())
         network.priors = None if priors is None else priors[()].astype(np.float64)
-        if (units := hdf5.member(file, "units")) is not None:
+        units = hdf5.member(file, "units")
+        if units is not None:
             network.units = Units.from_json(units[()].tobytes())
         if any(
-            each is not None and len(each) != network.output_width
-            for each in (network.classes, network.priors, network.units.symbols if network.units else None)
+            stored is not None and len(stored) != network.output_width
+            for stored in (network.classes, network.priors, network.units.symbols if network.units else None)
         ):
             raise TnetError("the classes, priors or units do not match the outputs; use an intact copy")
         return network
@@ -102,7 +107,8 @@ def _read_layer(group: h5py.Group, below: list[Component]) -> Component:
         if dataset is None or dataset.shape != parameter.value.shape:
             raise TnetError(f"'{name}' should have the shape {parameter.value.shape}; use an intact copy")
         dataset.read_direct(parameter.value)
-    if (origins := hdf5.member(group, "origins")) is not None:
-        for each, origin in zip(walk([layer]), json.loads(origins[0]), strict=False):
-            each.origin = origin
+    origins = hdf5.member(group, "origins")
+    if origins is not None:
+        for nested, origin in zip(walk([layer]), json.loads(origins[0]), strict=False):
+            nested.origin = origin
     return layer

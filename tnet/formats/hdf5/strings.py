@@ -17,6 +17,7 @@ import h5py
 import numpy as np
 
 from tnet.base.errors import TnetError
+from tnet.base.kinds import HDF5_DAMAGE
 from tnet.base.spill import Spill
 
 _LISTS = ("names", "speakers", "transcripts", "recordings", "classes", "seqTags", "seq_names")
@@ -25,7 +26,7 @@ _CHUNK_BYTES = 1 << 16
 
 
 def as_attribute(text: str) -> Any:
-    """The one form outside the heap that h5py reads back as `str`, and not as `bytes`."""
+    """Give text in the one form outside the heap that h5py reads back as `str`, and not as `bytes`."""
     return np.array(text, h5py.opaque_dtype(np.array(text).dtype))
 
 
@@ -34,7 +35,7 @@ def read_strings(dataset: h5py.Dataset, part: slice = slice(None)) -> list[str]:
         return [str(number) for number in dataset[part]]
     chosen, texts = range(len(dataset))[part], dataset.asstr("utf-8")
     rows = max(1, 16 * _CHUNK_BYTES // dataset.dtype.itemsize)  # each is padded to the longest
-    return [each for at in chosen[::rows] for each in texts[at : min(at + rows, chosen.stop)]]
+    return [text for at in chosen[::rows] for text in texts[at : min(at + rows, chosen.stop)]]
 
 
 class StringList:
@@ -44,8 +45,9 @@ class StringList:
         self._parts, self._width, self.count = Spill[int, list[bytes]](), 1, 0
 
     def extend(self, texts: Sequence[str]) -> None:
-        for text in (text for text in texts if "\0" in text):
-            raise TnetError(f"{text!r:.80} holds a zero byte, which an archive cannot store; remove it")
+        for text in texts:
+            if "\0" in text:
+                raise TnetError(f"{text!r:.80} holds a zero byte, which an archive cannot store; remove it")
         self._parts[self.count] = encoded = [text.encode() for text in texts]
         self._width, self.count = max([self._width, *map(len, encoded)]), self.count + len(encoded)
 
@@ -85,7 +87,7 @@ class _HeapChecker(io.FileIO):
 def _check_heaps(path: Path, stamp: object) -> None:
     with _HeapChecker(path) as raw:
         # Other faults are reported by whoever needs that part of the file.
-        with suppress(OSError, LookupError, ValueError, TypeError, RuntimeError), h5py.File(raw, "r") as file:
+        with suppress(*HDF5_DAMAGE), h5py.File(raw, "r") as file:
             for name in file.attrs:
                 with suppress(OSError, TypeError):
                     file.attrs[name]
@@ -99,6 +101,6 @@ def _check_heaps(path: Path, stamp: object) -> None:
 
 
 def check_heaps(path: Path) -> None:
-    """Once for each state of a file."""
+    """Refuse a file whose strings would make the library hang. Each state of a file is checked once."""
     status = path.stat()
     _check_heaps(path, (status.st_dev, status.st_ino, status.st_size, status.st_ctime_ns))

@@ -47,18 +47,19 @@ def canonical(name: str) -> str:
 
 
 def names_of(options: Any) -> dict[str, str]:
-    """The fields of a class of options, under their canonical names."""
+    """Give the fields of a class of options, under their canonical names."""
     return {canonical(field.name): field.name for field in fields(options)}
 
 
 def read_config(path: Path, tools: Collection[str], wanted: Collection[str]) -> dict[str, Setting]:
-    """The `wanted` settings. A line for one of `tools` beats a bare one; other tools' lines are skipped."""
+    """Read the `wanted` settings. A line for one of `tools` beats a bare one; other tools' are skipped."""
     bare: dict[str, Setting] = {}
     own: dict[str, Setting] = {}
     for number, line in read_lines(path):
         if line.startswith("#"):
             continue
-        if not (parts := _LINE.fullmatch(line)):
+        parts = _LINE.fullmatch(line)
+        if not parts:
             raise TnetError(f"{path}, line {number}: {line!r:.60} is no setting; write [TOOL:]NAME = value")
         tool, name, *value = parts.groups("")
         if not tool or tool.upper() in tools:
@@ -66,12 +67,14 @@ def read_config(path: Path, tools: Collection[str], wanted: Collection[str]) -> 
             (own if tool else bare)[canonical(name)] = setting
     settings = bare | own
     # One file commonly serves several programs, so a strange name cannot be an error.
-    if unused := [name for name in settings if name not in wanted]:
+    unused = [name for name in settings if name not in wanted]
+    if unused:
         log.warning("%s: not used by this program: %s", path, ", ".join(unused))
     return {name: setting for name, setting in settings.items() if name in wanted}
 
 
 def resolve(options: type[T], settings: Mapping[str, Setting]) -> T:
+    """Validate settings as a class of options. An error names the place of the setting."""
     names = names_of(options)
     try:
         return validate(options, {names[name]: setting.value for name, setting in settings.items()})

@@ -12,11 +12,10 @@ from numpy.typing import NDArray
 
 from tnet.base.errors import TnetError
 from tnet.base.files import atomic_write, head
+from tnet.base.kinds import HTK_HEADER, HTK_HEADER_BYTES, HtkHeader, htk_headers
 
 BASES = "WAVEFORM LPC LPREFC LPCEPSTRA LPDELCEP IREFC MFCC FBANK MELSPEC USER DISCRETE PLP ANON"
 _QUALIFIERS = "ENDACZK0VT"  # from bit 6 up
-_HEADER = "iihH"
-_HEADER_BYTES = 12
 _MAX_WIDTH = 0x7FFF // 4
 #: HTK counts time in units of 100 ns.
 TICKS_A_SECOND = 10_000_000
@@ -53,28 +52,19 @@ class Header:
     order: str = ">"
 
 
-def _headers(path: Path, little_endian: bool) -> list[tuple[Header, int]]:
-    """The header in each byte order that makes sense of it, and the bytes that the file then lacks."""
-    start, bases, found = head(path, _HEADER_BYTES), BASES.split(), []
-    for order in ("<>" if little_endian else "><") if len(start) == _HEADER_BYTES else "":
-        rows, period, row_bytes, code = struct.unpack(order + _HEADER, start)
-        qualifiers = frozenset(letter for bit, letter in enumerate(_QUALIFIERS, 6) if code >> bit & 1)
-        # The two float32 vectors of a compressed file count as four rows.
-        frames, item = (rows - 4, 2) if "C" in qualifiers else (rows, 4)
-        if frames >= 0 and period >= 0 and row_bytes > 0 and row_bytes % item == 0 and code % 64 < len(bases):
-            lacking = _HEADER_BYTES + rows * row_bytes - path.stat().st_size
-            kind = Kind(bases[code % 64], qualifiers)
-            header = Header(frames, row_bytes // item, period or DEFAULT_PERIOD, kind, order)
-            found.append((header, 0 if lacking == -2 and "K" in qualifiers else lacking))
-    return sorted(found, key=lambda each: abs(each[1]))
-
-
-def is_htk(path: Path) -> bool:
-    return any(not lacking for _, lacking in _headers(path, False))
+def _decoded(stored: HtkHeader) -> Header:
+    qualifiers = frozenset(letter for bit, letter in enumerate(_QUALIFIERS, 6) if stored.code >> bit & 1)
+    # The two float32 vectors of a compressed file count as four rows.
+    frames, item = (stored.rows - 4, 2) if "C" in qualifiers else (stored.rows, 4)
+    kind = Kind(BASES.split()[stored.code % 64], qualifiers)
+    return Header(frames, stored.row_bytes // item, stored.period or DEFAULT_PERIOD, kind, stored.order)
 
 
 class HtkFile:
-    """The byte order is the one in which the header fits the file's size; `little_endian` decides a tie."""
+    """An HTK file whose header has been checked.
+
+    The byte order is the one in which the header fits the file's size; `little_endian` decides a tie.
+    """
 
     def __init__(self, path: Path, little_endian: bool = False) -> None:
         self.path = path
@@ -82,13 +72,14 @@ class HtkFile:
         if self._text is not None:
             self.header = Header(*self._text.shape)
             return
-        headers = _headers(path, little_endian)
-        if not headers or headers[0][0].kind.base in ("IREFC", "DISCRETE"):
+        head(path, 0)  # refuses a pipe or a missing file
+        headers = htk_headers(path, "<>" if little_endian else "><")
+        if not headers or _decoded(headers[0]).kind.base in ("IREFC", "DISCRETE"):
             raise TnetError(
                 f"{path}: this has no header of HTK features in either byte order; "
                 "give features of real numbers, not audio or text"
             )
-        self.header, lacking = headers[0]
+        self.header, lacking = _decoded(headers[0]), headers[0].lacking
         if lacking:
             raise TnetError(
                 f"{path}: the HTK header promises {self.header.frames} frames of {self.header.width} values, "
@@ -103,8 +94,8 @@ class HtkFile:
         compressed = "C" in self.header.kind.qualifiers
         stored = np.dtype(order + ("i2" if compressed else "f4"))
         with self.path.open("rb") as file:
-            file.seek(_HEADER_BYTES)
-            vectors = np.frombuffer(file.read(8 * width * compressed), order + "f4")
+            file.seek(HTK_HEADER_BYTES)
+            vectors = np.frombuffer(file.read(8 * width if compressed else 0), order + "f4")
             file.seek(first * width * stored.itemsize, 1)
             rows = np.frombuffer(file.read((end - first) * width * stored.itemsize), stored)
         values = rows.reshape(-1, width).astype(np.float32)
@@ -123,7 +114,8 @@ def _read_gzipped(path: Path) -> NDArray[np.float32]:
             for number, words in enumerate(map(str.split, file), 1):
                 if words and rows and len(words) != len(rows[0]):
                     raise ValueError(f"line {number} has {len(words)} values, not {len(rows[0])}")
-                rows += [np.array(words, np.float32)] if words else []
+                if words:
+                    rows.append(np.array(words, np.float32))
         return np.stack(rows)
     except (OSError, EOFError, ValueError, zlib.error) as error:
         raise TnetError(
@@ -132,6 +124,7 @@ def _read_gzipped(path: Path) -> NDArray[np.float32]:
 
 
 def period_of(frame_shift: float | None) -> int:
+    """Turn a frame shift in seconds into HTK's units, or give the usual 10 ms."""
     period = (frame_shift or 0) * TICKS_A_SECOND
     return round(period) if 1 <= period < 2**31 - 1 else DEFAULT_PERIOD
 
@@ -143,14 +136,16 @@ def write(
     path: Path,
     little_endian: bool = False,
 ) -> None:
-    """A file of the kind USER."""
+    """Write frames, which may come in pieces, as a file of the kind USER, or as gzipped text."""
     frames, width = shape
     order, text = "<" if little_endian else ">", path.suffix.lower() == ".gz"
     if width > _MAX_WIDTH and not text:
         raise TnetError(f"{path}: HTK holds {_MAX_WIDTH} values a frame, not {width}; write .h5 or .npz")
     with atomic_write(path) as draft, gzip.open(draft, "wb") if text else draft.open("wb") as file:
         if not text:
-            file.write(struct.pack(order + _HEADER, frames, period, 4 * width, BASES.split().index("USER")))
+            file.write(
+                struct.pack(order + HTK_HEADER, frames, period, 4 * width, BASES.split().index("USER"))
+            )
         for values in pieces:
             if text:
                 np.savetxt(file, values, "%.9g")

@@ -26,6 +26,8 @@ Matrix = NDArray[np.float32]
 
 @options
 class HtkOptions:
+    """The settings of an HTK config file that say how features are read."""
+
     natural_read_order: Switch = False
     start_frm_ext: _Extension = 0
     end_frm_ext: _Extension = 0
@@ -63,7 +65,7 @@ class HtkOptions:
         return ", ".join(name for name, applied in steps.items() if applied) or "none"
 
     def statistics_files(self, entry: ScpEntry) -> dict[str, Path]:
-        """The files that normalise an utterance, under the tags that they hold."""
+        """Give the files that normalise an utterance, under the tags that they hold."""
         files = {
             "MEAN": _speaker_file("CMEAN", self.cmean_dir, self.cmean_mask, entry.logical),
             "VARIANCE": _speaker_file("VARSCALE", self.var_scale_dir, self.var_scale_mask, entry.logical),
@@ -73,7 +75,7 @@ class HtkOptions:
 
 
 def read_options(path: Path | None, tool: str) -> HtkOptions:
-    """HPARM is the prefix under which HTK itself reads these settings."""
+    """Read a config file's bare lines, and those for `tool` or for HPARM, which is HTK's own prefix."""
     return resolve(HtkOptions, read_config(path, (tool, "HPARM"), names_of(HtkOptions)) if path else {})
 
 
@@ -92,6 +94,7 @@ def _speaker_file(option: str, folder: str, mask: str, logical: str) -> str:
 
 
 def span_of(entry: ScpEntry, file: HtkFile) -> range:
+    """Give the frames of a file that an entry asks for."""
     frames = file.header.frames
     if entry.span and entry.span.stop > frames:
         raise TnetError(
@@ -103,7 +106,7 @@ def span_of(entry: ScpEntry, file: HtkFile) -> range:
 
 @dataclass(frozen=True)
 class _Layout:
-    """A row is the statics, then each order of their derivatives. _N leaves the static energies out."""
+    """Describes a row: the statics, then each order of derivatives. _N leaves the static energies out."""
 
     energies: list[str]
     suppressed: int
@@ -113,7 +116,7 @@ class _Layout:
     def of(cls, qualifiers: Collection[str]) -> "_Layout":
         energies = [letter for letter in "0E" if letter in qualifiers]
         order = max((order for order, letter in enumerate("DAT", 1) if letter in qualifiers), default=0)
-        return cls(energies, len(energies) * ("N" in qualifiers), order)
+        return cls(energies, len(energies) if "N" in qualifiers else 0, order)
 
 
 def _derivative(values: Matrix, window: int) -> Matrix:
@@ -124,17 +127,20 @@ def _derivative(values: Matrix, window: int) -> Matrix:
 
 
 class Processor:
+    """Reads entries as the options say, and keeps the speakers' statistics that it has read."""
+
     def __init__(self, settings: HtkOptions) -> None:
         self._options = settings
         self._vector = cache(_read_statistics)
 
     def read(self, entry: ScpEntry, file: HtkFile) -> Matrix:
-        """An entry's frames, with their padding."""
+        """Read an entry's frames, with their padding."""
         (left, right), span, header = self._options.padding, span_of(entry, file), file.header
         first, end = max(0, span.start - left), min(header.frames, span.stop + right)
         # An empty file goes through as one frame, so that it comes out as wide as the others.
         values = file.read(first, end) if span else np.zeros((1, header.width), np.float32)
-        if not (finite := np.isfinite(values)).all():
+        finite = np.isfinite(values)
+        if not finite.all():
             frame, column = np.argwhere(~finite)[0]
             raise TnetError(
                 f"{file.path}, frame {first + frame}: the value {values[frame, column]} is not finite; "
@@ -155,7 +161,7 @@ class Processor:
         return values[: left + len(span) + right]
 
     def _convert(self, values: Matrix, file: HtkFile) -> tuple[Matrix, Kind, int]:
-        """The values in the target kind, that kind, and the number of its statics."""
+        """Give the values in the target kind, that kind, and the number of its statics."""
         settings, source = self._options, file.header.kind
         target = source if settings.target_kind == Kind() else settings.target_kind
         had, wanted = _Layout.of(source.qualifiers), _Layout.of(target.qualifiers)
@@ -175,7 +181,10 @@ class Processor:
                 "TARGETKIND must keep the base kind, and cannot add an energy (_E, _0)"
             )
         coefficients = statics - len(had.energies)
-        kept = [*range(coefficients), *(coefficients + had.energies.index(each) for each in wanted.energies)]
+        kept = [
+            *range(coefficients),
+            *(coefficients + had.energies.index(letter) for letter in wanted.energies),
+        ]
         values = np.insert(values, [coefficients] * had.suppressed, 0, axis=1) if had.suppressed else values
         blocks = [block[:, kept] for block in np.split(values, had.order + 1, axis=1)][: len(windows) + 1]
         if "Z" in target.qualifiers - source.qualifiers and not settings.cmean_mask:
@@ -207,7 +216,8 @@ def _read_statistics(tag: str, path: Path, kind: Kind, width: int) -> Matrix:
         values = np.array(vector[2].split(), np.float32)
         if not int(vector[1]) == len(values) == width:
             raise ValueError(f"it promises {vector[1]} values and has {len(values)}")
-        if (bad := ~np.isfinite(values) | ((values <= 0) & (tag != "MEAN"))).any():
+        bad = ~np.isfinite(values) | ((values <= 0) & (tag != "MEAN"))
+        if bad.any():
             raise ValueError(f"value {bad.argmax() + 1} is {values[bad][0]}")
     except ValueError as error:
         numbers = "finite" if tag == "MEAN" else "positive"

@@ -15,7 +15,7 @@ _ENTRY = re.compile(r"(?:([^=\0]+)=)?([^\0]+?)(?:\[(\d{1,10}),(\d{1,10})\])?(?:\
 
 @dataclass(frozen=True)
 class ScpEntry:
-    """`logical=physical[first,last]`"""
+    """One entry of a list, which is written `logical=physical[first,last]`."""
 
     logical: str
     physical: Path
@@ -29,6 +29,7 @@ class ScpEntry:
 
     @contextmanager
     def blamed(self) -> Iterator[None]:
+        """Put the entry's place in front of an error."""
         try:
             yield
         except TnetError as error:
@@ -63,7 +64,7 @@ def read_list(path: Path) -> list[ScpEntry]:
 
 
 def derived_name(logical: str, folder: str | None, extension: str | None) -> str:
-    """The name of an output or of labels. None keeps that part of the logical name, and '' drops it."""
+    """Make the name of an output or of labels. None keeps that part of the name, and '' drops it."""
     name = logical
     if folder is not None:
         name = logical.partition("/./")[2] or posixpath.basename(logical)
@@ -74,10 +75,11 @@ def derived_name(logical: str, folder: str | None, extension: str | None) -> str
 
 
 def mask_pattern(mask: str) -> re.Pattern[str]:
-    """HTK's wildcards: `*` is any run, `?` one character, and `%` one character that is kept."""
+    """Compile an HTK mask: `*` is any run, `?` one character, and `%` one character that is kept."""
     wildcards = {"?": ".", "%": "(.)"}
     first, *runs = (
-        "".join(wildcards.get(each) or re.escape(each) for each in run) for run in mask.split("*")
+        "".join(wildcards.get(character) or re.escape(character) for character in run)
+        for run in mask.split("*")
     )
     # The earliest place for a run leaves most for the rest. Trying others would take exponential time.
     return re.compile(

@@ -47,6 +47,7 @@ def read_batches(entries: Iterable[ScpEntry], options: HtkOptions, source: str) 
 
 
 def files_read(entries: Sequence[ScpEntry], options: HtkOptions) -> set[Path]:
+    """List the feature files and statistics that the entries need, and refuse a missing feature file."""
     files = set()
     for entry in entries:
         with entry.blamed():
@@ -56,10 +57,11 @@ def files_read(entries: Sequence[ScpEntry], options: HtkOptions) -> set[Path]:
 
 
 def check_names(entries: Sequence[ScpEntry], names: Iterable[object]) -> None:
-    """An entry may be repeated, but two different ones must not share a name."""
+    """Refuse two different entries with one name. An entry may be repeated."""
     owners: dict[object, ScpEntry] = {}
     for entry, name in zip(entries, names, strict=True):
-        if (owner := owners.setdefault(name, entry)) != entry:
+        owner = owners.setdefault(name, entry)
+        if owner != entry:
             with entry.blamed():
                 raise TnetError(
                     f"the name '{name}' already belongs to {owner.physical}; write name=file, "

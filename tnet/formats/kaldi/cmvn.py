@@ -1,26 +1,19 @@
 """Kaldi's global CMVN statistics, as the network that normalises with them."""
 
-import re
 from pathlib import Path
 
 import numpy as np
 
 from tnet.base.errors import TnetError
-from tnet.base.files import reading
 from tnet.components.network import Network
 from tnet.components.normalize import Normalize
-from tnet.formats.kaldi.primitives import Reader
+from tnet.formats.kaldi.primitives import read_file
 
 _VARIANCE_FLOOR = 1e-10  # that of cmvn-to-nnet
 
 
-def is_matrix(start: bytes) -> bool:
-    return bool(re.match(rb"\0B[FD]M |\[", start))
-
-
 def read(path: Path) -> Network:
-    with reading(path), path.open("rb") as file:
-        sums = Reader(file, path).begin().matrix(np.float64)
+    sums = read_file(path, lambda reader: reader.matrix(np.float64))
     if len(sums) != 2 or sums.shape[1] < 2 or not (np.abs(sums) < 1e38).all() or sums[0, -1] < 1:
         raise TnetError(
             f"{path}: this is not a network but a Kaldi matrix ({len(sums)} x {sums.shape[1]}), and it holds "

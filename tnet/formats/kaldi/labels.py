@@ -16,7 +16,7 @@ Alignment = NDArray[np.int32]
 
 @dataclass(frozen=True, eq=False)
 class Posterior:
-    """A row for each frame, padded with id -1 and weight 0."""
+    """Soft targets with a row for each frame, padded with id -1 and weight 0."""
 
     ids: NDArray[np.int32]
     weights: NDArray[np.float32]
@@ -61,7 +61,7 @@ def _text_posterior(reader: Reader, line: bytes) -> Posterior:
 
 
 def _labels(reader: Reader) -> Alignment | Posterior:
-    """Neither kind has a mark, so only its length tells a binary posterior from an alignment."""
+    """Read an alignment or a posterior. In binary, only the length tells which it is."""
     if reader.binary:
         frames, run = reader.count("an alignment or a posterior"), reader.sized_run()
         return _binary_posterior(reader, frames, run) if len(run) != frames else run
@@ -72,16 +72,19 @@ def _labels(reader: Reader) -> Alignment | Posterior:
 
 
 def read_labels(table: Table) -> Mapping[str, Alignment | Posterior]:
-    """All alignments, or all posteriors in one width."""
+    """Read a table of alignments, or of posteriors, which all get one width."""
     found = table.by_key(_labels)
-    width = max((each.ids.shape[1] for each in found.values() if isinstance(each, Posterior)), default=0)
-    for key, each in found.items() if width else ():
-        if isinstance(each, Posterior) and each.ids.shape[1] == width:
-            continue
-        if not isinstance(each, Posterior):
-            if each.any():
-                raise TnetError(f"{table}: {key!r} is an alignment among posteriors; use one kind")
-            # Frames without targets look like an alignment to class 0.
-            each = _posterior([0] * len(each), np.zeros(0), np.zeros(0))
-        found[key] = each.widened(width)
+    width = max(
+        (labels.ids.shape[1] for labels in found.values() if isinstance(labels, Posterior)), default=0
+    )
+    if not width:
+        return found
+    for key, labels in found.items():
+        if isinstance(labels, Posterior):
+            if labels.ids.shape[1] < width:
+                found[key] = labels.widened(width)
+        elif labels.any():
+            raise TnetError(f"{table}: {key!r} is an alignment among posteriors; use one kind")
+        else:  # frames without targets look like an alignment to class 0
+            found[key] = _posterior([0] * len(labels), np.zeros(0), np.zeros(0)).widened(width)
     return found

@@ -18,7 +18,7 @@ _END = "<!EndOfComponent>"
 
 
 def whole(names: str) -> dict[str, Any]:
-    """Options that are integers, and have no default."""
+    """Declare options that are integers, and have no default."""
     return {f"<{name}>": int for name in names.split()}
 
 
@@ -89,6 +89,8 @@ _OLDER_OPTIONS = {"<ClipGradient>": "<GradClip>", "<DropoutRetention>": "<Dropou
 
 @dataclass
 class Record:
+    """One component as the file has it: its marker, sizes, options, numbers and nested networks."""
+
     marker: str
     outputs: int
     inputs: int
@@ -100,15 +102,16 @@ class Record:
     def __post_init__(self) -> None:
         known = LAYOUTS[self.marker][0]
         self.options = {token: self.options.get(token, default) for token, default in known.items()}
-        for token in (token for token, value in self.options.items() if value is int):
-            raise TnetError(f"{self.place}: {token} is missing; add it")
+        for token, value in self.options.items():
+            if value is int:  # which stands for no default
+                raise TnetError(f"{self.place}: {token} is missing; add it")
 
     def numbers(self, names: str) -> list[int]:
         return [self.options[token] for token in whole(names)]
 
 
 def read_marker(reader: Reader) -> tuple[str, str]:
-    """Today's spelling, and the component's place."""
+    """Read a component's marker, and give today's spelling of it and its place."""
     word = reader.token("a component")
     if word.lower() not in _MARKERS:
         raise reader.error(f"unknown component {quoted(word)}; {suggest(word, LAYOUTS)}")
@@ -120,7 +123,9 @@ def read_option(reader: Reader, known: dict[str, Any], options: dict[str, Any]) 
     if "<CellDim>" in known and reader.accept("<NumStream>"):  # today a flag of the trainer
         reader.count("the value of <NumStream>")
         return True
-    if not known or (token := _OLDER_OPTIONS.get(word := reader.peek(), word)) not in known:
+    word = reader.peek() if known else ""
+    token = _OLDER_OPTIONS.get(word, word)
+    if token not in known:
         return False
     reader.token()
     if known[token] is int:
@@ -128,7 +133,8 @@ def read_option(reader: Reader, known: dict[str, Any], options: dict[str, Any]) 
     elif isinstance(known[token], bool):
         options[token] = reader.boolean()
     else:
-        if not abs(value := reader.real(f"the value of {word}")) < 3e38:
+        value = reader.real(f"the value of {word}")
+        if not abs(value) < 3e38:
             raise reader.unexpected(f"a finite value of {word}", str(value))
         # The shortest decimal, so that 0.1 is the same from text and from binary.
         options[token] = float(str(np.float32(1 - value if word == "<DropoutRetention>" else value)))
@@ -167,7 +173,8 @@ def _read_record(reader: Reader, depth: int) -> Record:
         elif item == "networks":
             for number in range(1, reader.count() + 1):
                 reader.expect(_NUMBERED[marker])
-                if (found := reader.integer()) != number:
+                found = reader.integer()
+                if found != number:
                     raise reader.unexpected(f"network number {number}", str(found))
                 record.networks.append(read_records(reader, depth + 1))
         elif item == "vectors":

@@ -27,6 +27,7 @@ _PLAIN = {kind: marker for marker, kind in PLAIN.items()}
 
 
 def records_of(layers: list[Component]) -> list[Record]:
+    """Turn layers into the components that compute the same."""
     network, records = Network(layers).for_inference(), []
     for name, layer in zip(network.names, network.layers, strict=True):
         with located(f"layer '{name}'"):
@@ -46,6 +47,7 @@ def _copy(columns: NDArray[np.int64], inputs: int) -> Record:
 def _blocks(
     layer: Component, matrices: list[NDArray[np.float32]], bias: NDArray[np.float32] | None
 ) -> Record:
+    """Make a parallel component with a linear one for each matrix."""
     record = _record(layer, "<ParallelComponent>")
     for matrix, end in zip(matrices, np.cumsum(list(map(len, matrices))), strict=True):
         outputs, inputs = matrix.shape
@@ -58,13 +60,13 @@ def _blocks(
 
 
 def _linear(layer: Linear) -> Record:
-    """A marker is kept for as long as the weights, which a recipe may have trained, still fit it."""
+    """Keep the marker that a layer came from while its weights, which may have been trained, fit it."""
     marker, weights, bias = layer.origin.get("marker", ""), layer.weights.value, layer.bias.value
     if marker == "<LinearTransform>" and not bias.any():
         return _record(layer, marker, weights)
     if marker == "<FramePoolingComponent>" and not bias.any():
         offsets, *pools = layer.origin["items"]
-        record = _record(layer, marker, np.array(offsets), *(np.array(each, np.float32) for each in pools))
+        record = _record(layer, marker, np.array(offsets), *(np.array(pool, np.float32) for pool in pools))
         if np.array_equal(frame_pooling_matrix(record), weights):
             return record
     return _record(layer, "<AffineTransform>", weights, bias)
@@ -72,7 +74,8 @@ def _linear(layer: Linear) -> Record:
 
 def _conv(layer: Conv) -> list[Record]:
     windows, filters, bias = layer.windows, layer.weights.value, layer.bias.value
-    if (marker := layer.origin.get("marker")) == "<Convolutional2DComponent>":
+    marker = layer.origin.get("marker")
+    if marker == "<Convolutional2DComponent>":
         record = _record(layer, marker, filters, bias)
         if not record.options["<ConnectFmap>"]:
             (_, _, z), (size_x, size_y, *_) = image_and_window(record)
@@ -95,7 +98,8 @@ def _conv(layer: Conv) -> list[Record]:
 
 
 def _pool(layer: Pool) -> list[Record]:
-    if (marker := layer.origin.get("marker", "")).endswith("2DComponent>"):
+    marker = layer.origin.get("marker", "")
+    if marker.endswith("2DComponent>"):
         return [_record(layer, marker)]
     marker, windows = f"<{'Average' if layer.average else 'Max'}PoolingComponent>", layer.pooling.windows
     (x, y, z), size, step = windows.shape, windows.size[0], windows.step[0]
@@ -112,7 +116,7 @@ def _pool(layer: Pool) -> list[Record]:
 def _lstm(layer: Lstm) -> Record:
     items = []
     for parameters in layer.directions:
-        own = {name: each.value for name, each in parameters.items()}
+        own = {name: parameter.value for name, parameter in parameters.items()}
         items += [own["input_weights"], own["recurrent_weights"], own["bias"]]
         items += np.split(own.get("peepholes", np.zeros(3 * layer.cells, np.float32)), 3)
         items.append(own["projection"] if layer.projection else np.eye(layer.cells, dtype=np.float32))
@@ -125,15 +129,15 @@ def _lstm(layer: Lstm) -> Record:
 
 def _nested(layer: Parallel) -> Record:
     record, chains = _record(layer, layer.origin.get("marker", "<ParallelComponent>")), layer.chains
-    if record.marker != "<ParallelComponent>" and isinstance(fanned := chains[0][1], Parallel):
-        *first, last = fanned.chains
+    if record.marker != "<ParallelComponent>" and isinstance(chains[0][1], Parallel):
+        *first, last = chains[0][1].chains
         chains = [last, *first] if record.marker == "<MultiBasisComponent>" else [first[0][:-1]]
     record.networks = list(map(records_of, chains))
     return record
 
 
 def _records(layer: Component, last: bool) -> list[Record]:
-    values, width = [each.value for each in layer.parameters.values()], layer.input_width
+    values, width = [parameter.value for parameter in layer.parameters.values()], layer.input_width
     match layer:
         case SharedLinear():
             return [_blocks(layer, values[:1] * layer.instances, np.tile(values[1], layer.instances))]
@@ -146,8 +150,8 @@ def _records(layer: Component, last: bool) -> list[Record]:
         case ShiftScale():
             rate = layer.origin.get(RATE, 0.0)
             return [
-                _record(layer, _PLAIN[part], each.value, LearnRateCoef=rate)
-                for part, each in layer.parameters.items()
+                _record(layer, _PLAIN[part], parameter.value, LearnRateCoef=rate)
+                for part, parameter in layer.parameters.items()
             ]
         case Gather():
             return [_copy(layer.sources, width)]

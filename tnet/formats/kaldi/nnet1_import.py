@@ -34,7 +34,7 @@ LARGEST_MATRIX = 1 << 28
 
 
 def assemble(kind: str, inputs: int, values: Sequence[Any] = (), **options: Any) -> Component:
-    """A connected layer, with `values` as its first parameters."""
+    """Make a connected layer, with `values` as its first parameters."""
     layer = create(kind, options).connect(inputs)
     for parameter, value in zip(layer.parameters.values(), values, strict=False):
         parameter.value = np.require(value, np.float32, ["C", "A", "W"]).reshape(parameter.value.shape)
@@ -48,13 +48,14 @@ def divided(total: int, part: int) -> int:
 
 
 def positions(length: int, size: int, step: int) -> int:
+    """Count the places of a kernel along an axis, and refuse sizes that leave a rest."""
     return 1 + divided(length - size, step)
 
 
 def check_shapes(arrays: Sequence[NDArray[Any]], shapes: Sequence[tuple[int, ...]]) -> None:
     for array, shape in zip(arrays, shapes, strict=True):
         if array.shape != shape:
-            found, wanted = (" x ".join(map(str, each)) for each in (array.shape, shape))
+            found, wanted = (" x ".join(map(str, sizes)) for sizes in (array.shape, shape))
             raise TnetError(
                 f"it holds {found} numbers where its sizes call for {wanted}; correct the one or the other"
             )
@@ -63,10 +64,11 @@ def check_shapes(arrays: Sequence[NDArray[Any]], shapes: Sequence[tuple[int, ...
 def convolution(
     image: Sequence[int], window: Sequence[int], z_fastest: bool, filters: NDArray[Any], bias: NDArray[Any]
 ) -> Component:
-    """`window` is the size in x and y, then the step in x and y."""
+    """Make a `conv` layer. `window` is the kernel's size in x and y, then its step in x and y."""
     (x, y, z), (size_x, size_y, step_x, step_y) = image, window
     check_shapes([filters, bias], [(len(filters), size_x * size_y * z), (len(filters),)])
-    positions(x, size_x, step_x), positions(y, size_y, step_y)
+    positions(x, size_x, step_x)  # for its check of the sizes
+    positions(y, size_y, step_y)
     if not z_fastest:
         # With y fastest, x and z together are one axis of an image that has a single channel.
         filters = filters.reshape(len(filters), size_x, size_y, z).swapaxes(2, 3)
@@ -84,7 +86,7 @@ def pooling(average: bool, image: Sequence[int], size: Sequence[int], step: Sequ
 
 
 def image_and_window(record: Record) -> tuple[list[int], list[int]]:
-    """Of either convolution."""
+    """Give a convolution's input shape, and its kernel's sizes and steps."""
     if record.marker == "<ConvolutionalComponent>":
         size, step, bands = record.numbers("PatchDim PatchStep PatchStride")
         frames = divided(record.inputs, bands)
@@ -94,7 +96,7 @@ def image_and_window(record: Record) -> tuple[list[int], list[int]]:
 
 
 def shapes(record: Record) -> list[tuple[int, ...]]:
-    """What the sizes of a component say about its last items."""
+    """Give the shapes that a component's sizes demand of its last items."""
     outputs, inputs = record.outputs, record.inputs
     match record.marker:
         case "<AffineTransform>":
@@ -110,7 +112,7 @@ def shapes(record: Record) -> list[tuple[int, ...]]:
         case "<RecurrentComponent>":
             return [(outputs, inputs), (outputs, outputs), (outputs,)]
         case "<LstmProjected>" | "<BlstmProjected>":
-            cells, sets = record.options["<CellDim>"], 1 + (record.marker == "<BlstmProjected>")
+            cells, sets = record.options["<CellDim>"], 2 if record.marker == "<BlstmProjected>" else 1
             width = divided(outputs, sets)
             gates = [(4 * cells, inputs), (4 * cells, width), (4 * cells,)]
             return [*gates, *[(cells,)] * 3, (width, cells)] * sets
@@ -122,6 +124,7 @@ def shapes(record: Record) -> list[tuple[int, ...]]:
 
 
 def frame_pooling_matrix(record: Record) -> NDArray[np.float32]:
+    """Give the weights of the linear layer that does a <FramePoolingComponent>'s work."""
     width, (offsets, *weights) = record.options["<FeatureDim>"], record.items
     frames = divided(record.inputs, width)
     if record.outputs != len(weights) * width or record.outputs * record.inputs > LARGEST_MATRIX:
@@ -138,7 +141,7 @@ def frame_pooling_matrix(record: Record) -> NDArray[np.float32]:
 def _fanned_out(
     inputs: int, columns: list[int], chains: list[list[Component]], *after: Component
 ) -> Component:
-    """One layer, in which the chains may read the same columns."""
+    """Make one layer of chains that may read the same columns."""
     return Parallel.of([[assemble("copy", inputs, columns=columns), Parallel.of(chains), *after]])
 
 
@@ -167,7 +170,8 @@ def _nested(record: Record) -> Component:
 def _layer(record: Record) -> Component:
     marker, outputs, inputs = record.marker, record.outputs, record.inputs
     options, items = record.options, record.items
-    if wanted := shapes(record):
+    wanted = shapes(record)
+    if wanted:
         check_shapes(items[-len(wanted) :], wanted)
     match marker:
         case "<ParametricRelu>" if (items[0] == 1).all() and not (items[1].any() or any(options.values())):
@@ -197,7 +201,7 @@ def _layer(record: Record) -> Component:
             return assemble("utterance_mean", inputs, shrinkage=shrinkage, divide=divide)
         case "<LstmProjected>" | "<BlstmProjected>":
             sets = [items[first : first + 7] for first in range(0, len(items), 7)]
-            values = [each for own in sets for each in (*own[:3], np.concatenate(own[3:6]), own[6])]
+            values = [array for own in sets for array in (*own[:3], np.concatenate(own[3:6]), own[6])]
             clips = {name: max(0, options[token]) for name, token in LSTM_CLIPS.items()}
             sizes = {"cells": options["<CellDim>"], "projection": outputs // len(sets)}
             return assemble("lstm", inputs, values, bidirectional=len(sets) == 2, **sizes, **clips)
@@ -217,6 +221,7 @@ def _layer(record: Record) -> Component:
 
 
 def layers_of(records: list[Record]) -> list[Component]:
+    """Turn components into layers, which remember their markers and options for a later export."""
     layers: list[Component] = []
     for record in records:
         with located(record.place):
@@ -233,6 +238,6 @@ def layers_of(records: list[Record]) -> list[Component]:
                 )
         layer.origin = {"marker": record.marker, **record.options}
         if record.marker == "<FramePoolingComponent>":
-            layer.origin["items"] = [each.tolist() for each in record.items]
+            layer.origin["items"] = [item.tolist() for item in record.items]
         layers.append(layer)
     return layers

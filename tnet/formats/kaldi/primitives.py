@@ -3,16 +3,19 @@
 import codecs
 import re
 import struct
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from io import BufferedIOBase
-from typing import IO, Any
+from pathlib import Path
+from typing import IO, Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from tnet.base.errors import TnetError
+from tnet.base.files import reading
 from tnet.formats import decimals
 
+T = TypeVar("T")
 BINARY = b"\0B"
 _BLOCK, _LARGEST_READ, _LONGEST_WORD = 1 << 16, 1 << 22, 4096
 _SPACE, _WORD = re.compile(rb"\s*+"), re.compile(rb"\S{0,%d}+" % _LONGEST_WORD)
@@ -21,7 +24,7 @@ _ELEMENTS = {"F": "<f4", "D": "<f8"}
 
 
 def quoted(found: str | bytes, most: int = 60) -> str:
-    """The start of what was read, for a message."""
+    """Quote the start of what was read, for a message."""
     if isinstance(found, str) and not found.isprintable():  # binary data where a token should be
         found = found.encode("utf-8", "surrogateescape")
     return repr(found[:most]).removeprefix("b")
@@ -42,7 +45,7 @@ class Reader:
             self._skip(codecs.BOM_UTF8)
 
     def error(self, message: str, lines_on: int = 0) -> TnetError:
-        """An error at the item that was read last."""
+        """Make an error that names the place of the item that was read last."""
         if self._lines is None:
             return TnetError(f"{self.name}, byte {self._offset + self._mark}: {message}")
         line = self._lines + self._buffer.count(b"\n", 0, max(0, self._mark)) + 1 + lines_on
@@ -56,7 +59,9 @@ class Reader:
         return self.error(f"the data ends before the end of {wanted}; is it damaged or cut short?")
 
     def _fill(self, size: int = _BLOCK) -> bool:
-        if not (more := self._stream.read1(size)):
+        """Read more into the buffer, and tell whether there was more."""
+        more = self._stream.read1(size)
+        if not more:
             return False
         if self._lines is not None:
             self._lines += self._buffer.count(b"\n", 0, self._at)
@@ -65,14 +70,17 @@ class Reader:
         return True
 
     def _skip(self, prefix: bytes) -> bool:
-        while len(there := self._buffer[self._at : self._at + len(prefix)]) < len(prefix):
+        """Read `prefix` if it comes next, and tell whether it did."""
+        while True:
+            there = self._buffer[self._at : self._at + len(prefix)]
+            if there == prefix:
+                self._at += len(prefix)
+                return True
             if not (prefix.startswith(there) and self._fill()):
-                break
-        self._at += len(prefix) * (there == prefix)
-        return there == prefix
+                return False
 
     def _ahead(self, pattern: re.Pattern[bytes], margin: int = 1) -> bytes:
-        """What `pattern` matches here, once `margin` more bytes show that the match is whole."""
+        """Give what `pattern` matches here, once `margin` more bytes show that the match is whole."""
         while True:
             match = pattern.match(self._buffer, self._at)
             assert match
@@ -102,7 +110,7 @@ class Reader:
         return self
 
     def peek(self) -> str:
-        """The next token, or nothing at the end of the data."""
+        """Give the next token without reading past it, or nothing at the end of the data."""
         self._skip_space()
         return self._ahead(_WORD).decode("utf-8", "surrogateescape")
 
@@ -112,13 +120,16 @@ class Reader:
         if not word:
             raise self.cut_short(wanted)
         self._at += len(word.encode("utf-8", "surrogateescape"))
-        if (after := self._buffer[self._at : self._at + 1]).strip():
+        after = self._buffer[self._at : self._at + 1]
+        if after.strip():
             raise self.unexpected(wanted, word)
-        self._at += after in (b" ", b"\t")  # a line end may be all of an empty alignment
+        if after in (b" ", b"\t"):  # a line end stays, since it may be all of an empty alignment
+            self._at += 1
         return word
 
     def expect(self, token: str) -> None:
-        if (found := self.token(repr(token))) != token:
+        found = self.token(repr(token))
+        if found != token:
             raise self.unexpected(repr(token), found)
 
     def accept(self, token: str) -> bool:
@@ -126,23 +137,24 @@ class Reader:
         return self.peek() == token and bool(self.token())
 
     def line(self) -> bytes:
-        """The rest of the line, with its end; nothing at the end of the data."""
-        while not (end := self._buffer.find(b"\n", self._at) + 1) and self._fill():
-            pass
+        """Read the rest of the line, with its end; nothing at the end of the data."""
+        end = self._buffer.find(b"\n", self._at) + 1
+        while not end and self._fill():
+            end = self._buffer.find(b"\n", self._at) + 1
         self._mark, self._at = self._at, end or len(self._buffer)
         return self._buffer[self._mark : self._at]
 
     def skip_past(self, token: str, wanted: str) -> None:
         """Leave out everything up to `token`, and that too."""
         mark = token.encode("utf-8", "surrogateescape")
-        while (found := self._buffer.find(mark, self._at)) < 0:
+        while self._buffer.find(mark, self._at) < 0:
             self._mark = self._at = max(self._at, len(self._buffer) - len(mark))
             if not self._fill():
                 raise self.cut_short(wanted)
-        self._at = found + len(mark)
+        self._at = self._buffer.find(mark, self._at) + len(mark)
 
     def numbers(self, words: list[bytes], dtype: DTypeLike, lines_on: int = 0) -> NDArray[Any]:
-        """Words of the text that was read last, as numbers."""
+        """Parse words of the text that was read last."""
         try:
             return decimals.parse(words, dtype)
         except decimals.BadNumber as bad:
@@ -153,7 +165,8 @@ class Reader:
         if not self.binary:
             return self.numbers([self.token(wanted).encode("utf-8", "surrogateescape")], dtype).item()
         self._mark = self._at
-        if (size := bytes(self._take(1, wanted))) not in codes:
+        size = bytes(self._take(1, wanted))
+        if size not in codes:
             raise self.unexpected(wanted, size + self._buffer[self._at : self._at + 7])
         return struct.unpack(codes[size], self._take(size[0], wanted))[0]
 
@@ -161,7 +174,8 @@ class Reader:
         return int(self._scalar(wanted, {b"\4": "<i"}, np.int32))
 
     def count(self, wanted: str = "a size") -> int:
-        if (value := self.integer(wanted)) < 0:
+        value = self.integer(wanted)
+        if value < 0:
             raise self.unexpected(wanted, str(value))
         return value
 
@@ -171,12 +185,13 @@ class Reader:
     def boolean(self) -> bool:
         self._skip_space()
         self._mark = self._at
-        if (letter := bytes(self._take(1, "T or F"))) not in (b"T", b"F"):
+        letter = bytes(self._take(1, "T or F"))
+        if letter not in (b"T", b"F"):
             raise self.unexpected("T or F", letter)
         return letter == b"T"
 
     def sized_run(self) -> NDArray[np.int32]:
-        """The bits of all binary ints and float32 values from here to the next item that is neither.
+        """Read the bits of all binary ints and float32 values up to the next item that is neither.
 
         Unlike the other methods, this has to wait for the start of that item.
         """
@@ -187,7 +202,7 @@ class Reader:
         return np.frombuffer(b"".join(parts), _SIZED)["value"].astype(np.int32)
 
     def _bracketed(self, wanted: str) -> Iterator[bytes]:
-        """The text between `[` and `]`, in pieces of whole lines."""
+        """Read the text between `[` and `]`, in pieces of whole lines."""
         self._skip_space()
         self._mark = self._at
         if not self._skip(b"["):
@@ -207,6 +222,7 @@ class Reader:
         return np.concatenate([self.numbers(piece.split(), dtype) for piece in self._bracketed("a vector")])
 
     def _bare(self, element: str, shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
+        """Read binary numbers that have no header."""
         size = int(np.prod(shape, dtype=object)) * np.dtype(element).itemsize
         values = np.frombuffer(self._take(size, f"{' x '.join(map(str, shape))} numbers"), element)
         with np.errstate(all="ignore"):  # whoever needs finite values checks for them
@@ -218,15 +234,17 @@ class Reader:
     def vector(self, dtype: DTypeLike = np.float32) -> NDArray[Any]:
         if not self.binary:
             return self._text_vector(dtype)
-        if (kind := self.token("a vector")) not in ("FV", "DV"):
+        kind = self.token("a vector")
+        if kind not in ("FV", "DV"):
             raise self.unexpected("a vector (FV or DV)", kind)
         return self._bare(_ELEMENTS[kind[0]], (self.count(),), dtype)
 
     def matrix(self, dtype: DTypeLike = np.float32) -> NDArray[Any]:
-        """A text matrix is known to be finite; a binary one is not."""
+        """Read a matrix, plain or compressed. One in text is known to be finite; a binary one is not."""
         if not self.binary:
             return self._text_matrix(dtype)
-        if (kind := self.token("a matrix")) in ("CM", "CM2", "CM3"):
+        kind = self.token("a matrix")
+        if kind in ("CM", "CM2", "CM3"):
             with np.errstate(all="ignore"):
                 return np.ascontiguousarray(self._compressed(kind), dtype)
         if kind not in ("FM", "DM"):
@@ -234,7 +252,7 @@ class Reader:
         return self._bare(_ELEMENTS[kind[0]], self._shape(self.integer(), self.integer()), dtype)
 
     def _shape(self, rows: int, columns: int) -> tuple[int, int]:
-        if rows < 0 or columns < (rows > 0):
+        if rows < 0 or columns < 0 or (rows and not columns):
             raise self.unexpected("the size of a matrix", f"{rows} x {columns}")
         return (rows, columns) if rows else (0, 0)
 
@@ -262,12 +280,18 @@ class Reader:
         if kind != "CM":
             return levels("<u2" if kind == "CM2" else "u1", (rows, columns))
         knots = levels("<u2", (columns, 4))
-        shares = np.array([np.interp(np.arange(256), [0, 64, 192, 255], each) for each in np.eye(4)])
+        shares = np.array([np.interp(np.arange(256), [0, 64, 192, 255], unit) for unit in np.eye(4)])
         return np.take_along_axis(knots @ shares, self._bare("u1", (columns, rows), np.uint8), 1).T
 
 
+def read_file(path: Path | str, read: Callable[[Reader], T]) -> T:
+    """Read the one object of a plain file, whose name cannot stand for a command or an offset."""
+    with reading(Path(path)), Path(path).open("rb") as file:
+        return read(Reader(file, path).begin())
+
+
 class Writer:
-    """Call `begin` before each file or table entry. `position` counts the bytes written."""
+    """Writes text or binary, and counts the bytes in `position`. Call `begin` before each file or entry."""
 
     def __init__(self, stream: IO[bytes], binary: bool) -> None:
         self._stream, self.binary, self.position = stream, binary, 0
@@ -281,7 +305,7 @@ class Writer:
         return self
 
     def newline(self) -> None:
-        """Binary files have no lines."""
+        """End a line of text. Binary files have no lines."""
         self.raw(b"" if self.binary else b"\n")
 
     def token(self, token: str) -> None:
@@ -304,7 +328,7 @@ class Writer:
             self.raw(b"[ %s]\n" % b"".join(b"%d " % value for value in values))
 
     def array(self, shape: tuple[int, ...], pieces: Iterable[ArrayLike], double: bool = False) -> None:
-        """A vector, or a matrix whose rows may come in several pieces."""
+        """Write a vector, or a matrix whose rows may come in several pieces."""
         precision, filled = "D" if double else "F", all(shape)
         if self.binary:
             self.token(precision + "VM"[len(shape) - 1])

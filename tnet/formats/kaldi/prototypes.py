@@ -1,22 +1,19 @@
 """nnet1's prototypes: a line for each component, from which its first weights are drawn."""
 
 import io
-from collections.abc import Callable
 from functools import partial
 from math import prod
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import psutil
 
 from tnet.base.errors import TnetError, located, suggest
-from tnet.base.files import reading
 from tnet.base.options import MAX_WIDTH
 from tnet.components.network import Network, check_layer_count
 from tnet.formats.kaldi.nnet1 import LAYOUTS, MAX_DEPTH, Record, read_marker, read_option, read_records, whole
 from tnet.formats.kaldi.nnet1_import import LARGEST_MATRIX, divided, layers_of, shapes
-from tnet.formats.kaldi.primitives import Reader, quoted
+from tnet.formats.kaldi.primitives import Reader, quoted, read_file
 
 _AFFINE = {"<ParamStddev>": 0.1, "<BiasMean>": -2.0, "<BiasRange>": 2.0}
 _RBM = {f"<{side}Bias{what}>": 0.0 for side in ("Visible", "Hidden") for what in ("Mean", "Range")}
@@ -51,17 +48,19 @@ _Lines = list[tuple[Record, dict[str, Any]]]
 
 
 def read_prototype(reader: Reader, seed: int) -> list[Record]:
+    """Read a prototype, check its sizes, and then draw the weights of its components."""
     lines: _Lines = []
     records = _read_lines(reader, lines, 0)
     # The weights are still zeros, which take neither time nor memory, so this is the moment to check sizes.
     layers = layers_of(records)
     with located(reader.name):
-        needed = sum(each.value.nbytes for each in Network(layers).parameters())
+        needed = sum(parameter.value.nbytes for parameter in Network(layers).parameters())
         if needed > psutil.virtual_memory().available:
             raise TnetError("its weights would not fit in the memory that is free; correct its sizes")
     random = np.random.default_rng(seed)
     for record, given in lines:
-        if sizes := shapes(record):
+        sizes = shapes(record)
+        if sizes:
             with located(record.place):
                 record.items[-len(sizes) :] = _draw(record, given, random)
     return records
@@ -92,7 +91,8 @@ def _read_line(reader: Reader) -> tuple[Record, dict[str, Any]]:
     known, given = whole("InputDim OutputDim") | LAYOUTS[marker][0] | numbers, dict[str, Any]()
     while reader.peek():
         if not read_option(reader, known, given):
-            if (token := reader.token().replace("NnetConfig>", "NnetProto>")) not in others:
+            token = reader.token().replace("NnetConfig>", "NnetProto>")
+            if token not in others:
                 raise reader.error(
                     f"{marker} has no option {quoted(token)}; {suggest(token, [*known, *others])}"
                 )
@@ -104,17 +104,12 @@ def _read_line(reader: Reader) -> tuple[Record, dict[str, Any]]:
     return Record(marker, outputs, inputs, given, place=place), numbers | given
 
 
-def _from_file(name: str, read: Callable[[Reader], Any]) -> Any:
-    with reading(Path(name)), Path(name).open("rb") as file:
-        return read(Reader(file, name).begin())
-
-
 def _outline(record: Record, given: dict[str, Any], lines: _Lines, depth: int) -> None:
     """Give the component all that is not drawn, and zeros for the rest."""
     marker, others = record.marker, _OPTIONS.get(record.marker, ({}, ()))[1]
     if "<NestedNnetProto>" in others:
         read = partial(_read_lines, lines=lines, depth=depth + 1) if others[0] in given else read_records
-        record.networks = [_from_file(name, read) for name in _needed(given, *others)]
+        record.networks = [read_file(name, read) for name in _needed(given, *others)]
     elif marker == "<FramePoolingComponent>":
         record.items = _pools(record, given)
     elif LAYOUTS[marker][1] == "integers":
@@ -122,15 +117,19 @@ def _outline(record: Record, given: dict[str, Any], lines: _Lines, depth: int) -
     elif LAYOUTS[marker][1]:
         if marker not in _OPTIONS:
             raise TnetError("tnet cannot draw this component; take it from a network that has it")
-        if max(map(prod, sizes := shapes(record))) > LARGEST_MATRIX:
+        sizes = shapes(record)
+        if max(map(prod, sizes)) > LARGEST_MATRIX:
             raise TnetError(f"it would have over {LARGEST_MATRIX} weights; correct its sizes")
         units = [_needed(given, token).lower() for token in others[:2] if marker == "<Rbm>"]
-        record.items = [each.replace("bernoulli", "bern").replace("gaussian", "gauss") for each in units]
+        record.items = [unit.replace("bernoulli", "bern").replace("gaussian", "gauss") for unit in units]
         record.items += [np.zeros(shape, np.float32) for shape in sizes]
 
 
 def _pools(record: Record, given: dict[str, Any]) -> list[Any]:
-    """A pool of a negative size ends at its offset. Its weights are equal unless they are given."""
+    """Give the offsets and weights of a <FramePoolingComponent>.
+
+    A pool of a negative size ends at its offset. Its weights are equal unless they are given.
+    """
     offsets, sizes = _needed(given, "<CentralOffset>"), _needed(given, "<PoolSize>").astype(np.int64)
     frames, lengths = divided(record.inputs, record.options["<FeatureDim>"]), np.abs(sizes)
     if len(offsets) != len(sizes) or not lengths.all() or not 0 < lengths.sum() <= MAX_WIDTH:
@@ -145,8 +144,8 @@ def _pools(record: Record, given: dict[str, Any]) -> list[Any]:
 
 
 def _visible_bias(name: str, width: int) -> Any:
-    """The logits of the inputs' means, which a network from cmvn-to-nnet subtracts."""
-    first = _from_file(name, read_records)[:1]
+    """Give the logits of the inputs' means, which a network from cmvn-to-nnet subtracts."""
+    first = read_file(name, read_records)[:1]
     if not first or first[0].marker != "<AddShift>" or len(first[0].items[0]) != width:
         raise TnetError(f"{name} must start with an <AddShift> of {width} values; make it with cmvn-to-nnet")
     means = np.clip(-first[0].items[0].astype(np.float64), 1e-4, 1 - 1e-4)
@@ -154,13 +153,15 @@ def _visible_bias(name: str, width: int) -> Any:
 
 
 def _needed(given: dict[str, Any], *tokens: str) -> Any:
-    for token in filter(given.__contains__, tokens):
-        return given[token]
+    """Give the value of the first of these options that the line has."""
+    for token in tokens:
+        if token in given:
+            return given[token]
     raise TnetError(f"{' or '.join(tokens)} is missing; add it")
 
 
 def _read_value(reader: Reader, token: str, several: bool) -> Any:
-    """With `several`, nested networks are a list with an end mark."""
+    """Read an option that is no number. With `several`, nested networks are a list with an end mark."""
     if token in ("<ReadVector>", "<CentralOffset>", "<PoolSize>"):
         return reader.integers()
     if token == "<PoolWeight>":
@@ -186,12 +187,14 @@ def _read_value(reader: Reader, token: str, several: bool) -> Any:
 
 
 def _draw(record: Record, given: dict[str, Any], random: np.random.Generator) -> list[Any]:
+    """Draw a component's first weights from the distributions that Kaldi uses."""
+
     def spread(middle: float, width: float, shape: tuple[int, ...]) -> Any:
         return middle + width * (random.random(shape, np.float32) - 0.5)
 
     sizes = shapes(record)
     if "<ReadMatrix>" in given:
-        return [_from_file(given["<ReadMatrix>"], Reader.matrix)]
+        return [read_file(given["<ReadMatrix>"], Reader.matrix)]
     if "<ParamStddev>" in given:
         items = [given["<ParamStddev>"] * random.standard_normal(sizes[0], np.float32)]
         rbm = record.marker == "<Rbm>"
@@ -200,9 +203,11 @@ def _draw(record: Record, given: dict[str, Any], random: np.random.Generator) ->
         if _CMVN in given:
             items[1] = _visible_bias(given[_CMVN], record.inputs)
         return items
-    if (reach := given.get("<ParamRange>", given.get("<ParamScale>"))) is None:
+    bound = given.get("<ParamRange>", given.get("<ParamScale>"))
+    if bound is None:
         return [np.full(sizes[0], given[token], np.float32) for token in _OPTIONS[record.marker][0]]
-    items = [spread(0, 2 * reach, shape) for shape in sizes]
-    for bias in items[2::7] if record.marker == "<BlstmProjected>" and "<ParamRange>" in given else ():
-        np.split(bias, 4)[2][:] += 1
+    items = [spread(0, 2 * bound, shape) for shape in sizes]
+    if record.marker == "<BlstmProjected>" and "<ParamRange>" in given:
+        for bias in items[2::7]:
+            np.split(bias, 4)[2][:] += 1  # the forget gate starts open
     return items

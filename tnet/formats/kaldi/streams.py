@@ -31,18 +31,19 @@ def _split(location: str) -> tuple[Path, int]:
 
 
 def file_read(location: str) -> Path | None:
-    """The file behind a name, so that no output takes its place."""
+    """Give the file behind a name, if there is one, so that no output takes its place."""
     return None if is_command(location) else Path("/dev/stdin") if location == "-" else _split(location)[0]
 
 
 def is_stream(location: str) -> bool:
-    """Whether the other end may be waiting: a pipe or a device."""
+    """Tell whether this is a pipe or a device, whose other end may be waiting."""
     path = _split(location)[0]
     return is_command(location) or location == "-" or path.is_fifo() or path.is_char_device()
 
 
 def _check_status(process: subprocess.Popen[bytes]) -> None:
-    if status := process.wait():
+    status = process.wait()
+    if status:
         raise TnetError(f"the command {process.args!r} failed with status {status}; see its messages above")
 
 
@@ -56,7 +57,8 @@ class _Output(io.RawIOBase):
         return True
 
     def readinto(self, buffer: Any) -> int:
-        if not (size := cast(io.BufferedReader, self._process.stdout).readinto1(buffer)):
+        size = cast(io.BufferedReader, self._process.stdout).readinto1(buffer)
+        if not size:
             _check_status(self._process)
         return size
 
@@ -73,6 +75,7 @@ def _running(command: str, **pipe: Any) -> Iterator[subprocess.Popen[bytes]]:
 
 @contextmanager
 def opened(location: str) -> Iterator[Reader]:
+    """Open a file, a place in one, standard input or a command's output."""
     if location.endswith("|"):
         with _running(location[:-1], stdout=subprocess.PIPE) as process:
             stream = io.BufferedReader(_Output(process))
@@ -90,14 +93,14 @@ def opened(location: str) -> Iterator[Reader]:
 
 
 def read_object(location: str, read: Callable[[Reader], T]) -> T:
-    """One object without a key, as in `read_object(name, Reader.matrix)`."""
+    """Read one object without a key, as in `read_object(name, Reader.matrix)`."""
     with opened(location) as reader:
         return read(reader.begin())
 
 
 @contextmanager
 def created(location: str, inputs: Inputs, kind: FileKind | None = None) -> Iterator[IO[bytes]]:
-    """A regular file appears only if the block ends well."""
+    """Open a file, standard output or a command's input. A file appears only if the block ends well."""
     if location.startswith("|"):
         with _running(location[1:], stdin=subprocess.PIPE) as process:
             assert process.stdin

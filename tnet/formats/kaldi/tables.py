@@ -47,7 +47,8 @@ def _parse(specifier: str, known: tuple[str, ...]) -> tuple[list[str], str]:
 
 
 def _is_on(flags: list[str], flag: str, negation: str) -> bool:
-    return [negation, *(each for each in flags if each in (flag, negation))][-1] == flag
+    """Tell whether `flag` is given, and later than its negation."""
+    return [negation, *(given for given in flags if given in (flag, negation))][-1] == flag
 
 
 def _is_key(key: str) -> bool:
@@ -56,6 +57,8 @@ def _is_key(key: str) -> bool:
 
 @dataclass(frozen=True, slots=True)
 class Entry:
+    """One line of an scp list."""
+
     key: str
     location: str
     part: str  # such as [0:9,3:5], or nothing
@@ -90,15 +93,15 @@ def _read_list(location: str, commands: bool) -> list[Entry]:
 
 
 def _cut(entry: Entry, value: Any) -> Any:
+    """Take the rows and columns of a matrix that an entry's range names."""
     bounds = _RANGE.fullmatch(entry.part)
     if not bounds or not isinstance(value, np.ndarray) or value.ndim != 2:
         raise TnetError(f"{entry.part} is no range of a matrix; write [first:last], or [rows,first:last]")
     parts = []
     for axis, (what, size) in enumerate(zip(("rows", "columns"), value.shape, strict=True)):
         first, last = bounds.group(2 * axis + 1, 2 * axis + 2)
-        if first and not (
-            int(first) <= min(int(last), size - 1) and int(last) < size + _OVERSHOOT * (not axis)
-        ):
+        limit = size + _OVERSHOOT if what == "rows" else size
+        if first and not (int(first) <= min(int(last), size - 1) and int(last) < limit):
             raise TnetError(
                 f"the range {entry.part} does not fit {what} 0 to {size - 1}; correct it (both ends count)"
             )
@@ -109,7 +112,7 @@ def _cut(entry: Entry, value: Any) -> Any:
 
 
 class Table:
-    """What an rspecifier names. `commands` lets the lines of a list run as shell commands."""
+    """Reads the table that an rspecifier names. `commands` lets a list's lines run as shell commands."""
 
     def __init__(self, specifier: str, commands: bool = False) -> None:
         flags, self._location = _parse(specifier, _READ_FLAGS)
@@ -137,12 +140,13 @@ class Table:
                 raise
             log.warning("%s (%s)", error, outcome)
 
-    def each(self, read: Callable[[Reader], T]) -> Iterator[tuple[str, T]]:
-        """Keys and objects in the table's order. `read` reads one object, as `Reader.matrix` does."""
+    def items(self, read: Callable[[Reader], T]) -> Iterator[tuple[str, T]]:
+        """Read keys and objects in the table's order. `read` reads one object, as `Reader.matrix` does."""
         if self.entries is None:
             with kaldi_streams.opened(self._location) as reader, self._permitting("the rest is skipped"):
                 while reader.peek():
-                    if (key := reader.token("a key")).encode(errors="replace").startswith(BINARY):
+                    key = reader.token("a key")
+                    if key.encode(errors="replace").startswith(BINARY):
                         raise reader.error("this object has no key, so this is no archive; list it in an scp")
                     if not _is_key(key):
                         raise reader.unexpected("a key in UTF-8", key)
@@ -157,8 +161,9 @@ class Table:
                 yield entry.key, _cut(entry, value) if entry.part else value
 
     def by_key(self, read: Callable[[Reader], T]) -> Spill[str, T]:
+        """Read the whole table, to look its objects up by key."""
         found = Spill[str, T]()
-        for key, value in self.each(read):
+        for key, value in self.items(read):
             if key in found:
                 raise TnetError(f"{self}: the key {key!r} occurs twice; keep one")
             found[key] = value
@@ -169,7 +174,7 @@ class Table:
 def writing(
     specifier: str, write: Callable[[Writer, T], None], inputs: Inputs, commands: bool = False
 ) -> Iterator[Callable[[str, T], None]]:
-    """A function that adds a key and its object to what a wspecifier names, and flushes."""
+    """Open the table that a wspecifier names, and give a function that adds a key and its object."""
     flags, location = _parse(specifier, _WRITE_FLAGS)
     binary, index, places = not _is_on(flags, "t", "b"), None, {}
     with ExitStack() as stack:

@@ -10,7 +10,7 @@ import numpy as np
 
 from tnet.base.errors import TnetError
 from tnet.base.files import atomic_write
-from tnet.base.kinds import ONNX, FileKind, starts_as
+from tnet.base.kinds import FileKind
 from tnet.components.columns import BlockTransform, Gather
 from tnet.components.containers.blocks import Block
 from tnet.components.containers.parallel import Parallel
@@ -192,11 +192,6 @@ LAYERS: dict[str, Callable[[Graph, Any, str], str]] = {
     "mixture": onnx_kaldi_layers.mixture,
     "ivector": onnx_kaldi_layers.ivector,
 }
-
-
-def is_onnx(start: bytes) -> bool:
-    """Tell an ONNX model by its first bytes."""
-    return starts_as(ONNX, start)
 
 
 def add_network(graph: Graph, network: Network, x: str) -> str:

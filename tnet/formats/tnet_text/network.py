@@ -57,11 +57,15 @@ def read(path: Path) -> Network:
 
 
 def _read_chain(tokens: Tokens, depth: int) -> list[Component]:
+    """Read layers up to the end or an <endblock>. A <bias> and a <window> become one `normalize`."""
     layers: list[Component] = []
     while tokens.peek() not in ("", "<endblock>"):
         layer = _read_layer(tokens, layers[-1] if layers else None, depth)
         if layer.kind == "scale" and layers and layers[-1].kind == "shift":
-            values = {name: each.value for name, each in (layers.pop().parameters | layer.parameters).items()}
+            values = {
+                name: parameter.value
+                for name, parameter in (layers.pop().parameters | layer.parameters).items()
+            }
             layer = _assemble("normalize", layer.input_width, ({}, values), layer)
         layers.append(layer)
         with located(tokens.path):
@@ -74,7 +78,8 @@ def _read_branches(tokens: Tokens, depth: int) -> list[list[Component]]:
         raise tokens.error(f"layers may be nested {MAX_NESTING} deep; flatten the network")
     chains = []
     for number in range(1, tokens.count("the number of blocks") + 1):
-        if (found := f"{tokens.word('<block>')} {tokens.word('its number')}") != f"<block> {number}":
+        found = f"{tokens.word('<block>')} {tokens.word('its number')}"
+        if found != f"<block> {number}":
             raise tokens.unexpected(f"<block> {number}", found)
         chains.append(_read_chain(tokens, depth + 1))
         tokens.word("<endblock>")

@@ -51,7 +51,7 @@ def read_layer(tokens: Tokens, kind: str, inputs: int, below: Component | None) 
 
 
 def option_vectors(layer: Component) -> Iterator[NDArray[np.float64]]:
-    """TNet's own layers have none."""
+    """Give a layer's options as vectors. TNet's own layers have none."""
     for name in OPTIONS.get(layer.kind, ()):
         value = getattr(layer, name) or 0
         yield np.array(_CHOICES[name].index(str(value)) if name in _CHOICES else value, float, ndmin=1)

@@ -19,6 +19,7 @@ Payload = tuple[dict[str, Any], dict[str, NDArray[np.float32]]]
 
 
 def read_payload(tokens: Tokens, tag: str, outputs: int, inputs: int) -> Payload:
+    """Read what follows a tag and its sizes."""
     units = {"units": outputs}
     match tag:
         case "<biasedlinearity>" | "<sparselinearity>":
@@ -39,7 +40,7 @@ def read_payload(tokens: Tokens, tag: str, outputs: int, inputs: int) -> Payload
             blocks = [tokens.matrix() for _ in range(tokens.count("the number of blocks"))]
             heights, widths = zip(*(block.shape for block in blocks), strict=True)
             values = {
-                "weights": np.concatenate([each.ravel() for each in blocks]),
+                "weights": np.concatenate([block.ravel() for block in blocks]),
                 "bias": tokens.vector(sum(heights)),
             }
             return {"inputs": widths, "outputs": heights}, values
@@ -80,7 +81,7 @@ def read_payload(tokens: Tokens, tag: str, outputs: int, inputs: int) -> Payload
 
 
 def items_of(layer: Component) -> list[Any]:
-    """Words, vectors and matrices, in the order of the file."""
+    """List a layer's words, vectors and matrices, in the order of the file."""
     stored = [parameter.value for parameter in layer.parameters.values()]
     match layer:
         case SharedLinear():

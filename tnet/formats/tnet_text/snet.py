@@ -32,7 +32,7 @@ def _blocks(parts: Sequence[str]) -> list[str]:
 
 
 def layers_of(layer: Component) -> list[str]:
-    """The SNet layers that one layer becomes."""
+    """Give the text of the SNet layers that one layer becomes."""
     width = layer.input_width
     match layer:
         case SharedLinear():
@@ -46,8 +46,8 @@ def layers_of(layer: Component) -> list[str]:
             return _blocks([f"<Softmax> {size}\n" for size in layer.sizes])
         case ShiftScale():
             return [
-                _numbers("Bias" if name == "shift" else "Window", each.value)
-                for name, each in layer.parameters.items()
+                _numbers("Bias" if name == "shift" else "Window", parameter.value)
+                for name, parameter in layer.parameters.items()
             ]
         case Transpose():
             return [f"<Transpose> {layer.frames} {width // layer.frames}\n"]

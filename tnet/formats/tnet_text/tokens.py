@@ -17,7 +17,7 @@ _WINDOW = 1 << 18
 
 
 class Tokens:
-    """Any white space separates words; lines matter only for messages."""
+    """Reads a file word by word. Any white space separates words; lines matter only for messages."""
 
     def __init__(self, path: Path) -> None:
         self.path, self._text = path, path.read_bytes()
@@ -33,7 +33,7 @@ class Tokens:
         return self.error(message, len(self._text.rstrip()))
 
     def peek(self) -> str:
-        """The next word in lower case, or nothing at the end of the file."""
+        """Give the next word in lower case, or nothing at the end of the file."""
         word = _WORD.search(self._text, self._position)
         return word[0][:40].decode("ascii", "backslashreplace").lower() if word else ""
 
@@ -54,7 +54,8 @@ class Tokens:
         return int(word)
 
     def _array(self, letter: str, kind: str, wanted: tuple[int | None, ...]) -> NDArray[np.float32]:
-        if (word := self.word(f"a {kind}")) != letter:
+        word = self.word(f"a {kind}")
+        if word != letter:
             raise self.unexpected(f"a {kind} ('{letter}')", word)
         shape = tuple(self.count(f"the size of a {kind}") for _ in wanted)
         name = f"{' x '.join(map(str, shape))} {kind}" if len(shape) == 2 else f"{kind} of {shape[0]}"
@@ -106,7 +107,7 @@ class Tokens:
 
 
 def write_item(file: TextIO, item: object) -> None:
-    """A vector, a matrix, or anything else as words."""
+    """Write a vector, a matrix, or anything else as words."""
     if not isinstance(item, np.ndarray):
         file.write(f"{item}\n")
     elif item.ndim == 2:

@@ -1,5 +1,7 @@
-"""A graph's nodes as one chain of layers. A bypass becomes a `residual`; whatever else a later node still
-needs travels along in the row, beside the layers of a `parallel`.
+"""A graph's nodes as one chain of layers.
+
+A bypass becomes a `residual`. Whatever else a later node needs travels along in the row, beside the layers of
+a `parallel`.
 """
 
 from collections import Counter
@@ -31,6 +33,8 @@ class Link:
 
 
 class Chaining:
+    """Lays the links of a graph out as a list of layers."""
+
     def __init__(self, links: Mapping[str, Link], inputs: Mapping[str, int], splice: str) -> None:
         """Each link follows those that it reads, and the last needs all others. `splice` is a layer type."""
         self._links, self._inputs, self._splice = dict(links), inputs, splice
@@ -43,7 +47,7 @@ class Chaining:
         return {node: self._widths[node] for node in nodes}
 
     def _layers(self, run: list[Link], row: Mapping[str, int]) -> list[Component]:
-        """For links of which each reads only the one before it. The first reads `row`."""
+        """Give the layers of links of which each reads only the one before it. The first reads `row`."""
         layers: list[Component] = []
         for link in run:
             with located(link.place):
@@ -56,7 +60,7 @@ class Chaining:
         return layers
 
     def _private(self, node: str, start: str) -> list[str]:
-        """The nodes from `start` up to `node`, if they are a plain chain that nothing else reads."""
+        """List the nodes from `start` up to `node`, if they are a plain chain that nothing else reads."""
         path: list[str] = []
         while node != start:
             if node not in self._links or self._readers[node] > 1 or len(self._links[node].sources) != 1:
@@ -72,8 +76,9 @@ class Chaining:
             return
         width, (first, second) = link.reads[0].width, link.reads[0].terms
         for low, high in ((first, second), (second, first)):
-            whole = all(not each.offset and self._widths[each.node] == width for each in (low, high))
-            if whole and (path := self._private(high.node, low.node)):
+            whole = all(not term.offset and self._widths[term.node] == width for term in (low, high))
+            path = self._private(high.node, low.node) if whole else []
+            if path:
                 inner = self._layers([self._links.pop(node) for node in path], self._row([low.node]))
                 with located(link.place):
                     layer = Residual.of(inner, scale=high.scale, bypass=low.scale)
@@ -84,6 +89,7 @@ class Chaining:
                 return
 
     def _runs(self) -> list[dict[str, Link]]:
+        """Split the links into runs in which each reads only the one before it, and is its only reader."""
         runs: list[dict[str, Link]] = []
         last = None
         for name, link in self._links.items():

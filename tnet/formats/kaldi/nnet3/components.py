@@ -68,7 +68,7 @@ def _nothing(fields: Fields, width: int) -> list[Component]:
 
 
 def _dropout(fields: Fields, width: int) -> list[Component]:
-    """Unlike Kaldi's later dropouts, this one makes up for what it drops at inference."""
+    """Scale by the share that is kept, as this dropout does at inference, unlike Kaldi's later ones."""
     return _nothing(fields, width) + scaled(width, 1 - fields["DropoutProportion"])
 
 
@@ -87,19 +87,21 @@ def _affine(fields: Fields, width: int) -> list[Component]:
 
 
 def _fixed_affine(fields: Fields, width: int) -> list[Component]:
-    """An LDA or a cosine transform. It stays fixed in training, and keeps its precision under `--int8`."""
+    """Make an LDA or a cosine transform, which stays fixed in training and in float under `--int8`."""
     weights, bias = _weights(fields, width)
     product = assemble("block_transform", width, [weights], blocks=1, units=len(bias))
     return [product, assemble("shift", len(bias), [bias])] if bias.any() else [product]
 
 
 def _block_affine(fields: Fields, width: int) -> list[Component]:
-    values = _weights(fields, width, blocks := fields["NumBlocks"])
+    blocks = fields["NumBlocks"]
+    values = _weights(fields, width, blocks)
     return [assemble("discrete_linear", width, values, blocks=blocks, units=len(values[1]))]
 
 
 def _repeated_affine(fields: Fields, width: int) -> list[Component]:
-    values = _weights(fields, width, count := fields["NumRepeats"])
+    count = fields["NumRepeats"]
+    values = _weights(fields, width, count)
     return [assemble("shared_linear", width, values, instances=count, units=count * len(values[1]))]
 
 
@@ -115,7 +117,7 @@ def _scale_and_offset(fields: Fields, width: int) -> list[Component]:
 
 
 def _batch_norm(fields: Fields, width: int) -> list[Component]:
-    """With the statistics that Kaldi gathered, in training too. An untrained model has none."""
+    """Normalise by the statistics that Kaldi gathered, in training too. An untrained model has none."""
     _check_width(width, fields["Dim"])
     mean, variance = fields["StatsMean"], fields["StatsVar"].astype(np.float64)
     check_shapes([mean, variance], [(fields["BlockDim"],)] * 2)
@@ -128,7 +130,9 @@ def _normalize(fields: Fields, width: int) -> list[Component]:
     _check_width(width, fields["Dim"] if "Dim" in fields else fields["InputDim"])
     if fields.get("AddLogStddev"):
         raise TnetError("tnet does not read add-log-stddev=true")
-    check_layer_count(blocks := divided(width, block := fields.get("BlockDim", width)))
+    block = fields.get("BlockDim", width)
+    blocks = divided(width, block)
+    check_layer_count(blocks)
     layer = assemble("length_norm", block)
     layer = Parallel.of([[layer]] * blocks) if blocks > 1 else layer
     return [layer, *scaled(width, fields.get("TargetRms", 1) * block**0.5)]
@@ -191,7 +195,7 @@ _SHORTEST_CHUNK = 25
 
 
 def statistics_pool(extraction: Fields, fields: Fields, width: int, margins: list[int]) -> list[Component]:
-    """The two components that pool. `margins` are the frames at the ends whose context is not all there."""
+    """Make one layer of the two that pool. `margins` are the end frames whose context is incomplete."""
     if fields["LeftContext"] or extraction["InputPeriod"] != 1 or fields["NumLogCountFeatures"]:
         raise TnetError(
             "tnet pools all frames of a whole utterance, as in mean+stddev(0:1:1:10000), and no moving "
@@ -201,7 +205,7 @@ def statistics_pool(extraction: Fields, fields: Fields, width: int, margins: lis
     if deviation != fields["OutputStddevs"]:
         raise TnetError("tnet pools means and standard deviations, but no raw squares")
     _check_width(width, extraction["InputDim"])
-    _check_width(1 + width * (1 + deviation), fields["InputDim"])
+    _check_width(1 + (2 * width if deviation else width), fields["InputDim"])
     edges: dict[str, Any] = {"margins": margins, "min_frames": max(_SHORTEST_CHUNK, sum(margins) + 1)}
     floor = fields["VarianceFloor"]
     return [assemble("statistics_pool", width, deviation=deviation, variance_floor=floor, **edges)]
@@ -215,8 +219,9 @@ def read_component(reader: Reader) -> Stored:
     if kind not in KINDS:  # it does no harm unless an output needs it
         reader.skip_past(end, quoted(marker))
         return Stored(kind, fields)
-    # Some old files close a component with its opening token.
-    while (token := reader.token(marker)) not in (marker, end):
+    for token in iter(partial(reader.token, marker), end):
+        if token == marker:  # some old files close a component with its opening token
+            break
         if not re.fullmatch(r"<\w+>", token):
             raise reader.unexpected(f"a field of {marker}", token)
         name = token[1:-1]

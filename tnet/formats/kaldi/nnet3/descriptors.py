@@ -31,7 +31,7 @@ class Summand:
 
 @dataclass(frozen=True)
 class Part:
-    """A sum. What a node reads is a list of these, side by side."""
+    """A sum of terms and a constant. What a node reads is a list of these, side by side."""
 
     width: int
     terms: tuple[Summand, ...]
@@ -47,6 +47,7 @@ def width_of(parts: list[Part]) -> int:
 
 
 def parse(text: str) -> Expression:
+    """Parse a descriptor such as `Append(Offset(a, -1), a)` into nested lists."""
     stack: list[list[Any]] = [[]]
     for word in re.findall(r"[^,()]+\(?|[()]", re.sub(r"\s", "", text)):
         if word == ")" and len(stack) > 1:
@@ -56,14 +57,14 @@ def parse(text: str) -> Expression:
             stack.append(stack[-1][-1])
         else:
             stack[-1].append(word)
-    if [len(each) for each in stack] != [1]:
+    if [len(level) for level in stack] != [1]:
         raise TnetError(f"its input {text[:80]!r} is no descriptor; is the file damaged?")
     expression: Expression = stack[0][0]
     return expression
 
 
 def words_of(expression: Expression) -> Iterator[str]:
-    """Those that may name nodes."""
+    """Give the words of an expression that may name nodes."""
     if isinstance(expression, str):
         yield expression
     else:
@@ -78,12 +79,12 @@ def _changed(parts: list[Part], change: Callable[[Summand], Summand], scale: flo
 
 def shifted(parts: list[Part], frames: int, timeless: set[str]) -> list[Part]:
     return _changed(
-        parts, lambda term: replace(term, offset=term.offset + frames * (term.node not in timeless))
+        parts, lambda term: term if term.node in timeless else replace(term, offset=term.offset + frames)
     )
 
 
 def evaluate(expression: Expression, values: Mapping[str, list[Part]], timeless: set[str]) -> list[Part]:
-    """`timeless` nodes have one value for the whole utterance."""
+    """Work out which columns and frames a descriptor reads. `timeless` nodes have one value an utterance."""
 
     def of(inner: Expression) -> list[Part]:
         return evaluate(inner, values, timeless)
@@ -94,7 +95,7 @@ def evaluate(expression: Expression, values: Mapping[str, list[Part]], timeless:
                 raise TnetError(f"it reads {expression[:80]!r}, which is no node; is the file damaged?")
             return values[expression]
         case ["Append", *inner] if inner:
-            return [part for each in inner for part in of(each)]
+            return [part for argument in inner for part in of(argument)]
         case ["Offset", inner, str(frames)] | ["Offset", inner, str(frames), "0"] if re.fullmatch(
             _WHOLE, frames
         ):
@@ -125,7 +126,7 @@ def evaluate(expression: Expression, values: Mapping[str, list[Part]], timeless:
 
 
 def reading(parts: list[Part], row: Mapping[str, int], splice: str) -> list[Component]:
-    """The layers that give `parts`, from a row that holds nodes of these widths in this order."""
+    """Make the layers that give `parts`, from a row that holds nodes of these widths in this order."""
     starts, width = dict(zip(row, accumulate(row.values(), initial=0), strict=False)), sum(row.values())
     terms, total = terms_of(parts), width_of(parts)
     sums = any(len(part.terms) != 1 for part in parts)
@@ -150,6 +151,7 @@ def reading(parts: list[Part], row: Mapping[str, int], splice: str) -> list[Comp
 
 
 def choosing(columns: list[int], width: int) -> list[Component]:
+    """Make the layer that takes these columns, or none if those are the whole row."""
     same = len(columns) == width and columns == list(range(width))
     return [] if same else [assemble("copy", width, columns=columns)]
 

@@ -5,8 +5,8 @@ import re
 from pathlib import Path
 
 from tnet.base.errors import TnetError
-from tnet.base.text import read_text
 from tnet.components.network import Network
+from tnet.formats.kaldi.config import read_config
 from tnet.speech.features import AudioSettings, from_options
 
 log = logging.getLogger(__name__)
@@ -29,11 +29,7 @@ _FIXED = {
 
 
 def _first(folder: Path, names: tuple[str, ...]) -> Path | None:
-    return (
-        next((folder / name for name in names if (folder / name).is_file()), None)
-        if folder.is_dir()
-        else None
-    )
+    return next((folder / name for name in names if (folder / name).is_file()), None)
 
 
 def model_in(folder: Path) -> Path | None:
@@ -41,16 +37,16 @@ def model_in(folder: Path) -> Path | None:
 
 
 def _settings(path: Path) -> AudioSettings:
+    """Read Kaldi's feature options, and refuse those that tnet cannot follow."""
     values = {"kind": path.stem}
-    lines = (line.partition("#")[0].strip().lower() for line in read_text(path).splitlines())
-    for line in filter(None, lines):
-        key, _, value = line.removeprefix("--").partition("=")
-        values[key.strip().replace("-", "_")] = re.sub(r"(?<=\d)\.0*$", "", value.strip()) or "true"
+    for key, value in read_config(path).items():
+        values[key] = re.sub(r"(?<=\d)\.0*$", "", value.lower()) or "true"  # Kaldi's 16000.0 is tnet's 16000
     settings = from_options({key: value for key, value in values.items() if key not in {*_IGNORED, *_FIXED}})
     fixed = dict(_FIXED)
-    if not settings.use_energy:  # in a filterbank, HTK's order only moves the energy
-        for key in ("energy_floor", "raw_energy", *["htk_compat"] * (settings.kind == "fbank")):
-            del fixed[key]
+    if not settings.use_energy:
+        del fixed["energy_floor"], fixed["raw_energy"]
+        if settings.kind == "fbank":  # where HTK's order only moves the energy
+            del fixed["htk_compat"]
     for key, value in fixed.items():
         if values.get(key, value) != value:
             raise TnetError(f"tnet computes features only with --{key.replace('_', '-')}={value}")
@@ -58,16 +54,19 @@ def _settings(path: Path) -> AudioSettings:
 
 
 def with_features(network: Network, folder: Path) -> Network:
-    """A model whose features tnet cannot compute still takes them from Kaldi."""
-    if not (path := _first(folder, _FEATURES)):
+    """Give a network the feature settings of its folder, or warn that it needs Kaldi's features."""
+    path = _first(folder, _FEATURES)
+    if not path:
         return network
     try:
-        if further := _first(folder, _FURTHER):
+        further = _first(folder, _FURTHER)
+        if further:
             raise TnetError(f"tnet does not apply {further.name}")
         if network.timing.pools:
             raise TnetError("an x-vector extractor also needs a sliding mean taken off, and pauses left out")
         audio = _settings(path)
-        if (width := audio.width) != network.input_width:
+        width = audio.width
+        if width != network.input_width:
             raise TnetError(f"these are {width} values a frame, but the network takes {network.input_width}")
         network.audio = audio
     except TnetError as error:

@@ -43,12 +43,15 @@ class Node:
         )
 
     def number(self, key: str, least: int = 1) -> int:
-        if not re.fullmatch(r"[0-9]{1,7}", text := self.fields.get(key, "")) or int(text) < least:
+        text = self.fields.get(key, "")
+        if not re.fullmatch(r"[0-9]{1,7}", text) or int(text) < least:
             raise TnetError(f"it has no usable {key}; correct it")
         return int(text)
 
 
 class NodeGraph:
+    """Holds a network's nodes with their components."""
+
     def __init__(self, nodes: list[Node], stored: Mapping[str, Stored]) -> None:
         self.nodes, self._stored = {node.name: node for node in nodes}, stored
         self.outputs = [node.name for node in nodes if node.kind == "output-node"]
@@ -57,12 +60,16 @@ class NodeGraph:
             raise TnetError("the network lacks an input or an output, or has a name twice; is it damaged?")
         self.features = "input" if "input" in inputs else min(inputs, key=lambda name: name == _IVECTOR)
         self.inputs: dict[str, int] = {}
-        for name in dict.fromkeys([self.features, *[_IVECTOR] * (_IVECTOR in inputs)]):
+        for name in [self.features, _IVECTOR] if _IVECTOR in inputs else [self.features]:
             with located(self.place(name)):
                 self.inputs[name] = self.nodes[name].number("dim")
 
     def component(self, name: str) -> Stored | None:
         return self._stored.get(self.nodes[name].fields.get("component", ""))
+
+    def is_extraction(self, name: str) -> bool:
+        stored = self.component(name) if name in self.nodes else None
+        return stored is not None and stored.kind == EXTRACTION
 
     def place(self, name: str) -> str:
         stored, component = self.component(name), self.nodes[name].fields.get("component")
@@ -75,18 +82,20 @@ class NodeGraph:
             return [word for word in descriptors.words_of(self.nodes[name].input) if word in self.nodes]
 
     def needed(self, target: str) -> list[str]:
-        """The nodes that `target` depends on, each after those that it reads, and then `target`."""
+        """List the nodes that `target` depends on, each after those that it reads, and then `target`."""
         order, path, loops = dict[str, None](), {target: iter(self._sources(target))}, []
         while path:
             name, sources = next(reversed(path.items()))
-            if (source := next(sources, None)) is None:
+            source = next(sources, None)
+            if source is None:
                 order[path.popitem()[0]] = None
             elif source in path:
                 loops.append(name)
             elif source not in order:
                 path[source] = iter(self._sources(source))
         for name in (name for name in self.nodes if name in order):
-            if (stored := self.component(name)) and stored.kind not in components.KINDS:
+            stored = self.component(name)
+            if stored and stored.kind not in components.KINDS:
                 raise TnetError(
                     f"{self.place(name)}: tnet does not read this component; it reads TDNN, TDNN-F "
                     "and x-vector networks"
@@ -98,6 +107,7 @@ class NodeGraph:
         return list(order)
 
     def layers(self, target: str) -> list[Component]:
+        """Make the layers that compute the node `target` from the features."""
         linker = _Linker(self)
         with np.errstate(all="ignore"):  # the values are checked once they are in a network
             for name in self.needed(target):
@@ -105,7 +115,7 @@ class NodeGraph:
                     linker.add(self.nodes[name], name == target)
             # One splice alone repeats the edges just as nnet3 does.
             stacked = (
-                sum(any(term.offset for term in terms_of(each.reads)) for each in linker.links.values()) > 1
+                sum(any(term.offset for term in terms_of(link.reads)) for link in linker.links.values()) > 1
             )
             layers = Chaining(linker.links, self.inputs, "unclamped_splice" if stacked else "splice").layers()
         match layers[-2:]:
@@ -136,11 +146,7 @@ class _Linker:
                 raise TnetError("tnet gives a network no input but the features and one named 'ivector'")
             return self._values[node.name]
         for word in descriptors.words_of(node.input):
-            if (
-                word in self._graph.nodes
-                and (source := self._graph.component(word))
-                and source.kind == EXTRACTION
-            ):
+            if self._graph.is_extraction(word):
                 raise TnetError(f"it reads the sums of {word!r}, which only a {POOLING}Component may")
         parts = descriptors.evaluate(node.input, self._values, self._timeless)
         if node.kind != "dim-range-node":
@@ -158,6 +164,7 @@ class _Linker:
         return self._graph.nodes[str(name)], stored
 
     def _span(self, name: str, reads: list[Part]) -> tuple[int, int]:
+        """Note and give the first and last input frame that a node's frame 0 depends on."""
         terms = terms_of(reads)
         times = [term.offset + end for term in terms for end in self._spans.get(term.node, ())]
         pooled = any(term.node in self._pooled for term in terms)
@@ -167,11 +174,13 @@ class _Linker:
             self._spans[name] = min(times), max(times)
         else:
             self._timeless.add(name)
-            self._pooled |= {name} if pooled else set()
+            if pooled:
+                self._pooled.add(name)
         return self._spans.get(name, (0, 0))
 
     def _component(self, node: Node) -> tuple[list[Part], list[Component]]:
-        if not (stored := self._graph.component(node.name)):
+        stored = self._graph.component(node.name)
+        if not stored:
             raise TnetError(
                 f"its component {node.fields.get('component', '')!r} is missing; is the file damaged?"
             )
@@ -190,7 +199,7 @@ class _Linker:
         reads, fields = self._reads(node), stored.fields
         if stored.kind == "Tdnn":
             frames = fields["TimeOffsets"].tolist()
-            reads = [part for each in frames for part in descriptors.shifted(reads, each, self._timeless)]
+            reads = [part for offset in frames for part in descriptors.shifted(reads, offset, self._timeless)]
         if node.fields["component"] in self._used:  # each use learns by itself
             fields = copy.deepcopy(fields)
         self._used.add(node.fields["component"])
@@ -207,7 +216,7 @@ class _Linker:
             if not last:
                 return
             self._span(node.name, reads)
-        elif not last and (stored := self._graph.component(node.name)) and stored.kind == EXTRACTION:
+        elif not last and self._graph.is_extraction(node.name):
             return
         else:
             reads, layers = self._component(node)

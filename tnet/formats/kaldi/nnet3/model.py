@@ -41,7 +41,7 @@ def _priors(reader: Reader) -> NDArray[np.float64]:
 
 
 def read_model(reader: Reader, acoustic: bool) -> Network:
-    """An `acoustic` model's transition model has been read."""
+    """Read an nnet3 network. Of an `acoustic` model, the transition model has been read already."""
     reader.expect("<Nnet3>")
     lines = []
     while reader.peek() not in ("<NumComponents>", ""):
