@@ -6,9 +6,22 @@ from pathlib import Path
 from tnet.base.errors import TnetError
 from tnet.base.files import check_distinct, check_writable
 from tnet.base.kinds import FileKind
-from tnet.formats.networks import choose_format, network_files, read_outputs, write_network
+from tnet.components.network import Network
+from tnet.formats.hdf5.common import holds_network
+from tnet.formats.networks import choose_format, network_files, read_network, read_outputs, write_network
 from tnet.formats.pretrained.wav2vec2 import reopen_encoder
 from tnet.speech.features import EncoderSettings
+
+
+def _check_not_cut_from(network: Network, target: Path) -> None:
+    """Refuse a `target` that has these very layers and more, since the arguments were then swapped."""
+    if target.is_file() and holds_network(target):
+        whole, count = read_network(target), len(network.layers)
+        if len(whole.layers) > count and Network(whole.layers[:count]).checksum() == network.checksum():
+            raise TnetError(
+                f"{target}: the output would replace this network with its own first layers; "
+                "give SOURCE before TARGET, or remove it"
+            )
 
 
 def convert(
@@ -30,4 +43,6 @@ def convert(
         if not isinstance(network.audio, EncoderSettings):
             raise TnetError(f"{source}: its features come from no encoder; leave out --encoder")
         network.audio = reopen_encoder(network.audio, encoder).settings
+    if not layer:
+        _check_not_cut_from(network, target)
     write_network(network, target, to, flags=flags)
