@@ -9,7 +9,15 @@ from pathlib import Path
 
 from tnet.base.errors import TnetError
 from tnet.base.text import open_text
-from tnet.speech.text import DOTLESS_I, LEXICON_SIGNS, TSHEG, Orthography, normalized, without_edge_signs
+from tnet.speech.text import (
+    DOTLESS_I,
+    LEXICON_SIGNS,
+    TSHEG,
+    UNSPACED,
+    Orthography,
+    normalized,
+    without_edge_signs,
+)
 
 log = logging.getLogger(__name__)
 
@@ -29,9 +37,7 @@ _MOST_TITLE_LINES = 10
 #: The ways to write a glottal stop: an apostrophe, the okina, the modifier apostrophe and the saltillo.
 _GLOTTAL_STOPS = "'\u02bb\u02bc\ua78c"
 _SEPARATORS = '-._:"\u05be\u200c' + TSHEG
-#: Thai, Lao, Burmese, Khmer, kana and Chinese characters, which are written without spaces.
-_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3005-\u30ff\u3400-\u9fff\U00020000-\U000323af"
-_BOUNDARY = re.compile("^|$|(?<={0})|(?={0})".format(f"[{_SEPARATORS}{_GLOTTAL_STOPS}{_UNSPACED}]"))
+_BOUNDARY = re.compile("^|$|(?<={0})|(?={0})".format(f"[{_SEPARATORS}{_GLOTTAL_STOPS}{UNSPACED}]"))
 _MOST_JOINED = 16  # pieces between boundaries that one entry may span
 
 

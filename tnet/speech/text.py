@@ -18,6 +18,10 @@ _INNER_SIGNS = "-._\u05be\u05f4" + _LENGTH_MARKS
 _SILENT_SIGNS = "'\"" + _GERESH + _INNER_SIGNS + _JOINERS + TSHEG
 _SPOKEN_SIGNS = "%&@#\u00a7"
 _VOWELS = frozenset("aeiouy\u00e6\u00f8\u0254\u0259\u025b\u0268\u0289\u028c")
+# The scripts that put no spaces between words, as ranges for a regular expression.
+_UNSPACED_LETTERS = "\u0e00-\u109f\u1780-\u17ff"  # Thai, Lao, Tibetan, Burmese and Khmer
+_UNSPACED_SYLLABLES = "\u3005-\u30ff\u3400-\u9fff\U00020000-\U0003ffff"  # Japanese and Chinese
+UNSPACED = _UNSPACED_LETTERS + _UNSPACED_SYLLABLES
 _SAME_SIGN = str.maketrans(
     {
         **dict.fromkeys(_APOSTROPHES, "'"),
@@ -264,6 +268,23 @@ def characters(spelling: str) -> list[str]:
         else:
             found.append(sign)
     return found
+
+
+def is_unspaced(spellings: list[str]) -> bool:
+    """Tell whether most of a text is in runs of a script without spaces that are too long to be words."""
+    run = re.compile(f"[{_UNSPACED_SYLLABLES}]{{5}}|[{_UNSPACED_LETTERS}]{{14}}")
+    return 2 * sum(map(len, filter(run.search, spellings))) > sum(map(len, spellings))
+
+
+def split_unspaced(spelling: str) -> list[str]:
+    """Split a run of a script without spaces into characters, or Tibetan into syllables."""
+    pieces = re.findall(f"([\u0f40-\u0fbc]+{TSHEG}?|[^{UNSPACED}]+)|([{UNSPACED}]+)", spelling)
+    return [piece for whole, run in pieces for piece in ([whole] if whole else characters(run))]
+
+
+def join_words(spellings: Iterable[str]) -> str:
+    """Join words by spaces, but not within a script that has none. Tibetan syllables keep theirs."""
+    return re.sub(f" (?<=[{UNSPACED}] )(?=[{UNSPACED}])(?![\u0f00-\u0fff])", "", " ".join(spellings))
 
 
 def letters(spelling: str, signs: bool = False) -> list[str]:
