@@ -220,9 +220,9 @@ def _end_utterances(
 
 def check_target(path: Path) -> None:
     """Fail before long work if an archive cannot be written there, or its name stands for another format."""
+    check_writable(path, FileKind.ARCHIVE)
     if path.suffix.lower() in _SUFFIXES_OF_OTHER_FORMATS or path.name.startswith(("ark:", "ark,", "htk:")):
         raise TnetError(f"{path}: an archive is HDF5, but this name stands for another format; end it in .h5")
-    check_writable(path, FileKind.ARCHIVE)
 
 
 def write(parts: Iterable[Part], path: Path, **filters: Any) -> None:
