@@ -57,6 +57,11 @@ VARIANTS = {
         "layer_norm, {type: splice, offsets: [0, 1]}, glu, {type: dropout, rate: 0.1}]}, linear, softmax]",
         "sgd.batch_size=12",
     ],
+    "muon": [
+        "optimizer=muon",
+        "sgd.learning_rate=0.01",
+        "network=[{type: linear, units: 3}, tanh, {type: linear, units: 8}, tanh, linear, softmax]",
+    ],
     "sampled": ["objective=sampled_softmax", "sgd.samples=5", "sgd.clip_norm=0.5"],
 }
 

@@ -53,5 +53,5 @@ def test_its_rate_has_a_default_of_its_own(recipe, folder):
 def test_settings_cannot_be_changed_and_names_are_checked(recipe):
     with pytest.raises(AttributeError):
         load_recipe(recipe).settings.sgd.momentum = 0.1
-    with pytest.raises(TnetError, match="'sgd' or 'adamw'"):
+    with pytest.raises(TnetError, match="'adamw' or 'muon'"):
         load_recipe(recipe, ["optimizer.type=adam"])

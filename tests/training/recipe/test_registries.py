@@ -39,7 +39,7 @@ def test_a_new_optimiser_is_one_class_and_one_line(folder):
     assert "{'betas': (0.9, 0.98), 'epsilon': 0.5, 'haste': 3.0}" in printed
     for words in (
         "`eager`: Hurries.",
-        "For `adamw`, `eager`: the shares",
+        "`muon`, `eager`: the shares",
         "For `eager`: how much it hurries.",
     ):
         assert words in printed

@@ -105,9 +105,11 @@ class DeviceArray:
         raise ValueError(f"no view of shape {shape} exists on this array of shape {self.shape}")
 
     def storage(self) -> "DeviceArray":
-        """Return the whole buffer as one vector, padding included."""
-        size = (prod(self.memory.shape),)
-        return DeviceArray(self.memory, 0, size, (1,), size)
+        """View a whole buffer, or one whole matrix of a stack, as one vector with its padding."""
+        if self.strides != _row_major(self.room):
+            raise ValueError("this op needs a whole buffer")
+        size = (prod(self.room),)
+        return DeviceArray(self.memory, self.offset, size, (1,), size)
 
     def as_matrix(self) -> list[int]:
         """Return the fields of the kernels' `Matrix`. A vector is one row."""

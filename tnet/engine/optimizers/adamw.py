@@ -27,19 +27,29 @@ class AdamW(Optimizer):
         self._steps, self._corrections = self._ops.zeros((1,), np.int64), self._ops.zeros((2,), np.float32)
         #: A table's gradient has few rows, but all its moments move, so those rows are scattered here.
         self._dense_gradients = {table: self._zeros_like(table) for table in self._factors if table.by_rows}
-        for parameter in self._factors:
+        for parameter in filter(self._takes, self._factors):
             self.state[parameter] = {name: self._zeros_like(parameter) for name in ("mean", "square")}
             if not parameter.by_rows:
                 buffers = self._buffers[parameter]
                 buffers.gradient, buffers.keep = self._zeros_like(parameter), 0.0
-        next(iter(self.state.values()))["steps"] = self._steps
+        if self.state:
+            next(iter(self.state.values()))["steps"] = self._steps
+
+    def _takes(self, parameter: Parameter) -> bool:
+        """Tell whether AdamW updates this parameter. A subclass may have another rule for some."""
+        return True
 
     def begin(self) -> None:
         self._ops.count_adam_step(self._steps, self.betas, self._corrections)
 
     def merge(self) -> None:
         ops = self._ops
-        for moment in (ops.flat(state[name]) for state in self.state.values() for name in ("mean", "square")):
+        for moment in (
+            ops.flat(buffer)
+            for state in self.state.values()
+            for name, buffer in state.items()
+            if name != "steps"
+        ):
             ops.all_sum(moment)
             ops.add(moment, moment, moment, 1 / ops.ranks.size, 0)
 

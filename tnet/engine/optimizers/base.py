@@ -99,11 +99,16 @@ class Optimizer(ABC):
             ops.copy(buffers.row_ids, ids)
             ops.sum_by_id(ids, rows, False, buffers.row_ids, buffers.gradient)
 
+    def _update_groups(self, rate: Array, clip: Array | None) -> None:  # noqa: B027
+        """Record the updates of parameters that move in groups, and so need all their gradients first."""
+
     def finish(self, rate: Array) -> None:
-        """Record the updates that had to wait because clipping needs every gradient first."""
+        """Record the updates that had to wait for every gradient. With clipping, those are all."""
+        factor = None
         if self.rule.clip_norm is not None:
             factor = self._ops.zeros((1,), self._ops.master_dtype)
             gradients = [self._buffers[parameter].gradient for parameter in self._factors]
             self._ops.clip_factor(gradients, self.rule.clip_norm * self.rule.frames, factor)
             for parameter in self._factors:
                 self._update(parameter, rate, factor)
+        self._update_groups(rate, factor)
