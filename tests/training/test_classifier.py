@@ -174,7 +174,7 @@ def test_the_bundled_recipe_takes_the_features_of_an_encoder(command):
     status, _, log = command(
         "train", "classifier", "data.train=train.h5", "schedule.epochs=6", "--output", "run"
     )
-    assert status == 0 and "augment leaves out pad" in log
+    assert status == 0 and "do not allow: pad" in log
     assert "The training data is augmented" in Path("run/report.html").read_text()
     assert read_network(Path("run/final.h5")).timing.stride == 1
     assert json.loads(command("score", "run/final.h5", "train.h5", "--json")[1])["accuracy"] == 1

@@ -92,7 +92,14 @@ def assemble(recipe: Recipe, ranks: Ranks = ALONE, resumed_units: Units | None =
         schedule=_schedule(recipe, network, objective, heads[0]), export=_exports(recipe, network)
     )
     regression = labelled.target_kind(heads[0]) == "targets" and not objective.probabilities
-    augmentation = Augmentation.of(settings.augment, heads[0], regression)
+    for key in ("silence", "noise_alone", "join"):
+        if getattr(settings.augment, key) and not objective.transcribed:
+            with document.at("augment", key):
+                raise TnetError("this needs transcripts, and 'objective: ctc'; remove it")
+    with document.at("augment"):
+        augmentation = Augmentation.of(
+            settings.augment, heads[0], regression, train.frames / len(train.places)
+        )
     if augmentation and network.vocabulary:
         with document.at("augment"):
             raise TnetError("the features are ids, which have no speed and no bands; remove 'augment'")

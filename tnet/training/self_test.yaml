@@ -90,6 +90,10 @@ adamw:
   network: [{type: linear, units: 9}, swish, linear, softmax]
   settings: [sgd.batch_size=24, optimizer=adamw, sgd.momentum=0, sgd.learning_rate=0.03]
   known: [-1.0037, 0.48598, -2.12285, -0.6005, 3.21226, -2.77138]
+muon:
+  network: [{type: linear, units: 9}, tanh, {type: linear, units: 14}, tanh, {type: linear, units: 9}, linear, softmax]
+  settings: [sgd.batch_size=56, optimizer=muon, sgd.learning_rate=0.03]
+  known: [-1.52402, -1.26743, -1.45941, -0.27492, 1.46458, -1.97998]
 residual:
   network: [{type: linear, units: 10}, {type: subsample, factor: 2},
             {type: residual, scale: 0.5, layers: [layer_norm, {type: splice, offsets: [-1, 1]}, glu, gelu]},
@@ -160,7 +164,7 @@ augmentation:
   data: filterbanks
   settings: ["augment={speed: true, tempo: 1.2, crop: 0.2, pad: 0.5, equalizer: 3, dynamics: [0.8, 1.5],
               noise: [0, 10], spec_augment: {time_masks: 20}}"]
-  known: [0.52931, -1.46547, -2.86592, 0.57904, -2.29451, -2.04786]
+  known: [0.52692, -1.4649, -2.8775, 0.57895, -2.29615, -2.05185]
 waveform:
   network: [{type: strided_conv, channels: 1, filters: 8, size: 4, hop: 3}, {type: channel_norm, channels: 8},
             {type: gelu}, {type: strided_conv, channels: 8, filters: 6, size: 3, hop: 2}, {type: gelu}]

@@ -65,7 +65,8 @@ def encoded(dataset: Dataset, network: Network, purpose: str) -> Dataset:
     for count, problem in problems:
         log.warning("%d of %d %s utterances add no loss, for they have %s", count, len(ids), purpose, problem)
     fewest = (needed - 1) * timing.stride + 1
-    return replace(dataset, spelling=Spelling(network.units.blank, transcripts, ids, fewest))
+    space = [] if tokenizer.space is None else [tokenizer.space]
+    return replace(dataset, spelling=Spelling(network.units.blank, transcripts, ids, fewest, space))
 
 
 @dataclass(frozen=True)

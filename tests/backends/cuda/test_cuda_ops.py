@@ -504,9 +504,10 @@ def take_columns(ops, bench, rows, width):
 @case
 def take_rows(ops, bench, rows, width):
     for dtype in (np.float32, np.int32):
-        sources = bench.put(bench.random.integers(5, size=rows), np.int32)
+        sources = bench.put(bench.random.integers(-5, 5, size=rows), np.int32)
         x = bench.put(bench.random.integers(99, size=(5, width)), dtype)
-        ops.take_rows(x, sources, bench.put(np.zeros((rows, width)), dtype))
+        for padding in (None, 7):
+            ops.take_rows(x, sources, bench.put(np.zeros((rows, width)), dtype), padding)
 
 
 @case

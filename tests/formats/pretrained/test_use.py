@@ -16,7 +16,8 @@ from tnet.base.options import validate
 from tnet.engine.weights import Weights
 from tnet.formats.networks import read_network
 from tnet.inference.batched import Forwarder
-from tnet.training.data.augmentation import Augmentation, AugmentOptions
+from tnet.training.data.augment_options import AugmentOptions
+from tnet.training.data.augmentation import Augmentation
 
 pytestmark = pytest.mark.usefixtures("folder")
 LABELS = "long 1 0 0.2 a\nlong 1 0.2 0.22 b\nshort 1 0 0.1 b\nshort 1 0.1 0.1 a\nleast 1 0 0.02 a\n"
@@ -123,7 +124,8 @@ def test_augmentation_hides_scattered_columns_and_no_bands(command):
     set_up()
     asked = {"spec_augment": {"time_masks": 0, "frequency_masks": 1, "frequency_share": 0.5}}
     augmentation = Augmentation.of(validate(AugmentOptions, asked), packed(command, "clips", *features(1)))
-    drawn = augmentation.draw(np.full(20, 100), 1, np.random.default_rng(0)).hidden
+    random = np.random.default_rng(0)
+    drawn = augmentation.draw_changes(augmentation.draw_layout(np.full(20, 100), 1, random), random).hidden
     assert 0.1 < drawn.mean() < 0.5 and max(np.diff(np.flatnonzero(row)).max(initial=1) for row in drawn) > 1
 
 

@@ -7,7 +7,6 @@ import pytest
 
 from tests.devices import open_ops
 from tests.helpers import utterances, write_archive
-from tnet.backends.ops.augmentation import Place
 from tnet.base.options import validate
 from tnet.corpus.frames import reach_of
 from tnet.engine.batching import Batching
@@ -17,7 +16,8 @@ from tnet.speech import filterbank
 from tnet.speech.features import AudioSettings
 from tnet.speech.frames import offsets_of
 from tnet.training.assembly import assemble
-from tnet.training.data.augmentation import Augmentation, AugmentOptions
+from tnet.training.data.augment_options import AugmentOptions
+from tnet.training.data.augmentation import Augmentation
 from tnet.training.data.augmenter import Augmenter
 from tnet.training.data.dataset import Dataset
 from tnet.training.data.loader import Loader
@@ -43,9 +43,9 @@ def test_labels_follow_their_frames_at_any_speed(ops, folder, capacity):
     loader, ratios = Loader(ops, dataset, [999], shards, augmentation(dataset.head, speed=[0.5, 2])), set()
     for seed in range(3):
         for shard in loader.serve(shards.draw(None)):
-            changes = loader.augmentation.draw(shard.lengths, 1, np.random.default_rng(seed))
-            loader.augment(changes)
-            offsets, frames = offsets_of(changes.places[:, Place.LENGTH]), loader.frames
+            drawn = loader.augmenter.draw(shard, np.random.default_rng(seed))
+            loader.augmenter.apply(drawn)
+            offsets, frames = offsets_of(drawn.lengths), loader.frames
             features, labels, reach = map(ops.read, (frames.features, frames.targets.ids, frames.reach))
             np.testing.assert_array_equal(features[: offsets[-1]], labels[: offsets[-1]])
             np.testing.assert_array_equal(reach[: offsets[-1]], reach_of(offsets))
@@ -64,10 +64,11 @@ def augmented(features, lengths, own, seed=0, ops=None):
     """The utterances, each as `own` changes it."""
     ops, offsets = ops or open_ops("cpu"), offsets_of(lengths)
     plain = Frames(ops.constant(features.astype(np.float32)), ops.constant(reach_of(offsets)), None, offsets)
-    augmenter = Augmenter(ops, own, plain, len(lengths) + 1)
-    changes = own.draw(np.array(lengths), 1, np.random.default_rng(seed))
-    augmenter.apply(changes)
-    return np.split(ops.read(augmenter.frames.features), changes.places[:, Place.LENGTH].cumsum())[:-1]
+    shards = Shards(Batching((1, 1)), offsets, offsets[-1], augmented=True)
+    augmenter = Augmenter(ops, own, plain, shards)
+    drawn = augmenter.draw(shards.draw(None)[0], np.random.default_rng(seed))
+    augmenter.apply(drawn)
+    return np.split(ops.read(augmenter.frames.features), drawn.lengths.cumsum())[:-1]
 
 
 @pytest.mark.parametrize(("objective", "moved"), [("mse", False), ("xent", True)])
@@ -143,7 +144,8 @@ def test_other_conditions_have_the_strength_asked_for():
     assert np.ptp(curves, axis=1).max() < 1e-3 and curves.mean(axis=(1, 2)).std() == pytest.approx(6, rel=0.1)
     (expanded,) = changed(features, 1, dynamics=[1.5, 1.5])
     np.testing.assert_allclose(expanded, np.where(features, 30, -15))
-    floors = np.array([each[5:].mean() for each in changed(features, 60, noise=[20, 30])])
+    quiet = np.repeat([[30.0] * 40, [-99.0] * 40], [5, 256], axis=0)  # for as long as a clip of noise
+    floors = np.array([frames[5:].mean() for frames in changed(quiet, 60, noise=[20, 30])])
     below = (30 - floors[floors > 0]) / decibel
     assert 20 < len(below) < 40 and 19 < below.min() < 22 and 28 < below.max() < 31
 

@@ -30,7 +30,7 @@ from tnet.backends.cuda.launchers.sums import Sums
 from tnet.backends.cuda.launchers.tables import Tables
 from tnet.backends.cuda.launchers.updates import Updates
 from tnet.backends.functions import FUNCTIONS
-from tnet.backends.ops.augmentation import FLUTTER, Changes
+from tnet.backends.ops.augmentation import NOISE_PERIOD, Changes
 from tnet.backends.ops.elementwise import check_alike
 
 
@@ -191,14 +191,22 @@ class CudaOps(CudaAttention, Depthwise, Products, Sums, Images, Tables, Updates,
     def take_columns(self, x: DeviceArray, columns: NDArray[np.int64], out: DeviceArray) -> None:
         self._each("elementwise.take_columns", x, out, self.constant(columns))
 
-    def take_rows(self, x: DeviceArray, sources: DeviceArray, out: DeviceArray) -> None:
-        self._each("copy.take_rows", x, out, sources)
+    def take_rows(
+        self, x: DeviceArray, sources: DeviceArray, out: DeviceArray, padding: int | None = None
+    ) -> None:
+        self._each("copy.take_rows", x, out, sources, padding is not None, padding or 0)
 
     def augment(
-        self, x: DeviceArray, changes: Changes, out: DeviceArray, reach: DeviceArray, sources: DeviceArray
+        self,
+        x: DeviceArray,
+        noise: DeviceArray,
+        changes: Changes,
+        out: DeviceArray,
+        reach: DeviceArray,
+        sources: DeviceArray,
     ) -> None:
         geometry = over_rows(changes.places.shape[0], 4 * x.shape[1])  # a thread for each column
-        self._over(geometry, "augmentation.augment", x, out, reach, sources, *changes, FLUTTER)
+        self._over(geometry, "augmentation.augment", x, out, noise, reach, sources, *changes, NOISE_PERIOD)
 
     def forget(self, x: DeviceArray, rows: Rows, out: DeviceArray) -> None:
         self._each("lstm.forget", x, out, rows.frames, rows.reach)

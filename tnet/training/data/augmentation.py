@@ -1,96 +1,35 @@
-"""Changing the training frames anew in each epoch: their speed, their ends, their sound, and masks."""
+"""Drawing how the training frames change in each epoch: their speed, their ends, their sound, and masks."""
 
 import logging
 import math
 from dataclasses import dataclass, replace
-from typing import Annotated, Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BeforeValidator, Field
 
 from tnet.backends.ops import Ops
-from tnet.backends.ops.augmentation import Amount, Changes, Place
-from tnet.base.options import Fraction, NonNegative, fixed_options
-from tnet.speech.features import AudioSettings, is_encoder
+from tnet.backends.ops.augmentation import NOISE_PERIOD, Amount, Changes, Place
+from tnet.base.errors import TnetError
+from tnet.speech.features import AudioSettings, FeatureSettings, is_encoder
 from tnet.speech.frames import FrameBatch, offsets_of
+from tnet.training.data.augment_options import AugmentOptions, MaskOptions
+from tnet.training.data.noise import DECIBEL, FLUTTER, ZEROS, NoiseBank, noise_bank
 
 log = logging.getLogger(__name__)
 
-_USUAL_SPEEDS, _USUAL_SHIFT = [0.9, 1.0, 1.1], 0.01
+_USUAL_SHIFT = 0.01
 _MOST_OF_AN_UTTERANCE = 0.1  # that one time mask hides
-_CROP_CHANCE, _PAD_CHANCE, _NOISE_CHANCE = 0.5, 0.3, 0.5
-_LONGEST_PAD = 1.0  # seconds
-_DECIBEL = np.log(10) / 10  # in log energy
+_CROP_CHANCE, _PAD_CHANCE, _NOISE_CHANCE, _SILENCE_CHANCE = 0.5, 0.3, 0.5, 0.4
+#: What `silence` and `noise_alone` are made of: zeros, the utterance's own floor, and otherwise noise.
+_ZEROS_SHARE, _FLOOR_SHARE = 0.25, 0.25
+_LONGEST_PAD, _LONGEST_PAIR, _NOISE_ALONE = 1.0, 15.0, (1.0, 5.0)  # seconds
+_LEEWAY = 1.5  # how many times its mean length the added silence may have in one shard
 #: The deviations of a smooth curve's cosines over the bands, of which the first is the level.
-_TONE, _NOISE_TONE = np.array([2, 1, 0.7, 0.5, 0.5]), np.array([0, 1, 0.5, 0.3, 0.3])
-_DEEPEST_SILENCE = 20 * _DECIBEL  # below the utterance's own quietest
+_TONE = np.array([2, 1, 0.7, 0.5, 0.5])
+_DEEPEST_SILENCE = 20 * DECIBEL  # below the utterance's own quietest
 
-
-@fixed_options
-class MaskOptions:
-    """Stretches of columns and of frames are replaced by the utterance's mean. The size of each is drawn
-    evenly up to its limit.
-    """
-
-    frequency_masks: Annotated[int, Field(ge=0, le=100)] = 2
-    """How many stretches of columns are hidden in each utterance. A pretrained encoder's features have no
-    frequency bands, so there each mask hides scattered columns.
-    """
-    frequency_share: Fraction = 0.18
-    """The largest share of the columns that one of them hides."""
-    time_masks: Annotated[float, Field(ge=0, le=100)] = 0.75
-    """How many stretches of frames are hidden in each second."""
-    time_seconds: NonNegative = 0.2
-    """The longest of them. None hides more than a tenth of its utterance."""
-
-
-def _switch(usual: Any, kind: Any) -> BeforeValidator:
-    """For an option that may also be `true` or `false`."""
-    return BeforeValidator(
-        lambda value: (usual if value else None) if isinstance(value, bool) else value,
-        json_schema_input_type=bool | kind | None,
-    )
-
-
-Speeds = Annotated[list[Annotated[float, Field(ge=0.5, le=2)]], Field(min_length=1)]
-Decibels = Annotated[float, Field(ge=0, le=100)]
-_RANGE = Field(min_length=2, max_length=2)
-
-
-@fixed_options
-class AugmentOptions:
-    """Changes to the training frames, drawn anew in each epoch. Validation takes the frames as they are."""
-
-    spec_augment: Annotated[MaskOptions | None, _switch({}, MaskOptions)] = None
-    """`true`, or the keys below."""
-    speed: Annotated[Speeds | None, _switch(_USUAL_SPEEDS, Speeds)] = None
-    """Speeds, of which each utterance gets one; `true` is `[0.9, 1.0, 1.1]`. Frames are dropped or repeated
-    with their labels, and filterbanks that tnet computed also move up or down in frequency, unless
-    the network learns dense targets by `mse`.
-    """
-    tempo: Annotated[float, Field(ge=1, le=2)] = 1.0
-    """Each utterance is also made faster or slower by up to this factor, with no change in frequency."""
-    crop: Annotated[float, Field(ge=0, le=0.4)] = 0.0
-    """For a network that pools: half of the utterances' ends are cut off, by up to this share of the length.
-    """
-    pad: Annotated[float, Field(ge=0, le=1)] = 0.0
-    """For a network that pools: three in ten of the utterances' ends get silence, of up to this share of the
-    length and at most a second. Like the next three keys, it acts only on filterbanks that tnet computed and
-    did not normalise.
-    """
-    equalizer: Decibels = 0.0
-    """Gives each utterance another microphone: its bands are raised or lowered along a smooth random curve.
-    This is the deviation of the curve's tilt in decibels, and half that of its level.
-    """
-    dynamics: Annotated[list[Annotated[float, Field(ge=0.1, le=10)]], _RANGE] | None = None
-    """Makes an utterance's quiet frames louder or quieter. How far each lies below the loudest is multiplied
-    by a factor from this range, such as `[0.75, 2.25]`.
-    """
-    noise: Annotated[list[Decibels], _RANGE] | None = None
-    """Half of the utterances get a steady noise. It lies below their loudest frame by a number of decibels
-    from this range, such as `[10, 40]`.
-    """
+Indices = NDArray[np.int64]
 
 
 def _frequency_warp(settings: AudioSettings, speed: float) -> NDArray[np.float64]:
@@ -124,6 +63,49 @@ def _at_ends(most: NDArray[Any], chance: float, random: np.random.Generator) -> 
     return np.asarray(drawn, np.int64)
 
 
+def _bank_for(options: AugmentOptions, settings: FeatureSettings | None) -> NoiseBank | None:
+    """Make the noise that the options need, if it can be made for such features."""
+    if not (
+        settings
+        and settings.normalize == "none"
+        and (options.pad or options.noise or options.silence or options.noise_alone)
+    ):
+        return None
+    if isinstance(settings, AudioSettings):
+        return noise_bank(settings, options.noise_from) if settings.kind == "fbank" else None
+    if not (options.silence or options.noise_alone):
+        return None
+    try:
+        return noise_bank(settings, options.noise_from)
+    except TnetError as error:
+        if options.noise_from:
+            raise
+        # An archive is often trained on where its encoder is not at hand.
+        log.warning(
+            "the recogniser will not learn silence and noise, for which it needs its encoder: %s", error
+        )
+        return None
+
+
+class Layout(NamedTuple):
+    """The pieces that a shard becomes, in their order. Neighbours may belong to one utterance."""
+
+    places: Indices  # as in `Changes`
+    steps: NDArray[np.float64]
+    origins: Indices  # each piece's utterance in the shard; -1 for noise alone
+
+    @property
+    def starts(self) -> Indices:
+        """The first piece of each utterance."""
+        return np.flatnonzero(self.places[:, Place.EARLIER] == 0)
+
+    @property
+    def lengths(self) -> Indices:
+        """The frames of each utterance."""
+        first = self.places[self.starts]
+        return np.asarray(first[:, Place.LENGTH] + first[:, Place.LATER])
+
+
 @dataclass(frozen=True)
 class Augmentation:
     """Draws the numbers from which `Ops.augment` changes utterances."""
@@ -134,56 +116,75 @@ class Augmentation:
     warps: NDArray[np.float64]  # a row for each speed, and a last one that changes nothing
     cosines: NDArray[np.float64] | None  # if the features are plain filterbanks
     bands: bool  # whether neighbouring columns are alike
+    bank: NoiseBank | None
+    mean_frames: float  # of an utterance
 
     @classmethod
-    def of(cls, options: AugmentOptions, head: FrameBatch, regression: bool = False) -> "Augmentation | None":
+    def of(
+        cls,
+        options: AugmentOptions,
+        head: FrameBatch,
+        regression: bool = False,
+        mean_frames: float = math.inf,
+    ) -> "Augmentation | None":
         """Return the augmentation for features like those of `head`, or None if it would change nothing.
 
         `regression` says that the targets are values, such as spectra, which a warp would leave behind.
         """
-        speeds, settings = options.speed or [1.0], head.audio
-        warps, cosines = np.tile(np.arange(float(head.features.shape[1])), (len(speeds) + 1, 1)), None
-        if settings and settings.kind == "fbank" and settings.width == head.features.shape[1]:
+        speeds, width = options.speed or [1.0], head.features.shape[1]
+        settings = head.audio if head.audio and head.audio.width == width else None
+        warps, cosines = np.tile(np.arange(float(width)), (len(speeds) + 1, 1)), None
+        if isinstance(settings, AudioSettings) and settings.kind == "fbank":
             if not regression:
                 warps[:-1] = [_frequency_warp(settings, speed) for speed in speeds]
             elif options.speed:
                 log.info("augment.speed changes only the tempo, since the targets cannot move in frequency")
             cosines = _cosines(settings) if settings.normalize == "none" else None
-        if cosines is None and (options.pad or options.equalizer or options.dynamics or options.noise):
-            log.info("augment leaves out pad, equalizer, dynamics and noise, which need plain filterbanks")
-            options = replace(options, pad=0.0, equalizer=0.0, dynamics=None, noise=None)
+        bank = _bank_for(options, settings)
+        impossible = ["pad", "equalizer", "dynamics", "noise"] if cosines is None else []
+        impossible += [] if bank else ["silence", "noise_alone", "noise_from"]
+        if left_out := [key for key in impossible if getattr(options, key)]:
+            log.info("augment leaves out what these features do not allow: %s", ", ".join(left_out))
+            options = replace(options, **{key: getattr(AugmentOptions, key) for key in left_out})
         if vars(options) == vars(AugmentOptions()):
             return None
-        return cls(
-            options, speeds, head.frame_shift or _USUAL_SHIFT, warps, cosines, not is_encoder(head.audio)
-        )
+        shift, bands = head.frame_shift or _USUAL_SHIFT, not is_encoder(head.audio)
+        return cls(options, speeds, shift, warps, cosines, bands, bank, mean_frames)
+
+    @property
+    def _most_silence(self) -> float:
+        """The most frames of silence and of noise alone that are added for each plain one."""
+        seconds = _SILENCE_CHANCE * self.options.silence + self.options.noise_alone * sum(_NOISE_ALONE) / 2
+        return _LEEWAY * seconds / self.frame_shift / self.mean_frames
 
     @property
     def growth(self) -> float:
         """The most frames that one may become."""
-        return (1 + 2 * self.options.pad) * self.options.tempo / min(1, *self.speeds)
+        return (1 + 2 * self.options.pad) * self.options.tempo / min(1, *self.speeds) + self._most_silence
 
-    def buffers(self, ops: Ops, utterances: int, frames: int) -> Changes:
-        """Room on a device for the changes of so many utterances, which become so many frames."""
+    @property
+    def regroups(self) -> bool:
+        """Whether an epoch has other transcripts than the data set."""
+        return bool(self.options.join or self.options.noise_alone)
+
+    def most_pieces(self, utterances: int) -> int:
+        return utterances + round(self.options.noise_alone * utterances)
+
+    def buffers(self, ops: Ops, pieces: int, frames: int) -> Changes:
+        """Make room on a device for the changes of so many pieces, which have so many frames."""
         masks = self.options.spec_augment
-        most_masks = utterances + math.ceil(masks.time_masks * frames * self.frame_shift) if masks else 1
-        noise_tones, tones, hidden = (
-            ops.zeros((utterances, self.warps.shape[1]), np.float32) for _ in range(3)
-        )
+        most_masks = pieces + math.ceil(masks.time_masks * frames * self.frame_shift) if masks else 1
         return Changes(
-            ops.zeros((utterances, len(Place)), np.int64),
-            ops.zeros((utterances, len(Amount)), np.float64),
-            noise_tones,
-            tones,
-            hidden,
-            ops.zeros((most_masks, 2), np.int64),
-            ops.zeros(self.warps.shape, np.float32),
+            places=ops.zeros((pieces, len(Place)), np.int64),
+            amounts=ops.zeros((pieces, len(Amount)), np.float64),
+            tones=ops.zeros((pieces, self.warps.shape[1]), np.float32),
+            hidden=ops.zeros((pieces, self.warps.shape[1]), np.float32),
+            masks=ops.zeros((most_masks, 2), np.int64),
+            warps=ops.zeros(self.warps.shape, np.float32),
         )
 
-    def draw_places(
-        self, lengths: NDArray[np.int64], fewest: NDArray[np.int64] | int, random: np.random.Generator
-    ) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
-        """Draw `Changes.places` and each utterance's step. None becomes shorter than `fewest` frames."""
+    def draw_layout(self, lengths: Indices, fewest: Indices | int, random: np.random.Generator) -> Layout:
+        """Draw the pieces for utterances that lie end to end. None becomes shorter than `fewest` frames."""
         options, count = self.options, len(lengths)
         warps = random.choice(len(self.speeds), count)
         steps = np.take(self.speeds, warps)
@@ -193,45 +194,86 @@ class Augmentation:
         short = kept < fewest
         warps[short], steps[short], cuts[:, short], kept[short] = len(self.speeds), 1, 0, lengths[short]
         pads = _at_ends(np.minimum(options.pad * kept, _LONGEST_PAD / self.frame_shift), _PAD_CHANCE, random)
-        places = np.zeros((count, len(Place)), np.int64)
-        places[:, Place.SOURCE] = offsets_of(lengths)[:-1] + cuts[0]
-        places[:, Place.LENGTH] = kept + pads.sum(axis=0)
+        places = np.zeros((self.most_pieces(count), len(Place)), np.int64)
+        places[:count, Place.SOURCE] = offsets_of(lengths)[:-1] + cuts[0]
+        places[:count, Place.LENGTH], places[:count, Place.WARP] = kept, warps
+        places[:count, [Place.BEFORE, Place.AFTER]] = pads.T
+        if options.silence or options.noise_alone:
+            places[:, [Place.BEFORE, Place.AFTER]] = self._draw_silence(lengths, random)
+        places[:, Place.LENGTH] += places[:, Place.BEFORE] + places[:, Place.AFTER]
+        order = self._join(places, count, random) if options.join else np.arange(len(places))
+        order = order[places[order, Place.LENGTH] > 0]
+        places = places[order]
         places[:, Place.TARGET] = offsets_of(places[:, Place.LENGTH])[:-1]
-        places[:, Place.BEFORE], places[:, Place.AFTER] = pads
-        places[:, Place.WARP] = warps
-        return places, steps
+        return Layout(places, steps[order.clip(max=count - 1)], np.where(order < count, order, -1))
 
-    def draw(
-        self, lengths: NDArray[np.int64], fewest: NDArray[np.int64] | int, random: np.random.Generator
-    ) -> Changes:
-        """Draw all changes, on the host. Their places are those that `draw_places` gives."""
-        options, count = self.options, len(lengths)
-        places, steps = self.draw_places(lengths, fewest, random)
-        places[:, Place.KEY] = random.integers(1 << 32, size=count)
-        amounts = np.zeros((count, len(Amount)))
-        amounts[:, Amount.STEP], amounts[:, Amount.NOISE] = steps, np.inf
-        amounts[:, Amount.SILENCE] = random.uniform(0, _DEEPEST_SILENCE, count)
+    def _draw_silence(self, lengths: Indices, random: np.random.Generator) -> Indices:
+        """Draw the frames before and after each utterance, and then those of each piece of noise alone."""
+        count = len(lengths)
+        seconds = np.zeros((self.most_pieces(count), 2))
+        seconds[:count] = (
+            self.options.silence * random.random((count, 2)) * (random.random((count, 1)) < _SILENCE_CHANCE)
+        )
+        seconds[count:, 0] = random.uniform(*_NOISE_ALONE, len(seconds) - count)
+        frames, most = seconds / self.frame_shift, self._most_silence * lengths.sum()
+        return np.asarray(frames * min(1, most / max(1, frames.sum())), np.int64)
+
+    def _join(self, places: Indices, count: int, random: np.random.Generator) -> Indices:
+        """Pair some of the first `count` pieces, and order all so that partners are neighbours."""
+        order, lengths = (
+            np.append(random.permutation(count), np.arange(count, len(places))),
+            places[:, Place.LENGTH],
+        )
+        first, second = order[: 2 * int(self.options.join * count / 2)].reshape(-1, 2).T
+        fits = (lengths[first] + lengths[second]) * self.frame_shift <= _LONGEST_PAIR
+        first, second = first[fits], second[fits]
+        places[first, Place.LATER], places[second, Place.EARLIER] = lengths[second], lengths[first]
+        return order
+
+    def draw_changes(self, layout: Layout, random: np.random.Generator) -> Changes:
+        """Draw the rest of what changes in each piece, on the host."""
+        options, places, count = self.options, layout.places.copy(), len(layout.places)
+        amounts, spoken = np.zeros((count, len(Amount))), layout.origins >= 0
+        amounts[:, Amount.STEP], amounts[:, Amount.NOISE_DEPTH] = layout.steps, np.inf
+        if self.bank:
+            self._draw_padding(self.bank, places, amounts, spoken, random)
         if options.dynamics:
             low, high = sorted(options.dynamics)
             amounts[:, Amount.EXPANSION] = low * (high / low) ** random.random(count) - 1
-        if options.noise:
-            depths = _DECIBEL * random.uniform(min(options.noise), max(options.noise), count)
-            amounts[:, Amount.NOISE] = np.where(random.random(count) < _NOISE_CHANCE, depths, np.inf)
-        noise_tones = self._tones(_NOISE_TONE if options.noise else None, count, random)
-        tones = self._tones(
-            options.equalizer * _DECIBEL * _TONE if options.equalizer else None, count, random
-        )
+        if options.noise and self.bank:
+            noisy = spoken & (random.random(count) < _NOISE_CHANCE)
+            amounts[noisy, Amount.NOISE_DEPTH] = DECIBEL * random.uniform(
+                min(options.noise), max(options.noise), noisy.sum()
+            )
+            places[:, Place.NOISE] = self.bank.draw_rows(count, random)
+        tones = np.zeros((count, self.warps.shape[1]), np.float32)
+        if options.equalizer and self.cosines is not None:
+            weights = options.equalizer * DECIBEL * _TONE * random.standard_normal((count, len(_TONE)))
+            tones = np.einsum("ui,ij->uj", weights, self.cosines)
         masks = options.spec_augment or MaskOptions(frequency_masks=0, time_masks=0)
         hidden, frames = self._hidden_columns(masks, count, random), self._time_masks(masks, places, random)
-        return Changes(places, amounts, noise_tones, tones, hidden, frames, self.warps)
+        return Changes(places, amounts, tones, hidden, frames, self.warps)
 
-    def _tones(
-        self, deviations: NDArray[Any] | None, count: int, random: np.random.Generator
-    ) -> NDArray[Any]:
-        if deviations is None or self.cosines is None:
-            return np.zeros((count, self.warps.shape[1]), np.float32)
-        weights = deviations * random.standard_normal((count, len(deviations)))
-        return np.asarray(np.einsum("ui,ij->uj", weights, self.cosines))
+    def _draw_padding(
+        self,
+        bank: NoiseBank,
+        places: Indices,
+        amounts: NDArray[np.float64],
+        spoken: NDArray[np.bool_],
+        random: np.random.Generator,
+    ) -> None:
+        """Choose what each piece is padded with. That of `pad` is always the utterance's own floor."""
+        count = len(places)
+        kinds = np.ones(count) if self.options.pad else random.random(count)
+        floor = (kinds >= 1 - _FLOOR_SHARE) & spoken & (self.cosines is not None)
+        kind, within = [kinds < _ZEROS_SHARE, floor], random.integers(NOISE_PERIOD, size=count)
+        rows = [ZEROS * NOISE_PERIOD + within, FLUTTER * NOISE_PERIOD + within]
+        places[:, Place.PADDING], places[:, Place.ON_FLOOR] = (
+            np.select(kind, rows, bank.draw_rows(count, random)),
+            floor,
+        )
+        levels = [np.zeros(count), -random.uniform(0, _DEEPEST_SILENCE, count)]
+        amounts[:, Amount.PADDING_LEVEL] = np.select(kind, levels, random.uniform(*bank.levels, count))
 
     def _hidden_columns(self, masks: MaskOptions, count: int, random: np.random.Generator) -> NDArray[Any]:
         width = self.warps.shape[1]
@@ -246,7 +288,7 @@ class Augmentation:
         self, masks: MaskOptions, places: NDArray[np.int64], random: np.random.Generator
     ) -> NDArray[np.int64]:
         """Draw the masks of all utterances, and note in `places` which belong to each."""
-        lengths = places[:, Place.LENGTH]
+        lengths = places[:, Place.LENGTH] - places[:, Place.BEFORE] - places[:, Place.AFTER]
         counts = (masks.time_masks * lengths * self.frame_shift + random.random(len(lengths))).astype(
             np.int64
         )

@@ -2,63 +2,119 @@
 
 from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 from math import ceil, prod
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tnet.backends.arguments import Array
 from tnet.backends.ops import Ops
-from tnet.backends.ops.augmentation import Changes, Place
+from tnet.backends.ops.augmentation import Changes
 from tnet.engine.plan import Frames
-from tnet.training.data.augmentation import Augmentation
+from tnet.training.data.augmentation import Augmentation, Layout
+from tnet.training.data.shards import Shard, Shards
+from tnet.training.data.spelling import ShardGraphs, Spelling
+
+
+class Drawn(NamedTuple):
+    """What the host draws for one shard in one epoch."""
+
+    lengths: NDArray[np.int64]  # of the utterances that it becomes
+    changes: Changes
+    graphs: ShardGraphs | None  # if the transcripts change
+
+
+def _longer(ops: Ops, column: Array, rows: int) -> Array:
+    """Make a buffer like `column` with so many rows, and with no padding."""
+    shape = (rows, *column.shape[1:])
+    return ops.zeros((prod(shape),), column.dtype).reshape(shape)
 
 
 class Augmenter:
     """Keeps `frames`, the augmented copy of some frames on the device, with their labels."""
 
-    def __init__(self, ops: Ops, augmentation: Augmentation, plain: Frames, utterances: int) -> None:
-        """`plain` holds at most so many `utterances` at a time."""
-        self._ops, rows = ops, ceil(plain.features.shape[0] * augmentation.growth)
-        self._changes, sources = augmentation.buffers(ops, utterances, rows), ops.zeros((rows,), np.int32)
-        following: list[tuple[Array, Array]] = []
-
-        def longer(column: Array) -> Array:
-            shape = (rows, *column.shape[1:])
-            return ops.zeros((prod(shape),), column.dtype).reshape(shape)  # with no padding
-
-        def follower(column: Array | None) -> Array:
-            """A longer column whose rows follow their frames."""
-            if column is None:
-                return None
-            following.append((column, longer(column)))
-            return following[-1][1]
-
+    def __init__(
+        self,
+        ops: Ops,
+        augmentation: Augmentation,
+        plain: Frames,
+        shards: Shards,
+        spelling: Spelling | None = None,
+    ) -> None:
+        self._ops, self._augmentation, self._spelling = ops, augmentation, spelling
+        rows = ceil(shards.capacity * augmentation.growth)
+        pieces = augmentation.most_pieces(shards.most_in_one(np.ones(len(shards.offsets) - 1, np.int64)))
+        self._changes, self._sources = augmentation.buffers(ops, pieces, rows), ops.zeros((rows,), np.int32)
+        #: Plain columns, each with its augmented copy and the value of its padding.
+        self._following: list[tuple[Array, Array, int | None]] = []
         targets, transcribed = plain.targets, plain.transcribed
         if targets:
-            ids, values, weights = map(follower, (targets.ids, targets.values, targets.weights))
-            targets = replace(targets, ids=ids, values=values, weights=weights)
-        if transcribed:
-            transcribed = replace(
-                transcribed, owners=follower(transcribed.owners), guesses=longer(transcribed.guesses)
+            ids = self._follower(targets.ids, spelling.blank if spelling else None)
+            targets = replace(
+                targets,
+                ids=ids,
+                values=self._follower(targets.values),
+                weights=self._follower(targets.weights),
             )
-        self.frames = Frames(longer(plain.features), longer(plain.reach), targets, plain.offsets, transcribed)
-        self._program = ops.record(partial(self._describe, plain.features, sources, following))
+        if transcribed and spelling and augmentation.regroups:
+            regrouped = spelling.buffers(ops, shards, rows, pieces)
+            transcribed = replace(regrouped, aligned_weight=transcribed.aligned_weight)
+        elif transcribed:
+            transcribed = replace(
+                transcribed,
+                owners=self._follower(transcribed.owners),
+                guesses=_longer(ops, transcribed.guesses, rows),
+            )
+        features, reach = _longer(ops, plain.features, rows), _longer(ops, plain.reach, rows)
+        self.frames = Frames(features, reach, targets, plain.offsets, transcribed)
+        noise = (
+            augmentation.bank.frames if augmentation.bank else np.zeros((1, features.shape[1]), np.float32)
+        )
+        self._program = ops.record(partial(self._describe, plain.features, ops.constant(noise)))
 
-    def _describe(self, features: Array, sources: Array, following: list[tuple[Array, Array]]) -> None:
-        self._ops.augment(features, self._changes, self.frames.features, self.frames.reach, sources)
-        for pair in following:
+    def _follower(self, column: Array | None, padding: int | None = None) -> Array:
+        """Make a longer column, whose rows follow their frames."""
+        if column is None:
+            return None
+        longer = _longer(self._ops, column, self._sources.shape[0])
+        self._following.append((column, longer, padding))
+        return longer
+
+    def _describe(self, features: Array, noise: Array) -> None:
+        self._ops.augment(
+            features, noise, self._changes, self.frames.features, self.frames.reach, self._sources
+        )
+        for *pair, padding in self._following:
             column, out = (
                 array.reshape((array.shape[0], prod(array.shape[1:])), copy=False) for array in pair
             )
-            self._ops.take_rows(column, sources, out)
+            self._ops.take_rows(column, self._sources, out, padding)
 
-    def apply(self, changes: Changes) -> None:
-        """Start to fill `frames` with the plain frames, changed as the host's `changes` say."""
-        ops, filled = self._ops, int(changes.places[:, Place.LENGTH].sum())
-        unused = self._changes.places.shape[0] - len(changes.places)
-        changes = changes._replace(places=np.pad(changes.places, ((0, unused), (0, 0))))
-        spare = self.frames.reach[filled:]
+    def draw_layout(self, shard: Shard, random: np.random.Generator) -> Layout:
+        """Draw the lengths that `draw` gives with the same generator, and no more."""
+        fewest = self._spelling.fewest_frames[shard.utterances] if self._spelling else 1
+        return self._augmentation.draw_layout(shard.lengths, fewest, random)
+
+    def draw(self, shard: Shard, random: np.random.Generator) -> Drawn:
+        """Draw how a shard is to change. This needs only the host, and any thread may do it."""
+        layout, graphs = self.draw_layout(shard, random), None
+        if self._spelling and self._augmentation.regroups:
+            origins = np.where(layout.origins < 0, -1, shard.utterances[layout.origins]).tolist()
+            bounds = pairwise([*layout.starts.tolist(), len(origins)])
+            groups = [[index for index in origins[first:end] if index >= 0] for first, end in bounds]
+            graphs = self._spelling.graphs(groups, layout.lengths)
+        return Drawn(layout.lengths, self._augmentation.draw_changes(layout, random), graphs)
+
+    def apply(self, drawn: Drawn) -> None:
+        """Start to fill `frames` from the shard that is on the device."""
+        ops, unused = self._ops, self._changes.places.shape[0] - len(drawn.changes.places)
+        changes = drawn.changes._replace(places=np.pad(drawn.changes.places, ((0, unused), (0, 0))))
+        spare = self.frames.reach[int(drawn.lengths.sum()) :]
         for values, buffer in (*zip(changes, self._changes, strict=True), (np.full(spare.shape, -1), spare)):
             if len(values):
                 ops.write(values, buffer[: len(values)])
+        if drawn.graphs and self.frames.transcribed:
+            drawn.graphs.write(ops, self.frames.transcribed)
         self._program()

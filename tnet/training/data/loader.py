@@ -16,17 +16,15 @@ from numpy.typing import NDArray
 
 from tnet.backends.arguments import Array, Targets
 from tnet.backends.ops import Ops
-from tnet.backends.ops.augmentation import Changes
-from tnet.backends.ops.graphs import Graphs
 from tnet.corpus.frames import as_targets
 from tnet.corpus.labelled import target_kind
-from tnet.engine.graphs import write_graphs
 from tnet.engine.plan import Frames
 from tnet.speech.frames import FrameBatch
 from tnet.training.data.augmentation import Augmentation
 from tnet.training.data.augmenter import Augmenter
 from tnet.training.data.dataset import Dataset
 from tnet.training.data.shards import Shard, Shards
+from tnet.training.data.spelling import ShardGraphs
 
 Columns = dict[str, NDArray[Any]]
 _NO_REACH = np.zeros((0, 2), np.int32)
@@ -69,8 +67,8 @@ class Loader:
         shards: Shards,
         augmentation: Augmentation | None = None,
     ) -> None:
-        """`blocks` are those of the softmax. With an augmentation, `augment` must follow each shard."""
-        self._ops, self._blocks, self.shards, self.augmentation = ops, blocks, shards, augmentation
+        """`blocks` are those of the softmax. If there is an `augmenter`, apply it to each shard."""
+        self._ops, self._blocks, self.shards = ops, blocks, shards
         self.spelling = dataset.spelling
         self._dataset = dataset if shards.offsets is dataset.offsets else dataset.cut(shards.offsets)
         self._loaded = threading.Event()  # shared with the loaders that share the buffers
@@ -86,15 +84,12 @@ class Loader:
         targets = Targets(**placed) if self.spelling else None  # type: ignore[arg-type]
         if target_kind(dataset.head) != "features":
             targets = replace(as_targets(dataset.head, blocks), **placed)  # type: ignore[arg-type]
-        transcribed = self.spelling.buffers(ops, shards) if self.spelling else None
+        transcribed = self.spelling.buffers(ops, shards, shards.capacity) if self.spelling else None
         self._plain = Frames(
             self._buffers["features"], self._buffers["reach"], targets, shards.offsets, transcribed
         )
-        self.frames = self._plain
-        if augmentation:
-            most = shards.most_in_one(np.ones(len(shards.offsets) - 1, np.int64))
-            self._augmenter = Augmenter(ops, augmentation, self._plain, most)
-            self.frames = self._augmenter.frames
+        self.augmenter = augmentation and Augmenter(ops, augmentation, self._plain, shards, self.spelling)
+        self.frames = self.augmenter.frames if self.augmenter else self._plain
 
     @property
     def can_arrange_ahead(self) -> bool:
@@ -104,16 +99,8 @@ class Loader:
     def unaugmented(self, shards: Shards) -> "Loader":
         """The same frames as they are, in another arrangement, for use while this loader rests."""
         other = copy.copy(self)
-        other.shards, other.augmentation, other.frames = shards, None, self._plain
+        other.shards, other.augmenter, other.frames = shards, None, self._plain
         return other
-
-    def fewest_frames(self, shard: Shard) -> NDArray[np.int64] | int:
-        """How short augmentation may make each utterance of a shard."""
-        return self.spelling.fewest_frames[shard.utterances] if self.spelling else 1
-
-    def augment(self, changes: Changes) -> None:
-        """Change the shard that is on the device."""
-        self._augmenter.apply(changes)
 
     def _read(self, shard: Shard, rows: range, into: Columns, unwanted: Callable[[], bool] = bool) -> None:
         """Read this rank's share of these rows of the shard. `into` begins with the first of them."""
@@ -126,16 +113,17 @@ class Loader:
             if unwanted():
                 return
 
-    def _transcripts(self, shard: Shard) -> tuple[Graphs, NDArray[np.int64]] | None:
-        return self.spelling.graphs(shard) if self.spelling and len(shard.utterances) else None
+    def _transcripts(self, shard: Shard) -> ShardGraphs | None:
+        if not (self.spelling and len(shard.utterances)):
+            return None
+        return self.spelling.graphs(shard.utterances[:, None].tolist(), shard.lengths)
 
-    def _write_transcripts(self, shard: Shard, graphs: tuple[Graphs, NDArray[np.int64]] | None) -> None:
+    def _write_transcripts(self, shard: Shard, graphs: ShardGraphs | None) -> None:
         if graphs and self.spelling and self._plain.transcribed:
-            write_graphs(self._ops, graphs[0], self._plain.transcribed.graphs)
-            self._ops.write(graphs[1], self._plain.transcribed.owners[: shard.frames])
+            graphs.write(self._ops, self._plain.transcribed)
             self._ops.write(self.spelling.labels(shard)[:, None], self._buffers["ids"][: shard.frames])
 
-    def _stage(self, shard: Shard, unwanted: threading.Event) -> tuple[Graphs, NDArray[np.int64]] | None:
+    def _stage(self, shard: Shard, unwanted: threading.Event) -> ShardGraphs | None:
         """Read this rank's share of a shard into the staging buffers, and make its graphs."""
         self._read(shard, range(shard.rows), self._staging, unwanted.is_set)
         self._staging["reach"][shard.rows :] = -1

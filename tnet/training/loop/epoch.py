@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tnet.backends.ops.augmentation import Changes, Place
 from tnet.base.seeds import AUGMENT, NOISE, SHUFFLE
 from tnet.engine.batching import Order
 from tnet.engine.objectives.base import Score
 from tnet.engine.optimizers.averaging import Averaging
+from tnet.training.data.augmenter import Drawn
 from tnet.training.data.loader import Loader
 from tnet.training.data.shards import Shard, Shards
 from tnet.training.loop.runner import Runner
@@ -53,7 +53,7 @@ class _Arrangement(NamedTuple):
     """All that is drawn for one shard of an epoch."""
 
     order: Order
-    changes: Changes | None  # of its augmentation
+    augmented: Drawn | None
 
 
 class _Arranger:
@@ -78,14 +78,12 @@ class _Arranger:
         return arrangement
 
     def _arrange(self, epoch: Epoch, drawn: list[Shard], index: int) -> _Arrangement:
-        loader, changes = self._loader, None
+        loader, augmented = self._loader, None
         shard = (drawn or epoch.draw(loader.shards))[index]
-        if loader.augmentation:
-            changes = loader.augmentation.draw(
-                shard.lengths, loader.fewest_frames(shard), epoch.augmenter(index)
-            )
-            shard = replace(shard, lengths=changes.places[:, Place.LENGTH])
-        return _Arrangement(loader.shards.arrange(shard, epoch.shuffler(index)), changes)
+        if loader.augmenter:
+            augmented = loader.augmenter.draw(shard, epoch.augmenter(index))
+            shard = replace(shard, lengths=augmented.lengths)
+        return _Arrangement(loader.shards.arrange(shard, epoch.shuffler(index)), augmented)
 
 
 class EpochLoop:
@@ -108,9 +106,8 @@ class EpochLoop:
         loader = self.loader
         for index, shard in enumerate(epoch.draw(loader.shards)):
             lengths = shard.lengths if len(shard.lengths) else np.array([shard.frames])
-            if loader.augmentation and epoch.number:
-                fewest, random = loader.fewest_frames(shard), epoch.augmenter(index)
-                lengths = loader.augmentation.draw_places(lengths, fewest, random)[0][:, Place.LENGTH]
+            if loader.augmenter and epoch.number:
+                lengths = loader.augmenter.draw_layout(shard, epoch.augmenter(index)).lengths
             yield loader.shards.batching.outline(lengths)
 
     def position(self) -> Position:
@@ -131,9 +128,9 @@ class EpochLoop:
         drawn = epoch.draw(shards)
         done = np.cumsum([0, *(each.frames for each in drawn)]) / shards.frames
         for index, shard in enumerate(self.loader.serve(drawn[start.shard :]), start.shard):
-            order, changes = self._arranger.take(epoch, drawn, index)
-            if changes:
-                self.loader.augment(changes)
+            order, augmented = self._arranger.take(epoch, drawn, index)
+            if augmented and self.loader.augmenter:
+                self.loader.augmenter.apply(augmented)
             count, first = len(order.turns), index == start.shard
             progress = done[index] + (done[index + 1] - done[index]) * np.arange(1, count + 1) / count
             self._shard, self._taken = index, start.steps if first else 0

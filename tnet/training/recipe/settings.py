@@ -32,7 +32,7 @@ from tnet.engine.optimizers.base import Optimizer, Rule
 from tnet.engine.weights import Weights
 from tnet.formats.pretrained.files import is_on_hub
 from tnet.speech.tokenizer import UnitOptions, UnitType
-from tnet.training.data.augmentation import AugmentOptions
+from tnet.training.data.augment_options import AugmentOptions
 from tnet.training.recipe.bundled import BUNDLED, STAGES, recipes_in
 from tnet.training.recipe.document import Document
 from tnet.training.recipe.registries import (
@@ -291,8 +291,10 @@ def load_recipe(source: str | PathLike[str] | Mapping[str, Any], overrides: Sequ
     rate = settings.sgd.learning_rate
     rate = OPTIMIZERS[settings.optimizer.type].default_rate if rate is None else rate
     units = {"path": settings.units.path and document.resolve(("units", "path"), settings.units.path)}
+    noise = settings.augment.noise_from
+    augment = {"noise_from": noise and document.resolve(("augment", "noise_from"), noise)}
     return Recipe(name, settings, entries, document).changed(
-        data=data, sgd={"learning_rate": rate}, units=units
+        data=data, sgd={"learning_rate": rate}, units=units, augment=augment
     )
 
 

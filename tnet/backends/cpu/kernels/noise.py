@@ -28,11 +28,6 @@ def _row_key(key: Any, step: Any, salt: Any, row: Any) -> Any:
     return _mix(_mix(_mix(_mix(key + _GOLDEN) + step + _GOLDEN) + salt + _GOLDEN) + row + _GOLDEN)
 
 
-@compiled
-def random_word(key: Any, row: Any, column: Any) -> Any:
-    return _mix(_mix(key + row + _GOLDEN) ^ _mix(column))
-
-
 def random_words(cursor: Cursor, salt: int, shape: tuple[int, ...], part: int = 0) -> NDArray[np.uint32]:
     keys = _row_key(cursor.key, cursor.step, np.array([salt]), part * shape[0] + np.arange(shape[0]))
     return np.asarray(_mix(keys[:, None] ^ _mix(np.arange(shape[1]))))

@@ -1,13 +1,8 @@
-// Augmentation, with a block for each utterance. Its threads take columns, and where a step needs levels, frames.
+// Augmentation, with a block for each piece. Its threads take columns, and where a step needs levels, frames.
 
-enum Place { SOURCE, TARGET, LENGTH, BEFORE, AFTER, WARP, FIRST_MASK, END_MASK, KEY };  // as in ops/augmentation.py
-enum Amount { STEP, EXPANSION, SILENCE, NOISE };
-
-// Nearly normal, with a deviation of 1: the sum of four random bytes.
-__device__ inline float wobble(unsigned key, Index time, Index column) {
-  const unsigned word = random_word(key, time, column);
-  return (int((word & 255) + (word >> 8 & 255) + (word >> 16 & 255) + (word >> 24)) - 510) / 147.8f;
-}
+// As in ops/augmentation.py.
+enum Place { SOURCE, TARGET, LENGTH, BEFORE, AFTER, EARLIER, LATER, WARP, FIRST_MASK, END_MASK, PADDING, ON_FLOOR, NOISE };
+enum Amount { STEP, EXPANSION, PADDING_LEVEL, NOISE_DEPTH };
 
 __device__ inline float level_of(Matrix<float> frames, Index time) {
   float sum = 0.f;
@@ -15,76 +10,76 @@ __device__ inline float level_of(Matrix<float> frames, Index time) {
   return sum / frames.columns;
 }
 
-// With a barrier on both sides.
-__device__ inline float loudest_level(Matrix<float> frames) {
+// Of the frames from `first` up to `end`, with a barrier on both sides.
+__device__ inline float loudest_level(Matrix<float> frames, Index first, Index end) {
   __syncthreads();
   float peak = LOWEST;
-  for (Index time = threadIdx.x; time < frames.rows; time += blockDim.x) peak = fmaxf(peak, level_of(frames, time));
+  for (Index time = first + threadIdx.x; time < end; time += blockDim.x) peak = fmaxf(peak, level_of(frames, time));
   peak = block_reduce(peak, [](float a, float b) { return fmaxf(a, b); });
   __syncthreads();
   return peak;
 }
 
-extern "C" __global__ void augment(Matrix<const float> x, Matrix<float> out, Matrix<int> reach, Matrix<int> sources,
-                                   Matrix<const Index> places, Matrix<const double> amounts,
-                                   Matrix<const float> noise_tones, Matrix<const float> tones, Matrix<const float> hidden,
-                                   Matrix<const Index> masks, Matrix<const float> warps, double flutter) {
-  const Index utterance = blockIdx.x, width = x.columns;
-  const Index length = places(utterance, LENGTH), target = places(utterance, TARGET);
+extern "C" __global__ void augment(Matrix<const float> x, Matrix<float> out, Matrix<const float> noise, Matrix<int> reach,
+                                   Matrix<int> sources, Matrix<const Index> places, Matrix<const double> amounts,
+                                   Matrix<const float> tones, Matrix<const float> hidden, Matrix<const Index> masks,
+                                   Matrix<const float> warps, Index period) {
+  const Index piece = blockIdx.x, width = x.columns, length = places(piece, LENGTH), target = places(piece, TARGET);
   if (!length) return;
-  const Index before = places(utterance, BEFORE), end = length - places(utterance, AFTER);
-  const unsigned key = places(utterance, KEY);
+  const Index first = places(piece, BEFORE), end = length - places(piece, AFTER);
   const Matrix<float> frames = {&out(target, 0), length, width, out.pitch};
   CHECK_INDEX(target + length - 1, out.rows);
+  const auto noise_at = [&](Place start, Index time, Index column) {
+    const unsigned row = places(piece, start), within = row % unsigned(period);
+    return noise(row - within + unsigned(within + time) % unsigned(period), column);
+  };
 
   for (Index time = threadIdx.x; time < length; time += blockDim.x) {
-    const Index kept = (time < before ? before : time < end ? time : end - 1) - before;
-    sources[target + time] = places(utterance, SOURCE) + Index((kept + 0.5) * amounts(utterance, STEP));
-    reach(target + time, 0) = time, reach(target + time, 1) = length - 1 - time;
+    const Index nearest = time < first ? first : time < end ? time : end - 1;
+    const int source = places(piece, SOURCE) + Index((nearest - first + 0.5) * amounts(piece, STEP));
+    sources[target + time] = nearest == time ? source : ~source;
+    reach(target + time, 0) = places(piece, EARLIER) + time;
+    reach(target + time, 1) = places(piece, LATER) + length - 1 - time;
   }
   __syncthreads();
   for (Index column = threadIdx.x; column < width; column += blockDim.x) {
-    const float place = warps(places(utterance, WARP), column), share = place - floorf(place);
+    const float place = warps(places(piece, WARP), column), share = place - floorf(place);
     const Index low = place, high = share > 0.f ? low + 1 : low;
-    for (Index time = 0; time < length; ++time) {
+    for (Index time = first; time < end; ++time) {
       const Index source = sources[target + time];
       frames(time, column) = x(source, low) + share * (x(source, high) - x(source, low));
     }
   }
 
-  if (const float expansion = amounts(utterance, EXPANSION)) {
-    const float peak = loudest_level(frames);
-    for (Index time = threadIdx.x; time < length; time += blockDim.x) {
+  const float expansion = amounts(piece, EXPANSION), depth = amounts(piece, NOISE_DEPTH);
+  const bool noisy = depth < -LOWEST;
+  const float peak = expansion != 0.f || noisy ? loudest_level(frames, first, end) : 0.f;
+  if (expansion != 0.f) {
+    for (Index time = first + threadIdx.x; time < end; time += blockDim.x) {
       const float shift = expansion * (level_of(frames, time) - peak);
       for (Index column = 0; column < width; ++column) frames(time, column) += shift;
     }
     __syncthreads();
   }
-  if (before || end < length)
-    for (Index column = threadIdx.x; column < width; column += blockDim.x) {
-      float quietest = -LOWEST;
-      for (Index time = 0; time < length; ++time) quietest = fminf(quietest, frames(time, column));
-      quietest -= float(amounts(utterance, SILENCE));
-      for (Index time = 0; time < length; ++time)
-        if (time < before || time >= end) frames(time, column) = quietest + float(flutter) * wobble(key, time, column);
-    }
-  const float depth = amounts(utterance, NOISE);
-  const bool noisy = depth < -LOWEST;
-  const float noise_level = noisy ? loudest_level(frames) - depth : 0.f;
 
   for (Index column = threadIdx.x; column < width; column += blockDim.x) {
+    float floor = places(piece, ON_FLOOR) ? -LOWEST : 0.f;
+    for (Index time = first; time < end && places(piece, ON_FLOOR); ++time) floor = fminf(floor, frames(time, column));
+    floor += float(amounts(piece, PADDING_LEVEL));
     double sum = 0;
     for (Index time = 0; time < length; ++time) {
-      float value = frames(time, column);
+      const bool spoken = time >= first && time < end;
+      float value = spoken ? frames(time, column) : floor + noise_at(PADDING, time, column);
       if (noisy) {
-        const float noise = noise_level + noise_tones(utterance, column) + float(flutter) * wobble(~key, time, column);
-        value = fmaxf(value, noise) + log1pf(expf(-fabsf(value - noise)));
+        const float added = peak - depth + noise_at(NOISE, time, column);
+        value = fmaxf(value, added) + log1pf(expf(-fabsf(value - added)));
       }
-      sum += frames(time, column) = value + tones(utterance, column);
+      frames(time, column) = value += tones(piece, column);
+      if (spoken) sum += value;
     }
-    const float mean = sum / length;
-    for (Index time = 0; time < length && hidden(utterance, column) != 0.f; ++time) frames(time, column) = mean;
-    for (Index mask = places(utterance, FIRST_MASK); mask < places(utterance, END_MASK); ++mask)
-      for (Index time = masks(mask, 0); time < masks(mask, 1); ++time) frames(time, column) = mean;
+    const float mean = sum / fmax(1., double(end - first));
+    for (Index time = first; time < end && hidden(piece, column) != 0.f; ++time) frames(time, column) = mean;
+    for (Index mask = places(piece, FIRST_MASK); mask < places(piece, END_MASK); ++mask)
+      for (Index time = masks(mask, 0); time < masks(mask, 1); ++time) frames(first + time, column) = mean;
   }
 }

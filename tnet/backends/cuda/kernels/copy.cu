@@ -13,6 +13,9 @@ extern "C" __global__ void copy(Stack<const A> x, Stack<B> out) {
   });
 }
 
-extern "C" __global__ void take_rows(Matrix<const A> x, Matrix<B> out, Matrix<const int> sources) {
-  for_each(out.rows, out.columns, [&](Index row, Index column) { out(row, column) = x(sources[row], column); });
+extern "C" __global__ void take_rows(Matrix<const A> x, Matrix<B> out, Matrix<const int> sources, Index pads, Index padding) {
+  for_each(out.rows, out.columns, [&](Index row, Index column) {
+    const int source = sources[row];
+    out(row, column) = source < 0 && pads ? B(padding) : B(x(source < 0 ? ~source : source, column));
+  });
 }
