@@ -13,7 +13,9 @@ WIDTHS = [5, 12, 7, 12, 7, 4]  # two hidden matrices are wide and of one shape, 
 @pytest.mark.parametrize("clip", [None, 0.2])
 def test_ten_steps_follow_pytorch(ops, clip, monkeypatch):
     torch = pytest.importorskip("torch")
-    monkeypatch.setattr(torch.Tensor, "bfloat16", lambda tensor: tensor.clone())  # to which it rounds for its products
+    monkeypatch.setattr(
+        torch.Tensor, "bfloat16", lambda tensor: tensor.clone()
+    )  # to which it rounds for its products
     entries = [entry for units in WIDTHS[1:] for entry in ("tanh", layer("linear", units=units))]
     network, random = make_network(5, [*entries, "softmax"]), np.random.default_rng(0)
     data = utterances([320], features=random.normal(size=(320, 5)), labels=random.integers(4, size=320))
