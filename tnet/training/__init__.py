@@ -1,1 +1,1 @@
-"""The epoch loop, with its schedules, checkpoints, ranks and report."""
+"""From a recipe to a trained network: the data, the epoch loop, checkpoints, ranks and the report."""

@@ -1,4 +1,4 @@
-"""Turning a recipe into a network and data that are known to fit each other."""
+"""Turns a recipe into a network and data that are known to fit each other."""
 
 import logging
 from collections.abc import Sequence
@@ -41,6 +41,8 @@ _BATCH_FRAMES = 2000
 
 @dataclass(frozen=True)
 class Assembly:
+    """Holds all that a run needs before it touches a device: the network, the data and the batching."""
+
     recipe: Recipe  # with the defaults that depend on the network and the data
     objective: Objective
     network: Network  # whose new layers have no weights until a trainer has found room for them
@@ -53,20 +55,22 @@ class Assembly:
 
     @property
     def datasets(self) -> list[Dataset]:
+        """Return the training data and, if there is any, the validation data."""
         return [self.train, self.valid] if self.valid else [self.train]
 
     def aligned(self, ops: Ops) -> "Assembly":
-        """With the labels of a second loss, if that has any weight in this run."""
+        """Return a copy with an aligner's labels for CTC's second loss, if this run uses that."""
         wanted = self.objective.aligned_weight(1, self.recipe.settings.schedule.epochs)
         return replace(self, train=aligned(self.train, self.network, ops)) if wanted else self
 
 
 def assemble(recipe: Recipe, ranks: Ranks = ALONE, resumed_units: Units | None = None) -> Assembly:
+    """Open a recipe's archives, build its network, split off validation data, and check all of it."""
     settings, document, objective = recipe.settings, recipe.document, recipe.settings.make_objective()
     held = settings.data.valid
     sources = {key: _open(recipe, key, objective) for key in ("train", "valid")}
     everything = sources["train"] + sources["valid"]
-    heads = [each.head for each in everything]
+    heads = [source.head for source in everything]
     classes = labelled.check_alike(heads)
 
     train, valid = Dataset.of(sources["train"]), Dataset.of(sources["valid"]) if sources["valid"] else None
@@ -75,7 +79,7 @@ def assemble(recipe: Recipe, ranks: Ranks = ALONE, resumed_units: Units | None =
     outputs = len(units.symbols) if units else outputs_needed(everything)
     network = build_network(recipe, heads[0], outputs, classes)
     network.units = units and (network.units or units)  # a recogniser that trains on keeps its own
-    network.audio = next((each.audio for each in heads if each.audio), network.audio)
+    network.audio = next((head.audio for head in heads if head.audio), network.audio)
     network.htk_processing = next((head.htk_processing for head in heads if head.htk_processing), None)
     with document.at("network", len(recipe.entries) - 1):
         objective.blocks(network)
@@ -103,11 +107,12 @@ def assemble(recipe: Recipe, ranks: Ranks = ALONE, resumed_units: Units | None =
     if augmentation and network.vocabulary:
         with document.at("augment"):
             raise TnetError("the features are ids, which have no speed and no bands; remove 'augment'")
-    for key in (
-        key for key in ("crop", "pad") if getattr(settings.augment, key) and not network.timing.pools
-    ):
-        with document.at("augment", key):
-            raise TnetError("this needs one label for each utterance, and a statistics_pool layer; remove it")
+    for key in ("crop", "pad"):
+        if getattr(settings.augment, key) and not network.timing.pools:
+            with document.at("augment", key):
+                raise TnetError(
+                    "this needs one label for each utterance, and a statistics_pool layer; remove it"
+                )
 
     if isinstance(held, float) and held:
         if units and len(train.places) == 1:
@@ -130,7 +135,7 @@ def assemble(recipe: Recipe, ranks: Ranks = ALONE, resumed_units: Units | None =
         network.classes = classes
     with document.at("class_weights"):
         objective.weigh_classes(network)
-    by_path = dict(zip((each.path for each in everything), checksums, strict=True))
+    by_path = dict(zip((source.path for source in everything), checksums, strict=True))
     if units:
         train, valid = encoded(train, network, "training"), valid and encoded(valid, network, "validation")
     recipe = recipe.changed(sgd=sizes, schedule=_sized(recipe, batching, train))
@@ -138,6 +143,7 @@ def assemble(recipe: Recipe, ranks: Ranks = ALONE, resumed_units: Units | None =
 
 
 def _units(recipe: Recipe, dataset: Dataset) -> Units:
+    """Choose a recogniser's units from the training transcripts."""
     with recipe.document.at("data", "train"):
         transcripts = transcripts_of(dataset)
     with recipe.document.at("units"):
@@ -145,6 +151,7 @@ def _units(recipe: Recipe, dataset: Dataset) -> Units:
 
 
 def _schedule(recipe: Recipe, network: Network, objective: Objective, head: FrameBatch) -> ScheduleOptions:
+    """Return the schedule with its default score, and refuse a score that the objective lacks."""
     schedule = recipe.settings.schedule.resolved(objective.figure(network))
     unlabelled = labelled.target_kind(head) in ("targets", "features")
     with recipe.document.at("schedule", "score"):
@@ -158,6 +165,7 @@ def _schedule(recipe: Recipe, network: Network, objective: Objective, head: Fram
 
 
 def _sized(recipe: Recipe, batching: Batching, dataset: Dataset) -> ScheduleOptions:
+    """Return the schedule with the number of epochs that `updates` asks for."""
     schedule = recipe.settings.schedule
     if not schedule.updates or "epochs" in recipe.document.values["schedule"]:
         return schedule
@@ -167,13 +175,14 @@ def _sized(recipe: Recipe, batching: Batching, dataset: Dataset) -> ScheduleOpti
 
 
 def _open(recipe: Recipe, key: str, objective: Objective) -> list[Source]:
+    """Open the archives of `data.train` or `data.valid`. A fraction has none."""
     paths = getattr(recipe.settings.data, key)
     with recipe.document.at("data", key):
         return [Source(path, objective.targets) for path in (paths if isinstance(paths, list) else [])]
 
 
 def _exports(recipe: Recipe, network: Network) -> Sequence[str]:
-    """Formats that the recipe names must hold the network; the default one is only written if it can."""
+    """Return the formats to export. A named one must hold the network; the default is dropped if not."""
     named = recipe.settings.export
     for name in ["tnet"] if named is None else named:
         try:
@@ -190,14 +199,15 @@ def _exports(recipe: Recipe, network: Network) -> Sequence[str]:
 def _batching(
     recipe: Recipe, network: Network, data: Dataset, whole: bool
 ) -> tuple[Batching, dict[str, int]]:
-    """Also gives the sizes in `sgd`, whose defaults depend on the network."""
+    """Choose the shape of a batch. Also return the sizes in `sgd`, whose defaults depend on the network."""
     sgd, timing = recipe.settings.sgd, network.timing
     typical = timing.strides(round(np.diff(data.offsets).mean()))
 
     def refuse(keys: Sequence[str], reason: str) -> None:
-        for key in (key for key in keys if getattr(sgd, key)):
-            with recipe.document.at("sgd", key):
-                raise TnetError(f"{reason} instead")
+        for key in keys:
+            if getattr(sgd, key):
+                with recipe.document.at("sgd", key):
+                    raise TnetError(f"{reason} instead")
 
     if sgd.batch_frames or timing.pools or whole:
         refuse(["batch_size", "streams", "steps"], "a batch is whole utterances; use sgd.batch_frames")
@@ -210,7 +220,7 @@ def _batching(
         # Single frames; or, where context must be carried, chunks long enough to share its cost.
         size = sgd.batch_size or 256
         longest = min(sgd.chunk_frames, size) if any(carried_context(network)) else 1
-        length = max(each for each in range(1, longest + 1) if size % each == 0)
+        length = max(divisor for divisor in range(1, longest + 1) if size % divisor == 0)
         return Batching.of(network, (size // length, length)), {"batch_size": size}
     refuse(["batch_size"], "the network has a recurrent layer; use sgd.streams and sgd.steps")
     streams, steps = sgd.streams or 16, sgd.steps or (typical if network.memory is Memory.WHOLE else 20)

@@ -1,4 +1,4 @@
-"""The mean of the weights that the last epochs ended with."""
+"""Averages the weights that the last epochs of a run ended with."""
 
 from typing import Any
 
@@ -9,19 +9,25 @@ from tnet.components.network import Network
 
 
 class WeightAverage:
+    """Keeps a running mean of a network's weights on the host."""
+
     def __init__(self, network: Network) -> None:
         self._parameters = list(network.parameters())
         #: What a checkpoint keeps: the number of epochs, and the mean of each parameter by its place.
         self.state: dict[str, NDArray[Any]] = {}
 
     def with_current(self) -> list[NDArray[np.float32]]:
-        """The mean of the epochs that were added and of the weights on the host. A constant stays exact."""
+        """Return the mean of the added epochs and the current weights. A constant stays exact."""
         share = np.float32(1 / (self.state.get("count", 0) + 1))
-        means = (self.state.get(str(index), each.value) for index, each in enumerate(self._parameters))
+        means = (
+            self.state.get(str(index), parameter.value) for index, parameter in enumerate(self._parameters)
+        )
         return [
-            mean + share * (each.value - mean) for mean, each in zip(means, self._parameters, strict=True)
+            mean + share * (parameter.value - mean)
+            for mean, parameter in zip(means, self._parameters, strict=True)
         ]
 
     def add(self) -> None:
+        """Add the current weights to the mean."""
         count = np.array([self.state.get("count", 0) + 1]).reshape(1)
         self.state = {"count": count} | {str(index): mean for index, mean in enumerate(self.with_current())}

@@ -1,4 +1,4 @@
-"""Sharing memory out: first the plan, and then the frames, which are streamed if they do not fit."""
+"""Shares out memory: first to the network and its batches, then to frames, which may be streamed."""
 
 import logging
 from collections.abc import Sequence
@@ -35,11 +35,12 @@ _BATCH_KEYS = {
 
 
 def _validation_data(assembly: Assembly) -> Dataset | None:
-    """Newbob must validate on something."""
+    """Return the data that scores an epoch. Newbob needs some, and falls back on the training data."""
     return assembly.valid or (assembly.train if assembly.recipe.settings.schedule.type == "newbob" else None)
 
 
 def _loaders(assembly: Assembly, ops: Ops, capacities: Sequence[int]) -> tuple[Loader, Loader | None]:
+    """Make the loaders of training and validation, which hold `capacities` frames at a time."""
     network, dataset, validated = assembly.network, assembly.train, _validation_data(assembly)
     blocks = assembly.objective.blocks(network)
     shards = Shards(assembly.batching, dataset.offsets, capacities[0], bool(assembly.augmentation))
@@ -49,9 +50,9 @@ def _loaders(assembly: Assembly, ops: Ops, capacities: Sequence[int]) -> tuple[L
     offsets = train.shards.offsets if validated is dataset else validated.offsets
     batching = Batching.for_inference(network, offsets, ops, assembly.objective.transcribed)
     shards = Shards.for_scoring(batching, offsets, capacities[-1], ops.ranks.size)
-    return train, train.unaugmented(shards) if validated is dataset else Loader(
-        ops, validated, blocks, shards
-    )
+    if validated is dataset:
+        return train, train.unaugmented(shards)
+    return train, Loader(ops, validated, blocks, shards)
 
 
 class Needs(NamedTuple):
@@ -97,10 +98,11 @@ def device_needs(assembly: Assembly, ops: Ops, capacities: Sequence[int] | None 
 
 
 def _room_for_frames(assembly: Assembly, ops: Ops) -> int:
+    """Return the bytes that the device has left for frames, or refuse a network that does not fit."""
     weights, batches, _ = device_needs(assembly, ops)
-    # On the CPU the weights themselves are in memory already.
-    held = sum(each.value.nbytes for each in assembly.network.parameters()) * ops.shares_host_memory
-    free = min(ops.ranks.allgather(ops.free_memory())) + held
+    free = min(ops.ranks.allgather(ops.free_memory()))
+    if ops.shares_host_memory:  # the weights themselves are in memory already
+        free += sum(parameter.value.nbytes for parameter in assembly.network.parameters())
     if weights + batches > free:
         keys = (
             "sgd.batch_frames, or cut the utterances"
@@ -117,12 +119,15 @@ def _room_for_frames(assembly: Assembly, ops: Ops) -> int:
 
 
 def _free_on_host(ops: Ops) -> int:
-    """The least that any rank may still take."""
+    """Return the least memory that any rank may still take on its host."""
     return min(ops.ranks.allgather(free_host_memory() // ops.ranks.local_size))
 
 
 def _default_budget(ops: Ops, room: int, whole: int) -> int | None:
-    """None for holding all. Otherwise a round figure, so that one machine always gives the same shards."""
+    """Return the bytes for streamed frames, or None to hold them all.
+
+    The figure is round, so that one machine always gives the same shards.
+    """
     if whole <= _SHARE_HELD_WHOLE * room:
         return None
     room = min(room, _free_on_host(ops))
@@ -130,21 +135,27 @@ def _default_budget(ops: Ops, room: int, whole: int) -> int | None:
 
 
 def _costs(assembly: Assembly) -> list[tuple[int, int]]:
+    """Return the bytes of a frame in each data set: when that is held whole, and when it is streamed."""
     blocks = assembly.objective.blocks(assembly.network)
     parts = zip(assembly.datasets, (assembly.augmentation, None), strict=False)
-    return [frame_bytes(each, blocks, assembly.batching.by_utterance, changed) for each, changed in parts]
+    return [
+        frame_bytes(dataset, blocks, assembly.batching.by_utterance, changed) for dataset, changed in parts
+    ]
 
 
 def _capacities(assembly: Assembly, ranks: int, budget: int) -> list[int]:
-    """The frames in memory at a time, for training and validation, which gets a quarter or what is spare."""
+    """Return how many frames of training and of validation are in memory at a time.
+
+    Validation gets a quarter of the budget, or what training leaves.
+    """
     batching, datasets, costs = assembly.batching, assembly.datasets, _costs(assembly)
-    whole = [each.frames * cost[0] for each, cost in zip(datasets, costs, strict=True)]
+    whole = [dataset.frames * cost[0] for dataset, cost in zip(datasets, costs, strict=True)]
     shapes = [(max(ranks, batching.shape[0]), batching.shape[1]), (ranks, 1)]
     # A shard cuts an utterance of over half its size, but one with a transcript must stay whole.
-    uncut = [2 * int(np.diff(each.offsets).max()) if each.spelling else 0 for each in datasets]
+    uncut = [2 * int(np.diff(dataset.offsets).max()) if dataset.spelling else 0 for dataset in datasets]
     least = [
-        min(all_of_it, max(frames, smallest_shard(replace(batching, shape=shape))) * cost[1])
-        for all_of_it, shape, frames, cost in zip(whole, shapes, uncut, costs, strict=False)
+        min(whole_bytes, max(frames, smallest_shard(replace(batching, shape=shape))) * cost[1])
+        for whole_bytes, shape, frames, cost in zip(whole, shapes, uncut, costs, strict=False)
     ]
     if budget < sum(least):
         key = "sgd.streams" if batching.memory else "sgd.batch_size"
@@ -158,8 +169,10 @@ def _capacities(assembly: Assembly, ranks: int, budget: int) -> list[int]:
         else 0
     )
     return [
-        each.frames if share >= all_of_it else share // cost[1]
-        for each, share, all_of_it, cost in zip(datasets, (budget - valid, valid), whole, costs, strict=False)
+        dataset.frames if share >= whole_bytes else share // cost[1]
+        for dataset, share, whole_bytes, cost in zip(
+            datasets, (budget - valid, valid), whole, costs, strict=False
+        )
     ]
 
 
@@ -179,9 +192,9 @@ def _check_staging(assembly: Assembly, ops: Ops, capacities: Sequence[int]) -> N
 
 
 def make_loaders(assembly: Assembly, ops: Ops) -> tuple[tuple[Loader, Loader | None], ByteSize | None]:
-    """The training frames and those that validate an epoch; and the `data.memory` that gives these."""
+    """Make the loaders of training and validation. Also return the `data.memory` that gives these."""
     data, datasets, room = assembly.recipe.settings.data, assembly.datasets, _room_for_frames(assembly, ops)
-    whole = sum(each.frames * cost[0] for each, cost in zip(datasets, _costs(assembly), strict=True))
+    whole = sum(dataset.frames * cost[0] for dataset, cost in zip(datasets, _costs(assembly), strict=True))
     budget = data.memory or _default_budget(ops, room, whole)
     with assembly.recipe.document.at("data", "memory"):
         if min(whole, budget or whole) > room:
@@ -190,7 +203,7 @@ def make_loaders(assembly: Assembly, ops: Ops) -> tuple[tuple[Loader, Loader | N
                 f"{size_text(room)} left beside the network; lower data.memory"
             )
         if budget is None or whole <= budget:
-            return _loaders(assembly, ops, [each.frames for each in datasets]), data.memory
+            return _loaders(assembly, ops, [dataset.frames for dataset in datasets]), data.memory
         capacities = _capacities(assembly, ops.ranks.size, budget)
         _check_staging(assembly, ops, capacities)
     log.info("the frames would take %s, so they are streamed through %s", size_text(whole), size_text(budget))

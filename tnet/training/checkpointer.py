@@ -1,4 +1,4 @@
-"""Saving a run and taking it up again. Every rank makes every call, but only the first touches the folder."""
+"""Saves a run and resumes it."""
 
 import logging
 import time
@@ -36,6 +36,11 @@ log = logging.getLogger(__name__)
 
 
 class Checkpointer(ExitStack):
+    """Writes a run's checkpoints, networks, log and report, and reads them back.
+
+    Every rank makes every call, but only the first touches the folder.
+    """
+
     def __init__(self, recipe: Recipe, output: Path | None, resume: bool, ops: Ops) -> None:
         super().__init__()
         self._name, self._ops, self._ranks = recipe.name, ops, ops.ranks
@@ -57,6 +62,8 @@ class Checkpointer(ExitStack):
         self.model = self._folder and self._folder.model
 
     def read_checkpoint(self) -> Checkpoint | None:
+        """Return the folder's checkpoint, if it has one."""
+
         def read() -> Checkpoint | None:
             assert self._folder
             return checkpoint.read(self._folder.checkpoint) if self._folder.checkpoint.exists() else None
@@ -64,6 +71,7 @@ class Checkpointer(ExitStack):
         return self._ranks.broadcast(read)
 
     def begin(self, assembly: Assembly, saved: Checkpoint | None) -> None:
+        """Check that all ranks and any `saved` checkpoint belong to this run, and start its files."""
         self._network, self._identity = assembly.network, identify(assembly)
         if self._ranks.size > 1:
             first = self._ranks.broadcast(lambda: self._identity)
@@ -73,8 +81,9 @@ class Checkpointer(ExitStack):
             if saved:
                 with located(f"{self._folder.checkpoint} belongs to another recipe or other data"):
                     check_same(self._identity, saved.state, "undo the change, or choose another --output")
-                if checksum(saved.parameters) != (best := saved.state["progress"]["best"]):
-                    self._best(best)
+                best = saved.state["progress"]["best"]
+                if checksum(saved.parameters) != best:
+                    self._best(best)  # to refuse a wrong final.h5 before any work
             self._shown = shown_data(self._network, assembly.datasets[-1])
             self._setup = describe_setup(assembly, self._ops.description)
             self._augmented = bool(assembly.augmentation)
@@ -103,8 +112,13 @@ class Checkpointer(ExitStack):
             self._folder.rewrite("report.html", page)
 
     def _best(self, expected: int) -> list[NDArray[np.float32]]:
+        """Read the parameters in final.h5, and refuse them unless their checksum is `expected`."""
         assert self.model
-        found = [each.value for each in read_network(self.model).parameters()] if self.model.exists() else []
+        found = (
+            [parameter.value for parameter in read_network(self.model).parameters()]
+            if self.model.exists()
+            else []
+        )
         if checksum(found) != expected:
             raise TnetError(
                 f"{self.model} is not the best network that the run left there; put that back and "
@@ -113,26 +127,29 @@ class Checkpointer(ExitStack):
         return found
 
     def save(self, learner: Learner, progress: Progress, position: Position | None) -> None:
-        """The host must hold the weights. Without a position, the next epoch is about to begin."""
+        """Write a checkpoint of the weights on the host. Without a position, an epoch is to begin."""
         buffers = self._ranks.allgather(position.buffers if position else {})
         if self._folder:
             state = self._identity | {"progress": progress.state()}
             state["position"] = position and [position.shard, position.steps]
             state["window"] = learner.training.loader.shards.capacity
-            moments = ((name, self._ops.read(each)) for name, each in learner.optimizer_buffers().items())
+            moments = ((name, self._ops.read(buffer)) for name, buffer in learner.optimizer_buffers().items())
             parts = {"optimizer": moments, "average": learner.average.state.items()}
             parts |= {f"ranks/{rank}": own.items() for rank, own in enumerate(buffers)}
-            arrays = ((f"{part}/{name}", each) for part, own in parts.items() for name, each in own)
+            arrays = ((f"{part}/{name}", array) for part, own in parts.items() for name, array in own)
             checkpoint.write(self._folder.checkpoint, self._network, state, arrays)
         self._ranks.allgather(None)  # no rank may leave before the file is whole
 
-    def restore(self, saved: Checkpoint, progress: Progress, shard: int) -> Position | None:
-        """`shard` is how many training frames are in memory at a time."""
+    def restore(self, saved: Checkpoint, progress: Progress, capacity: int) -> Position | None:
+        """Restore `progress`, and return the position within the epoch if that still holds.
+
+        `capacity` is how many training frames are in memory at a time.
+        """
         state = saved.state
         progress.restore(state["progress"])
         then, now = (
-            f"{each['ranks']} x {each['device']} with {each['window']:,} frames in memory"
-            for each in (state, self._identity | {"window": shard})
+            f"{run['ranks']} x {run['device']} with {run['window']:,} frames in memory"
+            for run in (state, self._identity | {"window": capacity})
         )
         if then != now and not self._ranks.rank:
             log.warning(
@@ -140,7 +157,7 @@ class Checkpointer(ExitStack):
             )
         if not state["position"]:
             return None
-        if (state["ranks"], state["window"]) != (self._ranks.size, shard):
+        if (state["ranks"], state["window"]) != (self._ranks.size, capacity):
             log.warning("so epoch %d goes through its data from the start", progress.schedule.epoch)
             progress.seconds = 0
             return None
@@ -148,7 +165,7 @@ class Checkpointer(ExitStack):
         return Position(index, steps, saved.under(f"ranks/{self._ranks.rank}/"))
 
     def publish(self, learner: Learner, progress: Progress, best: bool) -> None:
-        """Write what people read; and the network, which the host must hold, if it is the `best`."""
+        """Write the metrics and the report, and also the network on the host if it is the `best`."""
         if self._folder:
             if best:
                 self._folder.save(self._network)
@@ -164,10 +181,11 @@ class Checkpointer(ExitStack):
                 self._events.add(progress.metrics)
 
     def read_best(self, expected: int) -> list[NDArray[np.float32]]:
-        """The parameters of the best network, whose checksum is `expected`."""
+        """Return the parameters of the best network, whose checksum is `expected`."""
         return self._ranks.broadcast(lambda: self._best(expected))
 
     def export(self, network: Network, formats: Sequence[str]) -> None:
+        """Write the final network in further formats."""
         if self._folder:
             self._folder.save(network, formats)
         self._ranks.allgather(None)

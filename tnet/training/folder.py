@@ -1,4 +1,4 @@
-"""A run's folder. Only one process at a time has it."""
+"""Finds, locks and writes a run's folder."""
 
 import json
 import os
@@ -24,7 +24,7 @@ _FILES = (
     _CHECKPOINT,
     _METRICS,
     "report.html",
-    *(f"final{each.suffix}" for each in FORMATS.values()),
+    *(f"final{kind.suffix}" for kind in FORMATS.values()),
 )
 
 
@@ -36,7 +36,7 @@ class NewFolder:
 
 
 def default_folder(recipe_name: str, resume: bool) -> Path | NewFolder:
-    """Of runs/NAME, runs/NAME-2, ..., the first that is free, or the one before it to resume."""
+    """Make the first free one of runs/NAME, runs/NAME-2, ...; or to resume, return the last in use."""
     last, runs = None, Path("runs")
     parents = () if runs.exists() else (runs,)
     for number in count(1):
@@ -60,8 +60,12 @@ def _remove_if_empty(folders: Sequence[Path]) -> None:
 
 
 class RunFolder(ExitStack):
+    """A run's folder, which one process has at a time.
+
+    Nothing is written before `begin`, and a run that never begins leaves no folder.
+    """
+
     def __init__(self, path: Path | NewFolder, resume: bool) -> None:
-        """Nothing of the run is written yet, and a run that never begins leaves no folder."""
         super().__init__()
         if isinstance(path, NewFolder):
             self.callback(_remove_if_empty, path.made)
@@ -81,11 +85,14 @@ class RunFolder(ExitStack):
         return self.checkpoint.exists() or (metrics.is_file() and not metrics.stat().st_size)
 
     def _check_free(self) -> None:
+        """Refuse a folder that holds a run's files, unless that run is being resumed."""
         found = next((name for name in _FILES if (self.path / name).exists()), None)
         resumable = self._resumable()
         if found and not (resumable and self._resume):
-            remedy = "add --resume to go on with that run, or " * resumable + "choose another --output"
-            lacking = f", and there is no {_CHECKPOINT} to resume from" * self._resume
+            remedy = "choose another --output"
+            if resumable:
+                remedy = f"add --resume to go on with that run, or {remedy}"
+            lacking = f", and there is no {_CHECKPOINT} to resume from" if self._resume else ""
             raise TnetError(f"{self.path}: a run would overwrite the {found} there{lacking}; {remedy}")
 
     def _lock(self) -> None:
@@ -93,6 +100,7 @@ class RunFolder(ExitStack):
         self._locked = True
 
     def begin(self, recipe: Any) -> None:
+        """Lock the folder, and write the resolved recipe to it."""
         if not self._locked:
             self._lock()
             self._resume = False  # whatever is there now came from a run that started meanwhile
@@ -114,6 +122,7 @@ class RunFolder(ExitStack):
             write_text(self.path / name, text)
 
     def save(self, network: Network, formats: Sequence[str] = ("hdf5",)) -> None:
+        """Write the network as `final`, with the suffix of each format."""
         for name in formats:
             path = self.path / f"final{FORMATS[name].suffix}"
             set_aside_if_edited(path)

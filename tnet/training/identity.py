@@ -1,4 +1,4 @@
-"""What makes a run the same run: its recipe and the content of its inputs, wherever those now lie."""
+"""Tells whether two runs are the same, by their recipes and the content of their inputs."""
 
 import json
 import logging
@@ -15,6 +15,7 @@ from tnet.formats.pretrained.files import TOKENIZER_FILES
 from tnet.speech.features import from_json
 from tnet.training.assembly import Assembly
 from tnet.training.recipe.settings import load_recipe
+from tnet.training.wording import first_few
 
 log = logging.getLogger(__name__)
 
@@ -24,19 +25,21 @@ _FREE = re.compile(r"export(\.\d+)?|checkpoint_minutes|tensorboard|schedule\.(re
 
 
 def _flat(value: Any, key: str = "") -> Iterator[tuple[str, Any]]:
+    """Yield the dotted key and the value of each leaf in nested dictionaries and lists."""
     if isinstance(value, dict | list):
-        for part, each in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _flat(each, f"{key}.{part}".lstrip("."))
+        for part, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _flat(item, f"{key}.{part}".lstrip("."))
     else:
         yield key, value
 
 
 def _checksum(path: Path) -> int:
+    """Return the checksum of a file, or of the files of a network's folder."""
     total = 0
-    for each in (
-        each for each in network_files(path) if each.name not in TOKENIZER_FILES
-    ):  # no layer needs them
-        with reading(each), each.open("rb") as file:
+    for part in network_files(path):
+        if part.name in TOKENIZER_FILES:  # no layer needs them
+            continue
+        with reading(part), part.open("rb") as file:
             while block := file.read(1 << 20):
                 total = zlib.crc32(block, total)
     return total
@@ -46,11 +49,11 @@ _AUDIO = "the audio settings"
 
 
 def identify(assembly: Assembly) -> dict[str, Any]:
-    """Plain values, to be stored."""
+    """Return what identifies a run, as plain values that a checkpoint can store."""
     resolved = assembly.recipe.resolved()
     files = {key: Path(path) for key, path in _flat(resolved) if _FILES.fullmatch(key)}
     inputs = {key: assembly.checksums.get(path) or _checksum(path) for key, path in files.items()}
-    transcripts = [each.spelling.transcripts for each in assembly.datasets if each.spelling]
+    transcripts = [dataset.spelling.transcripts for dataset in assembly.datasets if dataset.spelling]
     # An archive's checksum covers its frames; these follow from the rest of it.
     derived = {
         "the speakers held out": zlib.crc32(assembly.valid.places.tobytes() if assembly.valid else b""),
@@ -62,6 +65,7 @@ def identify(assembly: Assembly) -> dict[str, Any]:
 
 
 def check_same(now: dict[str, Any], then: dict[str, Any], remedy: str) -> None:
+    """Refuse a run that differs from an earlier one in anything that decides its steps."""
     # Resolved again, so that keys which are newer than the stored recipe have their defaults.
     new, old = dict(_flat(now["recipe"])), dict(_flat(load_recipe(then["recipe"]).resolved()))
     changes, allowed = list[str](), list[str]()
@@ -70,8 +74,8 @@ def check_same(now: dict[str, Any], then: dict[str, Any], remedy: str) -> None:
             if now["inputs"][key] != then["inputs"][key]:
                 changes.append(f"{key} ({new[key]}) has other content than it had")
         elif old.get(key) != new.get(key):
-            shapes_the_rates = key == "schedule.epochs" and new["schedule.type"] == "cosine"
-            free = _FREE.fullmatch(key) and not shapes_the_rates
+            changes_the_rates = key == "schedule.epochs" and new["schedule.type"] == "cosine"
+            free = _FREE.fullmatch(key) and not changes_the_rates
             (allowed if free else changes).append(
                 f"{key} was {old.get(key, 'unset')} and is {new.get(key, 'unset')}"
             )
@@ -82,7 +86,6 @@ def check_same(now: dict[str, Any], then: dict[str, Any], remedy: str) -> None:
         f"{what} have changed" for what, was in derived.items() if now["derived"][what] != was
     ]
     if changes:
-        more = f", and {len(changes) - 5} more" * (len(changes) > 5)
-        raise TnetError(f"{', '.join(changes[:5])}{more}; {remedy}")
+        raise TnetError(f"{first_few(changes)}; {remedy}")
     if allowed:
         log.warning("the recipe has changed: %s", ", ".join(allowed))

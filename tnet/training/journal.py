@@ -1,4 +1,4 @@
-"""What a run writes down as it goes, besides its report: its log, and events for TensorBoard."""
+"""Writes a run's log, and its events for TensorBoard."""
 
 import logging
 import threading
@@ -12,7 +12,10 @@ from tnet.base.extras import import_extra
 
 
 class RunLog(logging.Handler):
-    """The lines of this thread. They wait until the run has a folder, and a resumed run adds to the file."""
+    """Copies this thread's log lines to a file, which a resumed run adds to.
+
+    Lines wait until the run has a folder and `path` is set.
+    """
 
     def __init__(self) -> None:
         super().__init__()
@@ -34,6 +37,7 @@ class RunLog(logging.Handler):
 
     @contextmanager
     def listening(self) -> Iterator["RunLog"]:
+        """Receive tnet's log lines within the block."""
         logger = logging.getLogger("tnet")
         # With a handler of its own, a logger no longer prints warnings by itself.
         handlers = [self] if logger.hasHandlers() or not logging.lastResort else [self, logging.lastResort]
@@ -47,11 +51,12 @@ class RunLog(logging.Handler):
 
 
 def event_library() -> ModuleType:
+    """Import the library that writes TensorBoard's events, or say how to install it."""
     return import_extra("tensorboardX", "'tensorboard: true'")
 
 
 class Events:
-    """A scalar for each figure of metrics.jsonl, as `loss/train`, with the epoch as its step."""
+    """Writes a scalar for each figure of metrics.jsonl, such as `loss/train`, with the epoch as its step."""
 
     def __init__(self, folder: Path) -> None:
         """A resumed run writes all its epochs again, and tells TensorBoard to forget the earlier ones."""
@@ -63,7 +68,7 @@ class Events:
         self._writer.close()
 
     def add(self, metrics: Sequence[Mapping[str, Any]]) -> None:
-        """Those of the epochs that are new."""
+        """Write the figures of the epochs that are new."""
         for line in metrics[self._written :]:
             for key, value in line.items():
                 part, _, figure = key.partition("_")

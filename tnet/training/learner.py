@@ -1,4 +1,4 @@
-"""A network in training on a device: its weights, its optimiser and its recorded passes."""
+"""Puts a network on a device for training."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -22,6 +22,8 @@ from tnet.training.loop.runner import Runner
 
 
 class Learner:
+    """Holds a network's weights on a device, its optimiser, and its training and validation loops."""
+
     def __init__(self, assembly: Assembly, ops: Ops, train: Loader, validated: Loader | None) -> None:
         recipe, network, objective = assembly.recipe, assembly.network, assembly.objective
         settings, options, parallel = recipe.settings, recipe.settings.sgd, recipe.settings.parallel
@@ -41,7 +43,7 @@ class Learner:
         self.arena = Arena(ops)
         self.forwarder = Forwarder(network, self.weights, self.arena)  # for the report
 
-        def over(loader: Loader, objective: Objective, optimizer: Optimizer | None = None) -> Runner:
+        def runner(loader: Loader, objective: Objective, optimizer: Optimizer | None = None) -> Runner:
             return Runner(
                 network,
                 self.weights,
@@ -52,14 +54,15 @@ class Learner:
                 arena=self.arena,
             )
 
-        self.training = EpochLoop(train, over(train, objective, self.optimizer), averaging)
-        self.validation = EpochLoop(validated, over(validated, objective.validation)) if validated else None
+        self.training = EpochLoop(train, runner(train, objective, self.optimizer), averaging)
+        self.validation = EpochLoop(validated, runner(validated, objective.validation)) if validated else None
         self.best_paths = BestPaths(ops, network, validated) if validated and validated.spelling else None
         if self.validation and self.best_paths:
             self.validation.after_shard = self.best_paths.read
         self.average = WeightAverage(network)
 
     def validate(self, pause: Callable[[], object] = object) -> Score:
+        """Score the validation data. `pause` is called between steps."""
         assert self.validation
         if self.best_paths:
             self.best_paths.clear()
@@ -71,6 +74,7 @@ class Learner:
         return [self.training, self.validation] if self.validation else [self.training]
 
     def optimizer_buffers(self) -> dict[str, Array]:
+        """Return the optimiser's state on the device, by the names that a checkpoint gives it."""
         return {
             f"{index}/{name}/{part}": buffer
             for index, layer in enumerate(self.weights.layers)
@@ -79,6 +83,7 @@ class Learner:
         }
 
     def restore_optimizer(self, saved: Mapping[str, NDArray[Any]]) -> None:
+        """Write a checkpoint's optimiser state to the device."""
         for name, buffer in self.optimizer_buffers().items():
             if name in saved:  # those of model averaging exist only with several ranks
                 self.weights.ops.write(saved[name], buffer)

@@ -1,4 +1,4 @@
-"""Several processes started by mpiexec or srun: finding each other, and failing together."""
+"""Joins the processes that mpiexec or srun started, and lets them fail together."""
 
 import logging
 import os
@@ -24,6 +24,8 @@ _SECONDS_TO_FAIL_TOGETHER = 3
 
 
 class MpiRanks(Ranks):
+    """Implements `Ranks` with MPI."""
+
     def __init__(self) -> None:
         try:
             from mpi4py import MPI
@@ -50,7 +52,7 @@ class MpiRanks(Ranks):
         return self._objects.allgather(own)
 
     def neighbours(self, own: T) -> list[T]:
-        """The object of each rank on this machine."""
+        """Gather an object from each rank on this machine."""
         return self._local.allgather(own)
 
     def each(self, make: Callable[[], T]) -> list[T]:
@@ -59,15 +61,16 @@ class MpiRanks(Ranks):
         except TnetError as error:
             own = TnetError(str(error))
         results = self.allgather(own)
-        for failure in (each for each in results if isinstance(each, TnetError)):
-            raise failure
+        for result in results:
+            if isinstance(result, TnetError):
+                raise result
         return cast(list[T], results)
 
     def fill_in(self, values: NDArray[Any]) -> None:
         # Counted in rows, since a count of bytes could pass 32 bits.
         row = self._byte.Create_contiguous(values[:1].nbytes).Commit()
         shares = [self.share(len(values), rank) for rank in range(self.size)]
-        places = [len(each) for each in shares], [each.start for each in shares]
+        places = [len(share) for share in shares], [share.start for share in shares]
         self._world.Allgatherv(self._in_place, [values, places, row])
         row.Free()
 
@@ -76,8 +79,8 @@ class MpiRanks(Ranks):
 
     def fail(self, error: BaseException) -> None:
         """Return if all ranks have failed, as a mistake in the recipe makes them; else end them all."""
-        everyone, end = self._failures.Ibarrier(), time.monotonic() + _SECONDS_TO_FAIL_TOGETHER
-        while not everyone.Test():
+        barrier, end = self._failures.Ibarrier(), time.monotonic() + _SECONDS_TO_FAIL_TOGETHER
+        while not barrier.Test():
             if time.monotonic() > end:
                 log.setLevel(logging.ERROR)
                 expected = isinstance(error, TnetError | OSError | MemoryError | KeyboardInterrupt)
@@ -89,7 +92,7 @@ class MpiRanks(Ranks):
 
 @contextmanager
 def together(device: str, precision: str) -> Iterator[Ops]:
-    """This process's device, joined to those of any others that were started with it."""
+    """Open this process's device, joined to those of any others that were started with it."""
     started = next((int(os.environ[name]) for name in _SIZE_VARIABLES if os.environ.get(name)), 1)
     if started == 1:
         yield open_device(device, precision)
@@ -110,17 +113,21 @@ def together(device: str, precision: str) -> Iterator[Ops]:
 
 
 def share_of_cores(neighbours: list[set[int]]) -> int:
-    """A launcher may bind each process to cores of its own, or leave all on the same ones."""
+    """Return how many threads this process should use, given the cores of all on its machine.
+
+    A launcher may bind each process to cores of its own, or leave all on the same ones.
+    """
     own = own_cores()
-    rivals = sum(bool(own & each) for each in neighbours)
+    rivals = sum(bool(own & cores) for cores in neighbours)
     # A quota of time is the whole job's.
     return max(1, len(own) // rivals if allowed_cores() == len(own) else allowed_cores() // len(neighbours))
 
 
 def _open_own(ranks: MpiRanks, device: str, precision: str) -> Ops:
+    """Open this rank's device: one of the machine's GPUs, or its share of the cores."""
     os.environ.setdefault("OMP_NUM_THREADS", str(share_of_cores(ranks.neighbours(own_cores()))))
-    if device in ("auto", "cuda") and (gpus := count_gpus()):
-        device = f"cuda:{ranks.local_rank % gpus}"
+    if device in ("auto", "cuda") and count_gpus():
+        device = f"cuda:{ranks.local_rank % count_gpus()}"
     ops = open_device(device, precision)
     if len(set(ranks.allgather((ops.shares_host_memory, precision)))) > 1:
         raise TnetError(

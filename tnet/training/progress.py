@@ -1,4 +1,4 @@
-"""How far a run has come: each epoch's rate, whether its result is kept, and when to stop."""
+"""Tracks how far a run has come: each epoch's rate, whether its result is kept, and when to stop."""
 
 import math
 from dataclasses import dataclass, field
@@ -14,7 +14,10 @@ _MEAN_ALLOWANCE = 1.1
 
 
 class Schedule:
-    """Scores are accuracies in percent, error rates or losses. `epoch` counts from 1."""
+    """Sets each epoch's rate from the scores so far. Epochs count from 1.
+
+    A score is an accuracy in percent, an error rate or a loss.
+    """
 
     def __init__(self, options: ScheduleOptions, rate: float) -> None:
         self.options, self._first_rate = options, rate
@@ -33,16 +36,16 @@ class Schedule:
 
     @property
     def averages(self) -> bool:
-        """Whether this epoch's weights are part of the last epoch's mean."""
+        """Tell whether this epoch's weights are part of the last epoch's mean."""
         return self.options.average > 1 and self.epoch > self.options.epochs - self.options.average
 
     def step_rates(self, done: NDArray[np.float64]) -> NDArray[np.float64]:
-        """The rate when each share of this epoch is done: it rises evenly during the warm-up."""
+        """Return the rate at each share of this epoch. It rises evenly during the warm-up."""
         warmup = self.options.warmup
         return self.rate * (np.minimum(1, (self.epoch - 1 + done) / warmup) if warmup else np.ones_like(done))
 
     def retry(self, divisor: int = 2) -> bool:
-        """Lower all rates to come, for an epoch that diverged; or say that the retries are used up."""
+        """Lower all rates to come after an epoch diverged. Return False if no retry is left."""
         if self.retries >= self.options.retries:
             return False
         self.retries += 1
@@ -73,11 +76,13 @@ class Schedule:
         return improved
 
     def _gain(self, score: float, previous: float) -> float:
+        """Return the improvement: in points of accuracy, or as a fraction of the previous loss."""
         if self.options.score == "accuracy":
             return score - previous
         return 1 - score / previous if previous else 0.0
 
     def _halve(self, gain: float, improved: bool) -> None:
+        """Apply newbob's rule: lower the rate once the gain is small, and stop once it stalls."""
         options = self.options
         assert options.start_halving is not None and options.end_halving is not None
         stalled = (gain if improved else 0) < options.end_halving
@@ -90,6 +95,8 @@ class Schedule:
 
 @dataclass
 class Progress:
+    """Holds the state of a run besides its weights and its optimiser."""
+
     schedule: Schedule
     metrics: list[dict[str, Any]] = field(default_factory=list)
     best: int = 0  # the checksum of the best network
@@ -101,10 +108,11 @@ class Progress:
     answers: list[tuple[str, str]] = field(default_factory=list)
 
     def state(self) -> dict[str, Any]:
-        """Plain values, to be stored."""
+        """Return plain values that a checkpoint can store."""
         return vars(self) | {"schedule": {name.lstrip("_"): getattr(self.schedule, name) for name in _STATE}}
 
     def restore(self, state: dict[str, Any]) -> None:
+        """Take the values that `state` gave. Those that an older checkpoint lacks keep their defaults."""
         vars(self).update({name: state[name] for name in vars(self) if name != "schedule" and name in state})
         for name in _STATE:
             setattr(self.schedule, name, state["schedule"][name.lstrip("_")])

@@ -1,4 +1,4 @@
-"""Proving a device: small networks are trained and run on it, and the results compared with known ones."""
+"""Tests a device by training and running small networks on it, and comparing with known results."""
 
 import json
 import logging
@@ -73,11 +73,13 @@ class Family:
 
 
 def families() -> dict[str, Family]:
+    """Read the networks of self_test.yaml, by name."""
     entries = yaml.safe_load((files(__package__) / "self_test.yaml").read_text("utf-8"))
     return {name: Family(**entry) for name, entry in entries.items()}
 
 
 def _utterances(kind: str, size: _Size) -> FrameBatch:
+    """Make a family's random data."""
     random, frames = np.random.RandomState(0), sum(size.lengths)  # whose numbers no release of NumPy changes
     labels = random.randint(size.classes, size=frames)
     noise, means = random.randn(frames, size.width), random.randn(size.classes, size.width)
@@ -106,7 +108,8 @@ def _trained(family: Family, data: FrameBatch, ops: Ops) -> tuple[Network, float
     log.setLevel(logging.ERROR)
     try:
         with tempfile.TemporaryDirectory() as folder:
-            archive.write([data], path := Path(folder, "data.h5"))
+            path = Path(folder, "data.h5")
+            archive.write([data], path)
             recipe = {"data": {"train": str(path)}, "network": family.network}
             run = Path(folder, "run")
             network = run_recipe(load_recipe(recipe, [*_SETTINGS, *family.settings]), run, ops)
@@ -134,14 +137,14 @@ def _pretrained(entries: list[dict[str, Any]], width: int) -> Network:
 
 
 def _path_scores(ops: Ops, utterances: list[NDArray[np.float32]], labels: list[int]) -> NDArray[np.float64]:
-    """A frame's mean score on the best path, half as reported and half as found along that path.
+    """Return each utterance's mean score on its best path, half as reported and half as recomputed.
 
     The path itself would not do for a figure, since rounding may tip it.
     """
     graph, scores = ctc_graph(labels, blank=0), np.zeros(len(utterances))
-    for each in Search(ops).best_paths(utterances, [graph] * len(utterances), lambda given: given):
-        along = utterances[each.utterance][np.arange(len(each.values)), graph.units[each.values]]
-        scores[each.utterance] = (each.log_likelihood / len(along) + along.mean()) / 2
+    for path in Search(ops).best_paths(utterances, [graph] * len(utterances), lambda given: given):
+        along = utterances[path.utterance][np.arange(len(path.values)), graph.units[path.values]]
+        scores[path.utterance] = (path.log_likelihood / len(along) + along.mean()) / 2
     return scores
 
 
@@ -171,7 +174,8 @@ def figures(family: Family, ops: Ops) -> NDArray[np.float64]:
     return np.append(directions @ (outputs - outputs.mean()) / outputs.std(), np.log(loss))
 
 
-def _verdicts(family: Family, devices: Mapping[str, Ops]) -> Iterator[tuple[bool, str]]:
+def _results(family: Family, devices: Mapping[str, Ops]) -> Iterator[tuple[bool, str]]:
+    """Yield whether a family is right at each precision, with the details."""
     for precision, ops in devices.items():
         try:
             found = figures(family, ops)
@@ -185,6 +189,6 @@ def _verdicts(family: Family, devices: Mapping[str, Ops]) -> Iterator[tuple[bool
 
 
 def check(family: Family, devices: Mapping[str, Ops]) -> tuple[bool, str]:
-    """Whether a family is right at each of a device's precisions, and the details."""
-    right, details = zip(*_verdicts(family, devices), strict=True)
+    """Tell whether a family is right at all of a device's precisions, and give the details."""
+    right, details = zip(*_results(family, devices), strict=True)
     return all(right), "; ".join(details)

@@ -1,4 +1,4 @@
-"""The epoch loop. The best network so far is the one on disk, so memory holds only the one in training."""
+"""Runs the epochs of a recipe. The best network so far stays on disk, so memory holds only one."""
 
 import gc
 import logging
@@ -26,10 +26,10 @@ from tnet.training.budget import device_needs, make_loaders
 from tnet.training.checkpointer import Checkpointer
 from tnet.training.learner import Learner
 from tnet.training.loop.epoch import Epoch, Position
+from tnet.training.normalization import estimate_normalization
 from tnet.training.progress import Progress, Schedule
 from tnet.training.recipe.building import draw_weights
 from tnet.training.recipe.settings import Recipe
-from tnet.training.statistics import estimate_normalization
 from tnet.training.transcripts import warn_if_stuck
 
 log = logging.getLogger(__name__)
@@ -41,10 +41,19 @@ _NOT_FINITE = "the loss is no longer finite"
 
 
 class _Diverged(Exception):
+    """The loss has blown up, so the epoch must be tried again at a lower rate."""
+
     pass
 
 
 class Trainer:
+    """Trains a network epoch by epoch, by its recipe's schedule.
+
+    It validates each epoch, keeps the best network, goes back to that when the loss blows up, and saves
+    checkpoints when it is time or when a signal comes. Creating one allocates the device's memory and draws
+    the first weights.
+    """
+
     def __init__(self, assembly: Assembly, ops: Ops) -> None:
         self._loaders, memory = make_loaders(assembly, ops)
         self.assembly = replace(assembly, recipe=assembly.recipe.changed(data={"memory": memory}))
@@ -53,10 +62,11 @@ class Trainer:
         draw_weights(self._recipe, self.network, assembly.listed_classes)
         self._figures = assembly.objective.further_figures(self.network)
         self._progress = Progress(Schedule(self._settings.schedule, self._settings.sgd.learning_rate or 0.0))
-        self._since: float | None = None
-        self._equip()
+        self._timed_since: float | None = None
+        self._make_learner()
 
-    def _equip(self) -> None:
+    def _make_learner(self) -> None:
+        """Put the network and a new optimiser on the device, and record the steps."""
         self.learner = Learner(self.assembly, self._ops, *self._loaders)
         for loop in self.learner.loops:
             loop.prepare()
@@ -68,12 +78,14 @@ class Trainer:
         return sum(device_needs(self.assembly, self._ops, capacities)) + self._ops.overhead
 
     def _figure(self, score: Score) -> float:
+        """Return the figure by which the schedule compares networks."""
         figures = {"accuracy": 100 * (score.accuracy or 0), "error_rate": score.character_error_rate or 0}
         return figures.get(self._settings.schedule.score or "", score.loss)
 
     def run(self, checkpointer: Checkpointer, saved: Checkpoint | None) -> None:
+        """Train to the end, from the start or from a `saved` checkpoint, and export the best network."""
         self._checkpointer, progress = checkpointer, self._progress
-        start = self._take_up(saved) if saved else None
+        start = self._resume(saved) if saved else None
         if not saved:
             self._begin()
         with noting_signals() as self._signals:
@@ -88,11 +100,11 @@ class Trainer:
                     self._retry(diverged)
                 start = None
                 if not progress.schedule.finished:  # a short epoch has no pause
-                    self._leave(max(self._ops.ranks.allgather(max(self._signals, default=0))))
+                    self._stop_for(max(self._ops.ranks.allgather(max(self._signals, default=0))))
         if progress.schedule.epoch <= self._settings.schedule.epochs:
             log.info("newbob ends the run, since a lower rate gained less than schedule.end_halving")
         if self.network.checksum() != progress.best:
-            self._adopt(checkpointer.read_best(progress.best))
+            self._set_weights(checkpointer.read_best(progress.best))
         if progress.metrics and not progress.improved:
             log.warning(
                 "no epoch beat the initial network, so that is the result; try a lower sgd.learning_rate"
@@ -101,6 +113,7 @@ class Trainer:
         log.info("the best network is in %s", checkpointer.model)
 
     def _begin(self) -> None:
+        """Start a new run: the untrained network is the first to beat."""
         learner, schedule = self.learner, self._progress.schedule
         for layer in self._recipe.entries:
             if isinstance(layer, Normalize):
@@ -112,8 +125,9 @@ class Trainer:
         self._progress.best = self.network.checksum()
         self._checkpointer.publish(learner, self._progress, best=True)
 
-    def _take_up(self, saved: Checkpoint) -> Position | None:
-        self._adopt(saved.parameters)
+    def _resume(self, saved: Checkpoint) -> Position | None:
+        """Restore a checkpoint. Return its position, if it was saved within an epoch."""
+        self._set_weights(saved.parameters)
         self.learner.restore_optimizer(saved.under("optimizer/"))
         self.learner.average.state = saved.under("average/")
         start = self._checkpointer.restore(saved, self._progress, self._loaders[0].shards.capacity)
@@ -129,12 +143,14 @@ class Trainer:
         )
         return start
 
-    def _adopt(self, values: Sequence[NDArray[np.float32]]) -> None:
+    def _set_weights(self, values: Sequence[NDArray[np.float32]]) -> None:
+        """Set the network's parameters, on the host and on the device."""
         for parameter, value in zip(self.network.parameters(), values, strict=True):
             parameter.value[...] = value
         self.learner.weights.push()
 
     def _pull(self) -> None:
+        """Copy the weights to the host, and check that they are finite."""
         self.learner.weights.pull()
         try:
             self.network.check_finite()
@@ -142,46 +158,52 @@ class Trainer:
             raise _Diverged(_NOT_FINITE) from None
 
     def _save(self, position: Position | None = None) -> None:
+        """Write a checkpoint, within an epoch if there is a position."""
         self._checkpointer.save(self.learner, self._progress, position)
-        self._saved_at, self._saved_in_validation = time.monotonic(), bool(position) and self._since is None
+        self._saved_at, self._saved_in_validation = (
+            time.monotonic(),
+            bool(position) and self._timed_since is None,
+        )
 
     def _pause(self) -> None:
-        """Between steps: save if it is time, and leave if a signal came to any rank."""
+        """Between steps, save if it is time, and stop if a signal came to any rank."""
         if not self._progress.first_loss:  # the first pause follows the first step
             self._progress.first_loss = self.learner.training.steps.score().loss
         due = time.monotonic() - self._saved_at >= 60 * self._settings.checkpoint_minutes
         reasons = self._ops.ranks.allgather((max(self._signals, default=0), due))
-        number, due = (max(each) for each in zip(*reasons, strict=True))
+        number, due = (max(values) for values in zip(*reasons, strict=True))
         if (number or due) and not self._saved_in_validation:  # which changes nothing that is saved
             self._count_time()
             self._pull()
             self._save(self.learner.training.position())
-        self._leave(number)
+        self._stop_for(number)
 
-    def _leave(self, number: int) -> None:
-        """If there is a signal. The run must have been saved."""
+    def _stop_for(self, number: int) -> None:
+        """End the process for a signal's number, unless that is 0. The run must have been saved."""
         if number:
             log.warning("stopped by %s and saved; go on with --resume", signal.Signals(number).name)
             raise leaving(number)
 
     def _count_time(self) -> None:
         """Add to the seconds of the epoch's training pass, if that is still running."""
-        if self._since is not None:
-            before, self._since = self._since, time.perf_counter()
-            self._progress.seconds += self._since - before
+        if self._timed_since is not None:
+            before, self._timed_since = self._timed_since, time.perf_counter()
+            self._progress.seconds += self._timed_since - before
 
     def _epoch(self, start: Position | None) -> None:
+        """Train and validate one epoch, accept or reject it, and save the run."""
         progress, settings, learner = self._progress, self._settings, self.learner
         schedule = progress.schedule
         epoch = Epoch(settings.seed, schedule.epoch, settings.sgd.shuffle, schedule.step_rates)
-        rate, self._since = schedule.rate, time.perf_counter()
-        if transcribed := learner.training.loader.frames.transcribed:
+        rate, self._timed_since = schedule.rate, time.perf_counter()
+        transcribed = learner.training.loader.frames.transcribed
+        if transcribed:
             weight = self.assembly.objective.aligned_weight(epoch.number, settings.schedule.epochs)
             self._ops.write(np.array([weight]), transcribed.aligned_weight)
         train = learner.training.run(f"epoch {epoch.number}", epoch, start, self._pause)
         self._count_time()
-        self._since = None
-        validated = self._conclude(train)
+        self._timed_since = None
+        validated = self._validate(train)
         improved = schedule.step(self._figure(validated) if validated else None)
         accepted, valid = improved or not schedule.can_reject, validated if self._has_valid else None
         valid = valid.with_perplexity() if valid and "perplexity" in self._figures else valid
@@ -190,11 +212,21 @@ class Trainer:
             progress.best_epoch = epoch.number
             progress.answers = learner.best_paths.samples() if learner.best_paths else []
         elif not accepted:
-            self._adopt(self._checkpointer.read_best(progress.best))
+            self._set_weights(self._checkpointer.read_best(progress.best))
             learner.optimizer.forget()
-        seconds, progress.seconds = progress.seconds, 0
+        self._note_epoch(epoch.number, rate, train, valid, accepted)
+        self._save()
+        self._checkpointer.publish(learner, progress, improved)
+        self._log_epoch(train, valid)
+        if validated:
+            warn_if_stuck(validated, epoch.number, settings.schedule.epochs)
+
+    def _note_epoch(
+        self, number: int, rate: float, train: Score, valid: Score | None, accepted: bool
+    ) -> None:
+        """Add an epoch's line to the run's metrics."""
         line: dict[str, Any] = {
-            "epoch": epoch.number,
+            "epoch": number,
             "learning_rate": rate,
             "train_loss": train.loss,
             "train_accuracy": train.accuracy,
@@ -202,23 +234,22 @@ class Trainer:
             "valid_accuracy": valid and valid.accuracy,
             "accepted": accepted,
             "frames": train.frames,
-            "seconds": seconds,
+            "seconds": self._progress.seconds,
         }
-        progress.metrics.append(
-            line | {f"valid_{name}": valid and getattr(valid, name) for name in self._figures}
-        )
-        self._save()
-        self._checkpointer.publish(learner, progress, improved)
-        parts = [f"epoch {epoch.number}", f"rate {rate:.4g}", f"train {train}"]
-        parts += [f"valid {valid}"] if valid else []
-        unit = "utterances" if self.network.timing.pools else "frames"
-        parts += [f"{train.frames / seconds:,.0f} {unit}/s", "accepted" if accepted else "rejected"]
-        log.info(" | ".join(parts))
-        if validated:
-            warn_if_stuck(validated, epoch.number, settings.schedule.epochs)
+        line |= {f"valid_{name}": valid and getattr(valid, name) for name in self._figures}
+        self._progress.metrics.append(line)
+        self._progress.seconds = 0
+
+    def _log_epoch(self, train: Score, valid: Score | None) -> None:
+        line, unit = self._progress.metrics[-1], "utterances" if self.network.timing.pools else "frames"
+        parts = [f"epoch {line['epoch']}", f"rate {line['learning_rate']:.4g}", f"train {train}"]
+        if valid:
+            parts.append(f"valid {valid}")
+        parts.append(f"{train.frames / line['seconds']:,.0f} {unit}/s")
+        log.info(" | ".join([*parts, "accepted" if line["accepted"] else "rejected"]))
 
     def _check_loss(self, score: Score, leeway: float = 1) -> None:
-        """A run without retries is left to its schedule for as long as its loss is finite."""
+        """Raise `_Diverged` for a loss that is not finite or, if the run may retry, far too high."""
         # Guessing among 400 million classes costs 20. Squared error has no such scale, and varies more.
         first = self._progress.first_loss
         ceiling = leeway * (max(20, 2 * first) if self.network.softmax else 100 * max(1, first))
@@ -227,14 +258,14 @@ class Trainer:
         if score.loss > ceiling and self._settings.schedule.retries:
             raise _Diverged(f"the loss has blown up to {score.loss:.3g}")
 
-    def _conclude(self, train: Score) -> Score | None:
-        """After an epoch's steps: validate its network, and leave that on the host."""
+    def _validate(self, train: Score) -> Score | None:
+        """Validate the network after an epoch's steps, and leave its weights on the host."""
         learner, schedule = self.learner, self._progress.schedule
         self._check_loss(train)
         ends_averaged = schedule.averages and schedule.epoch == schedule.options.epochs
         if ends_averaged:
             self._pull()
-            self._adopt(learner.average.with_current())
+            self._set_weights(learner.average.with_current())
         # A checkpoint within that validation would hold the mean, and a resumed run would average it again.
         validated = learner.validate(object if ends_averaged else self._pause) if learner.validation else None
         if validated:
@@ -247,8 +278,9 @@ class Trainer:
         return validated
 
     def _retry(self, reason: str) -> None:
+        """Go back to the best network at a lower rate, or fail if the retries are used up."""
         schedule = self._progress.schedule
-        self._adopt(self._checkpointer.read_best(self._progress.best))
+        self._set_weights(self._checkpointer.read_best(self._progress.best))
         # A loss that stays finite comes down only slowly with the rate, and the retries are few.
         if not schedule.retry(2 if reason == _NOT_FINITE else 4):
             self._checkpointer.export(self.network, self._settings.export or [])
@@ -267,12 +299,17 @@ class Trainer:
         # NaN gets into state and padding that no step overwrites, so every buffer is made anew.
         del self.learner, self.plans
         gc.collect()
-        self._equip()
+        self._make_learner()
         self._progress.seconds = 0
         self._save()
 
 
 def run_recipe(recipe: Recipe, output: Path | None, ops: Ops, resume: bool = False) -> Network:
+    """Train the network of a recipe, write the run's files, and return the best network.
+
+    The files go to `output`, by default a new folder in runs/. With `resume`, the run goes on from the
+    checkpoint there, if there is one.
+    """
     with Checkpointer(recipe, output, resume, ops) as checkpointer:
         saved = checkpointer.read_checkpoint()
         if resume and not saved:

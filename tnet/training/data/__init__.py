@@ -1,1 +1,1 @@
-"""Archives in, batches out."""
+"""Reads archives, splits off validation data, and puts frames on the device."""

@@ -1,4 +1,4 @@
-"""Chosen utterances of some archives, seen as one run of frames. Only their places are in memory."""
+"""Presents chosen utterances of some archives as one run of frames."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
@@ -20,6 +20,12 @@ _SAMPLE_UTTERANCES, _SCATTERED_UTTERANCES = 200, 1000
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
+    """Some utterances of some archives. Only their positions are in memory.
+
+    A *place* counts the frames of the whole archives, laid end to end. `offsets` count only the chosen
+    frames.
+    """
+
     sources: Sequence[Source]
     #: Where each utterance begins when the archives are laid end to end; rising. None is empty.
     places: Indices
@@ -28,13 +34,14 @@ class Dataset:
 
     @classmethod
     def of(cls, sources: Sequence[Source]) -> "Dataset":
-        lengths = np.concatenate([np.diff(each.offsets) for each in sources])
+        """Make a data set of all utterances that have frames."""
+        lengths = np.concatenate([np.diff(source.offsets) for source in sources])
         offsets = offsets_of(lengths[lengths > 0])
         return cls(sources, offsets[:-1], offsets)
 
     @property
     def name(self) -> str:
-        return ", ".join(str(each.path) for each in self.sources)
+        return ", ".join(str(source.path) for source in self.sources)
 
     @property
     def frames(self) -> int:
@@ -42,31 +49,33 @@ class Dataset:
 
     @cached_property
     def head(self) -> FrameBatch:
-        """No frames, but the columns that `read` gives."""
-        return labelled.join([each.head for each in self.sources])
+        """Return a batch without frames that has the columns which `read` gives."""
+        return labelled.join([source.head for source in self.sources])
 
     @cached_property
     def _ends(self) -> Indices:
-        """The place where each archive ends."""
-        return np.cumsum([each.frames for each in self.sources])
+        """Return the place where each archive ends."""
+        return np.cumsum([source.frames for source in self.sources])
 
     def listed(self, name: str) -> list[str]:
-        """Each utterance's entry in `names`, `speakers` or `transcripts`; none if an archive lacks them."""
-        lists = [each.listed(name) for each in self.sources]
+        """Return each utterance's entry in a list such as `speakers`; none if an archive lacks the list."""
+        lists = [source.listed(name) for source in self.sources]
         if not all(lists):
             return []
         entries = [entry for own in lists for entry in own]
-        ends = np.cumsum(np.concatenate([np.diff(each.offsets) for each in self.sources]))
+        ends = np.cumsum(np.concatenate([np.diff(source.offsets) for source in self.sources]))
         return [entries[index] for index in np.searchsorted(ends, self.places, "right")]
 
     def select(self, chosen: NDArray[np.bool_]) -> "Dataset":
+        """Return the data set of the utterances that a mask chooses."""
         return Dataset(self.sources, self.places[chosen], offsets_of(np.diff(self.offsets)[chosen]))
 
     def cut(self, offsets: Indices) -> "Dataset":
-        """The same frames, with more boundaries between utterances."""
+        """Return the same frames, with more boundaries between utterances."""
         return Dataset(self.sources, self._places_of(offsets[:-1]), offsets)
 
     def _owners(self, frames: Any) -> Any:
+        """Return the utterance that each frame belongs to."""
         return np.searchsorted(self.offsets, frames, "right") - 1
 
     def _places_of(self, frames: Any) -> Any:
@@ -74,6 +83,7 @@ class Dataset:
         return self.places[owners] + frames - self.offsets[owners]
 
     def holds(self, places: Indices) -> NDArray[np.bool_]:
+        """Tell for each place whether it is in this data set."""
         owners = np.searchsorted(self.places, places, "right") - 1
         lengths = self.offsets[owners + 1] - self.offsets[owners]
         return (owners >= 0) & (places < self.places[owners] + lengths)
@@ -81,7 +91,7 @@ class Dataset:
     def read(
         self, spans: Iterable[tuple[int, int]], rows: range | None = None
     ) -> Iterator[tuple[FrameBatch, NDArray[np.int32]]]:
-        """The frames of rising spans, in bounded pieces; each with its `Rows.reach`, within its span.
+        """Yield the frames of rising spans in bounded pieces, with their `Rows.reach` within the span.
 
         `rows` chooses among the spans' frames, laid end to end.
         """
@@ -108,7 +118,7 @@ class Dataset:
                     first += len(frames)
 
     def _next_piece(self, first: int, end: int) -> tuple[int, int, Indices]:
-        """An archive, its first place, and the frames from `first` on that one bounded read of it covers."""
+        """Plan one bounded read from `first` on. Return the archive, its first place, and the frames."""
         place = self._places_of(first)
         index = int(np.searchsorted(self._ends, place, "right"))
         source = self.sources[index]
@@ -118,7 +128,7 @@ class Dataset:
         return index, int(self._ends[index]) - source.frames, np.arange(first, stop)
 
     def sample(self, frames: int) -> FrameBatch:
-        """The first utterances of the first archive that has any, with their names."""
+        """Read the first utterances of the first archive that has any, up to so many frames."""
         index, base, _ = self._next_piece(0, 1)
         source, pieces = self.sources[index], []
         frames = min(frames, 4 * source.piece_frames)
@@ -130,7 +140,7 @@ class Dataset:
         return replace(labelled.join(pieces), source=str(source.path), frame_shift=source.head.frame_shift)
 
     def scattered(self, frames: int) -> FrameBatch:
-        """Whole utterances from all over the data set, which may be sorted by class; at least one."""
+        """Read whole utterances from all over the data, which may be sorted by class; at least one."""
         chosen = np.random.default_rng(0).permutation(len(self.places))[:_SCATTERED_UTTERANCES]
         lengths, frames = np.diff(self.offsets)[chosen], min(frames, 4 * self.sources[0].piece_frames)
         places = self.places[chosen[: max(1, np.count_nonzero(np.cumsum(lengths) <= frames))]]

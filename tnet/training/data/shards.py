@@ -1,4 +1,4 @@
-"""Dividing a data set that does not fit in memory into shards: sets of blocks, drawn anew in each epoch."""
+"""Divides a data set that does not fit in memory into shards, which are drawn anew in each epoch."""
 
 import logging
 from dataclasses import dataclass, field, replace
@@ -22,7 +22,7 @@ def _none() -> NDArray[np.int64]:
 
 @dataclass(frozen=True)
 class Shard:
-    """Spans of the data set, which lie one after another in a buffer."""
+    """The spans of a data set that are in memory together, one after another in a buffer."""
 
     blocks: list[tuple[int, int]]  # the frames that a pass takes; rising
     spans: list[tuple[int, int]]  # those, with the context that they read
@@ -36,20 +36,23 @@ class Shard:
 
     @property
     def rows(self) -> int:
-        """The frames with their context."""
+        """Return the number of frames with their context."""
         return sum(end - start for start, end in self.spans)
 
 
 def smallest_shard(batching: Batching) -> int:
+    """Return the fewest frames that a shard needs to hold a batch."""
     chunks, length = batching.shape
     frames = chunks * length * batching.timing.stride
     return frames * (2 if batching.by_utterance else 1) + sum(batching.timing.context)
 
 
 class Shards:
-    """Without recurrence a block is any run of frames, read with its context, so that every frame is what it
-    is in memory and only an epoch's last batch is short. With recurrence, a stride or
-    `augmented` frames it is whole utterances.
+    """Draws shards of at most `capacity` frames, each made of blocks from all over a data set.
+
+    Without recurrence a block is any run of frames, read with its context, so that streaming changes no frame
+    and only an epoch's last batch is short. With recurrence, a stride or augmentation, a block is whole
+    utterances.
     """
 
     def __init__(
@@ -69,6 +72,7 @@ class Shards:
     def for_scoring(
         cls, batching: Batching, offsets: NDArray[np.int64], capacity: int, ranks: int = 1
     ) -> "Shards":
+        """Make shards for scoring, whose batches are wide enough for all ranks to share."""
         chunks, length = batching.shape
         if capacity < offsets[-1] and not batching.by_utterance:
             length = min(length, (capacity - sum(batching.timing.context)) // ranks)
@@ -76,18 +80,20 @@ class Shards:
         return cls(shared, offsets, capacity)
 
     def most_in_one(self, counts: NDArray[np.int64]) -> int:
-        """A bound on a shard's sum of `counts`, which has a number for each utterance."""
+        """Return a bound on any shard's sum of `counts`, which has a number for each utterance."""
         lengths = np.diff(self.offsets)
         densest = np.argsort(-counts / lengths)
         return int(counts[densest][: np.searchsorted(lengths[densest].cumsum(), self.capacity) + 1].sum())
 
     def draw(self, random: Random) -> list[Shard]:
+        """Return the shards of one pass, in the data's own order if `random` is None."""
         everything = [(0, self.frames)]
         if self._by_utterance:
             return [self._holding(everything)] if self.whole else self._of_utterances(random)
         return [Shard(everything, everything)] if self.whole else self._of_frames(random)
 
     def _holding(self, blocks: list[tuple[int, int]]) -> Shard:
+        """Return the shard of blocks that are whole utterances."""
         own = np.concatenate([np.arange(*edges) for edges in np.searchsorted(self.offsets, blocks)])
         return Shard(blocks, blocks, own, self.offsets[own + 1] - self.offsets[own])
 
@@ -117,7 +123,7 @@ class Shards:
         return [self._holding(sorted(blocks[first:end])) for first, end in runs(offsets, self.capacity)]
 
     def arrange(self, shard: Shard, random: Random = None) -> Order:
-        """The steps over a shard, in the rows of its buffer."""
+        """Return the order of the steps over a shard, in the rows of its buffer."""
         if self._by_utterance:
             return self.batching.arrange(offsets_of(shard.lengths), random)
         rows = offsets_of([end - start for start, end in shard.spans])[:-1]

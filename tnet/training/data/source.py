@@ -1,4 +1,4 @@
-"""One labelled archive, whose frames stay on disk until they are asked for."""
+"""Reads one archive, whose frames stay on disk until they are asked for."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -18,7 +18,7 @@ from tnet.speech.frames import GROUP_VALUES, FrameBatch
 
 
 class Source:
-    """Of several kinds of target, it keeps the one that says most. It holds no file open."""
+    """One archive of a data set. Of several kinds of target it keeps one, and it holds no file open."""
 
     def __init__(self, path: Path, targets: Sequence[str]) -> None:
         """`targets` are the datasets that will do, by preference. With none, only the features are read."""
@@ -33,8 +33,10 @@ class Source:
             raise TnetError(f"{path}: the archive has no frames; check how it was made")
         kept = {"features", "weights", kind} | ({"target_weights"} if kind == "target_ids" else set())
         #: No frames, but the columns' types and shapes, the classes and the audio settings.
-        self.head = replace(empty, columns={key: each for key, each in empty.columns.items() if key in kept})
-        values = sum(int(np.prod(each.shape[1:])) for each in self.head.columns.values())
+        self.head = replace(
+            empty, columns={key: column for key, column in empty.columns.items() if key in kept}
+        )
+        values = sum(int(np.prod(column.shape[1:])) for column in self.head.columns.values())
         self.piece_frames = max(1, GROUP_VALUES // max(16, values))
 
     def _read_stamp(self) -> tuple[int, int, int]:
@@ -44,6 +46,7 @@ class Source:
 
     @contextmanager
     def opened(self) -> Iterator["OpenSource"]:
+        """Open the archive, and refuse it if it has changed since it was first read."""
         self._check_unchanged()
         try:
             with hdf5.open_hdf5(self.path) as file:
@@ -58,11 +61,12 @@ class Source:
             raise TnetError(f"{self.path}: the archive changed while it was in use; put the old one back")
 
     def listed(self, name: str) -> list[str]:
+        """Return a list such as `speakers`, which is empty if the archive lacks it."""
         with Archive(self.path) as archive:
             return getattr(archive, name)() or []
 
     def pieces(self, *names: str, frames: range | None = None) -> Iterator[FrameBatch]:
-        """These frames or all, in order and a bounded number at a time; of the named columns, or of all."""
+        """Yield the frames in bounded pieces. By default these are all frames and all columns."""
         frames = range(self.frames) if frames is None else frames
         with self.opened() as file:
             for start in frames[:: self.piece_frames]:
@@ -70,17 +74,20 @@ class Source:
 
 
 class OpenSource:
+    """Reads frames from a source's open file."""
+
     def __init__(self, source: Source, file: h5py.File) -> None:
         self._source = source
         with hdf5.damage_reported(source.path):
             self._datasets = {name: hdf5.member(file, name) for name in (*source.head.columns, "names")}
 
     def columns(self, start: int, end: int, *names: str) -> dict[str, NDArray[Any]]:
+        """Read some frames of the named columns, or of all."""
         with hdf5.damage_reported(self._source.path):
             return {name: self._datasets[name][start:end] for name in names or self._source.head.columns}
 
     def piece(self, start: int, end: int, *names: str) -> FrameBatch:
-        """These frames with their utterances' names, which messages need."""
+        """Read some frames with their utterances' names, which messages need."""
         offsets, stored = self._source.offsets, self._datasets["names"]
         first, last = np.searchsorted(offsets, [start, end - 1], "right") - 1
         with hdf5.damage_reported(self._source.path):

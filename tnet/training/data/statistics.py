@@ -1,4 +1,4 @@
-"""The one pass over all archives that comes before their use: checks, class counts and checksums."""
+"""Makes one pass over the archives before their use, to check them, count classes and take checksums."""
 
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
@@ -28,11 +28,12 @@ class Statistics:
 
 
 def outputs_needed(sources: Sequence[Source]) -> int:
+    """Return the width that a network's output needs for these archives' targets."""
     kind = labelled.target_kind(sources[0].head)
     if kind in ("targets", "features"):
         return int(sources[0].head.columns[kind].shape[1])
-    named = max(len(each.head.classes or []) for each in sources)
-    pieces = (piece for each in sources for piece in each.pieces(kind))
+    named = max(len(source.head.classes or []) for source in sources)
+    pieces = (piece for source in sources for piece in source.pieces(kind))
     return named or max(1, *(int(piece.columns[kind].max()) + 1 for piece in pieces))
 
 
@@ -52,6 +53,7 @@ def _scan_share(
     network: Network,
     objective: Objective,
 ) -> _Share:
+    """Check and count one rank's pieces of an archive, which begin at `place`."""
     blocks = objective.blocks(network)
     found = _Share({}, np.zeros(sum(blocks)), np.full(len(datasets), not objective.targets))
     for piece in pieces:
@@ -63,11 +65,11 @@ def _scan_share(
         places = place + np.arange(len(piece.features))
         if objective.targets:
             labelled.check_targets(piece, blocks, objective.probabilities)
-            targets, held = as_targets(piece, blocks), [each.holds(places) for each in datasets]
+            targets, held = as_targets(piece, blocks), [dataset.holds(places) for dataset in datasets]
             if network.timing.pools:
                 labelled.check_one_target_each(piece)
                 firsts = network.timing.kept(piece.offsets, piece.first_frame)
-                held = [each & np.isin(places, place + firsts) for each in held]
+                held = [own & np.isin(places, place + firsts) for own in held]
             found.some_count |= (counted(targets, len(places)) & held).any(axis=1)
         if objective.probabilities:
             weights = held[0] if targets.weights is None else held[0] * targets.weights
@@ -77,6 +79,7 @@ def _scan_share(
 
 
 def _checksum(source: Source, shares: Sequence[_Share]) -> int:
+    """Join the ranks' checksums into that of the archive."""
     sums = dict.fromkeys(sorted(source.head.columns), 0)
     for share in shares:
         sums |= {name: joined_crc32(sums[name], *own) for name, own in share.checksums.items()}
@@ -86,10 +89,13 @@ def _checksum(source: Source, shares: Sequence[_Share]) -> int:
 def scan(
     datasets: Sequence[Dataset], network: Network, objective: Objective, ranks: Ranks = ALONE
 ) -> Statistics:
-    """`datasets` share their archives, which the ranks read in parts. The priors are those of the first."""
+    """Check data sets that share their archives, which the ranks read in parts.
+
+    The priors are those of the first data set.
+    """
     sources, place, checksums, blocks = datasets[0].sources, 0, [], objective.blocks(network)
     counts, some_count = np.zeros(sum(blocks)), np.zeros(len(datasets), bool)
-    total = sum(each.frames for each in sources)
+    total = sum(source.frames for source in sources)
     with progress_bar(title="checking", total=total, unit=" frames", unit_scale=True) as bar:
 
         def shown(pieces: Iterable[FrameBatch]) -> Iterator[FrameBatch]:

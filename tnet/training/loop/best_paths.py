@@ -1,4 +1,4 @@
-"""The errors of a recogniser's best paths, from the guesses that a validation leaves on the device."""
+"""Counts a recogniser's errors in validation."""
 
 from dataclasses import replace
 
@@ -17,31 +17,39 @@ _SHOWN = 8
 
 
 class BestPaths:
+    """Decodes the best unit of each frame, which validation leaves on the device, and scores the text."""
+
     def __init__(self, ops: Ops, network: Network, loader: Loader) -> None:
         assert network.units and loader.spelling and loader.frames.transcribed
         self._ops, self._tokenizer, self._stride = ops, Tokenizer(network.units), network.timing.stride
-        self._transcripts, self._guesses = loader.spelling.transcripts, loader.frames.transcribed.guesses
-        self._answers = [""] * len(self._transcripts)
+        self._references, self._guesses = loader.spelling.transcripts, loader.frames.transcribed.guesses
+        self._hypotheses = [""] * len(self._references)
 
     def clear(self) -> None:
-        """Each rank guesses only its own part, and leaves 0 elsewhere."""
+        """Zero the guesses. Each rank then fills in its own part, so that a sum joins them."""
         self._ops.write(np.zeros(self._guesses.shape, np.int32), self._guesses)
 
     def read(self, shard: Shard) -> None:
+        """Decode the utterances of the shard that is on the device."""
         guesses, offsets = self._ops.read(self._guesses).astype(np.float64), offsets_of(shard.lengths)
         self._ops.ranks.all_sum(guesses)
         for index, first, end in zip(shard.utterances, offsets, offsets[1:], strict=False):
-            self._answers[index] = self._tokenizer.text(guesses[first : end : self._stride].astype(np.int32))
+            self._hypotheses[index] = self._tokenizer.text(
+                guesses[first : end : self._stride].astype(np.int32)
+            )
         self.clear()
 
     def added_to(self, score: Score) -> Score:
+        """Return a score with the word and character error rates."""
         counts = ErrorCounts()
-        for reference, hypothesis in zip(self._transcripts, self._answers, strict=True):
+        for reference, hypothesis in zip(self._references, self._hypotheses, strict=True):
             counts += ErrorCounts.of(reference, hypothesis, self._tokenizer.orthography)
         return replace(
             score, error_rate=counts.word_error_rate, character_error_rate=counts.character_error_rate
         )
 
     def samples(self) -> list[tuple[str, str]]:
-        """A few transcripts from all over the data, each with its answer."""
-        return list(zip(self._transcripts, self._answers, strict=True))[:: -(-len(self._answers) // _SHOWN)]
+        """Return a few references from all over the data, each with its hypothesis."""
+        return list(zip(self._references, self._hypotheses, strict=True))[
+            :: -(-len(self._hypotheses) // _SHOWN)
+        ]

@@ -1,4 +1,4 @@
-"""Comparing a component's derivatives with finite differences."""
+"""Compares a component's derivatives with finite differences."""
 
 import copy
 from collections.abc import Callable
@@ -29,7 +29,10 @@ _TOLERANCE = 0.01  # of the gradient's length
 
 
 def _behind_its_input(layer: Component, width: int, random: np.random.Generator) -> Network:
-    """On one-hot frames, the first layer's weights are the input of `layer`, and their gradient is its dx."""
+    """Return a network of a linear layer and a random copy of `layer`.
+
+    On one-hot frames, the first layer's weights are the input of `layer`, and their gradient is its dx.
+    """
     source, layer = Linear(units=width).connect(_FRAMES), copy.deepcopy(layer).connect(width)
     source.weights.value[...] = random.normal(size=source.weights.value.shape)
     layer.initialize(random, None)
@@ -42,7 +45,7 @@ def _behind_its_input(layer: Component, width: int, random: np.random.Generator)
 def _disagreement(
     parameter: Parameter, gradient: Matrix, run: Callable[[], Matrix], dy: Matrix, random: np.random.Generator
 ) -> tuple[float, float] | None:
-    """The claimed and the measured slope of the loss, in a direction in which they differ."""
+    """Return the claimed and the measured slope of the loss in a direction where they differ, if any."""
     start, length = parameter.value.copy(), float(np.linalg.norm(gradient))
     rounding = 4 * float(np.finfo(np.float32).eps * np.linalg.norm(run() * dy)) / max(_STEPS)
 
@@ -57,12 +60,13 @@ def _disagreement(
     # Each direction weighs every element. The gradient's own is the most sensitive to a wrong factor.
     for direction in (gradient / (length or 1), *random.normal(size=(_RANDOM_DIRECTIONS, *start.shape))):
         claimed, slopes = float(np.vdot(gradient, direction)), [slope(direction, step) for step in _STEPS]
-        if not any(abs(each - claimed) <= _TOLERANCE * length + rounding for each in slopes):
+        if not any(abs(measured - claimed) <= _TOLERANCE * length + rounding for measured in slopes):
             return claimed, slopes[1]
     return None
 
 
 def check(layer: Component, input_width: int, ops: Ops) -> None:
+    """Raise an error if a layer's `backward` or `gradients` disagrees with its `forward`."""
     random = np.random.default_rng(0)
     network = _behind_its_input(layer, input_width, random)
     source, layer = network.layers
@@ -74,7 +78,7 @@ def check(layer: Component, input_width: int, ops: Ops) -> None:
     runner = Runner(network, weights, frames, SquaredError(), batching, Sgd(weights, Rule(1)), fused=False)
 
     def run() -> Matrix:
-        """The output of a training step at the rate 0."""
+        """Return the output of a training step at the rate 0."""
         weights.push()
         for _ in runner.start(batching.arrange(data.offsets)):
             pass
@@ -84,16 +88,20 @@ def check(layer: Component, input_width: int, ops: Ops) -> None:
     if not (np.isfinite(y).all() and np.array_equal(y, run())):
         raise TnetError(f"{layer.kind}: it gives NaN or infinity, or another output in each step; correct it")
     checked = {"`backward` gives a wrong derivative of the input": source.parameters["weights"]} | {
-        f"`gradients` gives a wrong gradient of '{name}'": each
-        for name, each in layer.parameters.items()
-        if each in layer.learning()
+        f"`gradients` gives a wrong gradient of '{name}'": parameter
+        for name, parameter in layer.parameters.items()
+        if parameter in layer.learning()
     }
     # They are those of the second step, so that a buffer that is added to and never cleared shows.
-    gradients = [np.array(ops.read(weights.buffers[each].gradient), np.float64) for each in checked.values()]
-    complaints = [
-        f"{complaint} (a slope of {slopes[0]:.4g} where finite differences give {slopes[1]:.4g})"
-        for (complaint, parameter), gradient in zip(checked.items(), gradients, strict=True)
-        if (slopes := _disagreement(parameter, gradient, run, y - columns["targets"][kept], random))
+    gradients = [
+        np.array(ops.read(weights.buffers[parameter].gradient), np.float64) for parameter in checked.values()
     ]
+    complaints, dy = [], y - columns["targets"][kept]
+    for (complaint, parameter), gradient in zip(checked.items(), gradients, strict=True):
+        slopes = _disagreement(parameter, gradient, run, dy, random)
+        if slopes:
+            complaints.append(
+                f"{complaint} (a slope of {slopes[0]:.4g} where finite differences give {slopes[1]:.4g})"
+            )
     if complaints:
         raise TnetError(f"{layer.kind}: {', and '.join(complaints)}")

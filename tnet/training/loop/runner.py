@@ -1,6 +1,5 @@
-"""Recorded steps that train or score, and the totals that they add up."""
+"""Replays recorded steps that train or score, and adds up their totals."""
 
-import logging
 import math
 import time
 from collections.abc import Callable, Generator, Iterator, Mapping
@@ -11,11 +10,11 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from tqdm import tqdm
 
 from tnet.backends.arena import Arena
 from tnet.backends.arguments import Array, Total
 from tnet.backends.ops import Ops
+from tnet.base.progress import progress_bar
 from tnet.components.base import Memory
 from tnet.components.network import Network
 from tnet.engine.batching import Batching, Order, Shape
@@ -25,26 +24,30 @@ from tnet.engine.plan import Frames, Plan
 from tnet.engine.replay import Replayer
 from tnet.engine.weights import Weights
 
-log = logging.getLogger(__name__)
-
+#: Reading the score waits for the device, so it is done only this often.
 SECONDS_BETWEEN_PAUSES = 0.25
 _BAR = "{l_bar}{bar}| {elapsed}<{remaining}{postfix}"
 Rates = NDArray[np.float64] | float  # for each step, or for all
 
 
 def _totals_of(ops: Ops, totals: dict[Shape, Array], parts: int, shape: Shape) -> Array:
+    """Return the totals for a batch shape, which are made when first needed."""
     if shape not in totals:
         totals[shape] = ops.zeros((parts * shape[0] * shape[1], len(Total)), np.float64)
     return totals[shape]
 
 
 def _score_into(totals: dict[Shape, Array], objective: Objective, plan: Plan) -> None:
-    """Not a method of `Runner`: that cycle would keep a finished pass's data set in memory."""
+    """Record the forward pass and the objective.
+
+    As a method of `Runner` it would form a cycle that keeps a finished pass's data in memory.
+    """
     plan.forward()
     objective.record(plan, _totals_of(plan.ops, totals, objective.parts, plan.steps[-1].rows.frames.shape))
 
 
 def _named(prefix: str, nested: Mapping[Any, Any]) -> Iterator[tuple[str, Array]]:
+    """Yield the buffers of nested dictionaries with their paths."""
     for key, value in nested.items():
         yield from (
             _named(f"{prefix}/{key}", value) if isinstance(value, dict) else [(f"{prefix}/{key}", value)]
@@ -52,9 +55,9 @@ def _named(prefix: str, nested: Mapping[Any, Any]) -> Iterator[tuple[str, Array]
 
 
 class Runner:
-    """Steps recorded once and replayed over a data set. With an optimiser they train; without, they score.
+    """Records steps once and replays them over frames. With an optimiser they train; without, they score.
 
-    Where there are several ranks, each works its part of every batch.
+    Where there are several ranks, each works on its part of every batch.
     """
 
     def __init__(
@@ -90,12 +93,12 @@ class Runner:
         self._burst = 1
 
     def _state(self) -> dict[str, Array]:
-        totals = {f"totals/{chunks}x{length}": each for (chunks, length), each in self._totals.items()}
+        totals = {f"totals/{chunks}x{length}": array for (chunks, length), array in self._totals.items()}
         return totals | dict(_named("carried", self._carried))
 
     def buffers(self) -> dict[str, NDArray[Any]]:
-        """All that goes from one step to the next, but for the weights and the optimiser."""
-        return {name: self._ops.read(each) for name, each in self._state().items()}
+        """Read all that goes from one step to the next, but for the weights and the optimiser."""
+        return {name: self._ops.read(buffer) for name, buffer in self._state().items()}
 
     def reset(self, order: Order, buffers: Mapping[str, NDArray[Any]]) -> None:
         """Get ready for `order`, with `buffers` and otherwise zeros."""
@@ -103,8 +106,8 @@ class Runner:
         for name in (name for name in buffers if name.startswith("totals/")):
             chunks, length = name.removeprefix("totals/").split("x")
             _totals_of(self._ops, self._totals, self.objective.parts, (int(chunks), int(length)))
-        for name, each in self._state().items():
-            self._ops.write(buffers.get(name, np.zeros(each.shape)), each)
+        for name, buffer in self._state().items():
+            self._ops.write(buffers.get(name, np.zeros(buffer.shape)), buffer)
 
     def start(self, order: Order, rates: Rates = 0.0, key: int = 0) -> Iterator[object]:
         """Clear the totals, and give the steps to be taken. `key` seeds dropout and sampling."""
@@ -112,7 +115,7 @@ class Runner:
         return self.replayer.run(order, np.broadcast_to(rates, order.turns.shape), key)
 
     def run(self, title: str, order: Order | None = None, rates: Rates = 0.0, key: int = 0) -> Score:
-        """By default in the data set's own order."""
+        """Take all steps of an order, by default the data's own, and return their score."""
         order = order or self._batching.arrange(self._frames.offsets)
         steps = enumerate(self.start(order, rates, key), 1)
         return self.follow(title, (taken / len(order.turns) for taken, _ in steps))
@@ -120,9 +123,11 @@ class Runner:
     def follow(
         self, title: str, steps: Generator[float, None, None], pause: Callable[[], object] = object
     ) -> Score:
-        """Take steps that each give the share done. The pass ends early if the loss stops being finite."""
-        hidden = None if log.isEnabledFor(logging.INFO) else True  # None: shown only on a terminal
-        with closing(steps), tqdm(desc=title, total=1, bar_format=_BAR, leave=False, disable=hidden) as bar:
+        """Take steps, which each yield the share that is done, under a progress bar; return their score.
+
+        `pause` is called a few times a second. The pass ends early if the loss stops being finite.
+        """
+        with closing(steps), progress_bar(title=title, total=1, bar_format=_BAR) as bar:
             while True:
                 start, wanted = time.perf_counter(), self._burst
                 shares = list(islice(steps, wanted))
@@ -137,10 +142,10 @@ class Runner:
                 pause()
 
     def sums(self) -> NDArray[np.float64]:
-        """Of the steps since the last reset, on all ranks; a row for each part of the objective."""
-        each = (self._ops.read(self._totals[shape]) for shape in sorted(self._totals))
+        """Return the totals since the last reset, over all ranks, in a row for each part of the objective."""
+        read = (self._ops.read(self._totals[shape]) for shape in sorted(self._totals))
         sums: NDArray[np.float64] = np.sum(
-            [[part.sum(axis=0) for part in np.split(totals, self.objective.parts)] for totals in each], axis=0
+            [[part.sum(axis=0) for part in np.split(totals, self.objective.parts)] for totals in read], axis=0
         )
         self._ops.ranks.all_sum(sums)
         return sums

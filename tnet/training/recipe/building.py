@@ -1,4 +1,4 @@
-"""Making a recipe's network: connecting its layers, and giving them their first values."""
+"""Makes a recipe's network: connects its layers, and gives them their first values."""
 
 import logging
 from collections.abc import Sequence
@@ -33,7 +33,7 @@ log = logging.getLogger(__name__)
 
 
 def _default_units(entries: Sequence[Entry], outputs: int) -> None:
-    """The last layer with weights takes its width from the softmax blocks, or else from the data."""
+    """Give the last layer with weights its default width: that of the softmax blocks, or of the targets."""
     last = next((entry for entry in reversed(entries) if isinstance(entry, Affine | FileLayers)), None)
     if isinstance(last, Linear) or (isinstance(last, DiscreteLinear) and last.blocks):
         last.units = last.units or (
@@ -42,9 +42,10 @@ def _default_units(entries: Sequence[Entry], outputs: int) -> None:
 
 
 def build_network(recipe: Recipe, data: FrameBatch, outputs: int, names: list[str] | None) -> Network:
-    """`outputs` is the width that the targets need, and `names` the classes that the archives list.
+    """Connect the layers of a recipe, for features like those of `data`.
 
-    The new layers' weights are zeros, which take neither time nor memory, until `draw_weights`.
+    `outputs` is the width that the targets need, and `names` the classes that the archives list. The new
+    layers' weights are zeros, which take neither time nor memory, until `draw_weights`.
     """
     _default_units(recipe.entries, outputs)
     layers: list[Component] = []
@@ -86,8 +87,9 @@ def build_network(recipe: Recipe, data: FrameBatch, outputs: int, names: list[st
     with recipe.document.at("network"):
         if not any(layer.rate_factor for layer in layers):
             raise TnetError("no layer learns; add one with weights, or raise a learning_rate_factor above 0")
-        needed = sum(each.value.nbytes for layer in layers for each in layer.parameters.values())
-        if needed > (free := free_host_memory()):
+        needed = sum(parameter.value.nbytes for layer in layers for parameter in layer.parameters.values())
+        free = free_host_memory()
+        if needed > free:
             raise TnetError(
                 f"the weights need {size_text(needed)} but {size_text(free)} of memory is free; "
                 "lower the layers' units"
@@ -96,7 +98,7 @@ def build_network(recipe: Recipe, data: FrameBatch, outputs: int, names: list[st
 
 
 def draw_weights(recipe: Recipe, network: Network, names: list[str] | None) -> None:
-    """The first values of the layers that come from no file. This is slow, so sizes are checked before."""
+    """Draw the first values of the layers that come from no file. It is slow, so check sizes before."""
     random = np.random.default_rng([recipe.settings.seed, INITIAL])
     places = {id(entry): index for index, entry in enumerate(recipe.entries)}
     for layer, above in zip_longest(network.layers, network.layers[1:]):
@@ -110,6 +112,7 @@ def draw_weights(recipe: Recipe, network: Network, names: list[str] | None) -> N
 
 
 def _hamming_dct(entry: HammingDct, channels: int) -> list[Component]:
+    """Return the four layers that a `hamming_dct` entry stands for."""
     frames = 2 * entry.context + 1
     if entry.coefficients > frames:
         raise TnetError(f"{frames} frames have no {entry.coefficients} coefficients; ask for fewer")
@@ -124,26 +127,31 @@ def _hamming_dct(entry: HammingDct, channels: int) -> list[Component]:
 
 
 def _words(layer: Embedding, names: list[str] | None) -> list[str] | None:
-    """The word of each id. The archive's classes are those only if there are as many."""
+    """Return the word of each id. The archive's classes are those only if there are as many."""
     if layer.words:
         return read_label_map(layer.words)
     return names if names and layer.vocabulary in (None, len(names)) else None
 
 
 def _delayed(layers: list[Component], frames: int) -> list[Component]:
-    """Later targets are earlier features. As a layer, the shift stays with the network and its outputs."""
+    """Return the layers behind a splice that gives them `frames` of right context.
+
+    As a layer, the delay stays with the network and its outputs.
+    """
     if not frames:
         return layers
     shift = Splice(offsets=[frames], name="target_delay").connect(layers[0].input_width)
     # Text formats hold no names, so an earlier run's delay is known by its form.
     first = layers[0]
-    delayed = isinstance(first, Splice) and len(first.times) == 1 and first.times[0] > 0
-    return [shift, *layers[delayed:]]
+    if isinstance(first, Splice) and len(first.times) == 1 and first.times[0] > 0:
+        return [shift, *layers[1:]]
+    return [shift, *layers]
 
 
 def _above_the_features(model: Path, data: FrameBatch) -> Network:
-    """The layers of a checkpoint that the archive's features have not been through."""
-    if not isinstance(settings := data.audio, EncoderSettings):
+    """Read the layers of a pretrained encoder that the archive's features have not been through."""
+    settings = data.audio
+    if not isinstance(settings, EncoderSettings):
         raise TnetError(
             f"{model} goes on from its own hidden states, which {data.source} does not hold; "
             f"pack the recordings with --features encoder,model={model},layer=0"
@@ -154,10 +162,12 @@ def _above_the_features(model: Path, data: FrameBatch) -> Network:
 
 
 def _load(entry: FileLayers, data: FrameBatch, width: int, giver: str) -> Network:
+    """Read the layers of a `file` entry, which must take the `width` that `giver` names in a message."""
     network = _above_the_features(entry.path, data) if is_checkpoint(entry.path) else read_network(entry.path)
     with located(entry.path):
         network = network.up_to(entry.up_to) if entry.up_to else network
-    if isinstance(first := network.layers[0], Ivector):
+    first = network.layers[0]
+    if isinstance(first, Ivector):
         if first.output_width == width:
             network = replace(network, layers=network.layers[1:], audio=None)
         else:

@@ -19,15 +19,17 @@ STAGES = BUNDLED / "stages"
 
 
 def recipes_in(*folders: Path) -> dict[str, Path]:
+    """Return the recipe files of some folders, by name."""
     return {path.stem: path for folder in folders for path in sorted(folder.glob("*.yaml"))}
 
 
 def summary(path: Path) -> str:
+    """Return a recipe's first comment, which says what it trains."""
     return read_text(path).partition("\n")[0].removeprefix("# ")
 
 
 def _portable_text(path: Path) -> str:
-    """With the bundled files named by their whole paths."""
+    """Return a recipe's text with the bundled files named by their whole paths."""
     return re.sub(
         r"(?<= )(\.\./|files/)[\w./]+",
         lambda found: json.dumps(str((path.parent / found[0]).resolve()), ensure_ascii=False),
@@ -36,7 +38,7 @@ def _portable_text(path: Path) -> str:
 
 
 def copy_recipe(name: str) -> Path:
-    """Write NAME.yaml in the working folder."""
+    """Copy a bundled recipe to NAME.yaml in the working folder."""
     known, target = recipes_in(BUNDLED, STAGES), Path(f"{name}.yaml")
     if name not in known:
         raise TnetError(f"there is no bundled recipe '{name}'; {suggest(name, known)}")
@@ -47,6 +49,7 @@ def copy_recipe(name: str) -> Path:
 
 
 def earlier_output(stage: Path, path: Path) -> Path:
+    """Resolve the path of an earlier stage's output, or list the commands that would make it."""
     if not path.exists():
         commands = re.findall(r"^#(   tnet-.*)", _portable_text(stage), re.MULTILINE)
         heading = f"this stage needs {path} from an earlier one; it comes after these commands:"

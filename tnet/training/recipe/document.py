@@ -1,4 +1,4 @@
-"""A recipe's YAML with its overrides, remembering where each value was written."""
+"""Reads a recipe's YAML and applies overrides to it."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -21,6 +21,8 @@ _ODD_SPACES = {"\t": "tabs", "\N{NO-BREAK SPACE}": "no-break spaces"}
 
 
 class Document:
+    """Holds a recipe's plain values and where each was written, so that a message can name the line."""
+
     def __init__(self, name: str, folder: Path) -> None:
         self.name, self._folder = name, folder
         self.values: Any = {}
@@ -71,11 +73,12 @@ class Document:
             parent = parent[part]
 
     def _origin(self, key: Key) -> tuple[str, Path]:
+        """Return where a key's value was written, and the folder that its paths are relative to."""
         known = (self._places[key[:end]] for end in range(len(key), 0, -1) if key[:end] in self._places)
         return next(known, (self.name, self._folder))
 
     def resolve(self, key: Key, path: str | Path) -> Path:
-        """A path is relative to the recipe's folder, or to the working folder if it is an override."""
+        """Resolve a key's path against the recipe's folder, or the working folder for an override."""
         folder, path = self._origin(key)[1], Path(path).expanduser()
         if folder == STAGES and path.is_relative_to("runs"):
             with self.at(*key):
@@ -92,6 +95,7 @@ class Document:
             raise TnetError(f"{self._origin(key)[0]}{f' ({_dotted(key)})' if key else ''}: {error}") from None
 
     def _parse(self, text: str, key: Key, override: str | None) -> Any:
+        """Parse the YAML for `key`. `override` names the override that it comes from, if any."""
         try:
             # YAML forbids tabs, but an editor that inserts them shows them as spaces.
             loader = yaml.SafeLoader(text.expandtabs(8))
@@ -115,6 +119,7 @@ class Document:
             ) from None
 
     def _convert(self, loader: yaml.SafeLoader, node: yaml.Node, key: Key, override: str | None) -> Any:
+        """Turn a YAML node into plain values with lower-case keys, and note their lines."""
         self._count += 1
         if self._count > MAX_VALUES or len(key) > MAX_DEPTH:
             raise TnetError(
@@ -149,7 +154,7 @@ def _dotted(key: Key) -> str:
 
 
 def _copied(value: Any) -> Any:
-    """Overrides must change neither the caller's dictionary nor a layer that it lists twice."""
+    """Copy nested values, so that an override changes neither the caller's nor a layer listed twice."""
     if isinstance(value, Mapping):
-        return {key: _copied(each) for key, each in value.items()}
-    return [_copied(each) for each in value] if isinstance(value, list | tuple) else value
+        return {key: _copied(item) for key, item in value.items()}
+    return [_copied(item) for item in value] if isinstance(value, list | tuple) else value

@@ -1,4 +1,4 @@
-"""The options of a learning-rate schedule; `training/progress.py` follows them."""
+"""Declares the options of a learning-rate schedule; `training/progress.py` follows them."""
 
 from dataclasses import replace
 from typing import Annotated, Literal
@@ -22,7 +22,7 @@ class ScheduleOptions:
     epochs: Count = 20
     """The most epochs."""
     updates: Count = 0
-    """Sizes the run to the corpus, unless `epochs` is given: it gets the epochs that make about this many
+    """Sizes the run to the data, unless `epochs` is given: it gets the epochs that make about this many
     steps, but at least `min_epochs` and at most 100. A pretrained encoder's features get a quarter of them.
     """
     average: Count = 0
@@ -59,12 +59,13 @@ class ScheduleOptions:
                 "newbob does not know its last epochs beforehand; set average to 0, or use cosine"
             )
 
-    def sized(self, steps_an_epoch: int) -> "ScheduleOptions":
-        wanted = round(self.updates / steps_an_epoch)
+    def sized(self, steps_per_epoch: int) -> "ScheduleOptions":
+        """Return a copy with the number of epochs that makes about `updates` steps."""
+        wanted = round(self.updates / steps_per_epoch)
         return replace(self, epochs=max(1, self.min_epochs, min(wanted, _MOST_SIZED_EPOCHS)))
 
     def resolved(self, figure: Figure) -> "ScheduleOptions":
-        """With the defaults that depend on the objective, whose own score is `figure`."""
+        """Return a copy with the defaults that depend on the objective, whose own score is `figure`."""
         score = self.score or figure
         start, end = (0.5, 0.1) if score == "accuracy" else (0.01, 0.001)
         return replace(

@@ -1,4 +1,4 @@
-"""The JSON schema of recipes, made from the declarations of the options.
+"""Makes the JSON schema of recipes from the declarations of the options.
 
 A class is described by the first paragraph of its docstring, and an option by the string below it.
 """
@@ -24,10 +24,12 @@ _LAYERS = {"type": "array", "minItems": 1, "items": {"$ref": "#/$defs/layer"}}
 
 
 def _prose(docstring: str | None) -> str:
+    """Return the first paragraph of a docstring on one line."""
     return " ".join((docstring or "").partition("\n\n")[0].split())
 
 
 def _descriptions(cls: type) -> dict[str, str]:
+    """Return the string below each annotated field of a class and its bases."""
     found = {}
     for base in reversed(cls.__mro__):
         with suppress(OSError, TypeError):  # a class whose source is not at hand
@@ -54,6 +56,8 @@ def _describe_choice(name: str, kind: type) -> str:
 
 
 class _Generator(GenerateJsonSchema):
+    """Generates schemas that keep the order of the options, and have their descriptions."""
+
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
 
@@ -61,7 +65,7 @@ class _Generator(GenerateJsonSchema):
         return value
 
     def float_schema(self, schema: Any) -> Schema:
-        """Readers of YAML 1.1 take 1e-6 for text."""
+        """Allow text such as 1e-6 too, since readers of YAML 1.1 do not take that for a number."""
         exponent = r"^[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)[eE][-+]?[0-9]+$"
         return super().float_schema(schema) | {"type": ["number", "string"], "pattern": exponent}
 
@@ -75,19 +79,20 @@ class _Generator(GenerateJsonSchema):
             elif field.name in descriptions:
                 choices = starmap(_describe_choice, field.metadata.get("choices", {}).items())
                 own["description"] = " ".join([descriptions[field.name], *choices])
-            if field.default_factory is not MISSING and isinstance(default := field.default_factory(), list):
-                own["default"] = default
+            if field.default_factory is not MISSING and isinstance(field.default_factory(), list):
+                own["default"] = field.default_factory()
         return result | {"description": _prose(cls.__doc__), "additionalProperties": False}
 
 
 def _generated(cls: type, definitions: Schema) -> Schema:
+    """Return the schema of a class, and add those that it refers to to `definitions`."""
     schema = TypeAdapter(cls).json_schema(schema_generator=_Generator)
     definitions.update(schema.pop("$defs", {}))
     return schema
 
 
 def recipe_schema() -> Schema:
-    """It has the layer types of other packages too. Keys and choices are given in lower case only."""
+    """Return the schema, with other packages' layer types too. Keys and choices are in lower case only."""
     for plugin in entry_points(group="tnet.components"):
         plugin.load()
     definitions: Schema = {}

@@ -1,4 +1,4 @@
-"""The keys of a recipe; their descriptions here are the source of docs/recipe-reference.md."""
+"""Declares and loads the keys of a recipe. Their descriptions are the source of the recipe reference."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -68,11 +68,12 @@ def _paths_or_fraction(value: Any) -> list[Path] | float:
 
 
 def _layers(value: Any) -> Any:
+    """Let the path of a network file stand for a list with one `file` layer."""
     return [{"type": "file", "path": value}] if isinstance(value, str | PathLike) else value
 
 
 def _section(cls: type, names: Any = None) -> BeforeValidator:
-    """A section whose keys are all commented out is empty. A `type` among `names` may stand alone."""
+    """Return the validator of a section, which may be empty, or only a `type` among `names`."""
 
     def keys(value: Any) -> Any:
         return {} if value is None else {"type": value} if names and isinstance(value, str) else value
@@ -239,18 +240,20 @@ class FileLayers:
 
 
 Entry = Component | FileLayers | HammingDct
-GROUPS: dict[str, type[FileLayers | HammingDct]] = {each.kind: each for each in (FileLayers, HammingDct)}
+GROUPS: dict[str, type[FileLayers | HammingDct]] = {group.kind: group for group in (FileLayers, HammingDct)}
 
 
 @dataclass(frozen=True)
 class Recipe:
+    """A loaded recipe: its validated settings, its layers, and the document that they came from."""
+
     name: str
     settings: Settings
     entries: list[Entry]
     document: Document
 
     def changed(self, **sections: Any) -> "Recipe":
-        """A copy with other values: for each section a dictionary of them, or for a plain key its value."""
+        """Return a copy with other values: a dictionary of them for a section, or one for a plain key."""
         new = {
             name: replace(getattr(self.settings, name), **own) if isinstance(own, dict) else own
             for name, own in sections.items()
@@ -258,7 +261,7 @@ class Recipe:
         return replace(self, settings=replace(self.settings, **new))
 
     def resolved(self) -> Any:
-        """Every value, defaults included, in a form that can be run again from any folder."""
+        """Return every value, defaults included, in a form that can be run again from any folder."""
         layers = []
         for entry, given in zip(self.entries, self.settings.network, strict=True):
             # What follows from the layers below is left to follow again, since an override may change them.
@@ -270,12 +273,13 @@ class Recipe:
 
 
 def load_recipe(source: str | PathLike[str] | Mapping[str, Any], overrides: Sequence[str] = ()) -> Recipe:
+    """Load a recipe from a file, a bundled name or a dictionary, with overrides such as `seed=2`."""
     if isinstance(source, Mapping):
         name, document = "recipe", Document.from_mapping(source)
     else:
         path = _find(Path(source))
         name, document = path.stem, Document.from_file(path)
-    for assignment in sorted(overrides, key=lambda each: not _sets_score(each)):
+    for assignment in sorted(overrides, key=_sets_score, reverse=True):
         schedule = document.values.get("schedule")
         if _sets_score(assignment) and isinstance(schedule, dict) and schedule.get("score"):
             _forget_thresholds(schedule, assignment.partition("=")[2])
@@ -303,12 +307,13 @@ def _sets_score(assignment: str) -> bool:
 
 
 def _forget_thresholds(schedule: dict[str, Any], score: str) -> None:
-    """Newbob's thresholds are in the units of its score, so they mean nothing for another."""
+    """Drop newbob's thresholds if the score changes its unit, since they would then mean nothing."""
     if (str(schedule["score"]).lower() == "accuracy") != (score.strip().lower() == "accuracy"):
         schedule.update(start_halving=None, end_halving=None)
 
 
 def _find(path: Path) -> Path:
+    """Return the recipe file at a path, or else the bundled recipe of that name."""
     bundled = recipes_in(BUNDLED, STAGES)
     if path.is_file():
         return path
@@ -319,6 +324,7 @@ def _find(path: Path) -> Path:
 
 
 def _entry(document: Document, index: int, values: dict[str, Any]) -> Entry:
+    """Create one entry of `network`, and resolve its paths."""
     rest = {key: value for key, value in values.items() if key != "type"}
     with document.at("network", index):
         if "type" not in values:
@@ -326,9 +332,9 @@ def _entry(document: Document, index: int, values: dict[str, Any]) -> Entry:
         kind = str(values["type"]).lower()
         entry = validate(GROUPS[kind], rest) if kind in GROUPS else create(kind, rest, GROUPS)
     files = ("path",) if kind == "file" else ("vectors", "words") if isinstance(entry, Embedding) else ()
-    found: dict[str, Any] = {
-        key: document.resolve(("network", index, key), path)
-        for key in files
-        if (path := getattr(entry, key)) and not is_on_hub(path)
-    }
+    found: dict[str, Any] = {}
+    for key in files:
+        path = getattr(entry, key)
+        if path and not is_on_hub(path):
+            found[key] = document.resolve(("network", index, key), path)
     return replace(entry, **found) if found else entry

@@ -1,4 +1,4 @@
-"""Single utterances with what the network made of them."""
+"""Shows single utterances with the network's answers."""
 
 from collections.abc import Sequence
 
@@ -11,9 +11,16 @@ _WORDS_SHOWN = 40
 
 
 def worst_recordings(worst: Sequence[Mistake]) -> str:
+    """Return the section that lists a classifier's worst mistakes."""
     rows = [
-        (each.name, each.label, f"{each.label_probability:.1%}", each.answer, f"{each.probability:.1%}")
-        for each in worst
+        (
+            mistake.name,
+            mistake.label,
+            f"{mistake.label_probability:.1%}",
+            mistake.answer,
+            f"{mistake.probability:.1%}",
+        )
+        for mistake in worst
     ]
     heads = ("recording", "label", "its probability", "taken for", "its probability")
     return (
@@ -23,21 +30,20 @@ def worst_recordings(worst: Sequence[Mistake]) -> str:
 
 
 def _marked(reference: str, hypothesis: str) -> list[str]:
-    """Both texts, with the words in which they differ marked."""
+    """Return both texts as HTML, with the words in which they differ marked."""
     pairs = word_pairs(*scored_words(reference, hypothesis))
-    return [
-        " ".join(
-            text(word, 60) if pair[0] == pair[1] else f"<mark>{text(word, 60)}</mark>"
-            for pair in pairs[:_WORDS_SHOWN]
-            if (word := pair[side])
-        )
-        + " …" * (len(pairs) > _WORDS_SHOWN)
-        for side in (0, 1)
-    ]
+    sides: list[list[str]] = [[], []]
+    for pair in pairs[:_WORDS_SHOWN]:
+        for words, word in zip(sides, pair, strict=True):
+            if word:
+                words.append(text(word, 60) if pair[0] == pair[1] else f"<mark>{text(word, 60)}</mark>")
+    ending = " …" if len(pairs) > _WORDS_SHOWN else ""
+    return [" ".join(words) + ending for words in sides]
 
 
 def transcriptions(answers: Sequence[tuple[str, str]]) -> str:
-    rows = "".join("<tr><td>{}</td><td>{}</td></tr>".format(*_marked(*each)) for each in answers)
+    """Return the section that shows references beside a recogniser's hypotheses."""
+    rows = "".join("<tr><td>{}</td><td>{}</td></tr>".format(*_marked(*pair)) for pair in answers)
     return (
         "<section><h2>Some answers</h2><p>These are the best network's own guesses, without a language "
         "model. Words that differ are marked. Whoever gets this page can read these transcripts.</p>"

@@ -1,4 +1,4 @@
-"""Figures against the epoch."""
+"""Draws charts of figures against the epoch."""
 
 import math
 import statistics
@@ -19,30 +19,35 @@ class Point(NamedTuple):
 
 
 def _ticks(low: float, high: float, least_step: float = 0) -> list[float]:
-    """Round numbers from `low` or below to `high` or above."""
+    """Return round numbers from `low` or below to `high` or above."""
     rough = max((high - low) / 5, abs(high) * 1e-3, least_step, 1e-30)
     power = 10.0 ** math.floor(math.log10(rough))
-    step = next(each * power for each in (1, 2, 5, 10) if each * power >= rough)
+    step = next(factor * power for factor in (1, 2, 5, 10) if factor * power >= rough)
     first = math.floor(low / step)
-    return [each * step for each in range(first, max(first + 1, math.ceil(high / step)) + 1)]
+    return [multiple * step for multiple in range(first, max(first + 1, math.ceil(high / step)) + 1)]
 
 
 def _range(points: Sequence[Point], from_zero: bool) -> tuple[float, float]:
-    """An epoch that blew up must not flatten the others, so it is left off the scale."""
-    every = [each.value for each in points]
-    kept = [each.value for each in points if each.accepted] or every
-    if not from_zero and (usual := statistics.median_low(kept)) > 0:
-        kept = [each for each in kept if each <= _FAR_ABOVE * usual]
+    """Return the ends of the scale. An epoch that blew up is left off it, or would flatten the others."""
+    every = [point.value for point in points]
+    kept = [point.value for point in points if point.accepted] or every
+    usual = statistics.median_low(kept)
+    if not from_zero and usual > 0:
+        kept = [value for value in kept if value <= _FAR_ABOVE * usual]
     room = max(kept) - min(kept) or abs(kept[0])
-    near = [each for each in every if min(kept) - room <= each <= max(kept) + room]
+    near = [value for value in every if min(kept) - room <= value <= max(kept) + room]
     return 0 if from_zero else min(near), max(near) or 1
 
 
 def chart(
     title: str, series: Mapping[str, Sequence[Point]], show: Callable[[float], str], from_zero: bool = False
 ) -> str:
-    """`series` are named by their class in the style sheet. Without any point there is no chart."""
-    if not (points := [point for each in series.values() for point in each]):
+    """Return a section with a line for each series, or nothing if there are no points.
+
+    The series are named by their class in the style sheet.
+    """
+    points = [point for own in series.values() for point in own]
+    if not points:
         return ""
     first, last = min(points).epoch, max(points).epoch
     levels = _ticks(*_range(points, from_zero))
@@ -71,7 +76,7 @@ def chart(
                 # A mark at the edge would be read as the edge's value.
                 arrow, inwards = ("▲", 1) if y == _TOP else ("▼", -1)
                 written, noted = ("", noted) if x < noted + _NOTE_WIDTH else (show(point.value), x)
-                mark = f"{arrow}{written}" + " ✕" * (not point.accepted and bool(written))
+                mark = f"{arrow}{written} ✕" if written and not point.accepted else f"{arrow}{written}"
                 side = "end" if x > _RIGHT - _NOTE_WIDTH else "start"
                 mark = mark if side == "start" else mark[1:] + arrow
                 note = label(
@@ -90,5 +95,6 @@ def chart(
     keys = [
         f'<span class="{name}">● {name}</span>' for name, own in series.items() if own and len(series) > 1
     ]
-    keys += ['<span class="rejected">✕ rejected</span>'] * any(not each.accepted for each in points)
+    if not all(point.accepted for point in points):
+        keys.append('<span class="rejected">✕ rejected</span>')
     return f"<section><h2>{title}{''.join(keys)}</h2>{svg(_WIDTH, _HEIGHT, title, parts)}</section>"

@@ -1,4 +1,4 @@
-"""Pieces of HTML and SVG. Every name from a user's file goes through `text`."""
+"""Makes pieces of HTML and SVG. Every name from a user's file goes through `text`."""
 
 import base64
 import html
@@ -17,9 +17,14 @@ _POLICY = "default-src 'none'; img-src data:; media-src data:; style-src 'unsafe
 
 
 def _palette(*colours: str) -> bytes:
-    stops = np.array([list(bytes.fromhex(each)) for each in colours])
+    """Return 256 colours that run evenly through the given ones."""
+    stops = np.array([list(bytes.fromhex(colour)) for colour in colours])
     places = np.linspace(0, 255, len(stops))
-    return np.transpose([np.interp(range(256), places, each) for each in stops.T]).astype(np.uint8).tobytes()
+    return (
+        np.transpose([np.interp(range(256), places, channel) for channel in stops.T])
+        .astype(np.uint8)
+        .tobytes()
+    )
 
 
 SHARES = _palette("f6f8fb", "a9c8ee", "4a89d8", "123a75")
@@ -27,13 +32,13 @@ LEVELS = _palette("101a33", "1f4f8f", "2f9aa0", "b5d77a", "fff6c9")
 
 
 def text(value: object, longest: int = 200) -> str:
-    """Control characters have no place in HTML, nor the lone surrogates of a bad file name in UTF-8."""
+    """Shorten and escape a value. Control characters and a bad file name's surrogates are replaced."""
     plain = re.sub(r"[\x00-\x1f\x7f\ud800-\udfff]", "\N{REPLACEMENT CHARACTER}", str(value)[: longest + 1])
     return html.escape(plain if len(plain) <= longest else plain[: longest - 1] + "…")
 
 
 def page(title: str, kind: str, figures: Iterable[tuple[str, str]], body: str) -> str:
-    """A whole report. Each of the figures at its head is a value and what that counts."""
+    """Return a whole report. Each of the figures at its head is a value and what that counts."""
     shown = "".join(f"<div><b>{value}</b>{what}</div>" for value, what in figures)
     return (
         '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
@@ -48,7 +53,7 @@ def page(title: str, kind: str, figures: Iterable[tuple[str, str]], body: str) -
 
 def table(heads: Sequence[str], rows: Iterable[Sequence[object]], kind: str) -> str:
     body = "".join("<tr>" + "".join(f"<td>{text(cell, 70)}</td>" for cell in row) + "</tr>" for row in rows)
-    return f'<table class="{kind}"><tr>{"".join(f"<th>{each}</th>" for each in heads)}</tr>{body}</table>'
+    return f'<table class="{kind}"><tr>{"".join(f"<th>{head}</th>" for head in heads)}</tr>{body}</table>'
 
 
 def svg(width: float, height: float, title: str, parts: Iterable[str]) -> str:

@@ -1,4 +1,4 @@
-"""Putting the page together."""
+"""Puts the report's page together."""
 
 import math
 import statistics
@@ -14,6 +14,7 @@ from tnet.training.report.sample import Sample
 from tnet.training.report.setup import duration
 from tnet.training.report.state import Line, RunState
 from tnet.training.report.utterance import utterance
+from tnet.training.wording import plural
 
 Metrics = Sequence[Line]
 
@@ -37,11 +38,11 @@ _NOT_SHOWN = (
 
 
 def render(title: str, network: Network, state: RunState, sample: Sample | None, setup: str = "") -> str:
-    """`sample` is of the best network, and `setup` comes from `describe_setup`."""
+    """Return the report as HTML. `sample` is of the best network; `setup` comes from `describe_setup`."""
     progress = state.progress
     metrics = [
-        {**each, "speed": each["frames"] / each["seconds"] if each["seconds"] else None}
-        for each in progress.metrics
+        {**line, "speed": line["frames"] / line["seconds"] if line["seconds"] else None}
+        for line in progress.metrics
     ]
     body = [
         state.notes(),
@@ -55,20 +56,24 @@ def render(title: str, network: Network, state: RunState, sample: Sample | None,
 
 
 def _unit(network: Network) -> str:
-    """What the figures count."""
+    """Return what the figures count."""
     return "utterances" if network.timing.pools else "frames"
 
 
 def _points(metrics: Metrics, key: str, marks_rejected: bool = True) -> list[Point]:
+    """Return the finite values of one metric."""
     return [
-        Point(each["epoch"], each[key], each["accepted"] or not marks_rejected)
-        for each in metrics
-        if each.get(key) is not None and math.isfinite(each[key])
+        Point(line["epoch"], line[key], line["accepted"] or not marks_rejected)
+        for line in metrics
+        if line.get(key) is not None and math.isfinite(line[key])
     ]
 
 
 def _short(value: float) -> str:
-    size, unit = next((each for each in ((1e6, "M"), (1e3, "k")) if 1e9 > abs(value) >= each[0]), (1, ""))
+    """Write a number with four digits, and k or M if it is large."""
+    size, unit = next(
+        (prefix for prefix in ((1e6, "M"), (1e3, "k")) if 1e9 > abs(value) >= prefix[0]), (1, "")
+    )
     return f"{value / size:.4g}{unit}"
 
 
@@ -77,17 +82,22 @@ def _percent(value: float) -> str:
 
 
 def _figures(network: Network, metrics: Metrics, shown: Line | None) -> Iterator[tuple[str, str]]:
-    """The scores are all of one epoch."""
+    """Yield the figures at the head of the page. The scores are all of the `shown` epoch."""
     part, word = ("valid", "validation") if _points(metrics, "valid_loss") else ("train", "training")
     for key, (name, form) in _SCORES.items():
         for point in _points([shown] if shown else [], f"{part}_{key}"):
             yield format(point.value, form), f"{word} {name}, epoch {point.epoch}"
-    rejected = sum(not each["accepted"] for each in metrics)
-    yield str(len(metrics)), "epoch" + "s" * (len(metrics) != 1) + f", {rejected} rejected" * bool(rejected)
-    if speeds := [each.value for each in _points(metrics, "speed")]:
-        yield duration(sum(each["seconds"] for each in metrics)), "in training"
+    rejected = sum(not line["accepted"] for line in metrics)
+    epochs = "epoch" if len(metrics) == 1 else "epochs"
+    yield str(len(metrics)), f"{epochs}, {rejected} rejected" if rejected else epochs
+    speeds = [point.value for point in _points(metrics, "speed")]
+    if speeds:
+        yield duration(sum(line["seconds"] for line in metrics)), "in training"
         yield f"{statistics.median(speeds):,.0f}", f"{_unit(network)} a second"
-    yield f"{sum(each.value.size for each in network.parameters() if each.learns):,}", "parameters"
+    yield (
+        f"{sum(parameter.value.size for parameter in network.parameters() if parameter.learns):,}",
+        "parameters",
+    )
 
 
 def _charts(network: Network, metrics: Metrics) -> Iterator[str]:
@@ -109,10 +119,11 @@ def _namer(names: list[str] | None) -> Callable[[int], str]:
 
 
 def _sample(network: Network, metrics: Metrics, sample: Sample) -> Iterator[str]:
+    """Yield the sections that show the best network at work on a sample."""
     if not sample.frames:
         return
     part = "" if not metrics else "validation " if _points(metrics, "valid_loss") else "training "
-    count = f"{sample.utterances:,} utterance{'s' * (sample.utterances != 1)}"
+    count = plural(sample.utterances, "utterance")
     taken = f"the first {sample.frames:,} frames of the {part}data, in {count}"
     taken = f"{count} of the {part}data" if network.timing.pools else taken
     yield f'<p class="aside">What follows is the best network so far on a sample: {taken}.</p>'
@@ -122,24 +133,26 @@ def _sample(network: Network, metrics: Metrics, sample: Sample) -> Iterator[str]
         yield utterance(sample.excerpt, name, word if network.vocabulary else None)
     blocks = len(network.softmax.blocks) if network.softmax else 1
     for number, task in sample.tasks.items():
-        title = "Confusions" + f" in block {number + 1} of {blocks}" * (blocks > 1)
+        title = f"Confusions in block {number + 1} of {blocks}" if blocks > 1 else "Confusions"
         yield confusion(title, task, name, _unit(network))
     if sample.worst:
         yield worst_recordings(sample.worst)
 
 
 def _layers(network: Network) -> str:
+    """Return the section with the table of layers."""
     rows = []
     for name, layer in zip(network.names, network.layers, strict=True):
-        count = sum(each.value.size for each in layer.parameters.values() if each.learns)
+        count = sum(parameter.value.size for parameter in layer.parameters.values() if parameter.learns)
         notes = [
             key if value is True else f"{key} {value}"
             for key, value in as_plain(layer).items()
             if value and key not in _NOT_SHOWN
         ]
         if "layers" in as_plain(layer):
-            notes.append("around " + " + ".join(each.kind for each in layer.inner()))
-        notes = ["frozen"] * bool(count and not layer.rate_factor) + notes
+            notes.append("around " + " + ".join(inner.kind for inner in layer.inner()))
+        if count and not layer.rate_factor:
+            notes.insert(0, "frozen")
         outputs = "x".join(map(str, layer.output_shape or [layer.output_width]))
         rows.append(
             (name, layer.kind, ", ".join(notes), layer.input_width, outputs, f"{count:,}" if count else "")

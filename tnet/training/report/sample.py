@@ -1,4 +1,4 @@
-"""Running a network on a little data, and keeping only what the report shows of it."""
+"""Runs a network on a little data, and keeps what the report shows of it."""
 
 from dataclasses import dataclass, field
 from itertools import compress
@@ -45,6 +45,8 @@ class Excerpt:
 
 @dataclass(frozen=True)
 class Sample:
+    """Holds what a network made of a little data."""
+
     frames: int
     utterances: int
     tasks: dict[int, TaskSample]  # by the number of the block; only those with labels
@@ -60,7 +62,7 @@ def shown_data(network: Network, dataset: Dataset) -> FrameBatch:
 
 
 def sample_offsets(network: Network, data: FrameBatch) -> NDArray[np.int64]:
-    """The offsets of as much of the start of `data` as takes little time and memory."""
+    """Return the offsets of as much of the start of `data` as takes little time and memory."""
     offsets = data.offsets.clip(max=_affordable_frames(network))
     # A part of a pooled utterance would get another answer.
     return data.offsets[data.offsets == offsets] if network.timing.pools else offsets
@@ -77,23 +79,27 @@ def take_sample(forwarder: Forwarder, data: FrameBatch) -> Sample:
     outputs = forwarder(columns["features"], np.unique(offsets))
     if network.timing.thins:
         kept = network.timing.kept(offsets)
-        columns = {name: each[kept] for name, each in columns.items()}
-        lengths = np.diff(offsets := np.searchsorted(kept, offsets))
+        columns = {name: column[kept] for name, column in columns.items()}
+        offsets = np.searchsorted(kept, offsets)
+        lengths = np.diff(offsets)
     if network.layers[-1].kind == "log_softmax":
         np.exp(outputs, out=outputs)
     blocks = block_ranges(network)
     classifies = network.softmax or ("targets" not in columns and network.layers[-1].kind != "rbm")
     tasks: dict[int, TaskSample] = {}
     for number, (first, end) in enumerate(blocks if classifies else []):
-        if len(tasks) < _SHOWN_TASKS and ((labels := _labels(columns, number, first, end)) >= 0).any():
+        labels = _labels(columns, number, first, end)
+        if (labels >= 0).any():
             tasks[number] = TaskSample(labels, first + outputs[:, first:end].argmax(axis=1))
+        if len(tasks) == _SHOWN_TASKS:
+            break
 
     count = int(np.count_nonzero(lengths))
     if network.timing.pools:
         names, worst = list(compress(data.names, lengths)), list[Mistake]()
-        for number, each in tasks.items() if network.softmax else ():
+        for number, block_sample in tasks.items() if network.softmax else ():
             first, end = blocks[number]
-            worst += mistakes(network, names, each.labels, outputs[:, first:end], first)
+            worst += mistakes(network, names, block_sample.labels, outputs[:, first:end], first)
         return Sample(frames, count, tasks, None, sorted(worst)[:WORST])
 
     wanted = _SHOWN_WORDS if network.vocabulary else network.timing.strides(_SHOWN_FRAMES)
@@ -101,7 +107,7 @@ def take_sample(forwarder: Forwarder, data: FrameBatch) -> Sample:
     rows = slice(offsets[chosen], offsets[chosen] + min(wanted, lengths[chosen]))
     task, classes, shown = None, None, _thinned(outputs[rows])
     if tasks:
-        number = max(tasks, key=lambda each: np.count_nonzero(tasks[each].labels[rows] >= 0))
+        number = max(tasks, key=lambda block: np.count_nonzero(tasks[block].labels[rows] >= 0))
         task = TaskSample(tasks[number].labels[rows], tasks[number].guesses[rows])
     elif network.units:
         guesses = outputs[rows].argmax(axis=1)
@@ -116,7 +122,8 @@ def take_sample(forwarder: Forwarder, data: FrameBatch) -> Sample:
 
 
 def _affordable_frames(network: Network) -> int:
-    products = sum(each.value.size for each in network.parameters() if each.in_products)
+    """Return how many frames a network can run for a report."""
+    products = sum(parameter.value.size for parameter in network.parameters() if parameter.in_products)
     frames = min(_MOST_OUTPUTS // network.output_width, _MOST_PRODUCTS // (products or 1))
     # The layers hold one batch at a time, so they are a limit only if that is too much.
     held = _MOST_ACTIVATIONS // sum(layer.output_width for layer in network.layers)
@@ -124,7 +131,7 @@ def _affordable_frames(network: Network) -> int:
 
 
 def _labels(columns: dict[str, NDArray[Any]], number: int, first: int, end: int) -> Ids:
-    """Each frame's class among the columns of one block. Of soft targets, it is the heaviest."""
+    """Return each frame's class among the columns of one block. Of soft targets, it is the heaviest."""
     frames = len(columns["features"])
     if "target_ids" in columns:
         ids, mass = columns["target_ids"].astype(np.int64), columns["target_weights"]
@@ -143,12 +150,12 @@ def _labels(columns: dict[str, NDArray[Any]], number: int, first: int, end: int)
 
 
 def _by_first_appearance(task: TaskSample) -> Ids:
-    """The commonest classes, in an order that makes right answers a staircase."""
+    """Return the commonest classes, in an order that makes right answers a staircase."""
     seen = np.concatenate([task.labels[task.labels >= 0], task.guesses])
     _, firsts, counts = np.unique(seen, return_index=True, return_counts=True)
     return seen[np.sort(firsts[np.argsort(-counts, kind="stable")[:_SHOWN_CLASSES]])]
 
 
 def _thinned(values: NDArray[Any]) -> NDArray[Any]:
-    """A copy, which does not keep the whole array alive, of evenly spaced columns."""
+    """Return evenly spaced columns, as a copy that does not keep the whole array alive."""
     return values[:, :: -(-values.shape[1] // _SHOWN_COLUMNS)].copy()

@@ -1,4 +1,4 @@
-"""What a run was given: its data and its settings."""
+"""Describes what a run was given: its data and its settings."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import timedelta
@@ -10,6 +10,7 @@ from tnet.training.assembly import Assembly
 from tnet.training.data.dataset import Dataset
 from tnet.training.recipe.settings import Settings
 from tnet.training.report.drawing import text
+from tnet.training.wording import first_few, plural
 
 _NAMES_SHOWN = 24
 _ALWAYS_SHOWN = ("objective", "seed", "optimizer.type", "schedule.type", "schedule.epochs")
@@ -21,28 +22,30 @@ def duration(seconds: float) -> str:
 
 
 def _some(names: Sequence[str]) -> str:
-    rest = len(names) - _NAMES_SHOWN
-    return ", ".join(each[:40] for each in names[:_NAMES_SHOWN]) + f" and {rest:,} more" * (rest > 0)
+    return first_few([name[:40] for name in names], _NAMES_SHOWN)
 
 
 def _size(dataset: Dataset, speakers: set[str]) -> str:
-    count, shift = len(dataset.places), dataset.sources[0].head.frame_shift
-    size = f"{count:,} utterance{'s' * (count != 1)}, {dataset.frames:,} frames"
-    size += f" ({duration(dataset.frames * shift)})" if shift else ""
-    return size + f", {len(speakers):,} speaker{'s' * (len(speakers) != 1)}" * bool(speakers)
+    """Describe a data set by its utterances, frames, duration and speakers."""
+    size = f"{plural(len(dataset.places), 'utterance')}, {plural(dataset.frames, 'frame')}"
+    frame_shift = dataset.sources[0].head.frame_shift
+    if frame_shift:
+        size += f" ({duration(dataset.frames * frame_shift)})"
+    return f"{size}, {plural(len(speakers), 'speaker')}" if speakers else size
 
 
 def _data(assembly: Assembly) -> Iterator[tuple[str, str]]:
+    """Yield the rows of the section on data."""
     train, valid, network = assembly.train, assembly.valid, assembly.network
-    heard = set(train.listed("speakers"))
-    yield "training", f"{_some([each.path.name for each in train.sources])}: {_size(train, heard)}"
+    trained = set(train.listed("speakers"))
+    yield "training", f"{_some([source.path.name for source in train.sources])}: {_size(train, trained)}"
     if valid:
         speakers, own = set(valid.listed("speakers")), valid.sources != train.sources
-        origin = _some([each.path.name for each in valid.sources]) if own else "held out"
+        origin = _some([source.path.name for source in valid.sources]) if own else "held out"
         yield "validation", f"{origin}: {_size(valid, speakers)}"
-        if heard and (unheard := sorted(speakers - heard)):
-            yield "held-out speakers", _some(unheard)
-        elif heard and speakers:
+        if trained and speakers - trained:
+            yield "held-out speakers", _some(sorted(speakers - trained))
+        elif trained and speakers:
             yield "held-out speakers", "none, so expect lower figures on new speakers"
         elif network.audio:
             yield "held-out speakers", "not known; tnet-pack --speakers names them"
@@ -57,23 +60,23 @@ def _data(assembly: Assembly) -> Iterator[tuple[str, str]]:
 
 
 def _written(value: Any) -> str:
-    """As in a recipe."""
+    """Write a value as a recipe would have it."""
     if isinstance(value, dict):
-        return "{" + ", ".join(f"{key}: {_written(each)}" for key, each in value.items()) + "}"
+        return "{" + ", ".join(f"{key}: {_written(item)}" for key, item in value.items()) + "}"
     if isinstance(value, str) and Path(value).is_absolute():  # the page is meant to be shared
         return Path(value).name
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def _settings(settings: Settings) -> Iterator[tuple[str, str]]:
-    """The main ones, and all that differ from their defaults."""
+    """Yield the main settings, and all that differ from their defaults."""
     usual = as_plain(validate(Settings, {"data": {"train": "any"}, "network": ["linear"]}))
     for key, value in as_plain(settings).items():
         if isinstance(value, dict):
             own = {
-                name: each
-                for name, each in value.items()
-                if f"{key}.{name}" in _ALWAYS_SHOWN or each != usual.get(key, {}).get(name)
+                name: item
+                for name, item in value.items()
+                if f"{key}.{name}" in _ALWAYS_SHOWN or item != usual.get(key, {}).get(name)
                 if value.get("type") == "newbob" or not name.endswith("_halving")
             }
             if own and key not in _SHOWN_ELSEWHERE:
@@ -88,5 +91,6 @@ def _section(title: str, rows: Iterable[tuple[str, str]]) -> str:
 
 
 def describe_setup(assembly: Assembly, device: str) -> str:
+    """Return the report's sections on data and settings."""
     settings = [*_settings(assembly.recipe.settings), ("device", device)]
     return _section("Data", _data(assembly)) + _section("Settings", settings)

@@ -1,4 +1,4 @@
-"""How a run stands, in sentences: whether it has ended and why, which epoch is its result, what is amiss."""
+"""Says in sentences whether a run has ended and why, which epoch is its result, and what is amiss."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -6,6 +6,7 @@ from typing import Any
 
 from tnet.training.progress import Progress
 from tnet.training.report.drawing import text
+from tnet.training.wording import plural
 
 Line = Mapping[str, Any]
 
@@ -15,15 +16,17 @@ _HARDER = " The training data is augmented, so its figures may be worse than tho
 
 @dataclass(frozen=True)
 class RunState:
+    """Describes how a run stands."""
+
     progress: Progress
     augmented: bool = False
     interruption: str | None = None  # why the run was cut short
 
     @property
     def shown(self) -> Line | None:
-        """The figures of the epoch that final.h5 holds; or of the last, if that is no trained one."""
+        """Return the metrics of the epoch that final.h5 holds, or of the last if it holds no trained one."""
         metrics, number = self.progress.metrics, self.progress.best_epoch
-        return next((each for each in metrics if each["epoch"] == number), metrics[-1] if metrics else None)
+        return next((line for line in metrics if line["epoch"] == number), metrics[-1] if metrics else None)
 
     def _ending(self) -> str:
         schedule = self.progress.schedule
@@ -39,18 +42,20 @@ class RunState:
             return (
                 f"The run ended early, after {done} epochs, because a lower learning rate no longer helped."
             )
-        return f"The run ended after the {planned} epoch{'s' * (planned != 1)} that it was given."
+        return f"The run ended after the {plural(planned, 'epoch')} that it was given."
 
     def _result(self) -> str:
         number, options = self.progress.best_epoch, self.progress.schedule.options
         if not self.progress.improved:
             return "final.h5 holds the network as it was before training."
-        if number == options.epochs and (count := min(options.average, number)) > 1:
+        count = min(options.average, number)
+        if number == options.epochs and count > 1:
             return f"final.h5 holds the mean of the weights after the last {count} epochs."
         return f"final.h5 holds the network of epoch {number}." if number else ""
 
     def _lag(self) -> str | None:
-        last = next((each for each in reversed(self.progress.metrics) if each["accepted"]), None)
+        """Say how far validation lags behind training, if that is far."""
+        last = next((line for line in reversed(self.progress.metrics) if line["accepted"]), None)
         if not last or last["valid_loss"] is None:
             return None
         start = f"Validation lags far behind training: in epoch {last['epoch']}, its"
@@ -65,17 +70,20 @@ class RunState:
         return f"{start} {figures}." if lags else None
 
     def _hints(self) -> Iterator[str]:
+        """Yield advice on what went wrong."""
         progress = self.progress
         if progress.metrics and not progress.improved:
             yield "No epoch has beaten the untrained network. Try a lower sgd.learning_rate."
-        if retries := progress.schedule.retries:
+        retries = progress.schedule.retries
+        if retries:
             times = "once" if retries == 1 else f"{retries} times"
             yield (
                 f"The loss blew up {times}, and each time the run went back to its best network and lowered "
                 "the learning rate. Those attempts are not drawn. A lower sgd.learning_rate, or a "
                 "normalize layer for features that are not normalised, avoids them."
             )
-        if lag := self._lag():
+        lag = self._lag()
+        if lag:
             others = "dropout" if self.augmented else "augment, dropout"
             yield (
                 f"{lag} The network is learning its training data by heart, or the validation data is of "
@@ -84,7 +92,8 @@ class RunState:
             )
 
     def notes(self) -> str:
+        """Return the paragraphs at the top of the report."""
         kind = "hint" if self.interruption else "state"
-        hints = (f'<p class="hint">{text(each, 1000)}</p>' for each in self._hints())
-        result = self._result() + _HARDER * self.augmented
+        hints = (f'<p class="hint">{text(hint, 1000)}</p>' for hint in self._hints())
+        result = self._result() + _HARDER if self.augmented else self._result()
         return f'<p class="{kind}">{text(self._ending(), 1000)} {result}</p>{"".join(hints)}'

@@ -1,4 +1,4 @@
-"""One utterance along time: what goes in, what is wanted, and what comes out."""
+"""Draws one utterance along time: what goes in, what is wanted, and what comes out."""
 
 from collections.abc import Callable, Iterator
 from itertools import groupby
@@ -15,7 +15,7 @@ _PICTURE, _STRIP, _ROW, _LETTER = 110, 20, 12, 6.5
 
 
 def _runs(ids: Ids) -> Iterator[tuple[int, float, float]]:
-    """Each run of one id, with its left edge and its width."""
+    """Yield each run of one id, with its left edge and its width."""
     left, frame = float(_LEFT), _WIDTH / len(ids)
     for value, run in groupby(ids.tolist()):
         width = frame * len(list(run))
@@ -32,38 +32,42 @@ class _Tracks:
         self.bottom = 0
 
     def _add(self, title: str, height: int) -> int:
+        """Make room for a track, and return its top."""
         top, self.bottom = self.bottom, self.bottom + height + _GAP
         self.parts.append(label(_LEFT - 6, top + height / 2, title, "end strong"))
         return top
 
     def levels(self, title: str, values: NDArray[Any], like: NDArray[Any] | None = None) -> None:
-        """Each column has its own scale, that of `like`, or the widest would hide the others."""
+        """Draw values as colours. Each column has the scale of that in `like`, or by default its own."""
         like = np.nan_to_num(values if like is None else like).astype(np.float64)
         scaled = 0.5 + (values - like.mean(axis=0)) / (4.5 * like.std(axis=0) + 1e-12)
         top = self._add(title, _PICTURE)
         self.parts.append(picture((_LEFT, top, _WIDTH, _PICTURE), scaled.T[::-1], LEVELS))
 
     def segments(self, title: str, ids: Ids, name: Callable[[int], str], wrong: Ids | None = None) -> None:
+        """Draw runs of ids as named boxes, and underline the `wrong` ones."""
         top = self._add(title, _STRIP)
         for value, left, width in _runs(ids):
             self.parts.append(rectangle((left, top, width, _STRIP), "segment", name(value)))
-            if (letters := int(width / _LETTER)) >= min(4, len(name(value))):
+            letters = int(width / _LETTER)
+            if letters >= min(4, len(name(value))):
                 self.parts.append(label(left + width / 2, top + _STRIP / 2, name(value), longest=letters))
         for _, left, width in () if wrong is None else _runs(wrong):
             self.parts.append(rectangle((left, top + _STRIP, width, 3), "wrong"))
 
     def classes(self, values: NDArray[Any], classes: Ids, labels: Ids, name: Callable[[int], str]) -> None:
+        """Draw a row of posteriors for each class, and outline the labels."""
         top = self._add("", _ROW * len(classes))
-        tops = {each: top + _ROW * row for row, each in enumerate(classes.tolist())}
+        tops = {number: top + _ROW * row for row, number in enumerate(classes.tolist())}
         self.parts.append(picture((_LEFT, top, _WIDTH, _ROW * len(classes)), values.T, SHARES))
-        self.parts += [label(_LEFT - 6, y + _ROW / 2, name(each), "end") for each, y in tops.items()]
+        self.parts += [label(_LEFT - 6, y + _ROW / 2, name(number), "end") for number, y in tops.items()]
         for value, left, width in _runs(labels):
             if value in tops:
                 self.parts.append(rectangle((left, tops[value], width, _ROW), "wanted"))
 
 
 def utterance(excerpt: Excerpt, name: Callable[[int], str], word: Callable[[int], str] | None) -> str:
-    """`word` names the features if they are ids."""
+    """Return the section that draws an excerpt. `word` names the features if they are ids."""
     tracks, task, frames = _Tracks(), excerpt.task, len(excerpt.features)
     if word:
         for ids in excerpt.features.T[:4]:

@@ -1,4 +1,4 @@
-"""The mean and variance that a `normalize` layer is fitted to."""
+"""Estimates the mean and variance that a `normalize` layer is fitted to."""
 
 from functools import partial
 
@@ -15,7 +15,7 @@ from tnet.training.data.shards import Shards
 
 
 def estimate_normalization(layer: Normalize, network: Network, weights: Weights, loader: Loader) -> None:
-    """From the layer's input over all training frames."""
+    """Fit a `normalize` layer to its input over all training frames."""
     ops, below = weights.ops, network.below(network.layers.index(layer))
     offsets = loader.shards.offsets
     batching = Batching.for_inference(below, offsets, ops)

@@ -1,0 +1,14 @@
+"""Small pieces of the sentences in logs and reports."""
+
+from collections.abc import Sequence
+
+
+def plural(count: int, noun: str) -> str:
+    """Return a count with its noun, as in "1 epoch" and "1,200 frames"."""
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def first_few(items: Sequence[str], most: int = 5) -> str:
+    """List the first items, and say how many more there are."""
+    listed = ", ".join(items[:most])
+    return f"{listed} and {len(items) - most:,} more" if len(items) > most else listed
