@@ -26,7 +26,7 @@ class Spill(Mapping[K, T]):
     def __setitem__(self, key: K, value: T) -> None:
         try:
             self._places[key] = self._file.seek(0, 2)
-            pickle.dump(value, self._file)
+            self._file.write(len(data := pickle.dumps(value)).to_bytes(8) + data)
             self._file.flush()
         except OSError as error:
             raise TnetError(
@@ -35,7 +35,7 @@ class Spill(Mapping[K, T]):
 
     def __getitem__(self, key: K) -> T:
         self._file.seek(self._places[key])
-        value: T = pickle.load(self._file)
+        value: T = pickle.loads(self._file.read(int.from_bytes(self._file.read(8))))
         return value
 
     def __contains__(self, key: object) -> bool:

@@ -73,10 +73,15 @@ def _labels(reader: Reader) -> Alignment | Posterior:
 
 def read_labels(table: Table) -> Mapping[str, Alignment | Posterior]:
     """Read a table of alignments, or of posteriors, which all get one width."""
-    found = table.by_key(_labels)
-    width = max(
-        (labels.ids.shape[1] for labels in found.values() if isinstance(labels, Posterior)), default=0
-    )
+    width = 0
+
+    def measured(reader: Reader) -> Alignment | Posterior:
+        nonlocal width
+        labels = _labels(reader)
+        width = max(width, labels.ids.shape[1]) if isinstance(labels, Posterior) else width
+        return labels
+
+    found = table.by_key(measured)
     if not width:
         return found
     for key, labels in found.items():
