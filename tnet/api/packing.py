@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any
 from tnet.backends import open_device
 from tnet.base.errors import TnetError
 from tnet.corpus.dictionaries import read_dictionaries
+from tnet.corpus.extractor import FeatureExtractor
 from tnet.corpus.packing import pack_corpus
 from tnet.formats.hdf5 import archive
-from tnet.inference.encoder import open_extractor
+from tnet.speech.features import EncoderChoice
 from tnet.speech.types import Corpus
 
 if TYPE_CHECKING:
@@ -62,11 +63,10 @@ def pack(
     shared = Path(like) if isinstance(like, str | PathLike) else getattr(like, "_network", None)
     if like is not None and shared is None:
         raise TnetError(f"like is {like!r:.60}; give a model, or the file of a model or an archive")
-    pack_corpus(
-        features,
-        Path(path),
-        lambda chosen: open_extractor(open_device(device, precision), chosen),
-        extractor,
-        normalize,
-        shared,
-    )
+
+    def open_encoder(chosen: EncoderChoice) -> FeatureExtractor:
+        from tnet.inference.encoder import open_extractor  # slow to import, and filterbanks do without
+
+        return open_extractor(open_device(device, precision), chosen)
+
+    pack_corpus(features, Path(path), open_encoder, extractor, normalize, shared)

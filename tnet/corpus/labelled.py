@@ -12,7 +12,7 @@ from tnet.components.network import Network
 from tnet.engine.objectives.base import Objective
 from tnet.engine.objectives.cross_entropy import CrossEntropy
 from tnet.speech.features import check_same
-from tnet.speech.frames import FrameBatch, offsets_of
+from tnet.speech.frames import FrameBatch, check_classes, offsets_of
 
 
 def check_values(part: FrameBatch) -> None:
@@ -62,15 +62,6 @@ def check_htk_processing(part: FrameBatch, wanted: str | None, owner: str) -> No
             f"{part.source}: the HTK processing of these features is '{part.htk_processing}', but that of "
             f"{owner} is '{wanted}'; give the --htk-config that the training data was packed with"
         )
-
-
-def check_classes(part: FrameBatch, classes: list[str] | None, owner: str) -> None:
-    for index, (own, other) in enumerate(zip(part.classes or [], classes or [], strict=False)):
-        if own != other:
-            raise TnetError(
-                f"{part.source}: class {index} is {own!r}, but {other!r} in {owner}; "
-                "use one label map for both, by tnet-pack --like or --label-map"
-            )
 
 
 def check_targets(part: FrameBatch, blocks: Sequence[int], probabilities: bool) -> None:

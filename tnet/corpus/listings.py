@@ -13,17 +13,16 @@ from tnet.formats.sheets import Sheet, find_layout, has_table_suffix, read_sheet
 from tnet.speech.types import Origin, Utterance
 
 #: Where a value stands, the name that it is for, and the value.
-Entry = tuple[Origin | None, str, str | None]
+Entry = tuple[tuple[Path | str, int], str, str | None]
 
 
 def _of_lines(path: Path, role: str, is_known: Callable[[str], bool]) -> Iterator[Entry]:
     for number, line in read_lines(path):
-        before, tab, _ = line.partition("\t")
-        if tab and " " in before and is_known(before):  # only a tab can end a name that holds spaces
-            name, *value = line.split("\t", 1)
-        else:
-            name, *value = line.rsplit(None, 1) if role == "speaker" else line.split(None, 1)
-        yield Origin(path, number), name, value[0] if value else ""
+        words = line.rsplit(None, 1) if role == "speaker" else line.split(None, 1)
+        # Only a tab can end a name that holds spaces.
+        if "\t" in line and " " in (tabbed := line.split("\t", 1))[0] and is_known(tabbed[0]):
+            words = tabbed
+        yield (path, number), words[0], words[1] if len(words) > 1 else ""
 
 
 def _of_stretches(sheet: Sheet, role: str, utterances: Sequence[Utterance]) -> list[Entry] | None:
@@ -37,7 +36,7 @@ def _of_stretches(sheet: Sheet, role: str, utterances: Sequence[Utterance]) -> l
             f"{sheet.path}: its columns name stretches, but the utterances are whole recordings; "
             "give this file as INPUT"
         )
-    return [(row.origin, row.id, getattr(row, role)) for row in rows]
+    return [(row.origin or (sheet.path, 0), row.id, getattr(row, role)) for row in rows]
 
 
 def _of_sheet(sheet: Sheet, role: str, folder: str) -> Iterator[Entry]:
@@ -82,4 +81,4 @@ def add_entries(table: dict[str, str], entries: Iterable[Entry], noun: str) -> N
     """Put entries into a table by name. A name may be repeated only with the same value."""
     for origin, name, value in entries:
         if value is not None and table.setdefault(name_key(name), value) != value:
-            raise TnetError(f"{origin}: {name!r:.60} has another {noun} already; keep one")
+            raise TnetError(f"{Origin(*origin)}: {name!r:.60} has another {noun} already; keep one")

@@ -141,7 +141,7 @@ class NameIndex:
         )
 
     def _closest(self, utterance: Utterance) -> Match | None:
-        if not utterance.path and utterance.id in self._entries:
+        if utterance.id in self._entries and not (utterance.recording and utterance.path):
             return Match(utterance.id, True)
         own = name_key(utterance.id)
         for key, entries in self._candidates(utterance):
@@ -180,4 +180,5 @@ class NameIndex:
 
     def is_known(self, name: str) -> bool:
         """Whether any of the utterances goes by this name."""
-        return name_key(name) in self._owners
+        key = name_key(name)
+        return any(utterance.id == key for utterance in self._utterances[:1]) or key in self._owners

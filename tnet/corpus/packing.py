@@ -6,13 +6,11 @@ from dataclasses import replace
 from itertools import compress
 from operator import not_
 from pathlib import Path
-from statistics import median_low
+from typing import TYPE_CHECKING
 
 from tnet.base.errors import TnetError, located
 from tnet.base.files import check_distinct
-from tnet.components.network import Network
 from tnet.corpus.extractor import FeatureExtractor, feature_stream
-from tnet.corpus.labelled import check_classes
 from tnet.corpus.labels.by_utterance import UtteranceLabels
 from tnet.corpus.labels.targets import Labeller, with_weights
 from tnet.corpus.names import some
@@ -21,8 +19,11 @@ from tnet.corpus.stored import TextCorpus, classes_and_settings, open_text_corpu
 from tnet.corpus.survey import sample_rates
 from tnet.formats.hdf5 import archive
 from tnet.speech.features import AudioSettings, EncoderChoice, FeatureSettings, check_same, from_flag
-from tnet.speech.frames import FrameBatch
+from tnet.speech.frames import FrameBatch, check_classes
 from tnet.speech.types import Corpus
+
+if TYPE_CHECKING:
+    from tnet.components.network import Network
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +48,7 @@ def pack_corpus(
     open_encoder: Callable[[EncoderChoice], FeatureExtractor],
     features: str | None = None,
     normalize: str | None = None,
-    like: Path | Network | None = None,
+    like: "Path | Network | None" = None,
 ) -> None:
     """Write an archive. `features` and `normalize` are as the flags, and so is `like`."""
     if isinstance(corpus, TextCorpus) and isinstance(like, Path) and not corpus.vocabulary:
@@ -62,12 +63,14 @@ def pack_corpus(
     archive.check_target(target)  # before the wait for a download
     labelled = corpus if isinstance(corpus, LabelledCorpus) else LabelledCorpus(corpus.name, ())
     classes = labelled.classes or shared_classes
-    rate = median_low(sample_rates(corpus.utterances)) if corpus.is_audio else 0
+    rates = sorted(sample_rates(corpus.utterances)) if corpus.is_audio else []
     labeller, extractor = _labeller(labelled, classes, owner), None
 
     if corpus.is_audio:
         defaults = {
-            "sample_frequency": min(rate, _SPEECH_RATE),
+            "sample_frequency": min(
+                rates[(len(rates) - 1) // 2], _SPEECH_RATE
+            ),  # which no stray file decides
             "normalize": normalize or "none",
         }
         if shared_settings:
@@ -101,7 +104,7 @@ def pack_corpus(
         )
 
 
-def _classes_and_settings(like: Path | Network | None) -> tuple[list[str] | None, FeatureSettings | None]:
+def _classes_and_settings(like: "Path | Network | None") -> tuple[list[str] | None, FeatureSettings | None]:
     if isinstance(like, Path):
         return classes_and_settings(like)
     return (like.classes, like.audio) if like else (None, None)

@@ -174,23 +174,16 @@ def _name_unused(corpus: Corpus) -> None:
     """Point out the tables and transcripts in a folder that gives neither texts nor labels."""
     if not (corpus.is_audio and corpus.path and corpus.path.is_dir()):
         return
-    paths = sorted(corpus.path.iterdir())
-    tables = [
-        path.name
-        for path in paths
-        if has_table_suffix(path) and path.name not in IN_FOLDERS and path.is_file() and is_manifest(path)
-    ]
+    tables = [path for path in sorted(corpus.path.iterdir()) if has_table_suffix(path) and path.is_file()]
+    manifests = [path.name for path in tables if path.name not in IN_FOLDERS and is_manifest(path)]
     first = corpus.utterances[0].path or corpus.path
-    if tables and (inner := corpus.utterances[0].id.rpartition("/")[0].partition("/")[0]) in (
-        "clips",
-        "audio",
-    ):
+    if manifests and (inner := corpus.utterances[0].id.partition("/")[0]) in ("clips", "audio"):
         raise TnetError(
-            f"{corpus.name}: the tables {some(tables)} would not be used; give one of them as INPUT, or "
+            f"{corpus.name}: the tables {some(manifests)} would not be used; give one of them as INPUT, or "
             f"{corpus.path / inner} for the sound alone"
         )
     if tables:
-        log.warning("%s: %s is not used; to use it, give it as INPUT", corpus.name, tables[0])
+        log.warning("no text or label is taken from %s; give it to --text or --utterance-labels", tables[0])
     elif beside := next(filter(Path.is_file, map(first.with_suffix, BESIDE)), None):
         log.warning("files such as %s are not used; give their folder to --text or --labels", beside)
 

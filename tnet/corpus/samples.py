@@ -15,6 +15,7 @@ _LOUDEST = 64 * FULL_SCALE
 _OVERSHOOT_SECONDS = 0.5  # by which a stretch may outlast its sound, as in Kaldi's extract-segments
 _CANCELLED = 0.25  # of the power that the mean of unrelated channels has
 _RELATED = 1.5  # times that power
+_ENOUGH_WINDOWS = 32  # of a block
 _WINDOW, _DOMINANCE = 1024, 30  # samples, and a ratio of powers
 
 
@@ -27,7 +28,7 @@ def check_within(duration: float, start: float, end: float | None) -> None:
 
 
 def check_level(block: Samples) -> None:
-    if not (peak := np.abs(block).max()) <= _LOUDEST / FULL_SCALE:
+    if not (peak := np.maximum(block.max(), -block.min())) <= _LOUDEST / FULL_SCALE:
         raise TnetError(f"a sample is {peak:g}; scale floating-point sound to lie between -1 and 1")
 
 
@@ -54,6 +55,7 @@ class _ChannelMix:
             return
         # Two voices seldom have the same frequency at the same moment, as two microphones on one voice do.
         frames = channels[:, : len(block) // _WINDOW * _WINDOW].reshape(len(channels), -1, _WINDOW)
+        frames = frames[:, :: 1 + frames.shape[1] // _ENOUGH_WINDOWS]
         power = np.abs(np.fft.rfft(frames * np.hanning(_WINDOW).astype(np.float32))) ** 2
         total = power.sum(axis=0)
         alone = (power * (power > _DOMINANCE * (total - power))).sum(axis=(1, 2))
@@ -80,7 +82,7 @@ def _mono(blocks: Iterator[Samples], channel: int | None) -> Iterator[Samples]:
         if (count := block.shape[1]) > 1:
             mix = mix or _ChannelMix(count)
             mix.add(block)
-        yield reduce(np.add, block.T) / np.float32(count) * FULL_SCALE
+        yield reduce(np.add, block.T) / np.float32(count / FULL_SCALE)
     if mix:
         mix.check(may_differ=channel == 0)
 

@@ -20,8 +20,6 @@ from tnet.formats.htk import sets as htk_sets
 from tnet.formats.kaldi.primitives import Reader
 from tnet.formats.kaldi.tables import Table
 from tnet.formats.lists import read_label_map
-from tnet.formats.networks import read_network
-from tnet.formats.pretrained.files import is_on_hub
 from tnet.speech.features import FeatureSettings
 from tnet.speech.frames import FrameBatch, grouped
 from tnet.speech.stream import Part, UtteranceStream
@@ -62,7 +60,12 @@ def passed_through(
 
     def parts() -> Iterator[Part]:
         waiting = deque[Utterance]()
-        results = step(iter(lambda: waiting.popleft() if waiting else None, None))
+
+        def taken() -> Iterator[Utterance]:
+            while waiting:
+                yield waiting.popleft()
+
+        results = step(taken())
         for part in read().batched():
             waiting += part.utterances if isinstance(part, FrameBatch) else [part[0]]
             changed = list(islice(results, len(waiting)))
@@ -70,7 +73,7 @@ def passed_through(
             if not kept:
                 continue
             if isinstance(part, FrameBatch):
-                batch = part if all(changed) else part.select(np.array(list(map(bool, changed))))
+                batch = part if len(kept) == len(changed) else part.select(np.array(list(map(bool, changed))))
                 yield batch.holding(kept, batch.columns, np.diff(batch.offsets).tolist())
             else:
                 yield kept[0], part[1]
@@ -140,6 +143,9 @@ def open_features(source: Path | Table, htk_config: Path | None = None, tool: st
 
 def classes_and_settings(path: Path) -> tuple[list[str] | None, FeatureSettings | None]:
     """Read the class names and the feature settings of a model or an archive."""
+    from tnet.formats.networks import read_network  # slow to import, and most packing reads no model
+    from tnet.formats.pretrained.files import is_on_hub
+
     if path.is_dir() or is_on_hub(path) or hdf5.holds_network(path):
         network = read_network(path)
         return network.classes, network.audio

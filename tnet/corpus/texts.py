@@ -18,7 +18,7 @@ from tnet.corpus.stored import passed_through
 from tnet.formats.annotations.columns import times
 from tnet.formats.data_directory import SOUNDS, TEXT
 from tnet.formats.manifests import IN_FOLDERS
-from tnet.formats.sheets import ROLES, find_layout
+from tnet.formats.sheets import ROLES, find_layout, has_table_suffix
 from tnet.speech.types import Corpus, Utterance
 
 log = logging.getLogger(__name__)
@@ -55,7 +55,9 @@ def _whole_file(path: Path, utterance: Utterance) -> str:
 def _may_transcribe(path: Path) -> bool:
     """Tell a list of transcripts from a folder's metadata that is about other things."""
     layout = find_layout(path)
-    return not (layout and layout.columns) or not set(ROLES["text"]).isdisjoint(layout.columns)
+    if layout and layout.columns:
+        return not set(ROLES["text"]).isdisjoint(layout.columns)
+    return not layout or layout.separator == "|" or not has_table_suffix(path)
 
 
 class Transcripts:

@@ -19,7 +19,7 @@ _TIME_COLUMN = re.compile(
     r"(?:_?time)?(?:_in)?(?:_(?:s|secs?|seconds|(?P<ms>ms|msec|milliseconds)))?"
 )
 _ABOUT_TIME = re.compile(r"(^|_)(start|begin|onset|offset|end|stop)")
-_TIME = re.compile(r"(?:(?:(\d{1,4}):)?(\d{1,4}):)?((?:\d{1,12}(?:[.,]\d*)?|[.,]\d+)(?:[eE]-\d+)?)")
+_TIME = re.compile(r"(?:(?:(\d{1,4}):)?(\d{1,4}):)?((?:\d{1,12}(?:[.,]\d*)?|[.,]\d+)(?:[eE][-+]?\d\d?)?)")
 
 
 def is_manifest(path: Path) -> bool:
@@ -65,6 +65,13 @@ def _seconds(sheet: Sheet, row: Row, column: str, unit: float) -> float | None:
     return unit * (3600 * int(time[1] or 0) + 60 * int(time[2] or 0) + float(time[3].replace(",", ".")))
 
 
+def _check_filled(seconds: Mapping[str, float | None]) -> None:
+    if seconds.get("start", 0) is None or not (seconds.get("end") or seconds.get("duration")):
+        raise TnetError(
+            "this is half a stretch; fill in the columns 'start' and 'end', or 'start' and 'duration'"
+        )
+
+
 def _span(start: float | None, end: float | None, duration: float | None) -> tuple[float, float | None]:
     if end is None:  # without a start, the duration is the file's own, and rounded
         return start or 0, start + duration if start is not None and duration else None
@@ -99,6 +106,8 @@ def _of_rows(sheet: Sheet, report: bool) -> list[Utterance]:
                     "the cuts"
                 )
             seconds = {role: _seconds(sheet, row, *column) for role, column in times.items()}
+            if not sheet.is_json and (seconds.get("start") or seconds.get("end")):
+                _check_filled(seconds)
             start, end = _span(*map(seconds.get, ("start", "end", "duration")))
             words = sheet.value(row, text)
             utterance = Utterance(

@@ -112,16 +112,20 @@ def find_layout(path: Path, is_known: Callable[[str], bool] = lambda _: False) -
         cell = line.split(separator)[0].strip('" ')
         return separator in line and (is_known(cell) or (has_audio_suffix(cell) and "\t" not in cell))
 
+    separators = "|\t;,"
     for number, line in lines[:_TITLE_ROWS]:
         if _FLEURS_ROW.fullmatch(line):
             return Layout("\t", number)
         for separator in sorted(SEPARATORS, key=line.count, reverse=True):
             if _is_header(columns := list(map(heading, line.split(separator))), path):
                 return Layout(separator, number, columns)
+        if is_known(line.split()[0]):  # and what follows is its text, with whatever commas
+            separators = "|\t"
+            break
         if any(names_recording(line, separator) for separator in SEPARATORS + " "):
             break
     texts = [line.strip() for _, line in lines if line[0] != "#"]
-    for separator in "|\t;,":
+    for separator in separators:
         if separator == "\t" and not has_table_suffix(path):  # or a tab only follows the name
             fits = [text.count("\t") > 1 and " " not in text.partition("\t")[0] for text in texts]
         elif separator == "|":
@@ -173,7 +177,7 @@ def _unheaded_columns(path: Path, rows: Sequence[list[str]], role: str) -> list[
     sample = list(zip_longest(*rows[:_SAMPLED_ROWS], fillvalue=""))
     names = [f"column {index + 1}" for index in range(len(sample))]
     filled = [index for index, cells in enumerate(sample) if index and "".join(cells).strip()] or [1]
-    chosen = filled[0] if len(filled) == 1 else None
+    chosen, role = filled[0] if role and len(filled) == 1 else None, role or "text"
     if chosen is None and role == "text":
         # LJSpeech has each sentence as it is written, and then as it is spoken.
         worded = [
@@ -202,13 +206,12 @@ def _unheaded_columns(path: Path, rows: Sequence[list[str]], role: str) -> list[
     return ["file_name", *names[1:chosen], role, *names[chosen + 1 :]]
 
 
-def read_sheet(path: Path, layout: Layout, role: str = "text") -> Sheet:
-    """Read a table. If it has no header, `role` is what its values are meant for."""
+def read_sheet(path: Path, layout: Layout, role: str = "") -> Sheet:
+    """Read a table. If it has no header, `role` is what its values are for. Else they must be sentences."""
     if not layout.separator:
         rows = list(_json_rows(path))
         return Sheet(path, list({key: None for _, row in rows for key in row}), rows, is_json=True)
-    # LJSpeech quotes nothing.
-    lines = read_cells(path, layout.separator, layout.line, bool(layout.columns) or layout.separator != "|")
+    lines = read_cells(path, layout.separator, layout.line)
     if layout.columns:
         header = lines[0][1]
         columns, lines = list(map(heading, header)), [line for line in lines if line[1] != header]

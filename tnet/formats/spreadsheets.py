@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from tnet.base.errors import TnetError, located
@@ -48,16 +49,12 @@ def _unquoted(cell: str) -> str:
     return cell[1:-1].replace('""', '"') if quoted else cell
 
 
-def _split(lines: list[str], separator: str, quoted: bool) -> Iterator[tuple[int, list[str]]]:
-    if separator == "\t" or not quoted:
-        for number, line in enumerate(lines, 1):
-            cells = line.rstrip("\n").split(separator)
-            yield number, list(map(_unquoted, cells)) if quoted and '"' in line else cells
-        return
+def _as_csv(lines: list[str], separator: str) -> Iterator[tuple[int, list[str]]]:
     reader, number = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True), 1
     try:
         for cells in reader:
-            yield number, cells
+            if not _NO_ROW.fullmatch(lines[number - 1]):
+                yield number, cells
             number = reader.line_num + 1
     except csv.Error as error:
         raise TnetError(
@@ -65,12 +62,28 @@ def _split(lines: list[str], separator: str, quoted: bool) -> Iterator[tuple[int
         ) from None
 
 
-def read_cells(path: Path, separator: str, first: int, quoted: bool = True) -> list[tuple[int, list[str]]]:
+def _as_plain(lines: list[str], separator: str) -> list[tuple[int, list[str]]]:
+    """Split at every separator, unless quoted line breaks explain why the rows differ in length."""
+    rows = []
+    for number, line in enumerate(lines, 1):
+        if not _NO_ROW.fullmatch(line):
+            cells = line[:-1].split(separator)
+            may_quote = '"' in line if separator == "\t" else line[0] == '"'  # LJSpeech quotes nothing
+            rows.append((number, list(map(_unquoted, cells)) if may_quote else cells))
+    if len({len(cells) for _, cells in rows}) > 1:
+        with suppress(TnetError):
+            quoted = list(_as_csv(lines, separator))
+            swallows_rows = any("\n" in cell and separator in cell for _, cells in quoted for cell in cells)
+            if len({len(cells) for _, cells in quoted}) == 1 and not swallows_rows:
+                return quoted
+    return rows
+
+
+def read_cells(path: Path, separator: str, first: int) -> list[tuple[int, list[str]]]:
     """Give the line and the cells of each row that holds something, from the line `first` on."""
     lines = [
         line.replace("\ufeff", "").rstrip("\n ") + "\n" if number >= first else "\n"
         for number, line in raw_lines(path)
     ]
     with located(path):
-        rows = _split(lines, separator, quoted)
-        return [(number, cells) for number, cells in rows if not _NO_ROW.fullmatch(lines[number - 1])]
+        return _as_plain(lines, separator) if separator in "\t|" else list(_as_csv(lines, separator))

@@ -38,8 +38,8 @@ def feature_blocks(blocks: Iterable[Samples], settings: AudioSettings) -> Iterat
     def collect() -> NDArray[np.float32]:
         nonlocal done
         ready = extractor.num_frames_ready
-        rows = [extractor.get_frame(index) for index in range(done, ready)]
-        piece = np.array(rows, np.float32).reshape(-1, settings.width)
+        rows = [np.zeros(0, np.float32), *map(extractor.get_frame, range(done, ready))]
+        piece = np.concatenate(rows, dtype=np.float32).reshape(-1, settings.width)
         extractor.pop(ready - done)
         done = ready
         return piece

@@ -131,6 +131,15 @@ class FrameBatch:
         return self
 
 
+def check_classes(part: FrameBatch, classes: list[str] | None, owner: str) -> None:
+    for index, (own, other) in enumerate(zip(part.classes or [], classes or [], strict=False)):
+        if own != other:
+            raise TnetError(
+                f"{part.source}: class {index} is {own!r}, but {other!r} in {owner}; "
+                "use one label map for both, by tnet-pack --like or --label-map"
+            )
+
+
 def offsets_of(lengths: Sequence[int] | NDArray[np.int64]) -> NDArray[np.int64]:
     return np.concatenate([[0], np.cumsum(lengths)]).astype(np.int64)
 

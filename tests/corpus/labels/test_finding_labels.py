@@ -163,3 +163,31 @@ def test_wrong_labels_are_not_skipped_and_nor_is_everything(refusal):
     for line, message in (("u 1 0 5 a", "the labels end at 5 s"), ("v 1 0 0.1 a", "none is left")):
         write("u.ctm", line)
         assert message in refusal("pack", "u.wav", "out.h5", "--labels", "u.ctm", "--skip-unlabelled")
+
+
+@pytest.mark.parametrize(
+    ("lines", "classes"),
+    [
+        ("0 0.3 a", ["a"]),
+        ("0.1 0.3 a", ["a", "sil"]),
+        ("0 0.2 a", ["a", "sil"]),
+        ("0 0.1 pau\n0.2 0.3 a", ["a", "pau"]),
+    ],
+)
+def test_pauses_become_a_class_unless_the_labels_have_one(command, lines, classes):
+    record("u.wav", noise(0.3))
+    write("u.lab", lines)
+    data = packed(command, "u.wav", "--labels", "u.lab", target="first.h5")
+    assert data.classes == classes and (data.columns["labels"] < 0).any() == ("pau" in classes)
+    assert spelt(packed(command, "u.wav", "--labels", "u.lab", "--like", "first.h5")) == spelt(data)
+
+
+@pytest.mark.parametrize("source", ["grids", "grids/phones.ctm"])
+def test_what_the_aligner_flagged_is_left_out_and_listed(command, source):
+    for name in "uv":
+        record(f"in/{name}.wav", noise(0.2))
+        write(f"grids/{name}.TextGrid", long_form({"phones": [(0, 0.2, "a")]}, 0.2))
+    write("grids/phones.ctm", "u 1 0 0.2 a\nv 1 0 0.2 a")
+    write("grids/scores.csv", "name,score,status\nu,0.1,text does not match the speech\nv,0.9,ok")
+    assert "u: text does not match the speech" in command("pack", "in", "out.h5", "--labels", source)[2]
+    assert packed(command, "in", "--labels", source).names == ["v"]

@@ -10,7 +10,7 @@ import soundfile
 
 import tnet
 from tests.sounds import model_for, noise, packed, read, record, voice, write
-from tnet.formats.audio.sources import AudioFile
+from tnet.formats.audio.sources import AudioBytes, AudioFile
 from tnet.speech import audio
 
 pytestmark = pytest.mark.usefixtures("folder")
@@ -19,6 +19,20 @@ pytestmark = pytest.mark.usefixtures("folder")
 def features(command, samples, rate=16_000, **how):
     record("expected.wav", samples, rate, **how)
     return packed(command, "expected.wav", target="expected.h5").features
+
+
+def encoded(name, codec, samples, rate=16_000, **options):
+    with av.open(name, "w", container_options=options) as container:
+        stream = container.add_stream(codec, rate, {"abr": "1"} if "mp3" in codec else {}, layout="mono")
+        frame = av.AudioFrame.from_ndarray(samples[None], "s16", "mono")
+        frame.sample_rate, frame.pts = rate, 0
+        container.mux([*stream.encode(frame), *stream.encode(None)])
+    return Path(name).read_bytes()
+
+
+def seconds_in(content):
+    with AudioBytes(content).opened() as reader:
+        return sum(map(len, reader.whole())) / reader.header.sample_rate
 
 
 def without_length(flac):
@@ -133,11 +147,7 @@ def test_a_header_without_a_length(command, name, spoil):
 
 @pytest.mark.parametrize(("name", "codec"), [("a.m4a", "aac"), ("a.webm", "libopus"), ("a.mkv", "flac")])
 def test_other_containers_are_read_whole_or_refused(refusal, name, codec):
-    with av.open(name, "w") as container:
-        stream = container.add_stream(codec, 16_000, layout="mono")
-        frame = av.AudioFrame.from_ndarray(noise(3)[None], "s16", "mono")
-        frame.sample_rate, frame.pts = 16_000, 0
-        container.mux([*stream.encode(frame), *stream.encode(None)])
+    encoded(name, codec, noise(3))
     (utterance,) = tnet.read_corpus(name)
     assert (utterance.recording.sample_rate, utterance.duration) == (16_000, pytest.approx(3, abs=0.07))
     tnet.pack("whole.h5", tnet.read_corpus(name))
@@ -155,12 +165,41 @@ def test_a_cut_file_is_refused_in_every_container(command, refusal, container):
 
 
 def test_an_mp3_without_a_length_tag_is_read_to_its_end():
-    with av.open("a.mp3", "w", container_options={"write_xing": "0"}) as container:
-        stream = container.add_stream("libmp3lame", 16_000, {"abr": "1"}, layout="mono")
-        frame = av.AudioFrame.from_ndarray(np.r_[noise(0.5), noise(3.5) * 0][None], "s16", "mono")
-        frame.sample_rate, frame.pts = 16_000, 0
-        container.mux([*stream.encode(frame), *stream.encode(None)])
+    encoded("a.mp3", "libmp3lame", np.r_[noise(0.5), noise(3.5) * 0], write_xing="0")
     assert AudioFile(Path("a.mp3")).duration() == pytest.approx(4, abs=0.15)
+
+
+@pytest.mark.parametrize(
+    ("name", "codec", "options"),
+    [
+        ("a.flac", "flac", {}),
+        ("a.mp3", "libmp3lame", {}),
+        ("a.mp3", "libmp3lame", {"write_xing": "0"}),
+        ("a.opus", "libopus", {}),
+        ("a.aac", "aac", {}),
+        ("a.m4a", "aac", {"movflags": "faststart"}),
+        ("a.webm", "libopus", {"live": "1"}),
+    ],
+)
+def test_tags_are_no_damage_but_cuts_and_holes_are(name, codec, options):
+    data = encoded(name, codec, noise(3), **options)
+    for intact in data, data + b"TAGInterview".ljust(128, b"\0"):
+        assert seconds_in(intact) == pytest.approx(3, abs=0.15)
+    half = len(data) // 2
+    for spoilt in data[: half + 1], data[:half] + bytes(900) + data[half + 900 :]:
+        with pytest.raises(tnet.TnetError, match="intact"):
+            seconds_in(spoilt)
+
+
+@pytest.mark.parametrize(("name", "codec"), [("a.mp3", "libmp3lame"), ("a.opus", "libopus")])
+def test_joined_files_are_read_whole(name, codec):
+    joined = b"".join(encoded(name, codec, noise(1.5), rate) for rate in (24_000, 16_000))
+    assert seconds_in(joined) == pytest.approx(2.5, abs=0.05)
+
+
+def test_a_wav_header_may_promise_some_hundredths_too_much():
+    record("a.wav", noise())
+    assert seconds_in(Path("a.wav").read_bytes()[:-1600]) == 0.95
 
 
 def test_tags_after_no_samples_are_not_sound():

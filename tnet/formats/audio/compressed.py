@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from itertools import chain, groupby
 from typing import IO, Any
 
 import numpy as np
@@ -57,6 +56,12 @@ def _frames(container: Any) -> Iterator[Any]:
         raise cut_short()
 
 
+def _ready_blocks(graph: Any) -> Iterator[Samples]:
+    with suppress(BlockingIOError, EOFError):  # the filters need more, or have given all
+        while block := graph.pull():
+            yield np.asarray(block.to_ndarray()).reshape(block.samples, -1)
+
+
 class _CompressedReader(AudioReader):
     def __init__(self, av: Any, file: IO[bytes], structure: Structure, stack: ExitStack) -> None:
         self._av, self._file, self._parts, self._first = av, file, structure.parts, None
@@ -83,7 +88,8 @@ class _CompressedReader(AudioReader):
             yield from _frames(self._first)
         for part in self._parts[1:] if self._first else self._parts:
             with self._opened(part) as container:
-                yield from _frames(container)
+                # An MP3's frames have all been counted already.
+                yield from container.decode(audio=0) if self._format else _frames(container)
 
     def _converter(self, frame: Any) -> Any:
         """Build the filters that give large blocks of floats, since Python is slow for each small frame."""
@@ -100,20 +106,22 @@ class _CompressedReader(AudioReader):
         return graph
 
     def blocks(self, span: range | None = None) -> Iterator[Samples]:
-        # Files that were joined may change their rate or channels midway.
-        for _, frames in groupby(
-            self._decoded(), lambda frame: (frame.sample_rate, frame.layout.nb_channels)
-        ):
-            graph, waiting = None, 0
-            for frame in chain(frames, [None]):
-                graph = graph or self._converter(frame)
+        graph, waiting = None, 0
+        for frame in self._decoded():
+            graph = graph or self._converter(frame)
+            try:
                 graph.push(frame)
-                waiting += audio.BLOCK_SAMPLES if frame is None else frame.samples
-                if waiting >= audio.BLOCK_SAMPLES:
-                    waiting = 0
-                    with suppress(BlockingIOError, EOFError):  # the filters need more, or have given all
-                        while block := graph.pull():
-                            yield np.asarray(block.to_ndarray()).reshape(block.samples, -1)
+            except ValueError:  # files that were joined may change their rate or channels midway
+                graph.push(None)
+                yield from _ready_blocks(graph)
+                (graph := self._converter(frame)).push(frame)
+            waiting += frame.samples
+            if waiting >= audio.BLOCK_SAMPLES:
+                waiting = 0
+                yield from _ready_blocks(graph)
+        if graph:
+            graph.push(None)
+            yield from _ready_blocks(graph)
 
 
 @contextmanager
