@@ -15,7 +15,7 @@ from tests.alignment.corpora import LEXICON, errors, scores, sentences, spoken, 
 from tests.devices import open_ops
 from tests.helpers import ROOT
 from tests.sounds import packed, record
-from tnet.alignment.verdicts import Status
+from tnet.alignment.quality import Status
 from tnet.cli import align
 from tnet.formats.annotations import textgrid
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from tests.devices import open_ops
-from tnet.alignment.acoustics import Passage
+from tnet.alignment.acoustic_model import Passage
 from tnet.alignment.gaussian_stage import trusted_labels
 from tnet.engine.hmm.search import Search
 from tnet.engine.hmm.topology import Topology

@@ -16,7 +16,7 @@ from tests.helpers import layer, make_network
 from tests.inference.decoding.tones import RATE, recognizer, speech
 from tests.sounds import packed, record, write
 from tnet.formats.networks import write_network
-from tnet.inference.decoding import recognizer as running
+from tnet.inference import results as running
 from tnet.speech import stream
 
 SAID = "AB BAD CAB"

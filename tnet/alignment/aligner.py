@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 from functools import cache
 from itertools import groupby
 
-from tnet.alignment.acoustics import AcousticModel, Calibration, Passage
+from tnet.alignment.acoustic_model import AcousticModel, Calibration, Passage
 from tnet.alignment.cepstra import Norm
 from tnet.alignment.cutting import LONGEST, Cut, cuts
 from tnet.alignment.placing import Placement, place
+from tnet.alignment.preparation import CorpusCepstra
 from tnet.alignment.pronouncing import NOISE, Lexicon
-from tnet.alignment.speech import CorpusCepstra
-from tnet.alignment.verdicts import Quality, Status, judge
+from tnet.alignment.quality import Quality, Status, judge
 from tnet.backends.ops import Ops
 from tnet.components.network import Network
 from tnet.engine.hmm.gaussians import Gaussians

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tnet.alignment.acoustics import AcousticModel, Calibration, Passage
+from tnet.alignment.acoustic_model import AcousticModel, Calibration, Passage
 from tnet.alignment.cutting import LONGEST, cuts
 from tnet.backends.ops import Ops
 from tnet.components.network import Network

@@ -7,8 +7,8 @@ from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
+from tnet.alignment.quality import Quality
 from tnet.alignment.stored import read_aligner
-from tnet.alignment.verdicts import Quality
 from tnet.base.errors import TnetError
 from tnet.base.files import DRAFT_PREFIX, Inputs, atomic_write, output_path, write_text
 from tnet.base.folders import locked, remove_drafts

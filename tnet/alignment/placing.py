@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tnet.alignment.acoustics import AcousticModel, Passage
+from tnet.alignment.acoustic_model import AcousticModel, Passage
 from tnet.engine.hmm.search import Matrix
 from tnet.engine.hmm.topology import FILLER, PAUSE, Hmm, chain_graph
 

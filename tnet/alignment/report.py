@@ -9,8 +9,8 @@ from contextlib import suppress
 
 import numpy as np
 
-from tnet.alignment.speech import CorpusCepstra
-from tnet.alignment.verdicts import LEAST_SCORE, Quality, Status
+from tnet.alignment.preparation import CorpusCepstra
+from tnet.alignment.quality import LEAST_SCORE, Quality, Status
 from tnet.base.errors import TnetError
 from tnet.corpus.samples import mono_samples, sample_span
 from tnet.formats.audio.pcm import seekable

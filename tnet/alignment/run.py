@@ -10,11 +10,11 @@ from tnet.alignment import report
 from tnet.alignment.aligner import Aligner, align
 from tnet.alignment.cepstra import aligner_settings
 from tnet.alignment.output import MISSING, MODEL, REPORT, AlignmentFolder
+from tnet.alignment.preparation import CorpusCepstra
 from tnet.alignment.pronouncing import Lexicon
-from tnet.alignment.speech import CorpusCepstra
+from tnet.alignment.quality import Quality, Status
 from tnet.alignment.stored import read_aligner, write_aligner
 from tnet.alignment.trainer import train_aligner
-from tnet.alignment.verdicts import Quality, Status
 from tnet.backends.ops import Ops
 from tnet.base.errors import TnetError, located
 from tnet.base.files import Inputs, write_text

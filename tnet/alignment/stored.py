@@ -6,7 +6,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from tnet.alignment.acoustics import Calibration
+from tnet.alignment.acoustic_model import Calibration
 from tnet.alignment.aligner import Aligner
 from tnet.alignment.cepstra import Norm
 from tnet.alignment.pronouncing import Lexicon

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tnet.alignment.acoustics import Calibration, Passage
+from tnet.alignment.acoustic_model import Calibration, Passage
 from tnet.alignment.aligner import Aligner, whole_passage
 from tnet.alignment.cepstra import Norm
 from tnet.alignment.cutting import LONGEST
@@ -20,8 +20,8 @@ from tnet.alignment.gaussian_stage import (
     trusted_labels,
 )
 from tnet.alignment.network_stage import train_network
+from tnet.alignment.preparation import CorpusCepstra
 from tnet.alignment.pronouncing import Lexicon
-from tnet.alignment.speech import CorpusCepstra
 from tnet.backends.ops import Ops
 from tnet.base.errors import TnetError
 from tnet.base.files import atomic_write

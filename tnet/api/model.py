@@ -28,12 +28,12 @@ from tnet.formats.audio.sources import as_source
 from tnet.formats.networks import read_network, write_network
 from tnet.inference import windows
 from tnet.inference.batched import Forwarder
-from tnet.inference.decoding.recognizer import Recognizer, hypothesis, units_of
 from tnet.inference.decoding.search import Search, choose_search
 from tnet.inference.decoding.vocabulary import SearchOptions
 from tnet.inference.encoder import open_extractor
 from tnet.inference.forward import run_stream
 from tnet.inference.live import LiveUtterance
+from tnet.inference.results import Recognizer, hypothesis, units_of
 from tnet.speech.features import EncoderSettings, is_encoder
 from tnet.speech.frames import FrameBatch
 from tnet.speech.stream import UtteranceStream

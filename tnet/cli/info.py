@@ -7,9 +7,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from tnet.api import summaries
 from tnet.backends import device_lines, open_device
 from tnet.base.errors import TnetError
-from tnet.cli import summaries
 from tnet.cli.common import ExitingAction, execute, new_parser
 from tnet.cli.data_facts import input_facts, text_facts
 from tnet.corpus.reading import open_corpus

@@ -10,9 +10,9 @@ from tnet.backends.ops import Ops
 from tnet.cli.common import number
 from tnet.cli.listening import NetworkInput
 from tnet.components.network import Network
-from tnet.inference.decoding.recognizer import Recognizer, units_of
 from tnet.inference.decoding.search import choose_search
 from tnet.inference.decoding.vocabulary import SearchOptions
+from tnet.inference.results import Recognizer, units_of
 from tnet.speech.types import Utterance
 
 _FILES = {

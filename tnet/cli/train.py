@@ -4,10 +4,10 @@ from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
 
+from tnet.api.summaries import layer_table
 from tnet.backends.ops import Ops
 from tnet.cli.bundled import add_flags
 from tnet.cli.common import execute, new_parser
-from tnet.cli.summaries import layer_table
 from tnet.training.assembly import assemble
 from tnet.training.mpi import together
 from tnet.training.recipe.settings import Recipe, load_recipe

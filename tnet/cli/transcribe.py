@@ -19,7 +19,7 @@ from tnet.formats.annotations import transcripts
 from tnet.formats.annotations.table import FORMATS
 from tnet.formats.annotations.writing import WORD_FORMATS, AnnotationOutput, annotation_output, distinct
 from tnet.formats.networks import network_files, read_network
-from tnet.inference.decoding.recognizer import hypothesis, units_of
+from tnet.inference.results import hypothesis, units_of
 from tnet.speech.text import one_word
 from tnet.speech.types import Utterance
 

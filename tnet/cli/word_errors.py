@@ -12,7 +12,7 @@ from tnet.cli.recognition import recognizing, search_options
 from tnet.components.network import Network
 from tnet.corpus.reading import open_corpus
 from tnet.corpus.texts import require_texts, with_texts
-from tnet.inference.decoding.recognizer import hypothesis
+from tnet.inference.results import hypothesis
 from tnet.inference.scoring.error_rates import ErrorCounts
 from tnet.speech.tokenizer import Tokenizer
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tnet.alignment.acoustics import Calibration
+from tnet.alignment.acoustic_model import Calibration
 from tnet.alignment.placing import Placement
 
 LEAST_SCORE = 0.5
