@@ -28,22 +28,8 @@ EXAMPLE = re.search(
 
 
 def test_the_public_names():
-    assert sorted(tnet.__all__) == [
-        "Component",
-        "Corpus",
-        "Interval",
-        "Model",
-        "Recording",
-        "TnetError",
-        "Trainable",
-        "Utterance",
-        "check_gradients",
-        "component",
-        "load",
-        "pack",
-        "read_corpus",
-        "train",
-    ]
+    manual = (ROOT / "docs/python.md").read_text()
+    assert set(tnet.__all__) == set(re.findall(r"(?<![\w\"])tnet\.([A-Za-z]\w*)", manual))
 
 
 def test_train_save_load_forward(folder):

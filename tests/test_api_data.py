@@ -63,9 +63,9 @@ def test_features_are_those_of_the_commands(command, rate):
     wanted = packed(command, "a.wav", "--features", "mfcc", "--normalize", "speaker")
     model = listening(wanted.audio)
     for audio in ("a.wav", Path("a.wav"), whole, whole.T / 2**15, (whole.mean(1) / 2**15).tolist()):
-        found = model.features(audio, None if rate == 16_000 else rate)
+        found = model.features(audio, rate)
         np.testing.assert_array_equal(found, wanted.features)
-    assert model.features(np.zeros(0)).shape == (0, 13)
+    assert model.features(np.zeros(0), rate).shape == (0, 13)
 
 
 @pytest.mark.parametrize(
@@ -75,8 +75,9 @@ def test_features_are_those_of_the_commands(command, rate):
         ("a.wav", 8000, "its rate is 16000 Hz"),
         (voice(0.1), 8000, "^the samples: sound at 8000 Hz lacks"),
         (voice(0.1), 16, "whole number of Hz"),
-        (voice(0.1) * 2**15, None, "^the samples: .*between -1 and 1"),
-        ([0, 1, 2], None, "int64 of shape"),
+        (voice(0.1) * 2**15, 16_000, "^the samples: .*between -1 and 1"),
+        ([0, 1, 2], 16_000, "int64 of shape"),
+        (voice(0.1), None, "give sample_rate"),
     ],
 )
 def test_features_refuses(audio, rate, message):

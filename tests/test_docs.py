@@ -104,6 +104,13 @@ def transcribed():
     write({"lexicon.txt": corpora.LEXICON})
 
 
+def for_python():
+    a_recognizer()
+    Path("run/final.h5").rename("recognizer.h5")
+    corpora.write_corpus(Path("corpus"), corpora.sentences(4))
+    write({"lexicon.txt": corpora.LEXICON})
+
+
 def clips():
     record("clips/a.wav")
     write({"clips/a.txt": "a cab\n", "train.tsv": "path\tsentence\na.wav\tA cab.\n"})
@@ -164,7 +171,7 @@ SCENES = {
     "nnet3": (kaldi_models, ["scores.npz", "scores.ark", "xvectors.npz", "run/final.h5"]),
     "other-formats": (deployable, ["model.onnx", "extractor.onnx"]),
     "parallel": (recipe, ["run/final.h5"]),
-    "python": (None, ["phones.nnet"]),
+    "python": (for_python, ["phones.nnet", "subtitles/a.srt", "aligner.h5"]),
     "recognition": (a_recognizer, ["words.txt", "hello.srt", "deployed/tokens.txt"]),
     "training-recognizers": (transcribed, ["run/final.h5"]),
     "recipes": (None, []),

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import tnet
-import tnet.api.model
+import tnet.api.runtime
 from tests.components.cases import CASES, build, inputs
 from tests.helpers import layer, make_network, reference_forward
 
@@ -44,7 +44,7 @@ def test_every_layer_can_be_pickled_after_use(name):
 
 @pytest.mark.parametrize("copier", COPIERS)
 def test_a_copy_of_a_stream_goes_its_own_way(ops, monkeypatch, copier):
-    monkeypatch.setattr(tnet.api.model, "open_device", lambda *_: ops)
+    monkeypatch.setattr(tnet.api.runtime, "open_device", lambda *_: ops)
     stream = tnet.Model(NETWORK, "cpu", "fp32").stream()
     first = stream.forward(FRAMES[0, :4])
     twin, ended = copier(copier(stream)), copier(stream)

@@ -11,10 +11,11 @@ import numpy as np
 import pytest
 import soundfile
 
+import tnet
 from tests.alignment.corpora import LEXICON, errors, scores, sentences, spoken, tier, write_corpus
 from tests.devices import open_ops
 from tests.helpers import ROOT
-from tests.sounds import packed, record
+from tests.sounds import packed, record, spelt
 from tnet.alignment.quality import Status
 from tnet.cli import align
 from tnet.formats.annotations import textgrid
@@ -79,7 +80,7 @@ def test_the_report_starts_with_the_least_trusted(trained):
 
 def test_the_output_serves_as_labels(trained, command, folder):
     data = packed(command, trained.corpus, "--labels", trained.grids)
-    assert data.classes == list("ABCDE")
+    assert data.classes == [*"ABCDE", "sil"]
     labels, (start, end) = dict(data.each("labels"))["0"], trained.truth[0][0]
     assert data.classes[labels[round(50 * (start + end))]] == SAID[0][0].upper()
 
@@ -130,7 +131,7 @@ def test_a_long_recording_at_an_odd_rate_does_not_drift_and_ends_within_the_soun
     assert 0 <= len(samples) / 22_050 - intervals[-1].end < 1e-5
 
 
-def test_a_manifest_gives_channels_and_stretches(aligned):
+def test_a_manifest_gives_channels_and_segments_on_one_clock(aligned, command):
     (left, _), (right, times) = spoken("bad cab"), spoken("ace deca", seed=1)
     sides = np.random.default_rng(0).normal(size=(48_000, 2)) / 50
     sides[: len(left), 0], sides[16_000 : 16_000 + len(right), 1] = left, right
@@ -143,14 +144,72 @@ def test_a_manifest_gives_channels_and_stretches(aligned):
     Path("list.json").write_text("".join(json.dumps(common | each) + "\n" for each in lines))
     found = aligned("list.json")
     assert [status for _, status in found.values()] == ["ok", "ok"]
-    assert np.abs(errors(f"out/{list(found)[1]}.TextGrid", times)).mean() < 10
+    assert [path.name for path in Path("out").glob("*.TextGrid")] == ["call.TextGrid"]
+    phones = [interval[:2] for interval in tier("out/call.TextGrid", "channel 2 - phones")]
+    assert np.abs(phones - (1 + times)).mean() < 0.01
+    lines = [line.split() for line in Path("out/words.ctm").read_text().splitlines()]
+    assert [(*line[:2], line[4]) for line in lines] == [
+        ("call", "1", "bad"),
+        ("call", "1", "cab"),
+        ("call", "2", "ace"),
+        ("call", "2", "deca"),
+    ]
+    assert float(lines[2][2]) == pytest.approx(phones[0][0], abs=1e-3)
+    for labels in ("out", "out/phones.ctm"):  # each channel gets its own labels back
+        data = packed(command, "list.json", "--labels", labels, "--gaps", "_")
+        heard = [re.sub(r"(.)\1*", r"\1", text).replace("_", "") for text in spelt(data).values()]
+        assert heard == ["BADCAB", "ACEDECA"]
 
 
 def test_recordings_without_sound_do_not_end_the_run(aligned):
     write_corpus(Path("new"), ["bad cab"] * 4)
     for index, samples in enumerate((np.zeros(0), np.zeros(50), np.zeros(32_000))):
         soundfile.write(f"new/{index}.wav", samples, 16_000)
-    assert [status == "ok" for _, status in aligned().values()] == [False, False, False, True]
+    found = [status for _, status in aligned().values()]
+    assert found == [Status.EXCESS, Status.EXCESS, Status.SILENT, Status.OK]
+
+
+def test_a_silent_channel_is_named(refusal, folder):
+    samples, _ = spoken("bad cab")
+    record("new/0.wav", np.stack([samples, 0 * samples], axis=1))
+    Path("new/0.txt").write_text("bad cab")
+    assert "channel 2 is always silent" in refusal("align", "new", "out", "--channel", "2")
+
+
+def test_an_output_inside_the_corpus_is_resumed_and_spares_a_folder_named_unfinished(
+    trained, command, folder, monkeypatch
+):
+    def stop(*_):
+        raise KeyboardInterrupt
+
+    write_corpus(Path("new/unfinished"), ["bad cab"])
+    arguments = "align", "new", "new/grids", "--model", trained.model
+    with monkeypatch.context() as patch:
+        patch.setattr("tnet.alignment.report.render", stop)
+        assert command(*arguments)[0] == 130
+    assert command(*arguments, "--resume")[0] == 0
+    assert [word.label for word in tier("new/grids/unfinished/0.TextGrid", "words")] == ["bad", "cab"]
+    assert not Path("new/grids/.unfinished").exists()
+
+
+def test_bad_recordings_are_named_together_or_skipped(trained, aligned, refusal):
+    write_corpus(Path("new"), ["bad cab"] * 3)
+    Path("new/0.wav").write_bytes(b""), Path("new/2.wav").write_text("no sound")
+    message = refusal("align", "new", "out", "--model", trained.model)
+    assert "0.wav" in message and "2.wav" in message and not Path("out").exists()
+    assert list(aligned("new", "--skip-unreadable")) == ["1"]
+
+
+def test_python_trains_aligns_and_writes_what_the_command_does(trained, folder):
+    corpus = tnet.read_corpus(trained.corpus)
+    aligner = tnet.train_aligner(corpus, lexicon=trained.flags[1], device="cpu")
+    found = aligner.align(corpus)
+    for output in ("textgrid:grids", "grids/words.ctm", "grids/scores.csv"):
+        tnet.write(found, output)
+    assert len(contents("grids")) == 27 and contents("grids").items() <= contents(trained.grids).items()
+    aligner.save("aligner.h5")
+    (again,) = tnet.load_aligner("aligner.h5", device="cpu").align(corpus.utterances[0])
+    assert again.status == "ok" and [word.label for word in again.tiers["words"]] == SAID[0].split()
 
 
 def test_an_aligner_of_format_version_1_still_aligns(command, folder):
@@ -163,7 +222,7 @@ def test_a_gpu_gives_the_same_times(aligned, monkeypatch):
     write_corpus(Path("new"), ["bad"])
     aligned()
     Path("out").rename("cpu")
-    monkeypatch.setattr(align, "open_device", lambda *_: open_ops("host"))
+    monkeypatch.setattr("tnet.api.aligning.open_device", lambda *_: open_ops("host"))
     aligned()
     expected = [each[:2] for each in tier("cpu/0.TextGrid")]
     assert np.abs(errors("out/0.TextGrid", expected)).max() < 1.5

@@ -5,7 +5,7 @@ from tnet.engine.hmm.topology import UNKNOWN
 
 
 def models(pronouncer, word):
-    ((numbers, _),) = pronouncer.numbered(word)
+    ((numbers, _),) = pronouncer.encode(word)
     return numbers
 
 

@@ -11,7 +11,7 @@ from tests.cli.echoes import echo, logits, numbers
 from tests.helpers import layer, make_network, write_archive
 from tests.sounds import packed, read, record, spelt
 from tnet.formats.networks import write_network
-from tnet.inference.decoding.segments import Viterbi
+from tnet.inference.decoding.segments import Smoother, Viterbi
 from tnet.inference.scoring import breakdown
 
 pytestmark = pytest.mark.usefixtures("folder")
@@ -38,6 +38,21 @@ def test_viterbi_finds_the_best_of_all_paths(penalty):
         assert np.repeat(label, end - start).tolist() == paths[totals.argmax()].tolist()
 
 
+def test_smoothing_knows_how_long_the_pause_has_been():
+    network = make_network(3, ["softmax"])
+    network.classes = ["speech", "sil", "music"]
+    smoother, silences = Smoother(network, 1), []
+    for letters in ("aab", "bb", "c"):
+        smoother.feed(logits(letters).astype("f4"))
+        silences.append(smoother.silence)
+    assert silences == [1, 3, 0]
+    assert [segment[:3] for segment in smoother.finish()["classes"]] == [
+        (0, 2, "speech"),
+        (2, 5, "sil"),
+        (5, 6, "music"),
+    ]
+
+
 def test_segments_are_smoothed_named_and_timed(command, refusal):
     echo()
     np.savez("in.npz", **{"my u": logits("aaabaaccc"), "empty": logits(""), "v": logits("b")})
@@ -49,7 +64,7 @@ def test_segments_are_smoothed_named_and_timed(command, refusal):
     assert "need class probabilities" in refusal("forward", "net.h5", "in.npz", "out.ctm")
 
 
-def test_each_softmax_block_is_a_channel(command):
+def test_each_softmax_block_of_bare_features_is_a_channel(command):
     echo(layer("block_softmax", sizes=[2, 2]), 4, "")
     np.savez("in.npz", u=logits("aabb", 4) + logits("dddd", 4))
     command("forward", "net.h5", "in.npz", "out.ctm")

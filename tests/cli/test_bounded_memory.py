@@ -13,7 +13,7 @@ from tnet.corpus.extractor import feature_stream
 from tnet.corpus.reading import open_corpus
 from tnet.formats.hdf5 import archive
 from tnet.formats.networks import write_network
-from tnet.inference.forward import forward_stream
+from tnet.inference.forward import ForwardPass
 
 pytestmark = pytest.mark.usefixtures("folder")
 
@@ -51,12 +51,12 @@ def network_with(hidden):
 def test_pieces_give_what_whole_utterances_do(ops, shrink, hidden):
     network = network_with(hidden)
     shrink()
-    stream = forward_stream(ops, network, archive.read_stream(Path("in.h5")))
+    stream = ForwardPass(ops, network)(archive.read_stream(Path("in.h5")))
     blocks = [block for _, frames in stream for block in frames.columns]
-    # The last block also has the outputs that waited for their right context.
+    # The last block also has the outputs that waited for their right context, or for a full step.
     assert (
         max(len(block["features"]) for block in blocks)
-        == {"splice": 10, "lstm": 4, "bidirectional": 41}[hidden]
+        == {"splice": 13, "lstm": 4, "bidirectional": 41}[hidden]
     )
     outputs = np.vstack([block["features"] for block in blocks])
     np.testing.assert_allclose(outputs, forward(CpuOps(), network, X, LENGTHS), atol=1e-5)

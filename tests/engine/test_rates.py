@@ -26,7 +26,7 @@ from tnet.engine.plan import Plan
 from tnet.engine.weights import Weights
 from tnet.formats.networks import write_network
 from tnet.inference.batched import Forwarder
-from tnet.inference.forward import forward_stream
+from tnet.inference.forward import ForwardPass
 from tnet.speech.frames import offsets_of
 from tnet.speech.stream import split
 
@@ -105,7 +105,7 @@ def test_an_utterance_in_pieces_keeps_its_phase_and_labels():
     )
     ((utterance, blocks),) = split(data, 10)
     blocks.length = None  # as a live source's, so it is not taken whole
-    found = list(forward_stream(open_ops("cpu"), network, [(utterance, blocks)]).batches())
+    found = list(ForwardPass(open_ops("cpu"), network)([(utterance, blocks)]).batches())
     assert np.concatenate([each.columns["labels"] for each in found]).tolist() == list(range(0, 21, 3))
     expected = reference_forward(network, data.features, [21])
     np.testing.assert_allclose(np.vstack([each.features for each in found]), expected, atol=1e-5)

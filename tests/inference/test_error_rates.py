@@ -19,6 +19,20 @@ def test_the_split_is_that_of_compute_wer():
         assert [[each[side] for each in pairs if each[side]] for side in (0, 1)] == [said, answered]
 
 
+def test_long_transcripts_with_few_errors_are_split_as_compute_wer_does():
+    random = np.random.default_rng(2)
+    for _ in range(20):
+        reference = random.choice(list("abc"), 400).tolist()
+        hypothesis = [word for word in reference for _ in range(random.choice(3, p=[0.02, 0.96, 0.02]))]
+        counts = ErrorCounts.of(" ".join(reference), " ".join(hypothesis))
+        kaldi = kaldialign.edit_distance(reference, hypothesis)
+        assert (counts.substitutions, counts.deletions, counts.insertions) == (
+            kaldi["sub"],
+            kaldi["del"],
+            kaldi["ins"],
+        )
+
+
 def test_totals_ignore_case_punctuation_and_tags():
     total = ErrorCounts()
     for pair in [("Hello, [noise] world!", "HELLO WORLD"), ("a cat", "a hat"), ("", "oh"), ("no", "")]:

@@ -63,6 +63,7 @@ def test_the_weights_learn_and_the_statistics_stay(target, model, node, above):
         assert metrics[-1]["valid_error_rate"] == 0
     else:
         assert metrics[-1]["valid_accuracy"] > 0.9
+    assert len(tnet.load("run/final.h5", device="cpu").predict("train.h5")) == 24  # and asks for no i-vectors
     old = read_network(GOLDEN / model).up_to(node)
     for before, after in zip(old.parameters(), network.parameters(), strict=False):
         assert np.array_equal(before.value, after.value) != before.learns

@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 from tnet.backends.ops import Ops
 from tnet.components.network import Network
 from tnet.engine.hmm.gaussians import Gaussians
-from tnet.engine.hmm.search import Matrix, Scorer, Search
+from tnet.engine.hmm.search import Scorer, Search
 from tnet.engine.hmm.topology import FILLER, FIRST_PHONE, PAUSE, Hmm, Pronunciations, Topology
 from tnet.engine.weights import Weights
 from tnet.inference.batched import Forwarder
-from tnet.speech.frames import offsets_of, runs
+from tnet.speech.frames import Matrix, offsets_of, runs
 
 _LEAST_PRIOR = 0.05  # of the mean one. Dividing by less would favour units that were hardly trained.
 # What a frame costs, as a share of what it costs under a wrong transcript.
@@ -45,10 +45,11 @@ class Calibration(NamedTuple):
 
 
 class AcousticModel:
-    """Scores are minus a unit's loss against the frame's best unit, so they are 0 at most.
+    """Scores the units of an HMM in each frame.
 
-    They are divided by the passage's spread of losses. A strange voice or room narrows that spread, and
-    would otherwise move every threshold. One further column, the last, is for phones without a model.
+    A score is minus the unit's loss against the frame's best unit, so it is 0 at most. It is divided by the
+    passage's spread of losses, because a strange voice or room narrows that spread and would move every
+    threshold. One further column, the last, is for phones without a model.
     """
 
     def __init__(self, ops: Ops, topology: Topology, model: Gaussians | Network, usual: Calibration) -> None:
@@ -88,27 +89,29 @@ class AcousticModel:
         return found
 
     def hmm(self, words: Sequence[Pronunciations], extra: bool = True, **options: Any) -> Hmm:
-        """`extra` allows speech that is not in the words. The options are those of `Topology.hmm`."""
+        """Build an HMM, with the options of `Topology.hmm`. `extra` allows speech beside the words."""
         hmm = self.topology.hmm(words, _EXTRA_WEIGHT if extra else None, **options)
         hmm.graph.units[(hmm.graph.units == FILLER) & (hmm.places[:, 1] >= 0)] = self.topology.units
         return hmm
 
     def best_paths(self, scores: Sequence[Matrix], hmms: Sequence[Hmm]) -> dict[int, NDArray[np.int32]]:
-        """Each frame's state, for the passages that have a path."""
-        outcomes = self.search.best_paths(scores, [each.graph for each in hmms], self.scaled(_WRONG_NATS))
-        return {each.utterance: each.values for each in outcomes if np.isfinite(each.log_likelihood)}
+        """Find each frame's state, for the passages that have a path."""
+        outcomes = self.search.best_paths(scores, [hmm.graph for hmm in hmms], self.scaled(_WRONG_NATS))
+        return {
+            outcome.utterance: outcome.values for outcome in outcomes if np.isfinite(outcome.log_likelihood)
+        }
 
     def scaled(self, nats: float) -> Scorer:
-        """So that a frame under a wrong transcript costs this much."""
+        """Scale the scores so that a frame under a wrong transcript costs this much."""
         return lambda scores: scores * np.float32(nats / self.usual.wrong)
 
     def losses(self, passages: Sequence[Passage]) -> NDArray[np.float64]:
-        """For each passage, the mean loss and the frames of a phone, if all speech is given to its words."""
+        """Give each passage's mean loss and frames for a phone, if all its speech goes to its words."""
         found = np.full((len(passages), 2), np.nan)
-        lengths = offsets_of([len(each.observations) for each in passages])
+        lengths = offsets_of([len(passage.observations) for passage in passages])
         for first, end in runs(lengths, _GROUP_FRAMES):
-            scores = self.scores([each.observations for each in passages[first:end]])
-            hmms = [self.hmm(each.words, extra=False) for each in passages[first:end]]
+            scores = self.scores([passage.observations for passage in passages[first:end]])
+            hmms = [self.hmm(passage.words, extra=False) for passage in passages[first:end]]
             for index, path in self.best_paths(scores, hmms).items():
                 graph, own = hmms[index].graph, scores[index]
                 units = graph.units[path]
@@ -122,14 +125,16 @@ class AcousticModel:
         return found
 
     def calibrate(self, passages: Sequence[Passage]) -> None:
-        """A wrong transcript is made by drawing a passage's phones at random from all of them."""
+        """Measure what is usual. Wrong transcripts are made by drawing the phones at random."""
         random = np.random.default_rng(0)
-        bag = [phone for each in passages for word in each.words for phone in word[0][0] if phone >= 0] or [0]
+        bag = [
+            phone for passage in passages for word in passage.words for phone in word[0][0] if phone >= 0
+        ] or [0]
         decoys = [
-            each._replace(
-                words=[[(random.choice(bag, len(word[0][0])).tolist(), 0.0)] for word in each.words]
+            passage._replace(
+                words=[[(random.choice(bag, len(word[0][0])).tolist(), 0.0)] for word in passage.words]
             )
-            for each in passages
+            for passage in passages
         ]
         right, wrong = (found[np.isfinite(found[:, 0])] for found in map(self.losses, (passages, decoys)))
         if len(right) and len(wrong):

@@ -29,7 +29,7 @@ class Cut(NamedTuple):
 
 
 def _anchored(places: NDArray[np.int32]) -> int:
-    """The frame up to which a path can be believed: the end of its last long run of words."""
+    """Find the frame up to which a path can be believed: the end of its last long run of words."""
     spoken, extra = places[:, 1] >= 0, (places[:, 1] < 0) & (places[:, 2] == FILLER)
     if 4 * extra.sum() <= spoken.sum():
         return len(places)
@@ -38,7 +38,7 @@ def _anchored(places: NDArray[np.int32]) -> int:
 
 
 def _cut_point(places: NDArray[np.int32], end: int) -> int:
-    """Late in a pause if there is one in the second half, or else at the start of a word."""
+    """Choose a cut: late in a pause of the second half, or else at the start of a word."""
     between = (places[:, 1] < 0) & (places[:, 2] == PAUSE)
     if places[end, 1] < 0 and not between[end]:
         return end
@@ -48,23 +48,23 @@ def _cut_point(places: NDArray[np.int32], end: int) -> int:
     return end
 
 
-def cuts(acoustics: AcousticModel, whole: Passage) -> Iterator[Cut]:
-    """They cover every frame. Words that could not be found in the sound lie between them.
+def cuts(acoustic_model: AcousticModel, whole: Passage) -> Iterator[Cut]:
+    """Cut an utterance into passages. They cover every frame, but not the words that were not found.
 
-    A window moves along the sound and takes as many of the next words as it finds there.
+    A window moves along the audio and takes as many of the next words as it finds there.
     """
     frames, frame, word = len(whole.observations), 0, 0
     if frames <= LONGEST:
         yield Cut(range(frames), range(len(whole.words)))
         return
-    phones = np.cumsum([0, *(min(len(way) for way, _ in each) for each in whole.words)])
+    phones = np.cumsum([0, *(min(len(way) for way, _ in ways) for ways in whole.words)])
     while frame < frames:
         last = frames - frame <= _WINDOW
-        scores = acoustics.scores([whole.observations[frame : frame + _WINDOW]])
-        for reach, late_start in ((_WINDOW // _FASTEST, None), (_FARTHEST, _SKIP_WEIGHT)):
-            ahead = whole.words[word : np.searchsorted(phones, phones[word] + reach)]
-            hmm = acoustics.hmm(ahead, open_end=True, late_start=late_start)
-            places = hmm.places[acoustics.best_paths(scores, [hmm])[0]]
+        scores = acoustic_model.scores([whole.observations[frame : frame + _WINDOW]])
+        for phones_ahead, late_start in ((_WINDOW // _FASTEST, None), (_FARTHEST, _SKIP_WEIGHT)):
+            ahead = whole.words[word : np.searchsorted(phones, phones[word] + phones_ahead)]
+            hmm = acoustic_model.hmm(ahead, open_end=True, late_start=late_start)
+            places = hmm.places[acoustic_model.best_paths(scores, [hmm])[0]]
             if (end := _anchored(places)) or (last and late_start is None and len(places) < 2 * _ANCHOR):
                 break
         if end and not (last and end == len(places)):
@@ -75,6 +75,6 @@ def cuts(acoustics: AcousticModel, whole: Passage) -> Iterator[Cut]:
         else:
             end, first, stop = len(places) if last else _WINDOW // 2, word, word
         if frame + end == frames and _FASTEST * (phones[-1] - phones[first]) <= end:
-            stop = len(whole.words)  # nothing obliged the window to reach the last words
+            stop = len(whole.words)  # nothing obliged the window to phones_ahead the last words
         yield Cut(range(frame, frame + end), range(first, stop))
         frame, word = frame + end, stop

@@ -10,20 +10,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tnet.engine.hmm.flat_start import Labels
-from tnet.engine.hmm.search import Matrix
 from tnet.engine.hmm.topology import FIRST_PHONE, PAUSE, Topology
+from tnet.speech.frames import Matrix
 
-_REACH = 5  # frames, of the slopes and half a window. Further silence may be a stop's closure.
+_CONTEXT = 5  # frames, of the slopes and half a window. Further silence may be a stop's closure.
 _AUDIBLE = 1.0  # in nats above the pauses, about 4 dB
 
 
 def _leading(quiet: NDArray[np.bool_]) -> int:
-    """How many of a phone's first frames can go. Each state keeps one."""
-    return int(quiet[: np.clip(len(quiet) - Topology.states, 0, _REACH)].cumprod().sum())
+    """Count a phone's first frames that can go. Each state keeps one."""
+    return int(quiet[: np.clip(len(quiet) - Topology.states, 0, _CONTEXT)].cumprod().sum())
 
 
 def with_true_pauses(labels: Labels, loudness: Matrix) -> Labels:
-    """A phone that loses frames keeps the proportions of its states."""
+    """Move the silence beside pauses into them. A phone keeps the proportions of its states."""
     if not (pause := labels == PAUSE).any():
         return labels
     quiet, found = loudness < np.median(loudness[pause]) + _AUDIBLE, labels.copy()

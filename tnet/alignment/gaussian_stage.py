@@ -31,25 +31,28 @@ def fits(topology: Topology, passage: Passage) -> bool:
 def calibrated(
     ops: Ops, topology: Topology, model: Gaussians | Network, passages: Sequence[Passage]
 ) -> AcousticModel:
-    acoustics = AcousticModel(ops, topology, model, Calibration())
-    acoustics.calibrate(passages[:: len(passages) // _CALIBRATION_PASSAGES + 1])
-    return acoustics
+    acoustic_model = AcousticModel(ops, topology, model, Calibration())
+    acoustic_model.calibrate(passages[:: len(passages) // _CALIBRATION_PASSAGES + 1])
+    return acoustic_model
 
 
-def passages_of(acoustics: AcousticModel, wholes: Sequence[Passage]) -> list[Passage]:
-    found = (cut.of(whole) for whole in wholes for cut in cuts(acoustics, whole))
-    return [each for each in found if fits(acoustics.topology, each)]
+def passages_of(acoustic_model: AcousticModel, wholes: Sequence[Passage]) -> list[Passage]:
+    found = (cut.of(whole) for whole in wholes for cut in cuts(acoustic_model, whole))
+    return [passage for passage in found if fits(acoustic_model.topology, passage)]
 
 
-def plausible(acoustics: AcousticModel, passages: Sequence[Passage]) -> list[Passage]:
-    usual = acoustics.usual
-    fit = 1 - acoustics.losses(passages)[:, 0] / usual.wrong
-    kept = [each for each, own in zip(passages, fit, strict=True) if not own < _LEAST_SHARE * usual.contrast]
+def plausible(acoustic_model: AcousticModel, passages: Sequence[Passage]) -> list[Passage]:
+    """Leave out the passages whose words fit much worse than is usual."""
+    usual = acoustic_model.usual
+    fit = 1 - acoustic_model.losses(passages)[:, 0] / usual.wrong
+    kept = [
+        passage for passage, own in zip(passages, fit, strict=True) if not own < _LEAST_SHARE * usual.contrast
+    ]
     return kept or list(passages)
 
 
 def longest_stay(labels: Labels) -> int:
-    """The most frames in a row that one state of a phone has."""
+    """Count the most frames in a row that one state of a phone has."""
     starts = np.flatnonzero(np.diff(labels, prepend=-1))
     return int(np.diff(starts, append=len(labels))[labels[starts] >= FIRST_PHONE].max(initial=0))
 
@@ -57,21 +60,23 @@ def longest_stay(labels: Labels) -> int:
 def trusted_labels(
     search: Search, topology: Topology, passages: Sequence[Passage], model: Gaussians
 ) -> dict[int, Labels]:
-    """Not of a passage in which one state swallows speech that has no text. A network would learn that."""
-    observations = [each.observations for each in passages]
-    labels = unit_labels(search, observations, [topology.hmm(each.words).graph for each in passages], model)
-    stays = {at: longest_stay(each) for at, each in labels.items()}
+    """Label the passages, except those in which one state swallows speech that has no text."""
+    observations = [passage.observations for passage in passages]
+    labels = unit_labels(
+        search, observations, [topology.hmm(passage.words).graph for passage in passages], model
+    )
+    stays = {at: longest_stay(own) for at, own in labels.items()}
     most = max(_LONGEST_STAY, 2 * np.median([*stays.values(), 0]))
     return {at: labels[at] for at in labels if stays[at] <= most} or labels
 
 
 def _flat(ops: Ops, topology: Topology, passages: Sequence[Passage]) -> Gaussians:
-    graphs = [topology.hmm(each.words).graph for each in passages]
-    return flat_start(Search(ops), topology, [each.observations for each in passages], graphs)
+    graphs = [topology.hmm(passage.words).graph for passage in passages]
+    return flat_start(Search(ops), topology, [passage.observations for passage in passages], graphs)
 
 
 def _opening(whole: Passage, frames: int) -> Passage:
-    """The first frames, with the words that they would hold at an even pace."""
+    """Take the first frames, with the words that they would hold at an even pace."""
     loud = whole.observations[:, 0] > np.quantile(whole.observations[:, 0], [0.05, 0.95]).mean()
     phones = np.cumsum([len(word[0][0]) for word in whole.words])
     count = np.searchsorted(phones, phones[-1] * (loud[:frames].sum() + 1) / (loud.sum() + 1)) + 1
@@ -79,41 +84,41 @@ def _opening(whole: Passage, frames: int) -> Passage:
 
 
 def _from_long_recordings(ops: Ops, topology: Topology, wholes: Sequence[Passage]) -> Gaussians | None:
-    """A rough model, for a corpus with too few short utterances to start from.
+    """Train a rough model, for a corpus with too few short utterances to start from.
 
-    A trellis over minutes of sound is affordable with one state a phone and every third frame.
+    A trellis over minutes of audio is affordable with one state a phone and every third frame.
     """
-    longest = sorted(wholes, key=lambda each: -len(each.observations))[:_OPENINGS]
-    coarse, openings = Topology(topology.phones, 1), [_opening(each, _OPENING_FRAMES) for each in longest]
-    thinned = [Passage(each.observations[::_THINNING], each.words) for each in openings]
-    if not (thinned := [each for each in thinned if fits(coarse, each)]):
+    longest = sorted(wholes, key=lambda whole: -len(whole.observations))[:_OPENINGS]
+    coarse, openings = Topology(topology.phones, 1), [_opening(whole, _OPENING_FRAMES) for whole in longest]
+    thinned = [Passage(opening.observations[::_THINNING], opening.words) for opening in openings]
+    if not (thinned := [opening for opening in thinned if fits(coarse, opening)]):
         return None
     repeats = [1] * FIRST_PHONE + [topology.states] * topology.phones
     return Gaussians(_flat(ops, coarse, thinned).coefficients.repeat(repeats, axis=2))
 
 
 def train_gaussians(ops: Ops, topology: Topology, wholes: Sequence[Passage]) -> Gaussians | None:
-    """None if nothing can be learnt from the utterances."""
-    short = [each for each in wholes if len(each.observations) <= LONGEST]
-    long = [each for each in wholes if len(each.observations) > LONGEST]
+    """Train mixtures from a flat start. Give None if nothing can be learnt from the utterances."""
+    short = [whole for whole in wholes if len(whole.observations) <= LONGEST]
+    long = [whole for whole in wholes if len(whole.observations) > LONGEST]
     passages = short
-    if long and sum(len(each.observations) for each in short) < _ENOUGH_FRAMES:
+    if long and sum(len(whole.observations) for whole in short) < _ENOUGH_FRAMES:
         log.info("Gaussians: finding passages in the long recordings")
         model = _from_long_recordings(ops, topology, long)
         for frames in (_OPENING_FRAMES, _ENOUGH_FRAMES):
             if model:
-                openings = [Passage(each.observations[:frames], each.words) for each in long[:_OPENINGS]]
+                openings = [Passage(whole.observations[:frames], whole.words) for whole in long[:_OPENINGS]]
                 passages = short + passages_of(AcousticModel(ops, topology, model, Calibration()), openings)
                 model = _flat(ops, topology, passages) if passages and frames < _ENOUGH_FRAMES else None
     if not passages:
         return None
     log.info("Gaussians: from a flat start, for %d phone models", topology.phones)
     model = _flat(ops, topology, passages)
-    acoustics = calibrated(ops, topology, model, passages)
-    passages = plausible(acoustics, short + passages_of(acoustics, long) or passages)
+    acoustic_model = calibrated(ops, topology, model, passages)
+    passages = plausible(acoustic_model, short + passages_of(acoustic_model, long) or passages)
     log.info("Gaussians: mixtures of %d", _COMPONENTS)
-    observations = [each.observations for each in passages]
+    observations = [passage.observations for passage in passages]
     for _ in range(_MIXTURE_ROUNDS):
-        labels = trusted_labels(acoustics.search, topology, passages, model)
+        labels = trusted_labels(acoustic_model.search, topology, passages, model)
         model = refitted(observations, labels, topology.units, _COMPONENTS)
     return model

@@ -6,14 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from tnet.alignment.cepstra import Norm
 from tnet.backends.ops import Ops
 from tnet.components.network import Network
 from tnet.engine.hmm.flat_start import Labels
-from tnet.engine.hmm.search import Matrix
+from tnet.engine.hmm.observations import Norm
 from tnet.engine.hmm.topology import FILLER, Topology
 from tnet.formats.hdf5 import archive
-from tnet.speech.frames import grouped
+from tnet.speech.frames import Matrix, grouped
 from tnet.training import trainer
 from tnet.training.recipe.settings import load_recipe
 
@@ -52,7 +51,7 @@ def train_network(
     work: Path,
     seed: int,
 ) -> Network:
-    """It also learns a disturbed copy of each example, so that it suits recordings made elsewhere."""
+    """Train the network, also on a disturbed copy of each example, so that it suits other recordings."""
     log.info("network: on the Gaussians' labels")
     epochs = int(np.clip(_FRAMES_SEEN // (2 * sum(len(labels) for _, labels in learnt)), *_EPOCHS))
     recipe = {
@@ -69,7 +68,7 @@ def train_network(
     folder = work / "network"
 
     def lasting(record: logging.LogRecord) -> bool:
-        """The folder is removed at the end, so nobody should be sent there."""
+        """Drop the log lines that name the folder, which is removed at the end."""
         return record.levelno > logging.INFO or str(folder) not in record.getMessage()
 
     trainer.log.addFilter(lasting)

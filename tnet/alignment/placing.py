@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tnet.alignment.acoustic_model import AcousticModel, Passage
-from tnet.engine.hmm.search import Matrix
 from tnet.engine.hmm.topology import FILLER, PAUSE, Hmm, chain_graph
+from tnet.speech.frames import Matrix
 
 #: What a frame under a wrong transcript costs while boundaries are found. So low a weight lets the frames
 #: around a boundary share in it, and their mean is nearer to the truth than the best path is.
@@ -17,11 +17,11 @@ _UNKNOWN_FRAMES = 100, 50  # the most for a word without a pronunciation: once, 
 
 
 class Placement(NamedTuple):
-    places: NDArray[np.int32]  # as in `Hmm`: a row for each phone, pause or stretch of extra speech
+    places: NDArray[np.int32]  # as in `Hmm`: a row for each phone, pause or run of extra speech
     bounds: NDArray[np.float64]  # in frames, not whole ones; one more than there are places
     #: For each frame: near 0 under right words and 1 under wrong ones. NaN where that cannot be told, which
     #: is in silence and in words without a pronunciation.
-    misfit: NDArray[np.float32]
+    cost: NDArray[np.float32]
     extra: NDArray[np.bool_]  # for each frame, whether it is speech that is not in the words
 
 
@@ -30,38 +30,40 @@ def _changes(rows: NDArray[np.int32]) -> NDArray[np.int64]:
 
 
 def _fit(
-    acoustics: AcousticModel, hmm: Hmm, path: NDArray[np.int32], scores: Matrix
+    acoustic_model: AcousticModel, hmm: Hmm, path: NDArray[np.int32], scores: Matrix
 ) -> tuple[NDArray[np.float32], NDArray[np.bool_]]:
     units, places = hmm.graph.units[path], hmm.places[path]
-    misfit = -scores[np.arange(len(path)), units] / np.float32(acoustics.usual.wrong)
-    unknown, extra = units == acoustics.topology.units, units == FILLER
+    cost = -scores[np.arange(len(path)), units] / np.float32(acoustic_model.usual.wrong)
+    unknown, extra = units == acoustic_model.topology.units, units == FILLER
     for word in np.unique(places[unknown, 0]):
         own = np.flatnonzero(unknown & (places[:, 0] == word))
         extra[own[_UNKNOWN_FRAMES[0] + _UNKNOWN_FRAMES[1] * (places[own, 2].max() + 1) :]] = True
-    misfit[unknown | ((units == PAUSE) & (misfit == 0))] = np.nan
-    misfit[extra] = 1
-    return misfit, extra
+    cost[unknown | ((units == PAUSE) & (cost == 0))] = np.nan
+    cost[extra] = 1
+    return cost, extra
 
 
-def place(acoustics: AcousticModel, passages: Sequence[Passage]) -> list[Placement | None]:
-    """None where the words need more frames than there are."""
-    topology = acoustics.topology
+def place(acoustic_model: AcousticModel, passages: Sequence[Passage]) -> list[Placement | None]:
+    """Find the times of each passage's phones. Give None where its words cannot fit."""
+    topology = acoustic_model.topology
     kept = [at for at, (frames, words) in enumerate(passages) if topology.fewest_frames(words) <= len(frames)]
-    scores = acoustics.scores([passages[at].observations for at in kept])
-    hmms = [acoustics.hmm(passages[at].words) for at in kept]
-    paths = acoustics.best_paths(scores, hmms)
+    scores = acoustic_model.scores([passages[at].observations for at in kept])
+    hmms = [acoustic_model.hmm(passages[at].words) for at in kept]
+    paths = acoustic_model.best_paths(scores, hmms)
     chains = {}
     for index, path in paths.items():
         visited = np.column_stack([hmms[index].places[path], hmms[index].graph.units[path]])
         chains[index] = visited[_changes(visited)]
     found: list[Placement | None] = [None] * len(passages)
-    order, graphs = list(chains), [chain_graph(each[:, -1]) for each in chains.values()]
-    scorer = acoustics.scaled(_BOUNDARY_NATS)
-    for each in acoustics.search.occupancies([scores[at] for at in order], graphs, scorer, of_states=True):
-        index = order[each.utterance]
-        places, frames = chains[index][:, :-1], len(each.values)
+    order, graphs = list(chains), [chain_graph(chain[:, -1]) for chain in chains.values()]
+    scorer = acoustic_model.scaled(_BOUNDARY_NATS)
+    for outcome in acoustic_model.search.occupancies(
+        [scores[at] for at in order], graphs, scorer, of_states=True
+    ):
+        index = order[outcome.utterance]
+        places, frames = chains[index][:, :-1], len(outcome.values)
         firsts = _changes(places)
-        bounds = np.r_[np.r_[0, each.values.sum(0).cumsum()][firsts], frames]
-        fit = _fit(acoustics, hmms[index], paths[index], scores[index])
+        bounds = np.r_[np.r_[0, outcome.values.sum(0).cumsum()][firsts], frames]
+        fit = _fit(acoustic_model, hmms[index], paths[index], scores[index])
         found[kept[index]] = Placement(places[firsts], bounds, *fit)
     return found

@@ -1,51 +1,81 @@
 """A corpus as the aligner takes it: each utterance's words and cepstra."""
 
 import hashlib
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from tnet.alignment.cepstra import Norm, Sums, cepstra_of
+from tnet.base.errors import TnetError
 from tnet.base.progress import progress_bar
 from tnet.base.spill import Spill
-from tnet.corpus.extractor import FeatureExtractor
-from tnet.engine.hmm.search import Matrix
+from tnet.corpus.extractor import FeatureExtractor, lowest_rate
+from tnet.engine.hmm.observations import Cepstra, Sums, aligner_settings, cepstra_of
 from tnet.speech.features import AudioSettings
 from tnet.speech.text import Orthography, Word, words
-from tnet.speech.types import Utterance
+from tnet.speech.types import Corpus, Utterance
 
 
-class CorpusCepstra:
-    """The utterances' cepstra. They wait on disk, so a corpus may be of any size."""
+@dataclass(frozen=True, slots=True)
+class PreparedUtterance:
+    utterance: Utterance
+    frames: int
+    is_silent: bool  # digital silence, in which every frame is the same
+    key: int  # of its cepstra on disk
 
-    def __init__(self, utterances: Sequence[Utterance], settings: AudioSettings) -> None:
-        self.utterances, self.settings = utterances, settings
-        self._cepstra, self._sums = Spill[int, Matrix](), list[Sums]()
-        self._speakers: dict[str | None, Any] = defaultdict(float)
-        self.frames: list[int] = []
-        self._orthography = Orthography.of(utterance.text or "" for utterance in utterances)
-        digest = hashlib.sha256()
-        stream = progress_bar(FeatureExtractor(settings)(utterances), "reading", total=len(utterances))
-        for index, (utterance, blocks) in enumerate(stream):
+
+class PreparedCorpus:
+    """The utterances to align. `read` computes their cepstra, which wait on disk.
+
+    The features are an aligner's `settings`, or without those the best that all recordings allow.
+    """
+
+    def __init__(self, corpus: Corpus, settings: AudioSettings | None) -> None:
+        rate = lowest_rate(corpus.utterances)
+        self.corpus, self.settings = corpus, settings or aligner_settings(rate)
+        if rate < self.settings.sample_frequency:
+            source = next(
+                utterance.audio.source for utterance in corpus if utterance.audio.sample_rate == rate
+            )
+            raise TnetError(
+                f"{source}: this sound has {rate} Hz, but the aligner needs "
+                f"{self.settings.sample_frequency} Hz; leave out --model to train on these recordings"
+            )
+        self._orthography = Orthography.of(utterance.text or "" for utterance in corpus)
+        self.vocabulary = Counter(word.spelling for utterance in corpus for word in self.words(utterance))
+        if not self.vocabulary:
+            raise TnetError(
+                f"{corpus.name}: every transcript is empty; check them, or give others with --text"
+            )
+        self.items: list[PreparedUtterance] = []
+        self.speaker_sums = defaultdict[str | None, Any](float)
+        self._cepstra = Spill[int, Cepstra]()
+
+    def read(self) -> str:
+        """Read the audio, and give a digest of all that decides the alignment."""
+        digest, stream = hashlib.sha256(), FeatureExtractor(self.settings)(self.corpus.utterances)
+        for key, (utterance, blocks) in enumerate(progress_bar(stream, "reading", total=len(self.corpus))):
             energies = blocks.whole()["features"]
-            self._cepstra[index], sums = cepstra_of(energies)
-            self._sums.append(sums)
-            self._speakers[utterance.speaker] += sums
-            self.frames.append(len(energies))
+            self._cepstra[key] = cepstra = cepstra_of(energies)
+            is_silent = bool(len(energies) and np.ptp(energies) == 0)
+            self.speaker_sums[utterance.speaker] += 0 * cepstra.sums if is_silent else cepstra.sums
+            self.items.append(PreparedUtterance(utterance, len(energies), is_silent, key))
             digest.update(
                 repr((utterance.id, utterance.speaker or "", utterance.text)).encode() + energies.tobytes()
             )
-        self.digest, self.sums = digest.hexdigest(), np.sum(self._sums, 0)
+        if all(item.is_silent for item in self.items):
+            channel = self.items[0].utterance.channel
+            raise TnetError(
+                f"{self.corpus.name}: channel {channel} is always silent; choose another with --channel"
+                if channel
+                else f"{self.corpus.name}: every recording is silent; check how they were made"
+            )
+        return digest.hexdigest()
 
-    def words(self, index: int) -> list[Word]:
-        return words(self.utterances[index].text or "", self._orthography)
+    def words(self, utterance: Utterance) -> list[Word]:
+        return words(utterance.text or "", self._orthography)
 
-    def seconds(self, index: int) -> float:
-        """Give an utterance's length, rounded down to what a TextGrid holds."""
-        return int(self.utterances[index].duration * 1e6 + 1e-4) / 1e6
-
-    def observations(self, index: int, norm: Norm) -> Matrix:
-        speaker = self._speakers[self.utterances[index].speaker]
-        return norm.observations(self._cepstra[index], self._sums[index], speaker)
+    def cepstra(self, item: PreparedUtterance) -> tuple[Cepstra, Sums]:
+        """Give an utterance's cepstra, and the sums of its speaker's."""
+        return self._cepstra[item.key], self.speaker_sums[item.utterance.speaker]

@@ -23,25 +23,25 @@ _STRESS = re.compile(r"(?<=^[AEIOU][A-Z])[012]$")  # ARPAbet's
 
 
 def _modelled(phone: str) -> str:
-    """A vowel has one model, however it is stressed."""
+    """Name a phone's model. A vowel has one, however it is stressed."""
     return _STRESS.sub("", phone)
 
 
 class Lexicon:
-    """Without a lexicon, letters are the phones."""
+    """Pronunciations, and the phones that have models. Without entries, letters are the phones."""
 
-    def __init__(self, lexicon: LexiconEntries | None, phones: Sequence[str] = ()) -> None:
-        self.lexicon, self.phones = lexicon, list(phones)
-        self._numbers = {phone: number for number, phone in enumerate(phones)}
+    def __init__(self, entries: LexiconEntries | None, phones: Sequence[str] = ()) -> None:
+        self.entries, self.phones = entries, list(phones)
+        self._ids = {phone: number for number, phone in enumerate(phones)}
 
     def _listed(self, word: str) -> dict[tuple[str, ...], float] | None:
-        if self.lexicon is None:
+        if self.entries is None:
             return None if is_tag(word) or not letters(word) else {tuple(letters(word)): 1.0}
-        pieces = look_up(word, self.lexicon.get)
+        pieces = look_up(word, self.entries.get)
         if len(pieces) == 1:
-            return self.lexicon[pieces[0]]
+            return self.entries[pieces[0]]
         if pieces:
-            likeliest = (max(self.lexicon[each], key=self.lexicon[each].__getitem__) for each in pieces)
+            likeliest = (max(self.entries[piece], key=self.entries[piece].__getitem__) for piece in pieces)
             return {tuple(phone for phones in likeliest for phone in phones): 1.0}
         return None
 
@@ -50,43 +50,43 @@ class Lexicon:
         return Counter({word: counts[word] for word in counts if not (is_tag(word) or self._listed(word))})
 
     def pronunciations(self, word: str) -> dict[tuple[str, ...], float]:
-        """A missing word is noise, and takes at least a phone's time for every two letters."""
+        """Give a word's pronunciations. A missing word is noise, with a phone for every two letters."""
         if word in _SILENCES and is_tag(word):
             return {("sil",): 1.0}
         return self._listed(word) or {(NOISE,) * (1 if is_tag(word) else len(word) // 2 + 1): 1.0}
 
     def _placed(self, phones: Sequence[str]) -> Iterator[tuple[str, str]]:
-        """Each with the mark of its place. A lexicon's phones sound alike everywhere."""
+        """Give each phone the mark of its place. A lexicon's phones sound alike everywhere."""
         for at, phone in enumerate(phones):
-            place = (at == 0) + 2 * (at == len(phones) - 1) if self.lexicon is None else 0
+            place = (at == 0) + 2 * (at == len(phones) - 1) if self.entries is None else 0
             yield _modelled(phone), _PLACES[place]
 
-    def _number(self, phone: str, place: str) -> int:
-        """A letter that has no model for its place takes another."""
-        models = (self._numbers[phone + each] for each in (place, *_PLACES) if phone + each in self._numbers)
+    def _id(self, phone: str, place: str) -> int:
+        """Give a phone's id. A letter that has no model for its place takes another."""
+        models = (self._ids[phone + mark] for mark in (place, *_PLACES) if phone + mark in self._ids)
         return SILENT if phone.lower() in _SILENCES else next(models, UNKNOWN)
 
-    def numbered(self, word: str) -> Pronunciations:
+    def encode(self, word: str) -> Pronunciations:
         found = self.pronunciations(word)
         most = max(found.values())
         return [
-            ([self._number(*each) for each in self._placed(phones)], math.log(found[phones] / most))
+            ([self._id(*placed) for placed in self._placed(phones)], math.log(found[phones] / most))
             for phones in found
         ]
 
     def used(self, words: Iterable[str]) -> Counter[str]:
-        """How often these words have each phone that could get a model."""
+        """Count how often these words have each phone that could get a model."""
         placed, found = Counter[tuple[str, str]](), Counter[str]()
         for word, count in Counter(words).items():
-            for each in chain.from_iterable(map(self._placed, self.pronunciations(word))):
-                placed[each] += count
+            for key in chain.from_iterable(map(self._placed, self.pronunciations(word))):
+                placed[key] += count
         for (phone, place), count in placed.items():
             if phone.lower() not in (*_NOISES, *_SILENCES):
                 found[phone + place * (count >= _LEAST_COUNT)] += count
         return found
 
     def trained_on(self, words: Iterable[str]) -> "Lexicon":
-        """With a model for each phone of these words, or for the commonest if there are too many."""
+        """Give a model to each phone of these words, or to the commonest if there are too many."""
         if len(used := self.used(words)) > _MOST_PHONES:
             log.warning(
                 "warning: only the %d commonest of the %d phones or letters get a model, and any speech fits "
@@ -94,4 +94,4 @@ class Lexicon:
                 _MOST_PHONES,
                 len(used),
             )
-        return Lexicon(self.lexicon, sorted(phone for phone, _ in used.most_common(_MOST_PHONES)))
+        return Lexicon(self.entries, sorted(phone for phone, _ in used.most_common(_MOST_PHONES)))

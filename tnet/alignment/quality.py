@@ -11,13 +11,13 @@ from tnet.alignment.acoustic_model import Calibration
 from tnet.alignment.placing import Placement
 
 LEAST_SCORE = 0.5
-# A fit is 1 less the misfit. The least that is ok is this share of the usual one, but no less than the next.
+# A fit is 1 less the cost. The least that is ok is this share of the usual one, but no less than the next.
 _LEAST_SHARE, _LEAST_FIT = 0.6, 0.25
 _GOOD_SHARE = 0.75  # words that fit so well are right, whatever else is said
-#: A stretch is wrong once it has gathered this many frames' misfit beyond what is allowed for each. The worst
-#: of many stretches is worse than the worst of a few, so as many come on top for each tenfold of the length.
+#: A span is wrong once it has gathered this many frames' cost beyond what is allowed for each. The worst
+#: of many spans is worse than the worst of a few, so as many come on top for each tenfold of the length.
 _WRONG_FRAMES, _SHORT_FRAMES = 30.0, 1000
-_EXTRA_MISFIT = 1.5
+_EXTRA_COST = 1.5
 _HURRIED = 0.6  # of a phone's usual length
 #: Words that were never said are squeezed into few frames. So a phone weighs as if it had at least this share
 #: of the usual length.
@@ -30,6 +30,7 @@ class Status(StrEnum):
     PARTIAL = "text covers only part of the speech"
     EXCESS = "too much text for the speech"
     UNCHECKED = "no word is in the lexicon"
+    SILENT = "the recording is silent"
     EMPTY = "empty transcript"
     MISSING = "no transcript"
 
@@ -37,11 +38,11 @@ class Status(StrEnum):
 class Quality(NamedTuple):
     score: float
     status: Status
-    frame: int = 0  # the middle of the stretch that fits worst
+    frame: int = 0  # the middle of the span that fits worst
 
 
-def _worst_stretch(excess: NDArray[np.float64]) -> tuple[float, slice]:
-    """The run of frames with the greatest sum."""
+def _worst_span(excess: NDArray[np.float64]) -> tuple[float, slice]:
+    """Find the run of frames with the greatest sum."""
     sums = np.r_[0, excess.cumsum(dtype=np.float64)]
     end = int((sums - np.minimum.accumulate(sums)).argmax())
     start = end - int(sums[end::-1].argmin())
@@ -49,38 +50,40 @@ def _worst_stretch(excess: NDArray[np.float64]) -> tuple[float, slice]:
 
 
 def _phone_lengths(placement: Placement) -> NDArray[np.float64]:
-    """For each frame, the length of its phone. It is infinite between words."""
+    """Give, for each frame, the length of its phone. It is infinite between words."""
     lengths = np.where(placement.places[:, 1] >= 0, np.diff(placement.bounds), np.inf)
-    return lengths[np.searchsorted(placement.bounds, np.arange(len(placement.misfit)) + 0.5) - 1]
+    return lengths[np.searchsorted(placement.bounds, np.arange(len(placement.cost)) + 0.5) - 1]
 
 
 def _is_hurried(placements: Sequence[Placement], usual: Calibration) -> bool:
-    lengths = np.concatenate([np.diff(each.bounds)[each.places[:, 1] >= 0] for each in placements])
+    lengths = np.concatenate(
+        [np.diff(placement.bounds)[placement.places[:, 1] >= 0] for placement in placements]
+    )
     return bool(min(np.quantile(lengths, 0.75), lengths.mean() / _HURRIED) < usual.frames_a_phone)
 
 
-def judge(placements: Sequence[Placement], usual: Calibration, unplaced: int) -> Quality:
-    """The placements follow each other. `unplaced` counts the words that are in none of them."""
-    misfit = np.concatenate([each.misfit for each in placements])
-    extra, known = np.concatenate([each.extra for each in placements]), np.isfinite(misfit)
+def validate(placements: Sequence[Placement], usual: Calibration, unplaced: int) -> Quality:
+    """Score an utterance by its placements, in order. `unplaced` counts the words in none of them."""
+    cost = np.concatenate([placement.cost for placement in placements])
+    extra, known = np.concatenate([placement.extra for placement in placements]), np.isfinite(cost)
     if not (known & ~extra).any():
         return Quality(0, Status.MISMATCH if unplaced else Status.UNCHECKED)
     lengths = np.concatenate(list(map(_phone_lengths, placements)))
     weights = np.maximum(1, _LEAST_LENGTH * usual.frames_a_phone / lengths)
     least = max(_LEAST_FIT, _LEAST_SHARE * usual.contrast)
-    excess = weights * (np.where(extra, _EXTRA_MISFIT, misfit) - (1 - least))
-    gathered, stretch = _worst_stretch(np.nan_to_num(excess))
+    excess = weights * (np.where(extra, _EXTRA_COST, cost) - (1 - least))
+    gathered, span = _worst_span(np.nan_to_num(excess))
     allowed = _WRONG_FRAMES * (1 + np.log10(max(1, known.sum() / _SHORT_FRAMES)))
     score = min(
-        np.interp(1 - np.average(misfit[known], weights=weights[known]), [0, least, 1], [0, LEAST_SCORE, 1]),
+        np.interp(1 - np.average(cost[known], weights=weights[known]), [0, least, 1], [0, LEAST_SCORE, 1]),
         allowed / (allowed + gathered),
         LEAST_SCORE / (1 + unplaced) if unplaced else 1,
     )
     if score >= LEAST_SCORE:
         status = Status.OK
-    elif 4 * extra[stretch].sum() > len(extra[stretch]):
-        words_fit = 1 - misfit[known & ~extra].mean() >= max(least, _GOOD_SHARE * usual.contrast)
+    elif 4 * extra[span].sum() > len(extra[span]):
+        words_fit = 1 - cost[known & ~extra].mean() >= max(least, _GOOD_SHARE * usual.contrast)
         status = Status.PARTIAL if words_fit and not unplaced else Status.MISMATCH
     else:
         status = Status.EXCESS if unplaced or _is_hurried(placements, usual) else Status.MISMATCH
-    return Quality(float(score), status, (stretch.start + stretch.stop) // 2)
+    return Quality(float(score), status, (span.start + span.stop) // 2)

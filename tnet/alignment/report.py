@@ -9,12 +9,13 @@ from contextlib import suppress
 
 import numpy as np
 
-from tnet.alignment.preparation import CorpusCepstra
+from tnet.alignment.preparation import PreparedCorpus
 from tnet.alignment.quality import LEAST_SCORE, Quality, Status
 from tnet.base.errors import TnetError
 from tnet.corpus.samples import mono_samples, sample_span
 from tnet.formats.audio.pcm import seekable
 from tnet.speech.audio import Samples
+from tnet.speech.features import AudioSettings
 from tnet.speech.types import Utterance
 from tnet.training.report.drawing import LEVELS, label, page, picture, rectangle, svg, table, text
 
@@ -29,7 +30,7 @@ _NOTHING = np.zeros(0, np.float32)
 
 def _samples(utterance: Utterance, rate: int, start: float, end: float) -> Samples:
     with utterance.audio.source.opened() as opened, seekable(opened) as reader:
-        span = sample_span(reader, utterance.start + start, utterance.start + end)
+        span = sample_span(reader, start, end)
         # The channels that cancel in a quiet excerpt did not in the whole recording.
         with suppress(TnetError):
             return np.concatenate([_NOTHING, *mono_samples(reader, rate, utterance.source_channel, span)])
@@ -46,7 +47,7 @@ def _player(samples: Samples, rate: int) -> str:
 
 
 def _spectrogram(samples: Samples, rate: int) -> str:
-    """With a short window, as phoneticians use to see formants and bursts."""
+    """Draw a spectrogram with a short window, as phoneticians use to see formants and bursts."""
     window = rate // 100
     padded = np.pad(np.diff(samples, prepend=0), (window // 2, window))
     starts = ((np.arange(_WIDTH) + 0.5) * len(samples) / _WIDTH).astype(int)
@@ -60,10 +61,9 @@ def _tiers(utterance: Utterance, start: float, end: float) -> Iterator[str]:
     def place(time: float) -> float:
         return _WIDTH * (min(max(time, start), end) - start) / (end - start)
 
-    tiers = utterance.local_tiers()
-    for row, tier in enumerate((tiers["phones"], tiers["words"])):
+    for row, tier in enumerate((utterance.tiers["phones"], utterance.tiers["words"])):
         top = _HEIGHT + 2 + row * _TIER
-        for first, last, name, *_ in (each for each in tier if start < each[1] and each[0] < end):
+        for first, last, name, *_ in (item for item in tier if start < item.end and item.start < end):
             left, right = place(first), place(last)
             yield rectangle(
                 (left, top, right - left, _TIER), "segment", f"{name}: {first:.3f} to {last:.3f} s"
@@ -76,11 +76,11 @@ def _tiers(utterance: Utterance, start: float, end: float) -> Iterator[str]:
         yield label(place(time), _HEIGHT + 2 * _TIER + 12, f"{time:g} s")
 
 
-def _utterance(speech: CorpusCepstra, utterance: Utterance, quality: Quality) -> str:
-    """Of a long one, the stretch that fits worst."""
-    (score, status, frame), rate, seconds = quality, speech.settings.sample_frequency, utterance.duration
-    start = max(0, min(frame * speech.settings.frame_shift - _SECONDS / 2, seconds - _SECONDS))
-    end, drawn = min(seconds, start + _SECONDS), ""
+def _utterance(settings: AudioSettings, utterance: Utterance, quality: Quality) -> str:
+    """Draw an utterance, or the part of a long one that fits worst."""
+    (score, status, frame), rate, seconds = quality, settings.sample_frequency, utterance.duration
+    start = utterance.start + max(0, min(frame * settings.frame_shift - _SECONDS / 2, seconds - _SECONDS))
+    end, drawn = min(utterance.start + seconds, start + _SECONDS), ""
     if len(samples := _samples(utterance, rate, start, end)):
         parts = [_spectrogram(samples, rate), *_tiers(utterance, start, end)]
         drawn = svg(_WIDTH, _HEIGHT + 2 * _TIER + 22, utterance.id, parts) + _player(samples, rate)
@@ -92,29 +92,32 @@ def _utterance(speech: CorpusCepstra, utterance: Utterance, quality: Quality) ->
 
 
 def _listing(title: str, heads: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
-    note = f"<span>the first {_LISTED:,} of {len(rows):,}</span>" * (len(rows) > _LISTED)
+    if not rows:
+        return ""
+    note = f"<span>the first {_LISTED:,} of {len(rows):,}</span>" if len(rows) > _LISTED else ""
     listed = table(heads, rows[:_LISTED], "scores")
-    return f'<section><h2>{title}{note}</h2><div class="scroll">{listed}</div></section>\n' * bool(rows)
+    return f'<section><h2>{title}{note}</h2><div class="scroll">{listed}</div></section>\n'
 
 
 def render(
     title: str,
-    speech: CorpusCepstra,
-    verdicts: Sequence[Quality],
+    prepared: PreparedCorpus,
+    scored: Sequence[Utterance],
     worst: Sequence[tuple[Utterance, Quality]],
     missing: Counter[str],
 ) -> str:
-    minutes = sum(speech.frames) * speech.settings.frame_shift / 60
-    figures = [(f"{len(verdicts):,}", f"utterances, {minutes:,.1f} minutes")]
-    figures += [
-        (f"{count:,}", status) for status, count in Counter(each.status for each in verdicts).most_common()
-    ]
-    figures += [(f"{len(missing):,}", "words missing from the lexicon")] * bool(missing)
-    order = sorted(range(len(verdicts)), key=lambda index: verdicts[index].score)
-    rows = [(speech.utterances[at].id, f"{verdicts[at].score:.3f}", verdicts[at].status) for at in order]
+    """Make the page. It lists the `scored` utterances, and draws the `worst`."""
+    minutes = sum(item.frames for item in prepared.items) * prepared.settings.frame_shift / 60
+    statuses = Counter(utterance.status or "" for utterance in scored)
+    figures = [(f"{len(scored):,}", f"utterances, {minutes:,.1f} minutes")]
+    figures += [(f"{count:,}", status) for status, count in statuses.most_common()]
+    if missing:
+        figures.append((f"{len(missing):,}", "words missing from the lexicon"))
+    order = sorted(scored, key=lambda utterance: utterance.score or 0)
+    rows = [(utterance.id, f"{utterance.score:.3f}", utterance.status) for utterance in order]
     body = (
         f'<p class="aside">The least trusted come first. A score under {LEAST_SCORE} is not ok.</p>\n'
-        + "".join(_utterance(speech, *each) for each in worst)
+        + "".join(_utterance(prepared.settings, *pair) for pair in worst)
         + _listing("All utterances", ("name", "score", "status"), rows)
         + _listing("Words missing from the lexicon", ("word", "count"), missing.most_common())
     )

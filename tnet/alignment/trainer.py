@@ -2,13 +2,13 @@
 
 import logging
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from tnet.alignment.acoustic_model import Calibration, Passage
-from tnet.alignment.aligner import Aligner, whole_passage
-from tnet.alignment.cepstra import Norm
+from tnet.alignment.aligner import AlignmentModel, whole_passage
 from tnet.alignment.cutting import LONGEST
 from tnet.alignment.edges import with_true_pauses
 from tnet.alignment.gaussian_stage import (
@@ -20,14 +20,14 @@ from tnet.alignment.gaussian_stage import (
     trusted_labels,
 )
 from tnet.alignment.network_stage import train_network
-from tnet.alignment.preparation import CorpusCepstra
+from tnet.alignment.preparation import PreparedCorpus, PreparedUtterance
 from tnet.alignment.pronouncing import Lexicon
 from tnet.backends.ops import Ops
 from tnet.base.errors import TnetError
 from tnet.base.files import atomic_write
 from tnet.engine.hmm.flat_start import refitted
 from tnet.engine.hmm.gaussians import Gaussians
-from tnet.engine.hmm.observations import deviations
+from tnet.engine.hmm.observations import Norm, fitted_observations, mean_of
 from tnet.engine.hmm.topology import Topology
 
 log = logging.getLogger(__name__)
@@ -37,10 +37,13 @@ _FEW_FRAMES = 18_000
 _HELD_OUT = 10  # one passage in so many
 
 
-def _sample(speech: CorpusCepstra, seed: int) -> list[int]:
-    order = [at for at in np.random.default_rng(seed).permutation(len(speech.frames)) if speech.words(at)]
-    count = np.searchsorted(np.cumsum([speech.frames[at] for at in order]), _MOST_FRAMES) + 1
-    return order[:count]
+def _sample(prepared: PreparedCorpus, seed: int) -> list[PreparedUtterance]:
+    """Draw the utterances to learn from."""
+    shuffled = (prepared.items[at] for at in np.random.default_rng(seed).permutation(len(prepared.items)))
+    order = [item for item in shuffled if prepared.words(item.utterance) and not item.is_silent]
+    if not order:
+        raise TnetError(f"{prepared.corpus.name}: every recording with a transcript is silent; check them")
+    return order[: np.searchsorted(np.cumsum([item.frames for item in order]), _MOST_FRAMES) + 1]
 
 
 def _gaussians(ops: Ops, topology: Topology, wholes: Sequence[Passage], saved: Path) -> Gaussians:
@@ -67,41 +70,46 @@ def _network_is_better(by_network: Calibration, by_gaussians: Calibration) -> bo
     return better
 
 
-def train_aligner(ops: Ops, speech: CorpusCepstra, pronouncer: Lexicon, work: Path, seed: int) -> Aligner:
-    """What an interrupted run has left in the folder `work` is taken up."""
-    chosen, norm = _sample(speech, seed), Norm.unscaled(speech.sums)
-    norm = norm._replace(deviations=deviations([speech.observations(at, norm) for at in chosen]))
-    pronouncer = pronouncer.trained_on(word.spelling for at in chosen for word in speech.words(at))
-    topology = Topology(len(pronouncer.phones))
-    wholes = (whole_passage(speech, at, pronouncer, norm) for at in chosen)
-    usable = [each for each in wholes if fits(topology, each)]
+def train_model(
+    ops: Ops, prepared: PreparedCorpus, lexicon: Lexicon, work: Path, seed: int
+) -> AlignmentModel:
+    """Train an aligner. What an interrupted run has left in the folder `work` is taken up."""
+    chosen, mean = _sample(prepared, seed), mean_of(np.sum([*prepared.speaker_sums.values()], 0))
+    observations, deviations = fitted_observations(list(map(prepared.cepstra, chosen)), mean)
+    norm, transcripts = Norm(mean, deviations), [prepared.words(item.utterance) for item in chosen]
+    lexicon = lexicon.trained_on(word.spelling for words in transcripts for word in words)
+    topology = Topology(len(lexicon.phones))
+    wholes = map(partial(whole_passage, lexicon=lexicon), observations, transcripts)
+    usable = [whole for whole in wholes if fits(topology, whole)]
     gaussians = _gaussians(ops, topology, usable, work / "gaussians.npy")
-    if (frames := sum(len(each.observations) for each in usable)) < _FEW_FRAMES:
+    if (frames := sum(len(whole.observations) for whole in usable)) < _FEW_FRAMES:
         log.warning(
             "warning: %.0f s is little to learn from, so neither times nor statuses are sure; "
             "add recordings, or give a --model",
-            frames * speech.settings.frame_shift,
+            frames * prepared.settings.frame_shift,
         )
     rough = calibrated(
-        ops, topology, gaussians, [each for each in usable if len(each.observations) <= LONGEST]
+        ops, topology, gaussians, [whole for whole in usable if len(whole.observations) <= LONGEST]
     )
-    if (passages := passages_of(rough, usable)) and any(len(each.observations) > LONGEST for each in usable):
+    if (passages := passages_of(rough, usable)) and any(
+        len(whole.observations) > LONGEST for whole in usable
+    ):
         rough = calibrated(ops, topology, gaussians, passages)
     passages = plausible(rough, passages)
 
-    observations = [each.observations for each in passages]
+    observations = [passage.observations for passage in passages]
     labels = trusted_labels(rough.search, topology, passages, gaussians)
-    labels = {at: with_true_pauses(each, norm.loudness(observations[at])) for at, each in labels.items()}
+    labels = {at: with_true_pauses(own, norm.loudness(observations[at])) for at, own in labels.items()}
     held = sorted(labels)[_HELD_OUT - 1 :: _HELD_OUT] or sorted(labels)[-1:]
     learnt = sorted(set(labels) - set(held)) or held
     train, valid = ([(observations[at], labels[at]) for at in part] for part in (learnt, held))
-    network = train_network(ops, train, valid, pronouncer.phones, norm, work, seed)
+    network = train_network(ops, train, valid, lexicon.phones, norm, work, seed)
     # For a fair comparison, the Gaussians too must not have seen the held-out passages.
     rival = refitted(observations, {at: labels[at] for at in learnt}, topology.units, gaussians.components)
     by_network, by_gaussians = (
-        calibrated(ops, topology, each, [passages[at] for at in held]).usual for each in (network, rival)
+        calibrated(ops, topology, model, [passages[at] for at in held]).usual for model in (network, rival)
     )
     kept, usual = (
         (None, by_network) if _network_is_better(by_network, by_gaussians) else (rival, by_gaussians)
     )
-    return Aligner(speech.settings, norm, pronouncer, network, kept, usual)
+    return AlignmentModel(prepared.settings, norm, lexicon, network, kept, usual)

@@ -1,14 +1,13 @@
 """Converting a network from one file to another."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 from tnet.base.errors import TnetError
-from tnet.base.files import check_distinct, check_writable
+from tnet.base.files import File, as_path, check_distinct, check_writable
 from tnet.base.kinds import FileKind
 from tnet.components.network import Network
 from tnet.formats.hdf5.common import holds_network
-from tnet.formats.networks import choose_format, network_files, read_network, read_outputs, write_network
+from tnet.formats.networks import choose_format, cut_network, network_files, read_network, write_network
 from tnet.formats.pretrained.wav2vec2 import reopen_encoder
 from tnet.speech.features import EncoderSettings
 
@@ -25,20 +24,37 @@ def _check_not_cut_from(network: Network, target: Path) -> None:
 
 
 def convert(
-    source: Path,
-    target: Path,
+    source: File,
+    target: File,
     *,
     to: str | None = None,
     layer: str | None = None,
     subsample: int = 1,
     encoder: str | None = None,
-    flags: Sequence[str] = (),
+    waveform: bool = False,
+    int8: bool = False,
 ) -> None:
-    """Write the network of `source` to `target`. The other arguments are the flags of tnet-convert."""
+    """Convert a network, as `tnet-convert` does.
+
+    Args:
+        source: The network, in any format.
+        target: The file to write, or for sherpa-onnx the folder.
+        to: The format. By default the target's suffix tells.
+        layer: The layer or Kaldi node at which the network is to end.
+        subsample: To give only the first of so many outputs.
+        encoder: Where the pretrained encoder that the features come from now lies.
+        waveform: For ONNX, whether the model is to take samples.
+        int8: For ONNX, whether to store the weights in 8 bits.
+
+    Example:
+        >>> tnet.convert("run/final.h5", "model.onnx", waveform=True)
+    """
+    source, target = as_path(source), as_path(target)
+    flags = [flag for flag, given in {"waveform": waveform, "int8": int8}.items() if given]
     check_distinct(target, network_files(source))
     if not choose_format(target, to, flags).is_folder:
         check_writable(target, FileKind.NETWORK)  # before the wait for a large source
-    network = read_outputs(source, layer, subsample)
+    network = cut_network(read_network(source), source, layer, subsample)
     if encoder:
         if not isinstance(network.audio, EncoderSettings):
             raise TnetError(f"{source}: its features come from no encoder; leave out --encoder")

@@ -1,46 +1,30 @@
-"""Training, loading and running networks from Python."""
+"""Loading and running networks from Python."""
 
-import gc
 import os
-import threading
-from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tnet.api.arguments import corpus_of, one_utterance, validated
+from tnet.api.forwarding import Forwarding, OutputOptions, SegmentOptions
+from tnet.api.runtime import Runtime
 from tnet.backends import open_device
-from tnet.backends.ops import Ops
-from tnet.base.errors import TnetError as TnetError
-from tnet.base.files import reading
-from tnet.components.base import Component as Component
-from tnet.components.base import Trainable as Trainable
-from tnet.components.base import component as component
+from tnet.base.errors import TnetError
+from tnet.base.files import File, as_path
 from tnet.components.network import Network
-from tnet.corpus.extractor import FeatureExtractor
 from tnet.corpus.labelled import bad_ids
-from tnet.corpus.recordings import whole
-from tnet.engine.weights import Weights
-from tnet.formats.audio.sources import as_source
 from tnet.formats.networks import read_network, write_network
 from tnet.inference import windows
-from tnet.inference.batched import Forwarder
-from tnet.inference.decoding.search import Search, choose_search
 from tnet.inference.decoding.vocabulary import SearchOptions
-from tnet.inference.encoder import open_extractor
-from tnet.inference.forward import run_stream
 from tnet.inference.live import LiveUtterance
-from tnet.inference.results import Recognizer, hypothesis, units_of
-from tnet.speech.features import EncoderSettings, is_encoder
+from tnet.inference.results import hypothesis, with_hypothesis
+from tnet.speech.features import is_encoder
 from tnet.speech.frames import FrameBatch
 from tnet.speech.stream import UtteranceStream
-from tnet.speech.types import Recording
-from tnet.training.loop import derivatives
-from tnet.training.recipe.settings import load_recipe
-from tnet.training.trainer import run_recipe
+from tnet.speech.types import Utterance
 
 _LARGEST = np.finfo(np.float32).max
 
@@ -50,43 +34,31 @@ def _is_cupy(features: Any) -> bool:
 
 
 def _on_its_gpu(features: Any) -> AbstractContextManager[object]:
-    """CuPy works, and allocates, on whichever GPU is current."""
+    """Make the features' GPU the current one, on which CuPy works and allocates."""
     return features.device if _is_cupy(features) else nullcontext()
 
 
-def _state_of(path: Path) -> tuple[int, ...]:
-    with reading(path):
-        status = path.stat()
-    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
-
-
-class _Runtime:
-    """What one process holds for a model. Its steps know their buffers by address, so it is never copied."""
-
-    def __init__(self) -> None:
-        self.lock = threading.RLock()
-        self.devices: dict[str, Ops] = {}
-        self.weights: dict[tuple[str, str | None], tuple[Network, Weights]] = {}
-        self.forwarders: dict[tuple[str, str | None], Forwarder] = {}
-        self.extractor: FeatureExtractor | None = None
-        self.recognizer: Recognizer | None = None
-        self.search: tuple[object, Search] | None = None  # the last, with the state of its files
-
-
 class Model:
-    """A network ready to run, as `load` and `train` return it. Threads that share one take turns."""
+    """A network ready to run, as `load` and `train` return it. Threads that share one take turns.
 
-    def __init__(self, network: Network, device: str, precision: str) -> None:
-        self._network, self._device, self._precision = network, device, precision
-        self._runtimes: dict[int, _Runtime] = {}
+    The methods that take a `corpus` also take what `read_corpus` does, and then its keywords `sample_rate`,
+    `channel`, `speakers`, `text`, `tier`, `skip_unreadable`, `htk_config` and `allow_commands`. A list of
+    utterances, or of audio, will do as well. Short utterances are run together in batches.
+    """
+
+    def __init__(self, network: Network, device: str, precision: str, source: Path | None = None) -> None:
+        self._network, self._device, self._precision, self._source = network, device, precision, source
+        self._runtimes: dict[int, Runtime] = {}
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_runtimes": {}}
 
     @property
-    def _runtime(self) -> _Runtime:
-        """A forked process starts anew: it can use neither its parent's GPU nor a lock that was held."""
-        return self._runtimes.get(os.getpid()) or self._runtimes.setdefault(os.getpid(), _Runtime())
+    def _runtime(self) -> Runtime:
+        """This process's runtime. A fork can use neither its parent's GPU nor a lock that was held."""
+        return self._runtimes.get(os.getpid()) or self._runtimes.setdefault(
+            os.getpid(), Runtime(self._network, self._device, self._precision, self._source)
+        )
 
     @property
     def input_width(self) -> int:
@@ -119,76 +91,169 @@ class Model:
             for key, parameter in layer.parameters.items()
         }
 
-    def _stream_of(self, audio: Any, sample_rate: int | None) -> UtteranceStream:
-        settings, runtime = self._network.audio, self._runtime
-        if not settings:
-            raise TnetError(
-                "this network does not say how its features are computed from sound; "
-                "load the final.h5 of a run on packed audio"
-            )
-        utterance = whole(Recording("audio", as_source(audio, sample_rate, settings.sample_frequency)))
-        if not isinstance(settings, EncoderSettings):
-            return FeatureExtractor(settings)([utterance])
-        runtime.extractor = runtime.extractor or open_extractor(self._opened(self._device), settings)
-        return runtime.extractor([utterance])
+    def features(
+        self, audio: Any, sample_rate: int | None = None, *, channel: int | str | None = None
+    ) -> NDArray[np.float32]:
+        """Compute the features that `forward` takes.
 
-    def features(self, audio: Any, sample_rate: int | None = None) -> NDArray[np.float32]:
-        """Compute what `forward` takes from a path, bytes, an open file, or samples.
+        Args:
+            audio: A path, a file's bytes, an open file, an array of samples, or an iterator of such arrays.
+            sample_rate: The rate of the samples in Hz. Files tell their own.
+            channel: The channel to take, counted from 1, or "mean".
 
-        Samples have the model's own rate unless `sample_rate` gives another.
+        Example:
+            >>> model.features("hello.wav").shape
+            (98, 23)
         """
-        with self._runtime.lock if is_encoder(self._network.audio) else nullcontext():
-            (batch,) = self._stream_of(audio, sample_rate).batches()
+        runtime = self._runtime
+        with runtime.lock if is_encoder(self._network.audio) else nullcontext():
+            (batch,) = runtime.extractor(self._network)(
+                [one_utterance(audio, sample_rate, channel)]
+            ).batches()
         return batch.features
 
     def transcribe(
-        self,
-        audio: Any,
-        sample_rate: int | None = None,
-        *,
-        lm: str | PathLike[str] | None = None,
-        lexicon: str | PathLike[str] | None = None,
-        boost: str | PathLike[str] | None = None,
+        self, audio: Any, sample_rate: int | None = None, *, channel: int | str | None = None, **search: Any
     ) -> str:
-        """A recogniser's words for `audio` as `features` takes it. The files are `tnet-transcribe`'s."""
-        units, runtime = units_of(self._network), self._runtime
-        lm, lexicon, boost = paths = [None if each is None else Path(each) for each in (lm, lexicon, boost)]
-        state = [each and _state_of(each) for each in paths]
-        with runtime.lock:
-            if not runtime.search or runtime.search[0] != state:
-                runtime.search = state, choose_search(units, SearchOptions(lm, lexicon, boost))
-            runtime.recognizer = runtime.recognizer or Recognizer(self._opened(self._device), self._network)
-            (utterance,) = runtime.recognizer.recognize(
-                self._stream_of(audio, sample_rate), runtime.search[1]
-            )
-            return hypothesis(utterance)
+        """Give a recogniser's words for one recording, as a string.
 
-    def save(self, path: str | PathLike[str], *, format: str | None = None) -> None:
-        """Write the network in `format` (as `tnet-convert --to`), by default as the suffix says."""
-        write_network(self._network, Path(path), format)
+        Args:
+            audio, sample_rate, channel: As for `features`.
+            search: As for `recognize`.
+
+        Example:
+            >>> model.transcribe("hello.wav", boost=["Brno"])
+            'hello brno'
+        """
+        runtime = self._runtime
+        with runtime.lock:
+            recognize = runtime.recognizer(validated(SearchOptions, search))
+            (utterance,) = recognize(
+                runtime.extractor(self._network)([one_utterance(audio, sample_rate, channel)])
+            )
+        return hypothesis(utterance)
+
+    def recognize(self, corpus: Any, sample_rate: int | None = None, **options: Any) -> list[Utterance]:
+        """Recognise utterances. Each comes back with its `text`, and with the tier `words`.
+
+        Args:
+            corpus: The utterances.
+            sample_rate: The rate of arrays of samples, in Hz.
+            options: The flags of the search: `lm`, `lexicon`, `boost`, `lm_weight`, `word_bonus`,
+                `boost_weight` and `beam`. `boost` is a file or a list of phrases. The search is built again
+                only when its options or files change.
+
+        Example:
+            >>> (utterance,) = model.recognize("hello.wav", lm="sentences.txt")
+            >>> [(word.label, word.start, word.end, word.score) for word in utterance.tiers["words"]]
+            [('hello', 0.12, 0.48, 0.97)]
+        """
+        corpus, rest = corpus_of(corpus, options | {"sample_rate": sample_rate})
+        with self._runtime.recognized(corpus, validated(SearchOptions, rest)) as utterances:
+            return list(map(with_hypothesis, utterances))
+
+    def segment(self, corpus: Any, sample_rate: int | None = None, **options: Any) -> list[Utterance]:
+        """Join a frame classifier's answers into segments. Each utterance comes back with the tier `classes`.
+
+        Args:
+            corpus: The utterances.
+            sample_rate: The rate of arrays of samples, in Hz.
+            options: `penalty`, `keep`, `min_duration` and `pad` as in `tnet-forward`, and those of `predict`.
+
+        Example:
+            >>> tnet.write(model.segment("talk.wav", keep=["speech"], pad=0.1), "talk.TextGrid")
+        """
+        corpus, rest = corpus_of(corpus, options | {"sample_rate": sample_rate})
+        with Forwarding(self._runtime, corpus, validated(SegmentOptions, rest)).segments() as utterances:
+            return list(utterances)
+
+    def classify(self, corpus: Any, sample_rate: int | None = None, **options: Any) -> list[Utterance]:
+        """Give each utterance a classifier's `label`, with its probability as the `score`.
+
+        Args:
+            corpus: The utterances.
+            sample_rate: The rate of arrays of samples, in Hz.
+            options: `transform` and `ivectors`, as in `tnet-forward`.
+
+        Example:
+            >>> [(utterance.id, utterance.label) for utterance in model.classify("clips/")]
+            [('1', 'yes'), ('2', 'no')]
+        """
+        corpus, rest = corpus_of(corpus, options | {"sample_rate": sample_rate})
+        with Forwarding(self._runtime, corpus, validated(OutputOptions, rest)).classes() as utterances:
+            return list(utterances)
+
+    def predict(
+        self, corpus: Any, sample_rate: int | None = None, **options: Any
+    ) -> dict[str, NDArray[np.float32]]:
+        """Give each utterance's output rows by its name. A network that pools gives a vector for each.
+
+        Args:
+            corpus: The utterances. For more than fit in memory, use `tnet.forward`.
+            sample_rate: The rate of arrays of samples, in Hz.
+            options: `layer`, `subsample`, `transform`, `log`, `no_softmax`, `priors` and `ivectors`, as in
+                `tnet-forward`.
+
+        Example:
+            >>> tnet.write(model.predict("clips/", layer="embedding"), "ark:xvector.ark")
+        """
+        corpus, rest = corpus_of(corpus, options | {"sample_rate": sample_rate})
+        forwarding, found = Forwarding(self._runtime, corpus, validated(OutputOptions, rest)), {}
+        with forwarding.rows() as stream:
+            for utterance, blocks in stream:
+                if utterance.id in found:
+                    raise TnetError(f"{corpus.name}: two utterances are named {utterance.id!r}; rename one")
+                rows = blocks.whole()["features"]
+                found[utterance.id] = rows[0] if forwarding.network.timing.pools and len(rows) else rows
+        return found
+
+    def save(self, path: File, *, format: str | None = None) -> None:
+        """Write the network. `tnet.convert` has more choices.
+
+        Args:
+            path: The file to write.
+            format: As `tnet-convert --to` takes it. By default the suffix tells.
+
+        Example:
+            >>> model.save("model.onnx")
+        """
+        write_network(self._network, as_path(path), format)
 
     def forward(self, features: Any, *, layer: str | None = None) -> Any:
-        """Run one utterance of shape (frames, input_width), up to `layer` if that is given.
+        """Run the features of one utterance, and give the output rows.
 
-        NumPy in gives NumPy out. A CuPy array is worked on its own GPU, and gives a CuPy array.
+        Args:
+            features: An array of shape (frames, input_width). NumPy in gives NumPy out. A CuPy array is
+                worked on its own GPU, and gives a CuPy array.
+            layer: The name of the layer to stop after.
+
+        Example:
+            >>> posteriors = model.forward(model.features("hello.wav"))
         """
         with self._runtime.lock, _on_its_gpu(features):
-            (features, device), forwarders = self._checked(features), self._runtime.forwarders
-            offsets = np.array([0, len(features)])
-            if len(features) > windows.WINDOW and is_encoder(self._network.audio) and not _is_cupy(features):
-                group = FrameBatch("the features", {"features": features}, offsets, [""])
-                (outputs,) = run_stream(*self._placed(device, layer), UtteranceStream([group])).batches()
-                return outputs.features
-            if (device, layer) not in forwarders:
-                forwarders[device, layer] = Forwarder(*self._placed(device, layer))
-            return forwarders[device, layer](features, offsets)
+            features, device = self._checked(features)
+            predictor, offsets = self._runtime.predictor(device, layer), np.array([0, len(features)])
+            is_long = len(features) > windows.ENCODER_WINDOW.frames and is_encoder(self._network.audio)
+            if not is_long or _is_cupy(features):
+                return predictor.forwarder(features, offsets)
+            batch = FrameBatch("the features", {"features": features}, offsets, [""])
+            (outputs,) = predictor(UtteranceStream([batch])).batches()
+            return outputs.features
 
     def stream(self, *, layer: str | None = None) -> "Stream":
-        """A way to run an utterance piece by piece as it arrives. Each stream has a state of its own."""
+        """Make a stream, which runs an utterance piece by piece as it arrives. Each has a state of its own.
+
+        Args:
+            layer: The name of the layer to stop after.
+
+        Example:
+            >>> stream = model.stream()
+            >>> rows = [stream.forward(features[:50]), stream.forward(features[50:]), stream.finish()]
+        """
         return Stream(self, layer)
 
     def _checked(self, features: Any) -> tuple[Any, str]:
-        """The features as an array, and the device to work them on."""
+        """Check the features, and give them as an array, with the device to work them on."""
         on_gpu = _is_cupy(features)
         features = features if on_gpu else np.asarray(features)
         if features.ndim != 2 or features.dtype.kind not in "fiu":
@@ -208,21 +273,9 @@ class Model:
             raise TnetError(f"frame {int(bad.any(axis=1).argmax())}: {complaint.format(features[bad][0])}")
         return features, f"cuda:{features.device.id}" if on_gpu else self._device
 
-    def _opened(self, device: str) -> Ops:
-        if device not in self._runtime.devices:
-            self._runtime.devices[device] = open_device(device, self._precision)
-        return self._runtime.devices[device]
-
-    def _placed(self, device: str, layer: str | None) -> tuple[Network, Weights]:
-        weights = self._runtime.weights
-        if (device, layer) not in weights:
-            network = (self._network if layer is None else self._network.up_to(layer)).for_inference()
-            weights[device, layer] = network, Weights.frozen(self._opened(device), network)
-        return weights[device, layer]
-
 
 class Stream:
-    """The pieces that `forward` and then `finish` give add up to what the whole utterance gives."""
+    """Runs one utterance as it arrives. What `forward` and `finish` give adds up to the whole's outputs."""
 
     def __init__(self, model: Model, layer: str | None) -> None:
         self._model, self._layer = model, layer
@@ -236,7 +289,8 @@ class Stream:
 
     def _running(self, device: str) -> LiveUtterance:
         if self._live is None:
-            self._live = LiveUtterance(*self._model._placed(device, self._layer))
+            predictor = self._model._runtime.predictor(device, self._layer)
+            self._live = LiveUtterance(predictor.network, predictor.weights)
             if self._copied:
                 self._live.restore(self._copied)
         return self._live
@@ -256,32 +310,28 @@ class Stream:
             return self._running(self._model._checked(self._none)[1]).finish()
 
 
-def load(path: str | PathLike[str], *, device: str = "auto", precision: str = "fp32") -> Model:
-    """Read a network in any format. The device is opened when it is first needed."""
-    return Model(read_network(Path(path)), device, precision)
+def load(path: File, *, device: str = "auto", precision: str = "fp32") -> Model:
+    """Read a network in any format.
 
+    Args:
+        path: A file, a model's folder, or `hf:OWNER/NAME`.
+        device: "auto", "cpu", "cuda" or "cuda:N". It is opened when it is first needed.
+        precision: That of the products: "fp32", "tf32" or "bf16".
 
-def train(
-    recipe: str | PathLike[str] | Mapping[str, Any],
-    overrides: Sequence[str] = (),
-    *,
-    output: str | PathLike[str] | None = None,
-    device: str = "auto",
-    precision: str = "tf32",
-    resume: bool = False,
-) -> Model:
-    """Do what `tnet-train` does, and return the best network.
-
-    `recipe` is a YAML file, a bundled recipe's name, or a dictionary; `overrides` are `KEY=VALUE` strings.
+    Example:
+        >>> model = tnet.load("run/final.h5", device="cpu")
     """
-    folder = None if output is None else Path(output)
-    network = run_recipe(load_recipe(recipe, overrides), folder, open_device(device, precision), resume)
-    gc.collect()  # a step and what a layer saves in it may refer to each other, and they hold the buffers
-    return Model(network, device, "fp32")
+    return Model(read_network(as_path(path)), device, precision, as_path(path))
 
 
-def check_gradients(layer: Component, input_width: int) -> None:
-    """Raise `TnetError` if a layer's derivatives differ from finite differences. It is left unchanged."""
-    if not (isinstance(layer, Component) and hasattr(layer, "kind")):
-        raise TnetError(f"{layer!r} is no layer; give an instance of a class that has @tnet.component")
-    derivatives.check(layer, input_width, open_device("cpu"))
+def runtime_of(model: Model | File, device: str | None, precision: str | None) -> Runtime:
+    """Give the runtime of a model, or of its file, with the device open."""
+    if not isinstance(model, Model):
+        ops = open_device(
+            device or "auto", precision or "fp32"
+        )  # first, since the log begins with the device
+        model = load(model, device=device or "auto", precision=precision or "fp32")
+        model._runtime.devices[model._device] = ops
+    elif device or precision:
+        raise TnetError("a model keeps its device and precision; give them to tnet.load")
+    return model._runtime

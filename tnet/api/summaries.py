@@ -1,6 +1,7 @@
 """Descriptions of networks and archives."""
 
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,25 @@ from tnet.formats.hdf5.archive import Archive
 from tnet.speech.features import FeatureSettings
 
 _NAMES_SHOWN = 50
+
+
+class Summary(SimpleNamespace):
+    """What a command reports. Its attributes are the keys of `--json`, and `str` gives the command's text."""
+
+    __slots__ = ("_text",)
+
+    def __init__(self, text: str = "", /, **figures: Any) -> None:
+        super().__init__(**figures)
+        self._text = text
+
+    def __str__(self) -> str:
+        return self._text
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Summary, (self._text,), vars(self)
+
+    def as_dict(self) -> dict[str, Any]:
+        return dict(vars(self))
 
 
 def _statistics(parameter: Parameter) -> dict[str, Any]:
@@ -30,7 +50,7 @@ def network_facts(network: Network) -> dict[str, Any]:
         "kind": "network",
         "inputs": network.input_width,
         "outputs": network.output_width,
-        "parameters": sum(each.value.size for each in network.parameters() if each.learns),
+        "parameters": sum(parameter.value.size for parameter in network.parameters() if parameter.learns),
         "classes": network.classes,
         "audio": _settings(network.audio),
         "priors": None if network.priors is None else network.priors.tolist(),
@@ -41,7 +61,7 @@ def network_facts(network: Network) -> dict[str, Any]:
                 "type": layer.kind,
                 "inputs": layer.input_width,
                 "outputs": layer.output_width,
-                "parameters": {key: _statistics(each) for key, each in layer.parameters.items()},
+                "parameters": {key: _statistics(parameter) for key, parameter in layer.parameters.items()},
             }
             for name, layer in zip(network.names, network.layers, strict=True)
         ],
@@ -60,7 +80,9 @@ def archive_facts(path: Path) -> dict[str, Any]:
             "speakers": speakers and len(set(speakers)),
             "classes": archive.classes,
             "audio": _settings(archive.audio),
-            "datasets": {name: f"{each.dtype} {each.shape}" for name, each in archive.datasets.items()},
+            "datasets": {
+                name: f"{dataset.dtype} {dataset.shape}" for name, dataset in archive.datasets.items()
+            },
         }
 
 
@@ -69,9 +91,8 @@ def as_lines(facts: dict[str, Any]) -> str:
         key: value for key, value in facts.items() if value is not None and key not in ("layers", "datasets")
     }
     if classes := facts.get("classes"):
-        shown["classes"] = (
-            f"{len(classes)} ({' '.join(classes[:_NAMES_SHOWN])}{' ...' * (len(classes) > _NAMES_SHOWN)})"
-        )
+        more = " ..." if len(classes) > _NAMES_SHOWN else ""
+        shown["classes"] = f"{len(classes)} ({' '.join(classes[:_NAMES_SHOWN])}{more})"
     shown |= {key: " ".join(facts[key]) for key in ("output_nodes", "nodes") if key in facts}
     if audio := facts.get("audio"):
         shown["audio"] = ", ".join(f"{key}={value}" for key, value in audio.items() if value is not None)
@@ -85,9 +106,9 @@ def layer_table(network: Network) -> str:
     for layer in network_facts(network)["layers"]:
         cells = (layer["name"], layer["type"], str(layer["inputs"]), str(layer["outputs"]))
         lines = [
-            f"{key} {'x'.join(map(str, each['shape']))}: "
-            + ", ".join(f"{name} {each[name]:.3g}" for name in ("mean", "std", "min", "max"))
-            for key, each in layer["parameters"].items()
+            f"{key} {'x'.join(map(str, figures['shape']))}: "
+            + ", ".join(f"{name} {figures[name]:.3g}" for name in ("mean", "std", "min", "max"))
+            for key, figures in layer["parameters"].items()
         ]
         rows += [(*(cells if index == 0 else ("",) * 4), line) for index, line in enumerate(lines or [""])]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]

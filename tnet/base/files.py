@@ -16,6 +16,15 @@ from tnet.base.signals import before_termination, uninterrupted
 
 DRAFT_PREFIX = ".tnet-"  # of the folders that hold files while they are written
 
+File = str | os.PathLike[str]
+
+
+def as_path(name: object) -> Path:
+    """Take the name of a file from a caller."""
+    if not isinstance(name, str | os.PathLike) or "\0" in str(name):
+        raise TnetError(f"{name!r:.60} is no path; give the name of a file")
+    return Path(name)
+
 
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
@@ -88,6 +97,12 @@ def _writing(target: Path) -> Iterator[None]:
     except OSError as error:
         reason = os.strerror(error.errno) if error.errno else error
         raise TnetError(f"{target}: cannot write ({reason}); check the folder and its free space") from None
+    except UnicodeEncodeError as error:
+        text = error.object[max(0, error.start - 60) : error.end + 60]
+        raise TnetError(
+            f"{target}: {text!a} cannot be written in {error.encoding}; rename or correct it, "
+            "or use a UTF-8 locale"
+        ) from None
 
 
 class _Drafts(ExitStack):

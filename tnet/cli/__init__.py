@@ -1,4 +1,4 @@
-"""The commands: each parses its flags, calls the library and prints."""
+"""The commands: each parses its flags, makes one call of `api`, and prints."""
 
 import atexit
 import gc

@@ -1,4 +1,4 @@
-"""What the commands share."""
+"""Parsing a command line, and ending a mistake in one message."""
 
 import argparse
 import io
@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import get_args
+from typing import Any, get_args
 
 from tnet.backends.arguments import Precision
 from tnet.base.exit_message import exit_message
@@ -18,7 +18,7 @@ from tnet.base.version import VERSION
 def new_parser(
     name: str, description: str | None, example: str, precision: str | None = None
 ) -> argparse.ArgumentParser:
-    """A command that computes names its default `precision`."""
+    """Make a command's parser. One that computes names its default `precision`."""
     # Abbreviations would break as soon as a later flag shared their letters.
     parser = argparse.ArgumentParser(
         name, description=description, epilog=f"example: {example}", allow_abbrev=False
@@ -39,7 +39,7 @@ def new_parser(
 
 
 def number(kind: type[int | float], least: int, most: float, complaint: str) -> Callable[[str], float]:
-    """The type of a flag with a range. A whole number is digits alone."""
+    """Make the type of a flag with a range. A whole number is digits alone."""
 
     def parse(text: str) -> float:
         with suppress(ValueError):
@@ -50,47 +50,10 @@ def number(kind: type[int | float], least: int, most: float, complaint: str) -> 
     return parse
 
 
-def add_input(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "input",
-        metavar="INPUT",
-        help="audio (a sound file, a folder, a list, a Kaldi data directory or a manifest), "
-        "an HDF5 archive, an .npz keyed by utterance, an HTK file, a list of HTK files (.scp), "
-        "or a Kaldi table (ark:FILE, scp:FILE)",
-    )
-    add_sources(parser)
-    parser.add_argument(
-        "--htk-config",
-        metavar="FILE",
-        type=Path,
-        help="HTK's processing of INPUT: TARGETKIND, CMEANMASK, ...",
-    )
-
-
-def add_sources(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--allow-commands", action="store_true", help="run the shell commands inside Kaldi lists (scp:)"
-    )
-    parser.add_argument(
-        "--speakers",
-        metavar="FILE|folders",
-        help="for audio: who speaks each recording, by an utt2spk file or by the folder that it lies in",
-    )
-
-
-def add_text(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--text",
-        metavar="SOURCE",
-        type=Path,
-        help="the transcripts: a file of 'name words...' lines, or a folder with a .txt or .lab for each "
-        "recording (default: those of a data directory or a manifest)",
-    )
-
-
 def execute(
     parser: argparse.ArgumentParser, argv: Sequence[str] | None, run: Callable[[argparse.Namespace], None]
 ) -> int:
+    """Parse the arguments, run the command, and give its exit status."""
     return run_reporting(parser, argparse.Namespace(), lambda _: run(parser.parse_intermixed_args(argv)))
 
 
@@ -130,6 +93,10 @@ class ExitingAction(argparse.Action):
 
     The flag's `const` is the job. The command's required arguments may then be left out.
     """
+
+    def __init__(self, *names: Any, **options: Any) -> None:
+        options["default"] = argparse.SUPPRESS
+        super().__init__(*names, **options)
 
     def __call__(
         self, parser: argparse.ArgumentParser, namespace: object, values: object, option_string: object = None

@@ -1,24 +1,17 @@
 """Convert a network to another format."""
 
-from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
 
 from tnet.api.converting import convert
 from tnet.cli.common import execute, new_parser
-from tnet.cli.outputs import add_outputs
+from tnet.cli.flags import add_outputs
 from tnet.formats.networks import FORMATS
 
 _FLAGS = {
     "waveform": "for ONNX: take samples between -1 and 1, and compute the features in the graph",
     "int8": "for ONNX: store the weights in 8 bits, in about a quarter of the space",
 }
-
-
-def run(arguments: Namespace) -> None:
-    chosen = {name: getattr(arguments, name) for name in ("to", "layer", "subsample", "encoder")}
-    flags = [flag for flag in _FLAGS if getattr(arguments, flag)]
-    convert(arguments.source, arguments.target, flags=flags, **chosen)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -37,4 +30,4 @@ def main(argv: Sequence[str] | None = None) -> int:
     )
     for flag, text in _FLAGS.items():
         parser.add_argument(f"--{flag}", action="store_true", help=text)
-    return execute(parser, argv, run)
+    return execute(parser, argv, lambda flags: convert(**vars(flags)))

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tnet.api.packing import pack
-from tnet.cli.channel import add_channel
-from tnet.cli.common import add_input, add_text, execute, new_parser
+from tnet.cli.common import execute, new_parser
+from tnet.cli.flags import add_input
 from tnet.corpus.reading import read_corpus
 
 
 def run(arguments: Namespace) -> None:
     flags = vars(arguments)
-    source, target, extractor = (flags.pop(name) for name in ("input", "target", "features"))
+    source, target, extractor = (flags.pop(name) for name in ("corpus", "target", "features"))
     packing = {name: flags.pop(name) for name in ("normalize", "like", "device", "precision")}
     pack(target, read_corpus(source, **flags), extractor=extractor, **packing)
 
@@ -20,7 +20,6 @@ def run(arguments: Namespace) -> None:
 def main(argv: Sequence[str] | None = None) -> int:
     parser = new_parser("tnet-pack", __doc__, "tnet-pack recordings/ train.h5 --labels phones.ctm", "fp32")
     add_input(parser)
-    add_channel(parser)
     parser.add_argument("target", metavar="TARGET.h5", type=Path)
     parser.add_argument(
         "--labels",
@@ -34,16 +33,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         help="one label for each recording: by the folder that it lies in, or from a file of 'name label' "
         "lines, or a CSV or TSV with a header",
     )
-    add_text(parser)
     parser.add_argument(
         "--skip-unlabelled",
         action="store_true",
         help="go on without the utterances that have no labels or transcript, and list them",
     )
-    parser.add_argument(
-        "--skip-unreadable", action="store_true", help="go on without bad recordings, and list them"
-    )
-    parser.add_argument("--tier", metavar="NAME", help="the TextGrids' tier, or the segment files' suffix")
     parser.add_argument(
         "--gaps", metavar="NAME", help="the class of the frames between the labels (default: sil)"
     )

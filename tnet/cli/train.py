@@ -1,46 +1,35 @@
 """Train a network from a recipe."""
 
+import json
 from argparse import Namespace
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
-from tnet.api.summaries import layer_table
-from tnet.backends.ops import Ops
-from tnet.cli.bundled import add_flags
-from tnet.cli.common import execute, new_parser
-from tnet.training.assembly import assemble
-from tnet.training.mpi import together
-from tnet.training.recipe.settings import Recipe, load_recipe
-from tnet.training.trainer import Trainer, run_recipe
+from tnet.api.training import train_together
+from tnet.cli.common import ExitingAction, execute, new_parser
+from tnet.training.recipe import bundled
+from tnet.training.recipe.schema import recipe_schema
 
 
-def _check(recipe: Recipe, ops: Ops) -> None:
-    assembly = assemble(recipe, ops.ranks)
-    trainer = Trainer(assembly, ops)
-    plan = trainer.plans[0][0]
-    if ops.ranks.rank:
-        return
-    print(layer_table(assembly.network))
-    for title, corpus in zip(("training", "validation"), assembly.datasets, strict=False):
-        print(f"{title}: {len(corpus.places):,} utterances, {corpus.frames:,} frames")
-    print(
-        "plan (+ joins what is fused):",
-        *plan.describe(assembly.objective.describe(assembly.network)),
-        sep="\n  ",
-    )
-    print(
-        f"memory on {ops.description}: {trainer.device_bytes() / 1e6:,.1f} MB for data, weights and buffers"
-    )
-    print("the recipe, the network and the data fit together")
+def _list(arguments: Namespace) -> None:
+    recipes = bundled.recipes_in(bundled.BUNDLED)
+    for name, path in recipes.items():
+        print(f"{name:{max(map(len, recipes))}}  {bundled.summary(path)}")
+
+
+def _copy(arguments: Namespace) -> None:
+    target = bundled.copy_recipe(arguments.copy.lower())
+    print(f"wrote {target}; edit it, then run: tnet-train {target}")
+
+
+def _schema(arguments: Namespace) -> None:
+    print(json.dumps(recipe_schema(), indent=1))
 
 
 def run(arguments: Namespace) -> None:
-    with together(arguments.device, arguments.precision) as ops:
-        recipe = load_recipe(arguments.recipe, arguments.overrides)
-        if arguments.check:
-            _check(recipe, ops)
-        else:
-            run_recipe(recipe, arguments.output, ops, arguments.resume)
+    for line in train_together(**vars(arguments)):
+        print(line)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -60,5 +49,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument(
         "--check", action="store_true", help="validate recipe, network and data; train nothing"
     )
-    add_flags(parser)
+    add_job = partial(parser.add_argument, action=ExitingAction)
+    add_job("--list", const=_list, nargs=0, help="show the bundled recipes")
+    add_job("--copy", const=_copy, metavar="NAME", help="write a bundled recipe to NAME.yaml, to edit")
+    add_job("--schema", const=_schema, nargs=0, help="print the JSON schema of recipes, for editors")
     return execute(parser, argv, run)

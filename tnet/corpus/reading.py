@@ -17,6 +17,7 @@ from tnet.corpus.speakers import with_own_speakers, with_speakers
 from tnet.corpus.stored import open_features, open_text_corpus, passed_through
 from tnet.corpus.survey import without_unreadable
 from tnet.corpus.texts import BESIDE, require_texts, with_texts
+from tnet.corpus.tiers import cut_by_tiers
 from tnet.formats import data_directory, npz
 from tnet.formats.audio.sources import as_source
 from tnet.formats.kaldi.labels import read_labels
@@ -79,6 +80,7 @@ def open_corpus(
     allow_commands: bool = False,
     sample_rate: int | None = None,
     skip_unreadable: bool = False,
+    tier: str | None = None,
     tool: str = "TNET",
 ) -> Corpus:
     """Open the audio or the features of an INPUT, without looking for transcripts or labels.
@@ -102,6 +104,7 @@ def open_corpus(
             channel=channel,
             speakers=speakers,
             skip_unreadable=skip_unreadable,
+            tier=tier,
         )
         return corpus
     refuse_flags(f"{corpus.name}: these are not HTK features", htk_config=htk_config)
@@ -111,9 +114,11 @@ def open_corpus(
         number = channel if isinstance(channel, int) else 0
         chosen = [replace(utterance, channel=number or utterance.channel or 0) for utterance in corpus]
         corpus = replace(corpus, utterances=chosen)
+    if tier:
+        corpus = cut_by_tiers(corpus, tier)
     if speakers:
         corpus = with_speakers(corpus, speakers if isinstance(speakers, str) else Path(speakers))
-    elif not is_specifier(source):
+    elif not (tier or is_specifier(source)):
         corpus = with_own_speakers(corpus)
     return without_unreadable(corpus) if skip_unreadable else corpus
 
@@ -232,7 +237,8 @@ def read_corpus(
         channel: The channel to take of every recording, counted from 1, or "mean".
         labels: A CTM, an RTTM, an MLF, a folder of label files, a Kaldi table or an .npz.
         utterance_labels: A list or table with one label for each recording, or "folders".
-        tier: The TextGrids' tier, or the suffix of the label files.
+        tier: The tiers that hold speech, in the TextGrid beside each recording. With `labels`, their tier
+            or the suffix of their files.
         gaps: The class of the frames between the labels; by default "sil", unless they mark pauses.
         ignore: The labels whose frames count for nothing.
         label_map: A file of the class names, in the order of the outputs.
@@ -252,7 +258,7 @@ def read_corpus(
     if utterance_labels:
         refuse_flags("--utterance-labels gives each utterance one label", labels=labels, tier=tier, gaps=gaps)
     elif not labels:
-        refuse_flags("there are no --labels", tier=tier, gaps=gaps, ignore=ignore)
+        refuse_flags("there are no --labels", gaps=gaps, ignore=ignore)
     if vocabulary or _is_plain_text(source):
         refuse_flags(
             f"{source}: this is read as a text, which is its own labels",
@@ -263,6 +269,7 @@ def read_corpus(
             htk_config=htk_config,
             speakers=speakers,
             channel=channel,
+            tier=tier,
             skip_unlabelled=skip_unlabelled,
             skip_unreadable=skip_unreadable,
         )
@@ -277,6 +284,7 @@ def read_corpus(
         allow_commands=allow_commands,
         sample_rate=sample_rate,
         skip_unreadable=skip_unreadable,
+        tier=None if labels else tier,
     )
     classes = read_label_map(Path(label_map)) if label_map else None
     found: LabelSource | None = None

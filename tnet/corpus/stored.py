@@ -95,7 +95,7 @@ def _checked(read: Callable[[], Iterable[Part]], name: str) -> UtteranceStream:
 
 
 def _table_batches(table: Table) -> Iterator[FrameBatch]:
-    items = ((key, {"features": matrix}) for key, matrix in table.items(Reader.matrix))
+    items = ((key, {"features": matrix}) for key, matrix in table.items(Reader.rows))
     return grouped(str(table), items, singly=table.is_stream)
 
 

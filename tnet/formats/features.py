@@ -17,19 +17,22 @@ Writer = Callable[[UtteranceStream], None]
 _WRITERS: dict[str, Callable[..., None]] = {".h5": archive.write, ".hdf5": archive.write, ".npz": npz.write}
 
 
-def _write_table(stream: UtteranceStream, target: str, inputs: Inputs, commands: bool) -> None:
+def _write_table(stream: UtteranceStream, target: str, inputs: Inputs, commands: bool, vectors: bool) -> None:
     def write(writer: kaldi_io.Writer, blocks: Blocks) -> None:
-        writer.array((blocks.count(), blocks.width), blocks)
+        writer.array((blocks.width,) if vectors else (blocks.count(), blocks.width), blocks)
 
     with kaldi_tables.writing(target, write, inputs, commands) as add:
         for utterance, blocks in stream:
-            add(utterance.id, blocks)
+            if not vectors or blocks.count():  # Kaldi's programs stop at a vector of no values
+                add(utterance.id, blocks)
 
 
-def choose_writer(target: str, inputs: Inputs, little_endian: bool = False, commands: bool = False) -> Writer:
-    """Give the function that writes a stream of frames to a Kaldi table, `htk:DIR`, an .h5 or an .npz."""
+def choose_writer(
+    target: str, inputs: Inputs, little_endian: bool = False, commands: bool = False, vectors: bool = False
+) -> Writer:
+    """Choose the writer that an OUTPUT names. `vectors` says that each utterance has just one row."""
     if kaldi_tables.is_specifier(target):
-        return partial(_write_table, target=target, inputs=inputs, commands=commands)
+        return partial(_write_table, target=target, inputs=inputs, commands=commands, vectors=vectors)
     kind, _, folder = target.partition(":")
     if kind.lower() == "htk" and folder:
         return partial(htk_sets.write_folder, folder=folder, inputs=inputs, little_endian=little_endian)

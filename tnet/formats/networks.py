@@ -93,10 +93,9 @@ def _read_by_start(path: Path) -> Network:
     return network
 
 
-def read_outputs(path: Path, layer: str | None, subsample: int) -> Network:
-    """Read a network that ends at `layer`, if that is given, and gives the first of every few outputs."""
-    network = read_network(path)
-    with located(path):
+def cut_network(network: Network, source: object, layer: str | None, subsample: int) -> Network:
+    """End a network at `layer`, if that is given, and make it give the first of every few outputs."""
+    with located(source):
         network = network.up_to(layer) if layer else network
     with located(f"--subsample {subsample}"):
         return network.subsampled(subsample)

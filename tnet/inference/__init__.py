@@ -1,1 +1,1 @@
-"""Utterances through a network: in batches, or live."""
+"""From audio to answers: running networks, decoding their outputs, and counting the errors."""

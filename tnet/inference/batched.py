@@ -34,7 +34,7 @@ def frame_buffers(ops: Ops, rows: int, width: int) -> Frames:
 
 
 def _least_padded(frames: int, most: int) -> int:
-    """A batch's length. On the CPU, a row of padding costs what a frame does, and another step little."""
+    """Choose a batch's length. On the CPU, padding costs what a frame does, and another step little."""
     lengths = (most >> halvings for halvings in range(most.bit_length()))
 
     def cost(length: int) -> int:
@@ -45,7 +45,7 @@ def _least_padded(frames: int, most: int) -> int:
 
 
 def _with_short_end(order: Order, total: int, stride: int) -> Order:
-    """The last step of one long chunk, cut down to the power of two that holds its frames."""
+    """Cut the last step of one long chunk down to the power of two that holds its frames."""
     (batches,) = order.groups
     frames, table = batches.frames(-1).ravel(), batches.table
     length = power_of_two(np.flatnonzero((frames >= 0) & (frames < total))[-1] // stride + 1)
@@ -58,7 +58,7 @@ def _with_short_end(order: Order, total: int, stride: int) -> Order:
 
 
 def _as_slice(indices: NDArray[Any]) -> Any:
-    """Consecutive indices as a slice, which is copied several times faster."""
+    """Give consecutive indices as a slice, which is copied several times faster."""
     return slice(indices[0], indices[-1] + 1) if (np.diff(indices) == 1).all() else indices
 
 
@@ -88,7 +88,7 @@ class Forwarder:
         self._replayer = Replayer(self._ops, make_plan, Plan.forward, self._arena)
 
     def _arrange(self, offsets: NDArray[np.int64]) -> None:
-        """All that follows from the utterances' lengths, and so serves again while they stay the same."""
+        """Work out all that follows from the utterances' lengths. It serves again while they stay."""
         ops, network, total, timing = self._ops, self.network, int(offsets[-1]), self.network.timing
         kept, self._offsets = timing.kept(offsets) if timing.thins else np.arange(total), b""
         batching = Batching.for_inference(network, offsets, ops)
@@ -149,6 +149,6 @@ class Forwarder:
 
 
 def output_frames(network: Network) -> int:
-    """The most input frames in a group."""
+    """Give the most input frames that a batch may have."""
     frames = power_of_two(OUTPUT_VALUES * network.timing.stride // network.output_width // 2 + 1)
     return max(FEWEST_FRAMES, min(_MOST_FRAMES, frames))

@@ -43,7 +43,7 @@ class EncoderRunner:
         self._convolutions = Forwarder(encoder.convolutions, self._weights)
         self._transformer = Forwarder(network, Weights.frozen(ops, network))
         self._on_cpu = ops.shares_host_memory
-        self._rows = _CPU_ROWS if self._on_cpu else windows.WINDOW
+        self._rows = _CPU_ROWS if self._on_cpu else windows.ENCODER_WINDOW.frames
         self._first, self._filters = first, first.weights.value.astype(np.float64)
 
     def _frames(self, samples: int) -> int:
@@ -67,11 +67,8 @@ class EncoderRunner:
 
     def _convolve(self, column: Matrix) -> Callable[[], Matrix]:
         """Start the convolutions of one recording. The function that comes back waits for them."""
-        encoder, samples, frames = (
-            self._encoder,
-            column.ravel() / np.float32(FULL_SCALE),
-            self._frames(len(column)),
-        )
+        encoder, frames = self._encoder, self._frames(len(column))
+        samples = column.ravel() / np.float32(FULL_SCALE)
         if not frames:
             return lambda: np.zeros((0, encoder.network.input_width), np.float32)
         if encoder.normalizes_samples:
@@ -87,24 +84,26 @@ class EncoderRunner:
         return lambda: np.concatenate([finish()[:step] for finish in outputs])[:frames]
 
     def _transformed(self, utterances: list[Matrix]) -> list[Matrix]:
-        waiting = sorted(range(len(utterances)), key=lambda each: -len(utterances[each]))
+        waiting = sorted(range(len(utterances)), key=lambda index: -len(utterances[index]))
         found: dict[int, Matrix] = {}
         while count := len(waiting):
             if self._on_cpu:  # a batch has a power of two of chunks, and an empty one costs as much as any
                 fitting = _CPU_FRAMES // max(1, len(utterances[waiting[0]]))
                 count = power_of_two(min(count, max(1, fitting)) + 1) // 2
             taken, waiting = waiting[:count], waiting[count:]
-            offsets = offsets_of([len(utterances[each]) for each in taken])
-            outputs = self._transformer(np.concatenate([utterances[each] for each in taken]), offsets)
+            offsets = offsets_of([len(utterances[index]) for index in taken])
+            outputs = self._transformer(np.concatenate([utterances[index] for index in taken]), offsets)
             found.update(zip(taken, np.split(outputs, offsets[1:-1]), strict=True))
-        return [found[each] for each in range(len(utterances))]
+        return [found[index] for index in range(len(utterances))]
 
     def _in_windows(self, recording: Blocks) -> Iterator[Matrix]:
         def run(samples: Matrix) -> Matrix:
             return self._transformed([self._convolve(samples)()])[0]
 
         settings = self.settings
-        live = windows.WindowedUtterance(run, settings.width, settings.shift_samples, settings.window_samples)
+        live = windows.WindowedUtterance(
+            run, settings.width, windows.ENCODER_WINDOW, settings.shift_samples, settings.window_samples
+        )
         yield from filter(len, map(live.feed, recording))
         yield live.finish()
 
@@ -120,7 +119,7 @@ class EncoderRunner:
 
         for utterance, samples in stream:
             frames = self._frames(samples.count())
-            if frames > windows.WINDOW:
+            if frames > windows.ENCODER_WINDOW.frames:
                 yield from batch()
                 yield utterance, Blocks.of(head, self._in_windows(samples), frames)
                 continue

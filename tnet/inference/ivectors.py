@@ -19,6 +19,19 @@ def ivector_layer(network: Network) -> Ivector | None:
     return next((layer for layer in network.layers if isinstance(layer, Ivector)), None)
 
 
+def needs_ivectors(network: Network) -> bool:
+    """Tell whether a network learnt with real i-vectors. One that tnet trained above a trunk saw zeros.
+
+    Such a network has names for its outputs, or a linear layer that no node of Kaldi's has named.
+    """
+    is_own = (
+        network.classes
+        or network.units
+        or any(layer.kind == "linear" and not layer.name for layer in network.layers)
+    )
+    return bool(ivector_layer(network)) and not is_own
+
+
 class Ivectors:
     """A table with a vector for each utterance, or for its speaker. `network` takes what `appended` gives."""
 
@@ -50,14 +63,6 @@ class Ivectors:
     def appended(self, batch: FrameBatch) -> FrameBatch:
         """Add each utterance's vector to all its frames."""
         check_features(batch, self._plain)
-        vectors = np.array(
-            [
-                *map(
-                    self._vector,
-                    batch.names,
-                    [utterance.speaker or utterance.id for utterance in batch.utterances],
-                )
-            ]
-        )
+        vectors = [self._vector(utterance.id, utterance.speaker or "") for utterance in batch.utterances]
         rows = np.repeat(vectors, np.diff(batch.offsets), axis=0)
         return replace(batch, columns=batch.columns | {"features": np.hstack([batch.features, rows])})

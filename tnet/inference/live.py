@@ -10,30 +10,35 @@ from tnet.base.errors import TnetError
 from tnet.components.base import Memory
 from tnet.components.network import Network
 from tnet.corpus.frames import reach_of
-from tnet.engine.batching import Batching
 from tnet.engine.plan import Plan
 from tnet.engine.weights import Weights
-from tnet.inference import windows
-from tnet.inference.batched import Forwarder, frame_buffers, output_frames
-from tnet.speech.frames import moments, offsets_of
+from tnet.inference.batched import frame_buffers
+from tnet.speech.frames import offsets_of
 
 _LONGEST_STEP = 64
 
 
 def _mapped(carried: dict[Any, Any], change: Callable[[Any], Any]) -> dict[Any, Any]:
-    """The layers in a container have dictionaries of their own."""
+    """Change every carried buffer. The layers in a container have dictionaries of their own."""
     return {
-        key: _mapped(each, change) if isinstance(each, dict) else change(each)
-        for key, each in carried.items()
+        key: _mapped(value, change) if isinstance(value, dict) else change(value)
+        for key, value in carried.items()
     }
 
 
 class LiveUtterance:
-    def __init__(self, network: Network, weights: Weights, longest_step: int = _LONGEST_STEP) -> None:
+    """Runs one utterance piece by piece, with exactly the outputs that the whole would give.
+
+    With `fills_steps`, frames wait until they fill the longest step, which is faster where nobody is waiting.
+    """
+
+    def __init__(
+        self, network: Network, weights: Weights, longest_step: int = _LONGEST_STEP, fills_steps: bool = False
+    ) -> None:
         if network.memory is Memory.WHOLE:
             raise TnetError("this network needs whole utterances; use forward")
         self._network, self._weights, self._ops = network, weights, weights.ops
-        self._longest_step = longest_step
+        self._longest_step, self._shortest_step = longest_step, longest_step if fills_steps else 1
         self._timing = network.timing
         (left, self._right), stride = self._timing.context, self._timing.stride
         self._history = left + 1  # one more, or the oldest frame would look like the start of an utterance
@@ -46,12 +51,13 @@ class LiveUtterance:
         self._done = 0  # of the frames held, those whose outputs were given
 
     def feed(self, features: Any) -> Any:
-        """The outputs of the frames whose right context has now arrived."""
+        """Take the next frames, and give the outputs of those whose right context has now arrived."""
         self._held = features.copy() if self._held is None else np.concatenate([self._held, features])
-        return self._run((len(self._held) - self._right - self._done) // self._timing.stride)
+        ready = (len(self._held) - self._right - self._done) // self._timing.stride
+        return self._run(ready - ready % self._shortest_step)
 
     def finish(self) -> Any:
-        """The outputs that are still owed. What is fed next begins a new utterance."""
+        """Give the remaining outputs. What is fed next begins a new utterance."""
         if self._held is None:
             return np.zeros((0, self._network.output_width), np.float32)
         outputs = self._run(self._timing.strides(len(self._held) - self._done))
@@ -59,11 +65,15 @@ class LiveUtterance:
         return outputs
 
     def state(self) -> tuple[Any, ...]:
-        """Off the device, to be copied or pickled."""
-        return self._held, self._done, _mapped(self._carried, lambda each: (self._ops.read(each), each.dtype))
+        """Take the state off the device, to be copied or pickled."""
+        return (
+            self._held,
+            self._done,
+            _mapped(self._carried, lambda buffer: (self._ops.read(buffer), buffer.dtype)),
+        )
 
     def restore(self, state: tuple[Any, ...]) -> None:
-        """Before anything is fed."""
+        """Go on from a `state`. Nothing may have been fed yet."""
 
         def placed(saved: tuple[Any, Any]) -> Any:
             values, dtype = saved
@@ -74,7 +84,7 @@ class LiveUtterance:
         self._carried.update(_mapped(carried, placed))
 
     def _run(self, count: int) -> Any:
-        """The next `count` outputs."""
+        """Compute the next `count` outputs."""
         ops, stride, given = self._ops, self._timing.stride, 0
         result = np.empty_like(self._held, np.float32, "C", shape=(max(0, count), self._network.output_width))
         while given < count:
@@ -96,39 +106,3 @@ class LiveUtterance:
         dropped = max(0, self._done - self._history)
         self._held, self._done = self._held[dropped:], self._done - dropped
         return result
-
-
-class _PooledUtterance:
-    """Of the rows that reach the pooling, which is the layer `at`, it keeps only the sums."""
-
-    def __init__(self, network: Network, weights: Weights, at: int) -> None:
-        self._below = live_runner(network.below(at), weights)
-        self._above = Forwarder(Network(network.layers[at:]), weights)
-        self._sums, self._width = np.zeros((3, network.layers[at].input_width)), network.output_width
-
-    def feed(self, features: Any) -> Any:
-        self._sums += moments(self._below.feed(features))
-        return np.zeros((0, self._width), np.float32)
-
-    def finish(self) -> Any:
-        """Two rows stand for all, since they have the same means and deviations."""
-        count, *sums = self._sums + moments(self._below.finish())
-        mean, square = sums / count
-        self._sums[...], deviation = 0, np.sqrt(np.maximum(square - mean**2, 0))
-        return self._above(np.array([mean - deviation, mean + deviation], np.float32), offsets_of([2]))
-
-
-LiveRunner = LiveUtterance | windows.WindowedUtterance | _PooledUtterance
-
-
-def live_runner(network: Network, weights: Weights) -> LiveRunner:
-    """Choose how to run long utterances block by block: exactly, pooled, or in windows."""
-    if network.timing.pools:
-        return _PooledUtterance(network, weights, [layer.pools for layer in network.layers].index(True))
-    if network.memory is Memory.WHOLE:
-        forwarder, stride = Forwarder(network, weights), network.timing.stride
-        return windows.WindowedUtterance(
-            lambda rows: forwarder(rows, offsets_of([len(rows)])), network.output_width, stride, stride=stride
-        )
-    batching = Batching.for_inference(network, offsets_of([output_frames(network)]), weights.ops)
-    return LiveUtterance(network, weights, batching.shape[1])

@@ -1,34 +1,30 @@
-"""From utterances' features to their words and times."""
+"""Filling utterances in from a network's outputs: with words, with segments, or with one class."""
 
-from collections.abc import Iterable, Iterator
+import logging
+import math
+from collections import deque
+from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
-from itertools import pairwise
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from tnet.backends.ops import Ops
 from tnet.base.errors import TnetError
-from tnet.components.base import Memory
 from tnet.components.network import Network
-from tnet.components.softmax import LogSoftmax
-from tnet.engine.weights import Weights
-from tnet.inference.batched import Forwarder
-from tnet.inference.decoding.search import Scores, Search
-from tnet.inference.decoding.segments import assumed_shift, lead_of
-from tnet.inference.decoding.windows import Overlapping
-from tnet.inference.forward import checked_for
-from tnet.speech.frames import FrameBatch, offsets_of
-from tnet.speech.stream import Part, UtteranceStream, head_of, split
+from tnet.inference.decoding.decoder import Decoder
+from tnet.inference.decoding.segments import Smoother, class_name
+from tnet.inference.decoding.selection import Selection
+from tnet.inference.forward import ForwardPass
+from tnet.inference.predictor import USUAL_SHIFT
+from tnet.speech.frames import FrameBatch
+from tnet.speech.stream import Part, UtteranceStream
 from tnet.speech.types import Interval, Utterance
 from tnet.speech.units import Units
 
-WINDOW_SECONDS, OVERLAP_SECONDS = 20.0, 4.0
+log = logging.getLogger(__name__)
 
 
 def units_of(network: Network) -> Units:
+    """Give a recogniser's units, and refuse any other network."""
     if not (network.units and network.softmax):
         raise TnetError(
             "this network is no recogniser, so it gives no words; train one with 'tnet-train recognizer' "
@@ -37,71 +33,78 @@ def units_of(network: Network) -> Units:
     return network.units
 
 
-class Recognizer:
-    def __init__(self, ops: Ops, network: Network) -> None:
-        self._network, self._units = network, units_of(network)
-        assert network.softmax
-        scoring = Network([*network.layers[:-1], LogSoftmax(network.softmax)]).for_inference()
-        self._forwarder = Forwarder(scoring, Weights.frozen(ops, scoring))
-        self._stride, self._lead, self._last_shift = network.timing.stride, lead_of(network), 0.0
+def assumed_shift(network: Network, source: object) -> float:
+    """Give the seconds from one output to the next, for features that do not record their frame shift."""
+    if not network.audio:
+        log.warning("%s: the frame shift is not recorded, so it is taken as 10 ms", source)
+    return (network.audio.frame_shift if network.audio else USUAL_SHIFT) * network.timing.stride
 
-    def _shift(self, group: FrameBatch) -> float:
-        self._last_shift = group.frame_shift or self._last_shift or assumed_shift(self._network, group.source)
-        return self._last_shift
 
-    def _windows(self, shift: float) -> Overlapping:
-        """A network whose context is bounded gets all of it, and so answers as it would without cuts."""
-        context = max(self._network.timing.context) if self._network.memory is Memory.NONE else 0
-        overlap = max(round(OVERLAP_SECONDS / shift / self._stride), 4 * (context // self._stride + 2))
-        length = max(round(WINDOW_SECONDS / shift / self._stride), 2 * overlap)
-        return Overlapping(length * self._stride, overlap * self._stride, self._stride, self._units.blank)
+def _lead(network: Network) -> float:
+    """Give the time of the first output. As in Kaldi and HTK, only a window of three shifts moves it."""
+    return math.floor(network.audio.lead) * network.audio.frame_shift if network.audio else 0
 
-    def _run(self, source: str, features: NDArray[Any], offsets: NDArray[np.int64] | None = None) -> Scores:
-        scores: Scores = self._forwarder(
-            features, offsets_of([len(features)]) if offsets is None else offsets
-        )
-        if not np.isfinite(scores).all():
-            raise TnetError(f"{source}: the network's outputs are not finite; check the features' scale")
-        return scores
 
-    def _parts(self, stream: UtteranceStream) -> Iterator[Part]:
-        """Give batches, and alone each utterance that is longer than a window."""
-        for part in stream.map(partial(checked_for, self._network)).batched():
-            length = self._windows(self._shift(head_of(part))).length
-            is_short = isinstance(part, FrameBatch) and np.diff(part.offsets).max() <= length
-            yield from [part] if is_short else split(part, length)
+def recognized(
+    network: Network, log_probabilities: ForwardPass, decoder: Decoder, features: UtteranceStream
+) -> Iterator[Utterance]:
+    """Give each utterance the tier `words`. Its `text` stays the reference, until `with_hypothesis`."""
+    lengths, shift, lead, stride = deque[int | None](), 0.0, _lead(network), network.timing.stride
 
-    def _scores(self, stream: UtteranceStream) -> Iterator[tuple[Utterance, float, Iterable[Scores]]]:
-        """Give each utterance with its number of frames, if that is known, and the blocks of its scores."""
-        for part in self._parts(stream):
-            if isinstance(part, FrameBatch):
-                lengths, scores = np.diff(part.offsets), self._run(part.source, part.features, part.offsets)
-                spans = pairwise(offsets_of(-(-lengths // self._stride)))
-                for utterance, frames, (first, end) in zip(
-                    part.utterances, lengths.tolist(), spans, strict=True
-                ):
-                    yield utterance, frames, [scores[first:end]]
-            else:
-                utterance, blocks = part
-                run, windows = partial(self._run, blocks.head.source), self._windows(self._last_shift)
-                yield utterance, blocks.length or np.inf, windows.scores(blocks, run)
+    def counted() -> Iterator[Part]:
+        for part in features.batched():
+            lengths.extend(
+                np.diff(part.offsets).tolist() if isinstance(part, FrameBatch) else [part[1].length]
+            )
+            yield part
 
-    def recognize(self, stream: UtteranceStream, search: Search) -> Iterator[Utterance]:
-        """Give each utterance the tier `words`. Its `text` is left as it was, to be scored against."""
-        for utterance, frames, scores in self._scores(stream):
-            shift, stride, lead, start = self._last_shift, self._stride, self._lead, utterance.start
-            words = [
-                Interval(
-                    start + (first * stride + lead) * shift,
-                    start + (min(end * stride, frames) + lead) * shift,
-                    word,
-                    score,
-                )
-                for word, first, end, score in search(scores)
+    for utterance, scores in log_probabilities(counted()):
+        shift = scores.head.frame_shift or shift or assumed_shift(network, scores.head.source)
+        # The last output may stand for fewer frames than the others.
+        origin, last = utterance.start + lead, (lengths.popleft() or math.inf) / stride
+        tiers = {
+            name: [
+                Interval(origin + first * shift, origin + min(end, last) * shift, label, score)
+                for first, end, label, score, _ in tier
             ]
-            yield replace(utterance, tiers={"words": words})
+            for name, tier in decoder.decode(scores).items()
+        }
+        yield replace(utterance, tiers=tiers)
 
 
 def hypothesis(utterance: Utterance) -> str:
     """Join the words that were recognised."""
     return " ".join(word.label for word in utterance.tiers["words"])
+
+
+def with_hypothesis(utterance: Utterance) -> Utterance:
+    return replace(utterance, text=hypothesis(utterance), label=None, score=None, status=None)
+
+
+def segmented(
+    network: Network, log_probabilities: UtteranceStream, penalty: float, selection: Selection
+) -> Iterator[Utterance]:
+    """Give each utterance a tier for each softmax block: `classes`, `classes2`, and so on."""
+    smoother, shift, lead = Smoother(network, penalty), 0.0, _lead(network)
+    for utterance, scores in log_probabilities:
+        shift = scores.head.frame_shift or shift or assumed_shift(network, scores.head.source)
+        tiers, duration = {}, 0.0
+        for name, tier in smoother.decode(scores).items():
+            duration = lead + tier[-1].end * shift if tier else 0
+            segments = (
+                Interval(first and lead + first * shift, lead + end * shift, label)
+                for first, end, label, *_ in tier
+            )
+            tiers[name] = [segment.shifted(utterance.start) for segment in selection.of(segments, duration)]
+        # Bare features have nothing else to tell their length.
+        yield replace(utterance, end=utterance.end if utterance.recording else duration, tiers=tiers)
+
+
+def classified(network: Network, probabilities: UtteranceStream) -> Iterator[Utterance]:
+    """Give each utterance its `label`, and that class's probability. One without a frame gets neither."""
+    for utterance, blocks in probabilities:
+        rows = blocks.whole()["features"]
+        label, score = (
+            (class_name(network, int(rows.argmax())), float(rows.max())) if len(rows) else (None, None)
+        )
+        yield replace(utterance, label=label, score=score, status=None)

@@ -181,6 +181,8 @@ class Tokenizer:
         self.silent = {units.blank}
         if not units.lexicon:
             self.silent |= {number for number, symbol in enumerate(units.symbols) if is_tag(symbol)}
+        if units.type == "characters" and self.space is None:  # each unit is a word, and so holds a space
+            self._ids |= {symbol.removeprefix(SPACE): number for symbol, number in self._ids.items()}
         if not (units.lexicon or units.orthography):
             # A checkpoint may have a character only in a form that normalised text lacks: a curly
             # apostrophe, a capital, or the one sigma that capitals have.

@@ -123,10 +123,6 @@ class Utterance:
             return self.channel
         return recording.file_channel if recording.channels > 1 else None
 
-    def local_tiers(self) -> dict[str, list[Interval]]:
-        """Give the tiers with times that count from the utterance's own start."""
-        return {name: [item.shifted(-self.start) for item in tier] for name, tier in self.tiers.items()}
-
 
 _FIELDS = Utterance.__match_args__
 _BEFORE_TEXT = attrgetter(*_FIELDS[: _FIELDS.index("text")])

@@ -25,7 +25,7 @@ RUNS = [(name, run) for name, case in CASES.items() for run in case["runs"]]
 TEXT = GOLDEN / "tdnnf/final.mdl.txt"
 
 
-def table(path, read=Reader.matrix):
+def table(path, read=Reader.rows):
     return dict(Table(f"ark:{path}").items(read))
 
 
@@ -50,11 +50,14 @@ def takes_ivectors(name, run):
 
 
 @pytest.mark.parametrize(("name", "run"), RUNS)
-def test_forward_gives_what_kaldi_does(folder, command, name, run):
+def test_forward_gives_what_kaldi_does(folder, command, refusal, name, run):
     flags = flags_of(name, run) + ["--priors=model"] * (run == "priors")
     flags += [f"--ivectors=ark:{GOLDEN / name}/ivectors.ark"] * takes_ivectors(name, run)
-    status, _, log = command("forward", model_of(name), f"ark:{GOLDEN / name}/input.ark", "ark:out", *flags)
-    assert status == 0 and log.count("they are zeros") == (run == "zeros")
+    arguments = "forward", model_of(name), f"ark:{GOLDEN / name}/input.ark", "ark:out", *flags
+    if run == "zeros":
+        assert "--ivectors zeros" in refusal(*arguments)
+        arguments += ("--ivectors=zeros",)
+    assert command(*arguments)[0] == 0
     assert_kaldis([*table("out").values()], name, run)
 
 
@@ -123,6 +126,7 @@ def test_layers_keep_the_names_of_nodes_and_a_bypass_is_a_residual(folder, comma
     assert [kinds[f"tdnnf{number}.noop"] for number in range(2, 7)] == ["residual"] * 5
     assert facts["output_nodes"] == ["output", "output-xent"] and "tdnnf5.linear" in facts["nodes"]
     command("convert", TEXT, "model.h5")
+    assert "takes i-vectors" in command("forward", "model.h5", f"ark:{GOLDEN}/tdnnf/input.ark", "ark:out")[2]
     ivectors = f"--ivectors=ark:{GOLDEN}/tdnnf/ivectors.ark"
     command(
         "forward", "model.h5", f"ark:{GOLDEN}/tdnnf/input.ark", "ark:out", ivectors, "--layer=tdnnf5.linear"

@@ -39,8 +39,13 @@ def vosk(conf=CONF, name="conf/mfcc.conf", model="am/final.mdl", source="deltas/
 def test_audio_gets_the_features_of_the_folder(command):
     vosk()
     packed(command, "hello.wav", "--features", FEATURES)
-    assert command("forward", "vosk/am/final.mdl", "out.h5", "expected.npz", "--subsample=3")[0] == 0
-    assert command("forward", "vosk", "hello.wav", "found.npz", "--subsample=3")[0] == 0
+    assert (
+        command(
+            "forward", "vosk/am/final.mdl", "out.h5", "expected.npz", "--subsample=3", "--ivectors=zeros"
+        )[0]
+        == 0
+    )
+    assert command("forward", "vosk", "hello.wav", "found.npz", "--subsample=3", "--ivectors=zeros")[0] == 0
     np.testing.assert_array_equal(np.load("found.npz")["hello"], expected := np.load("expected.npz")["hello"])
     assert command("convert", "vosk", "model.onnx", "--waveform", "--subsample=3")[0] == 0
     samples = soundfile.read("hello.wav", dtype="float32")[0]
@@ -76,9 +81,11 @@ def test_layouts_and_spellings(files, features):
 def test_other_features_must_come_from_kaldi(command, files, further, cause):
     vosk(**files)
     write(f"vosk/{further}", "")
-    status, _, log = command("forward", "vosk", "hello.wav", "out.npz")
+    status, _, log = command("forward", "vosk", "hello.wav", "out.npz", "--ivectors=zeros")
     assert status == 1 and cause in log
-    assert command("forward", "vosk", f"ark:{GOLDEN}/xvector/input.ark", "out.npz")[0] == 0
+    assert (
+        command("forward", "vosk", f"ark:{GOLDEN}/xvector/input.ark", "out.npz", "--ivectors=zeros")[0] == 0
+    )
 
 
 def test_the_model_is_not_written_over(refusal):

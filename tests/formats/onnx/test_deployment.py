@@ -86,7 +86,9 @@ def test_an_extractor_keeps_its_feature_settings(command):
     assert command("convert", "net.h5", "front.h5", "--layer", "hidden")[0] == 0
     front = tnet.load("front.h5", device="cpu")
     assert front.layer_names == ["splice1", "hidden"]
-    wanted = reference_forward(network.up_to("hidden"), features := front.features(SPEECH), [len(features)])
+    wanted = reference_forward(
+        network.up_to("hidden"), features := front.features(SPEECH, 16_000), [len(features)]
+    )
     np.testing.assert_allclose(
         converted(command, "--layer", "hidden", "--waveform")[0](SPEECH), wanted, atol=2e-3
     )

@@ -70,7 +70,7 @@ def test_a_checkpoint_is_a_network_that_takes_sound(command, model):
     session = onnxruntime.InferenceSession("whole.onnx")
     for name, samples in SOUNDS.items():
         wanted = recorded(model)[f"{name}.output"]
-        np.testing.assert_allclose(loaded.forward(loaded.features(samples)), wanted, atol=1e-4)
+        np.testing.assert_allclose(loaded.forward(loaded.features(samples, 16_000)), wanted, atol=1e-4)
         (exported,) = session.run(None, {"waveform": samples.astype(np.float32) / 32768})
         np.testing.assert_allclose(exported, wanted, atol=1e-4)
     for count in (0, 399):

@@ -16,6 +16,7 @@ from tnet.base.options import validate
 from tnet.engine.weights import Weights
 from tnet.formats.networks import read_network
 from tnet.inference.batched import Forwarder
+from tnet.inference.windows import WindowSize
 from tnet.training.data.augment_options import AugmentOptions
 from tnet.training.data.augmentation import Augmentation
 
@@ -131,8 +132,7 @@ def test_augmentation_hides_scattered_columns_and_no_bands(command):
 
 @pytest.fixture
 def short_windows(monkeypatch):
-    monkeypatch.setattr("tnet.inference.windows.WINDOW", 40)
-    monkeypatch.setattr("tnet.inference.windows.MARGIN", 8)
+    monkeypatch.setattr("tnet.inference.windows.ENCODER_WINDOW", WindowSize(40, 8))
 
 
 @pytest.mark.parametrize(("stride", "starts"), [(1, [0, 24, 48, 51]), (2, [0, 24, 48, 52])])

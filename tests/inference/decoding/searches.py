@@ -14,5 +14,9 @@ def search_of(tokenizer, **given):
     return choose_search(tokenizer.units, SearchOptions(**given))
 
 
+def words(search, blocks):
+    return search.decode(blocks)["words"]
+
+
 def text_of(search, scores):
-    return " ".join(each.word for each in search([scores])).lower()
+    return " ".join(word.label for word in words(search, [scores])).lower()

@@ -2,9 +2,11 @@ import numpy as np
 import pytest
 
 from tests.inference.decoding.scores import KINDS, TEXT, scores_of, speller_of, torn
-from tests.inference.decoding.searches import search_of, text_of
+from tests.inference.decoding.searches import search_of, text_of, words
 from tnet.base.errors import TnetError
+from tnet.formats.pretrained.vocabularies import units_of_vocabulary
 from tnet.inference.decoding.search import BestPath
+from tnet.speech.tokenizer import Tokenizer
 
 pytestmark = pytest.mark.usefixtures("folder")
 
@@ -14,12 +16,12 @@ pytestmark = pytest.mark.usefixtures("folder")
 def test_clear_speech_gives_the_best_paths_words_times_and_confidences(kind, given):
     tokenizer, said = speller_of(kind), "a a cat too two hats " + TEXT
     scores, search = scores_of(tokenizer, said), search_of(tokenizer, **given)
-    heard, best = search(np.array_split(scores, 7)), BestPath(tokenizer.units)([scores])
-    assert [each.word for each in heard] == (said.upper() if kind == "wav2vec" else said).split()
+    heard, best = words(search, np.array_split(scores, 7)), words(BestPath(tokenizer.units), [scores])
+    assert [item.label for item in heard] == (said.upper() if kind == "wav2vec" else said).split()
     assert heard == best
-    assert search([]) == search([scores[:0]]) == search([scores[:1]]) == []
+    assert words(search, []) == words(search, [scores[:0]]) == words(search, [scores[:1]]) == []
     for end in range(2, 30):  # a recording may stop anywhere
-        assert all(each.first < each.end <= end for each in search([scores[:end]]))
+        assert all(item.start < item.end <= end for item in words(search, [scores[:end]]))
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -29,8 +31,8 @@ def test_the_language_model_decides_what_the_sound_leaves_open(kind):
     assert text_of(BestPath(tokenizer.units), scores) == "the cot"
     search = search_of(tokenizer, lm="The cat.\n" * 9 + "a cot\n" * 9)
     assert text_of(search, scores) == "the cat"
-    sure, unsure = search([scores])
-    assert sure.confidence > 0.99 > 0.5 > unsure.confidence
+    sure, unsure = words(search, [scores])
+    assert sure.score > 0.99 > 0.5 > unsure.score
     assert (
         text_of(search_of(tokenizer, lm="the cat", word_bonus=0), scores_of(tokenizer, "the cot"))
         == "the cat"
@@ -67,7 +69,7 @@ def test_words_of_several_parts_keep_the_times_in_step():
     search = search_of(tokenizer, lm="cat-mat on 2 a", lexicon="2 two too")
     scores = scores_of(tokenizer, "cat mat on two too a")
     spans = tokenizer.words(scores.argmax(1))
-    assert [each[:3] for each in search([scores])] == [
+    assert [(item.label, item.start, item.end) for item in words(search, [scores])] == [
         ("cat-mat", spans[0].first, spans[1].end),
         spans[2],
         ("2", spans[3].first, spans[4].end),
@@ -83,7 +85,7 @@ def test_a_doubled_letter_needs_its_blank_and_spare_spaces_count_for_nothing():
         ("to_o", "too"),
         ("\u2581_\u2581to\u2581_\u2581to\u2581_", "to to"),
     ]:
-        path = [tokenizer.units.symbols.index(each.replace("_", "<blk>")) for each in frames]
+        path = [tokenizer.units.symbols.index(item.replace("_", "<blk>")) for item in frames]
         assert (
             text_of(search, np.eye(len(tokenizer.units.symbols), dtype=np.float32)[path] * 20 - 20)
             == expected
@@ -102,3 +104,45 @@ def test_words_that_cannot_be_spelled_are_named(caplog):
     ]:
         with pytest.raises(TnetError, match=message):
             search_of(tokenizer, **given)
+
+
+@pytest.mark.parametrize("given", [{"lm": TEXT}, {}])
+def test_a_decoder_tells_its_words_so_far_and_how_long_the_silence_has_been(given):
+    tokenizer = speller_of("characters")
+    search, scores = search_of(tokenizer, **given), scores_of(tokenizer, "the cat")
+    assert search.partial() == {"words": []}
+    search.feed(scores[:-2])
+    assert search.silence == 0 and search.partial()["words"][0].label == "the"
+    for count in range(1, 4):
+        search.feed(scores[-2:])
+        assert search.silence == 2 * count
+    assert [word.label for word in search.finish()["words"]] == ["the", "cat"]
+    assert search.silence == 0 and search.finish() == {"words": []}
+
+
+def test_a_language_model_in_another_script_is_refused():
+    russian = "\u0434\u0430 \u043d\u0435\u0442 \u0434\u043e\u043c \u043a\u043e\u0442 \u043c\u0438\u0440"
+    with pytest.raises(TnetError, match="can spell only 1 of its 6 words"):
+        search_of(speller_of("characters"), lm=f"{russian} cat")
+
+
+@pytest.mark.parametrize(
+    ("symbols", "spoken", "sentence", "expected"),
+    [
+        ("|LEAUD\u2019", "DE|L\u2019EAU", "de l\u2019eau", "de l'eau"),
+        ("|DIETRAS\u00df", "DIE|STRA\u00dfE", "die Stra\u00dfe", "die strasse"),
+        (
+            "\u4f60\u597d\u4e16\u754c",
+            "\u4f60\u597d\u4e16\u754c",
+            "\u4f60\u597d \u4e16\u754c",
+            "\u4f60\u597d \u4e16\u754c",
+        ),
+    ],
+)
+def test_a_language_model_is_spelt_in_a_checkpoints_own_letters(symbols, spoken, sentence, expected):
+    ids = {symbol: number for number, symbol in enumerate(["<pad>", "<unk>", *symbols])}
+    search = search_of(Tokenizer(units_of_vocabulary(ids, 0)), lm=sentence)
+    scores = (
+        np.eye(len(ids), dtype=np.float32)[[unit for sign in spoken for unit in (ids[sign], 0)]] * 20 - 20
+    )
+    assert text_of(search, scores).casefold().replace("\u2019", "'") == expected

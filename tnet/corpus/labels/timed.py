@@ -16,7 +16,7 @@ from tnet.corpus.labels.files import LabelFiles, Tiers, has_pause
 from tnet.corpus.labels.sources import OVERHANG, FrameLabels, LabelSource, length_mismatch
 from tnet.corpus.names import Match, NameIndex, name_key
 from tnet.corpus.recordings import check_names
-from tnet.formats.annotations import mlf
+from tnet.formats.annotations import mlf, timeline
 from tnet.formats.annotations.columns import NoLabelsError
 from tnet.formats.htk import feature_file as htk
 from tnet.formats.sheets import find_layout, read_sheet
@@ -138,6 +138,8 @@ class TimedLabels(LabelSource):
         """Read an entry's tiers. Those of a CTM are its channels, of which the utterance's own is taken."""
         recording, channels = utterance.recording, self._files.channels
         tiers = self._files.read(entry, recording)
+        side = f"channel {timeline.channel(utterance)} "  # as tnet names the tiers of several channels
+        tiers = {name: tier for name, tier in tiers.items() if name.startswith(side)} or tiers
         if not (channels and recording and (channel := recording.file_channel or utterance.channel)):
             return tiers
         if own := {name: tier for name, tier in tiers.items() if channels[name] == channel}:

@@ -10,8 +10,9 @@ from tnet.backends.ops import Ops
 from tnet.engine.graphs import StateGraph
 from tnet.engine.hmm.gaussians import Gaussians, moments
 from tnet.engine.hmm.observations import of_any_features, spoken_part
-from tnet.engine.hmm.search import Matrix, Scorer, Search, scaled
+from tnet.engine.hmm.search import Scorer, Search, scaled
 from tnet.engine.hmm.topology import FILLER, FIRST_PHONE, PAUSE, Topology
+from tnet.speech.frames import Matrix
 
 #: The weight of the scores in each round. While it is low, no early guess can harden.
 _SCALES = (0.05, 0.05, 0.1, 0.1, 0.1, 0.2, 0.2, 0.2, 0.3, 0.3, 0.3, 0.3)
@@ -27,14 +28,16 @@ Labels = NDArray[np.int32]
 
 
 def _first_guess(observations: Sequence[Matrix], units: int) -> NDArray[np.float64]:
-    """All phones are alike. A pause is like the utterances' ends, and like the frames nearest to those in
-    the first dimension, which follows the loudness.
+    """Guess the first statistics, in which all phones are alike.
+
+    A pause is like the utterances' ends, and like the frames nearest to those in the first dimension, which
+    follows the loudness.
     """
     ends = np.concatenate(
-        [part for each in observations for part in (each[:_EDGE_FRAMES], each[-_EDGE_FRAMES:])]
+        [part for rows in observations for part in (rows[:_EDGE_FRAMES], rows[-_EDGE_FRAMES:])]
     )
     side = 1 if ends[:, 0].mean() < 0 else -1
-    quiet = [each[np.argsort(side * each[:, 0])[: int(_QUIET_SHARE * len(each))]] for each in observations]
+    quiet = [rows[np.argsort(side * rows[:, 0])[: int(_QUIET_SHARE * len(rows))]] for rows in observations]
     statistics = np.tile(moments(np.concatenate(observations)).mean(0, np.float64), (units, 1))
     statistics[PAUSE] = moments(np.concatenate([ends, *quiet])).mean(0, np.float64)
     return np.asarray(_SEED_FRAMES * statistics)
@@ -47,16 +50,16 @@ def flat_start(
     graphs: Sequence[StateGraph],
     repeats: int = 1,
 ) -> Gaussians:
-    """Baum-Welch for a Gaussian a unit. Each round is repeated, and sees another part of a large corpus."""
-    frames = [len(each) for each in observations]
+    """Train one Gaussian for each unit by Baum-Welch. Each round sees another part of a large corpus."""
+    frames = [len(rows) for rows in observations]
     cells = sum(count * len(graph.units) for count, graph in zip(frames, graphs, strict=True))
     parts = min(len(graphs), max(1, round(sum(frames) / _FRAMES_A_ROUND), round(cells / _CELLS_A_ROUND)))
     statistics = _first_guess(observations[::parts], topology.units)
     for index, scale in enumerate(np.repeat(_SCALES, repeats).tolist()):
         scorer, part = scaled(Gaussians.single(statistics), scale), slice(index % parts, None, parts)
         statistics, own = np.zeros_like(statistics), observations[part]
-        for each in search.occupancies(own, graphs[part], scorer):
-            statistics += each.values.T @ moments(own[each.utterance])
+        for outcome in search.occupancies(own, graphs[part], scorer):
+            statistics += outcome.values.T @ moments(own[outcome.utterance])
         statistics[FILLER] = statistics[FILLER:].mean(0)
         if index < repeats * _TIED_ROUNDS:
             by_phone = statistics[FIRST_PHONE:].reshape(topology.phones, topology.states, statistics.shape[1])
@@ -67,11 +70,11 @@ def flat_start(
 def unit_labels(
     search: Search, observations: Sequence[Matrix], graphs: Sequence[StateGraph], scorer: Scorer
 ) -> dict[int, Labels]:
-    """Each frame's unit on the best path, for the utterances that have a path."""
+    """Give each frame's unit on the best path, for the utterances that have a path."""
     return {
-        each.utterance: graphs[each.utterance].units[each.values].astype(np.int32)
-        for each in search.best_paths(observations, graphs, scorer)
-        if np.isfinite(each.log_likelihood)
+        outcome.utterance: graphs[outcome.utterance].units[outcome.values].astype(np.int32)
+        for outcome in search.best_paths(observations, graphs, scorer)
+        if np.isfinite(outcome.log_likelihood)
     }
 
 
@@ -90,7 +93,7 @@ def frame_labels(
     pause: int = -1,
     speakers: Sequence[Hashable] | None = None,
 ) -> list[Labels | None]:
-    """For each utterance, the symbol or `pause` in each frame; None if it is too short or far too long.
+    """Label each frame with its symbol or `pause`. An utterance too short or far too long gets None.
 
     A transcript is a list of words, and a word a list of symbols' numbers: letters, phones or word pieces.
     The features may be of any kind and frame rate, and may be read from disk as they are indexed.
@@ -103,18 +106,18 @@ def frame_labels(
     observations = of_any_features(features, speakers)
     counts = [sum(map(len, words)) for words in transcripts]
     # Left to itself, the first letter of a hard corpus learns to swallow the silence before it.
-    parts = [spoken_part(each) for each in observations]
-    frames = [len(each) for each in observations]
-    observations = [each[part] for each, part in zip(observations, parts, strict=True)]
-    room = [len(each) / count for each, count in zip(observations, counts, strict=True) if count]
+    parts = [spoken_part(rows) for rows in observations]
+    frames = [len(rows) for rows in observations]
+    observations = [rows[part] for rows, part in zip(observations, parts, strict=True)]
+    room = [len(rows) / count for rows, count in zip(observations, counts, strict=True) if count]
     # Every state takes a frame, and even fast utterances need some slack.
     usual = Topology(len(symbols), int(np.clip(np.quantile(room or [0], 0.1) / 1.5, 1, 3)))
     kept, graphs = [], []
-    for index, (each, words, count) in enumerate(zip(observations, transcripts, counts, strict=True)):
-        if max(1, count) <= len(each) and len(each) * (usual.states + 2) * count <= _MOST_CELLS:
+    for index, (rows, words, count) in enumerate(zip(observations, transcripts, counts, strict=True)):
+        if max(1, count) <= len(rows) and len(rows) * (usual.states + 2) * count <= _MOST_CELLS:
             spoken = [[([numbers[symbol] for symbol in word], 0.0)] for word in words if len(word)]
             kept.append(index)
-            graphs.append(usual.hmm(spoken, hurried=usual.states * count > len(each)).graph)
+            graphs.append(usual.hmm(spoken, hurried=usual.states * count > len(rows)).graph)
     if not kept:
         return found
     search, observations = Search(ops), [observations[index] for index in kept]

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from tnet.engine.hmm.search import Matrix
 from tnet.engine.hmm.topology import FILLER, PAUSE
+from tnet.speech.frames import Matrix
 
 _PRIOR_FRAMES = 10  # the weight by which a variance is drawn to the usual one
 _LEAST_VARIANCE = 0.01  # of observations whose own is 1; digital silence has none
@@ -16,12 +16,12 @@ _UNUSED = -1e6
 
 
 def moments(observations: Matrix) -> Matrix:
-    """1, x and x² of each frame. Their sums are a Gaussian's statistics, and its score is linear in them."""
+    """Give 1, x and x² of each frame. A Gaussian's statistics are their sums, and its score is linear."""
     return np.hstack([np.ones((len(observations), 1), np.float32), observations, observations**2])
 
 
 def _coefficients(statistics: NDArray[np.float64], usual: NDArray[np.float64] | None = None) -> Matrix:
-    """A column for each row of statistics. The usual variance is by default the pooled one."""
+    """Give a column for each row of statistics. The usual variance is by default the pooled one."""
     counts, (sums, squares) = statistics[:, :1], np.split(statistics[:, 1:], 2, axis=1)
     means = sums / (counts + 1)
     scatter = squares - counts * means**2
@@ -32,7 +32,7 @@ def _coefficients(statistics: NDArray[np.float64], usual: NDArray[np.float64] | 
 
 
 def _mixture(frames: Matrix, most: int) -> Matrix:
-    """It starts from equal slices along the frames' longest axis, so nothing is drawn at random."""
+    """Fit a mixture. It starts from equal slices along the frames' longest axis, and not at random."""
     count, values = int(np.clip(len(frames) // _FRAMES_A_COMPONENT, 1, most)), moments(frames)
     centred = frames - frames.sum(0) / max(1, len(frames))
     usual = ((centred**2).sum(0, np.float64) + _PRIOR_FRAMES / 2) / (len(frames) + _PRIOR_FRAMES)
@@ -57,7 +57,7 @@ class Gaussians:
         return int(self.coefficients.shape[1])
 
     def __call__(self, observations: Matrix) -> Matrix:
-        """Log-likelihoods, up to a constant. A mixture's is that of its best component."""
+        """Give log-likelihoods, up to a constant. A mixture's is that of its best component."""
         scores = moments(observations) @ self.coefficients.reshape(len(self.coefficients), -1)
         best: Matrix = scores.reshape(len(scores), *self.coefficients.shape[1:]).max(1)
         return best

@@ -1,4 +1,4 @@
-"""Utterances through the graph ops, in batches of bounded size."""
+"""Best paths and occupancies of utterances in their HMMs, in batches of bounded size."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -12,8 +12,8 @@ from tnet.backends.arguments import Array, Rows
 from tnet.backends.ops import Ops
 from tnet.backends.ops.graphs import Trellis
 from tnet.engine.graphs import StateGraph, upload_graphs
+from tnet.speech.frames import Matrix
 
-Matrix = NDArray[np.float32]
 #: Features to the log scores of the units, frame by frame.
 Scorer = Callable[[Matrix], Matrix]
 
@@ -29,14 +29,14 @@ class Outcome(NamedTuple):
 
 
 class Search:
-    """Results come in order of length, not in the order given."""
+    """Runs Viterbi and forward-backward. The results come in order of length, not in the order given."""
 
     def __init__(self, ops: Ops) -> None:
         self.ops = ops
         self._buffers: dict[str, Array] = {}
 
     def _buffer(self, name: str, shape: tuple[int, ...], dtype: type) -> Array:
-        """Taking fresh memory for each batch would cost as much as the search itself."""
+        """Reuse a buffer, since fresh memory for each batch would cost as much as the search itself."""
         if name not in self._buffers or self._buffers[name].shape[0] < prod(shape):
             self._buffers.pop(name, None)
             self._buffers[name] = self.ops.zeros((prod(shape),), dtype)
@@ -90,7 +90,7 @@ class Search:
     def best_paths(
         self, features: Sequence[Matrix], graphs: Sequence[StateGraph], scorer: Scorer
     ) -> Iterator[Outcome]:
-        """The values are each frame's state. An utterance with no frames is left out."""
+        """Find each frame's state. An utterance with no frames is left out."""
         return self._run(features, graphs, scorer, "path")
 
     def occupancies(
@@ -100,5 +100,5 @@ class Search:
         scorer: Scorer,
         of_states: bool = False,
     ) -> Iterator[Outcome]:
-        """The values are the probability of each unit, or of each state."""
+        """Find, for each frame, the probability of each unit or of each state."""
         return self._run(features, graphs, scorer, "states" if of_states else "units")

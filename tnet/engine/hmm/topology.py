@@ -57,7 +57,7 @@ class _GraphBuilder:
         start, final = np.full((2, len(self.units)), -np.inf, np.float32)
         first = sources == _START
         np.maximum.at(start, targets[first], weights[first])
-        final[slice(None) if ends is None else [each for each in ends if each != _START]] = 0
+        final[slice(None) if ends is None else [end for end in ends if end != _START]] = 0
         arcs = sources[~first], targets[~first], weights[~first]
         graph = StateGraph(np.array(self.units, np.int32), start, final, *arcs, max(1, fewest))
         return Hmm(graph, np.array(self.places, np.int32))
@@ -78,7 +78,7 @@ class Topology:
         return range(FIRST_PHONE + self.states * phone, FIRST_PHONE + self.states * (phone + 1))
 
     def fewest_frames(self, words: Sequence[Pronunciations]) -> int:
-        return self.states * sum(min(len(phones) for phones, _ in each) for each in words)
+        return self.states * sum(min(len(phones) for phones, _ in word) for word in words)
 
     def hmm(
         self,
@@ -88,7 +88,9 @@ class Topology:
         late_start: float | None = None,
         hurried: bool = False,
     ) -> Hmm:
-        """With the weight `extra_speech`, the filler may stand between words. With `late_start`, the path may
+        """Build the HMM of some words.
+
+        With the weight `extra_speech`, the filler may stand between words. With `late_start`, the path may
         begin at any word. With `open_end`, it may end anywhere. A `hurried` phone has only its middle state.
         """
         built, ends = _GraphBuilder(), [_START]
@@ -116,7 +118,7 @@ class Topology:
 
 
 def chain_graph(units: NDArray[np.integer[Any]]) -> StateGraph:
-    """The paths that take every state in turn."""
+    """Build the graph whose paths take every state in turn."""
     states = np.arange(len(units), dtype=np.int32)
     start, final = np.full((2, len(units)), -np.inf, np.float32)
     start[0] = final[-1] = 0

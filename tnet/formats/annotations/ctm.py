@@ -1,5 +1,6 @@
 """NIST's CTM, with `utterance channel start duration label` on each line."""
 
+import math
 import re
 from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby
@@ -8,7 +9,7 @@ from pathlib import Path
 
 from tnet.base.errors import TnetError
 from tnet.base.text import first_line, read_lines
-from tnet.formats.annotations import columns
+from tnet.formats.annotations import columns, timeline
 from tnet.formats.annotations.columns import LabelOptions, times
 from tnet.speech.text import composed, one_word
 from tnet.speech.types import Interval, Origin, Utterance
@@ -68,15 +69,16 @@ def read(path: Path, options: LabelOptions) -> Iterator[Utterance]:
 def fields(utterance: Utterance) -> Iterator[tuple[str, str, float | None]]:
     """Give the first four columns of each line, its label and its score.
 
-    The channel is the audio channel. Only an utterance with several tiers numbers those instead.
+    The channel is the audio channel. Bare features have none, and number their tiers instead.
     """
-    recording, name = utterance.recording, one_word(utterance.id) or "_"
-    channel = utterance.channel or (recording and recording.file_channel) or 1
-    for number, tier in enumerate(utterance.local_tiers().values(), 1):
-        column = channel if len(utterance.tiers) == 1 else number
+    recording, name = utterance.recording, one_word(timeline.recording_name(utterance, by_file=True)) or "_"
+    # Rounding must not take an end past the recording's.
+    latest = timeline.duration(recording, digits=3) if recording else math.inf
+    for number, tier in enumerate(timeline.main_tiers(utterance), 1):
+        column = (timeline.channel(utterance) or 1) if recording else number
         for interval in tier:
             # Rounded before subtracting, so that each interval ends exactly where the next starts.
-            start, end = round(interval.start, 3), round(interval.end, 3)
+            start, end = min(round(interval.start, 3), latest), min(round(interval.end, 3), latest)
             where = f"{name} {column} {start:.3f} {end - start:.3f}"
             yield where, one_word(interval.label) or "_", interval.score
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tnet.base.errors import TnetError
 from tnet.base.text import first_line, read_lines
-from tnet.formats.annotations import columns
+from tnet.formats.annotations import columns, timeline
 from tnet.formats.annotations.columns import LabelOptions, times
 from tnet.formats.htk.feature_file import TICKS_A_SECOND
 from tnet.speech.types import Interval, Origin, Utterance
@@ -98,8 +98,7 @@ def read(path: Path, options: LabelOptions) -> Iterator[Utterance]:
 
 
 def write(utterances: Iterable[Utterance]) -> Iterator[str]:
-    """Write Audacity's labels, with all tiers in one."""
-    for utterance in utterances:
-        rows = sorted(interval[:3] for tier in utterance.local_tiers().values() for interval in tier)
-        for start, end, label in rows:
-            yield f"{start:.6f}\t{end:.6f}\t{' '.join(label.split())}\n"
+    """Write Audacity's labels for one recording, with all tiers in one."""
+    tiers = (tier for utterance in utterances for tier in timeline.main_tiers(utterance))
+    for start, end, label in sorted(interval[:3] for tier in tiers for interval in tier):
+        yield f"{start:.6f}\t{end:.6f}\t{' '.join(label.split())}\n"

@@ -1,37 +1,75 @@
 """Subtitles in SRT and WebVTT, written by pysubs2."""
 
 import html
-import textwrap
+import unicodedata
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from operator import attrgetter
 
 from tnet.speech.types import Interval, Utterance
 
 # Broadcasters' usual limits: two lines of 42 characters, for at most 7 seconds.
 _LINE, _LONGEST, _PAUSE, _LINGER = 42, 7.0, 0.8, 0.5
+_LONGEST_WORD = 8  # in characters of a script without spaces; more of them are a phrase
 
 
-def _wrapped(words: list[Interval]) -> list[str]:
-    text = " ".join(word.label for word in words)
-    return textwrap.wrap(text, _LINE, break_long_words=False, break_on_hyphens=False)
+@dataclass
+class _Cue:
+    start: float
+    end: float
+    lines: list[str]
+
+    def add(self, piece: Interval, space: str) -> bool:
+        """Add a word or a part of one, and tell whether it fitted."""
+        if piece.start - self.end > _PAUSE or piece.end - self.start > _LONGEST - _LINGER:
+            return False
+        if len(self.lines[-1] + space + piece.label) <= _LINE:
+            self.lines[-1] += space + piece.label
+        elif len(self.lines) == 1:
+            self.lines.append(piece.label)
+        else:
+            return False
+        self.end = piece.end
+        return True
+
+
+def _pieces(word: Interval, utterance: Utterance) -> list[Interval]:
+    """Split a word that is too long into letters. They share its time evenly, unless theirs is known."""
+    timed, is_slow = utterance.tiers.get("characters", ()), word.end - word.start > _LONGEST - _LINGER
+    first, end = (bisect_left(timed, time, key=attrgetter("start")) for time in word[:2])
+    letters = list(timed[first:end])
+    if "".join(letter.label for letter in letters).casefold() != word.label.casefold():
+        letters = []
+    if not is_slow and len(word.label) <= (_LONGEST_WORD if letters else _LINE):
+        return [word]
+    if not letters:
+        step = (word.end - word.start) / max(1, len(word.label))
+        letters = [
+            Interval(at * step, (at + 1) * step, sign).shifted(word.start)
+            for at, sign in enumerate(word.label)
+        ]
+    pieces: list[Interval] = []
+    for letter in letters:
+        if pieces and unicodedata.category(letter.label[0])[0] == "M":  # a mark stays with its letter
+            letter = letter._replace(start=pieces[-1].start, label=pieces.pop().label + letter.label)
+        pieces.append(letter)
+    return pieces
 
 
 def _cues(utterances: Iterable[Utterance]) -> Iterator[tuple[float, float, list[str]]]:
     """Group words into cues. Utterances that overlap, as those of two channels do, stay apart."""
-    cues: list[list[Interval]] = []
+    cues: list[_Cue] = []
     for utterance in utterances:
-        for index, word in enumerate(utterance.tiers.get("words", ())):
-            if (
-                not index
-                or word.start - cues[-1][-1].end > _PAUSE
-                or word.end - cues[-1][0].start > _LONGEST - _LINGER
-                or len(_wrapped([*cues[-1], word])) > 2
-            ):
-                cues.append([])
-            cues[-1].append(word)
-    cues.sort(key=lambda cue: cue[0].start)
+        earlier = len(cues)
+        for word in utterance.tiers.get("words", ()):
+            for index, piece in enumerate(_pieces(word, utterance)):
+                if len(cues) == earlier or not cues[-1].add(piece, "" if index else " "):
+                    cues.append(_Cue(piece.start, piece.end, [piece.label]))
+    cues.sort(key=attrgetter("start"))
     for index, cue in enumerate(cues, 1):
-        following = cues[index][0].start if index < len(cues) else 0
-        yield cue[0].start, min(max(following, cue[-1].end), cue[-1].end + _LINGER), _wrapped(cue)
+        following = cues[index].start if index < len(cues) else 0
+        yield cue.start, min(max(following, cue.end), cue.end + _LINGER, cue.start + _LONGEST), cue.lines
 
 
 def write(utterances: Iterable[Utterance], form: str) -> Iterator[str]:

@@ -50,10 +50,11 @@ FORMATS = {
     "segments": AnnotationFormat((".segments",), write=kaldi_segments.write),
     "text": AnnotationFormat((".txt",), write=transcripts.write_lines),
     "json": AnnotationFormat((".json",), write=transcripts.write_json),
-    "srt": AnnotationFormat((".srt",), write=partial(subtitles.write, form="srt")),
-    "vtt": AnnotationFormat((".vtt",), write=partial(subtitles.write, form="vtt")),
+    "srt": AnnotationFormat((".srt",), write=partial(subtitles.write, form="srt"), holds_one=True),
+    "vtt": AnnotationFormat((".vtt",), write=partial(subtitles.write, form="vtt"), holds_one=True),
     "csv": AnnotationFormat((".csv",), write=answers.write, kind=FileKind.ANSWERS),
     "tsv": AnnotationFormat((".tsv",), write=partial(answers.write, separator="\t"), kind=FileKind.ANSWERS),
+    "scores": AnnotationFormat((".csv",), write=answers.write_scores),
 }
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from tnet.base.errors import TnetError
 from tnet.base.files import head
 from tnet.base.text import read_lines
+from tnet.formats.annotations import timeline
 from tnet.formats.annotations.columns import LabelOptions
 from tnet.speech.text import composed
 from tnet.speech.types import Interval, Origin, Utterance
@@ -147,13 +148,15 @@ def long_form(tiers: Mapping[str, Iterable[Interval]], duration: float) -> str:
         tier.append(f"intervals: size = {len(filled)}")
         for index, (start, end, text) in enumerate(filled, 1):
             fields = f"xmin = {_time(start)}", f"xmax = {_time(end)}", f"text = {_quoted(text)}"
-            tier += [f"intervals [{index}]:", *(f"    {each}" for each in fields)]
-        lines += [f"    item [{number}]:", *(f"        {each}" for each in tier)]
+            tier += [f"intervals [{index}]:", *(f"    {line}" for line in fields)]
+        lines += [f"    item [{number}]:", *(f"        {line}" for line in tier)]
     return "\n".join(lines) + "\n"
 
 
 def write(utterances: Iterable[Utterance]) -> Iterator[str]:
-    for utterance in utterances:
-        ends = (interval.end for tier in utterance.tiers.values() for interval in tier)
-        end = max(ends, default=utterance.start) if utterance.end is None else utterance.end
-        yield long_form(utterance.local_tiers(), end - utterance.start)
+    """Write one TextGrid for the utterances of one recording."""
+    own = list(utterances)
+    tiers = timeline.merged_tiers(own)
+    ends = (interval.end for tier in tiers.values() for interval in tier)
+    recording = own[0].recording
+    yield long_form(tiers, timeline.duration(recording) if recording else own[0].end or max(ends, default=0))

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Iterator
 
+from tnet.formats.annotations import timeline
 from tnet.speech.text import one_word
 from tnet.speech.types import Utterance
 
@@ -23,8 +24,9 @@ def write_json(utterances: Iterable[Utterance]) -> Iterator[str]:
                 "end": round(word.end, 3),
                 "confidence": word.score and round(word.score, 3),
             }
-            for word in utterance.local_tiers().get("words", ())
+            for word in utterance.tiers.get("words", ())
         ]
         yield ",\n" if index else "\n"
-        yield json.dumps({"name": utterance.id, "text": utterance.text, "words": words}, ensure_ascii=False)
+        names = {"name": utterance.id, "recording": timeline.recording_name(utterance, by_file=True)}
+        yield json.dumps(names | {"text": utterance.text, "words": words}, ensure_ascii=False)
     yield "\n]\n"

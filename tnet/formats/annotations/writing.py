@@ -1,80 +1,114 @@
 """Writing utterances to the file or folder that an OUTPUT names."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
 
 from tnet.base.errors import TnetError
-from tnet.base.files import Inputs, output_path, write_text
+from tnet.base.files import Inputs, check_writable, output_path, write_text
 from tnet.formats.annotations.table import FORMATS
+from tnet.formats.annotations.timeline import by_recording, recording_name
 from tnet.formats.kaldi.tables import is_specifier
 from tnet.speech.text import one_word
 from tnet.speech.types import Utterance
 
-#: The formats for each kind of result. The suffix `.txt` means another in each.
+#: The formats for each kind of result. The suffixes `.txt` and `.csv` mean another in each.
 SEGMENT_FORMATS = ("ctm", "rttm", "segments", "textgrid", "audacity")
-WORD_FORMATS = ("text", "ctm", "json", "srt", "vtt")
+WORD_FORMATS = ("text", "ctm", "json", "srt", "vtt", "textgrid", "audacity")
 ANSWER_FORMATS = ("csv", "tsv")
+_BY_UTTERANCE = ("text", "json", "segments", "scores", *ANSWER_FORMATS)
 _SPLIT_AT_SPACES = ("ctm", "rttm", "segments", "text")
+_BY_FILE = ("ctm", "rttm", "srt", "vtt")  # in which the sides of a call go together
 
 
-def distinct(utterances: Iterable[Utterance], key: Callable[[str], object]) -> Iterator[Utterance]:
-    """Pass utterances on, and refuse two whose names have the same `key`."""
-    owners: dict[object, str] = {}
+def _one_name(first: str, second: str) -> TnetError:
+    return TnetError(f"{first!r} and {second!r} would be one in the output; rename one")
+
+
+def distinct_lines(utterances: Iterable[Utterance]) -> Iterator[Utterance]:
+    """Pass utterances on, and refuse two whose names would be the same word at the start of a line."""
+    owners: dict[str, str] = {}
     for utterance in utterances:
-        own = key(utterance.id)
-        if own in owners:
-            raise TnetError(
-                f"the utterances {owners[own]!r} and {utterance.id!r} would be one in the output; rename one"
-            )
-        owners[own] = utterance.id
+        key = one_word(utterance.id)
+        if key in owners:
+            raise _one_name(owners[key], utterance.id)
+        owners[key] = utterance.id
         yield utterance
 
 
-class AnnotationOutput(NamedTuple):
-    form: str  # a key of `FORMATS`
-    path: Path
-    is_folder: bool = False
+class AnnotationOutput:
+    """A file, or a folder with a file for each recording, in the format `form` of `FORMATS`.
 
-    def _only_one(self, utterances: Iterable[Utterance]) -> Iterator[Utterance]:
-        for index, utterance in enumerate(utterances):
-            if index:
+    The `planned` utterances are those that are known before the work. Whatever would keep them from being
+    written is refused at once.
+    """
+
+    def __init__(
+        self, form: str, path: Path, is_folder: bool, inputs: Inputs, planned: Sequence[Utterance]
+    ) -> None:
+        self.form, self.path, self._is_folder = form, path, is_folder
+        self._format, self._inputs, self._planned = FORMATS[form], inputs, planned
+        if is_folder and path.exists() and not path.is_dir():
+            raise TnetError(f"{path}: this is a file; give a folder for the output")
+        if not is_folder:
+            inputs.check_spared(path)
+        files = [file for file, _ in self.placed(planned)]
+        self.files = files if is_folder else [path]
+
+    def check_writable(self) -> None:
+        """Refuse the files that are in the way."""
+        for file in self.files:
+            if file.exists() or not self._is_folder:
+                check_writable(file, self._format.kind)
+
+    def placed(self, utterances: Iterable[Utterance]) -> Iterator[tuple[Path, list[Utterance]]]:
+        """Give the utterances in the groups that are written together, each with its file."""
+        if self.form in _BY_UTTERANCE:
+            utterances = distinct_lines(utterances) if self.form in _SPLIT_AT_SPACES else utterances
+            yield from ((self.path, [utterance]) for utterance in utterances)
+            return
+        by_file, owners = self.form in _BY_FILE, dict[object, str]()
+        for group in by_recording(utterances, self._planned, by_file):
+            name, file = recording_name(group[0], by_file), self.path
+            if self._is_folder:
+                file = output_path(
+                    f"{file}/{name}{self._format.suffixes[0]}", str(file), self._inputs
+                ).resolve()
+            elif owners and self._format.holds_one:
                 raise TnetError(
-                    f"{self.path}: this file holds one utterance, but there are several; "
+                    f"{file}: this file is for one recording, but there are several; "
                     f"give {self.form}:FOLDER to get a file for each"
                 )
-            yield utterance
+            key = file if self._is_folder else one_word(name)
+            if key in owners:
+                raise _one_name(owners[key], name)
+            owners[key] = name
+            yield file, group
 
-    def write(self, utterances: Iterable[Utterance], inputs: Inputs) -> None:
-        form = FORMATS[self.form]
-        assert form.write
-
-        def path_of(name: str) -> Path:
-            return output_path(f"{self.path}/{name}{form.suffixes[0]}", str(self.path), inputs).resolve()
-
-        if self.is_folder:
-            for utterance in distinct(utterances, path_of):
-                path = path_of(utterance.id)
-                path.parent.mkdir(parents=True, exist_ok=True)
-                write_text(path, form.write([utterance]), form.kind)
+    def write(self, utterances: Iterable[Utterance]) -> None:
+        write, kind = self._format.write, self._format.kind
+        assert write
+        groups = self.placed(utterances)
+        if not self._is_folder:
+            write_text(self.path, write(chain.from_iterable(group for _, group in groups)), kind)
             return
-        inputs.check_spared(self.path)
-        if self.form in _SPLIT_AT_SPACES:
-            utterances = distinct(utterances, one_word)
-        write_text(
-            self.path, form.write(self._only_one(utterances) if form.holds_one else utterances), form.kind
-        )
+        for file, group in groups:
+            file.parent.mkdir(parents=True, exist_ok=True)
+            write_text(file, write(group), kind)
 
 
-def annotation_output(target: str, forms: Sequence[str]) -> AnnotationOutput | None:
+def annotation_output(
+    target: str, forms: Sequence[str], inputs: Inputs, planned: Sequence[Utterance]
+) -> AnnotationOutput | None:
     """Find which of `forms` an OUTPUT such as `a.ctm` or `textgrid:DIR` asks for, if any."""
     prefix, _, folder = target.partition(":")
-    if folder and prefix.lower() in forms and FORMATS[prefix.lower()].holds_one:
-        return AnnotationOutput(prefix.lower(), Path(folder), True)
-    if is_specifier(target) or (folder and prefix.lower() == "htk"):
-        return None
-    path = Path(target)
-    for form in forms:
-        if FORMATS[form].has_suffix(path) or path.name == form == "segments":
-            return AnnotationOutput(form, path)
-    return None
+    path, prefix = Path(target), prefix.lower()
+    if folder and prefix in forms and FORMATS[prefix].holds_one:
+        output = AnnotationOutput(prefix, Path(folder), True, inputs, planned)
+    else:
+        named = [form for form in forms if FORMATS[form].has_suffix(path) or path.name == form == "segments"]
+        if not named or is_specifier(target) or (folder and prefix == "htk"):
+            return None
+        output = AnnotationOutput(named[0], path, False, inputs, planned)
+    output.check_writable()
+    return output

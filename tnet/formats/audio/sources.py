@@ -125,11 +125,8 @@ class AudioBytes(_Encoded):
         return io.BytesIO(self._content)
 
 
-def as_source(audio: Any, sample_rate: Any = None, usual_rate: int | None = None) -> AudioSource:
-    """Take a path, bytes, an open file, an array of samples, or an iterator of such arrays.
-
-    Samples without a `sample_rate` have the `usual_rate`.
-    """
+def as_source(audio: Any, sample_rate: Any = None) -> AudioSource:
+    """Take a path, bytes, an open file, an array of samples, or an iterator of such arrays."""
     source: AudioSource
     if isinstance(audio, str | os.PathLike):
         source = AudioFile(Path(audio))
@@ -137,8 +134,12 @@ def as_source(audio: Any, sample_rate: Any = None, usual_rate: int | None = None
         raise TnetError("the file is open as text; open it with 'rb'")
     elif isinstance(audio, bytes | bytearray) or hasattr(audio, "read"):
         source = AudioBytes(bytes(audio.read() if hasattr(audio, "read") else audio))
+    elif sample_rate is None:
+        raise TnetError(
+            "an array of samples does not tell its rate; give sample_rate, as in sample_rate=16000"
+        )
     else:
-        return SampleSource(audio, usual_rate if sample_rate is None else sample_rate)
+        return SampleSource(audio, sample_rate)
     if sample_rate is not None and sample_rate != (rate := source.header().sample_rate):
         raise TnetError(f"{source}: its rate is {rate} Hz, not {sample_rate}; leave out sample_rate")
     return source

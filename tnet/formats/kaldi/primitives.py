@@ -251,6 +251,10 @@ class Reader:
             raise self.unexpected("a matrix (FM, DM, CM, CM2 or CM3)", kind)
         return self._bare(_ELEMENTS[kind[0]], self._shape(self.integer(), self.integer()), dtype)
 
+    def rows(self) -> NDArray[Any]:
+        """Read features. A vector, such as a speaker's embedding, is one row."""
+        return self.vector()[None] if self.binary and self.peek() in ("FV", "DV") else self.matrix()
+
     def _shape(self, rows: int, columns: int) -> tuple[int, int]:
         if rows < 0 or columns < 0 or (rows and not columns):
             raise self.unexpected("the size of a matrix", f"{rows} x {columns}")

@@ -1,1 +1,1 @@
-"""Posteriors to segments."""
+"""Decoders, which turn log probabilities into words or labelled segments."""

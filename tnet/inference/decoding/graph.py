@@ -34,7 +34,7 @@ def import_kaldi(name: str) -> Any:
 
 
 def _compiled(rows: Iterable[Row], sorted_by: str) -> Any:
-    """The first row's state is the start."""
+    """Compile a graph. The first row's state is its start."""
     fst, text = import_kaldi("kaldifst"), io.StringIO()
     text.writelines(("%d %d %d %d %.5f\n" if len(row) > 2 else "%d %.5f\n") % row for row in rows)
     compiled = fst.compile(text.getvalue())
@@ -43,7 +43,7 @@ def _compiled(rows: Iterable[Row], sorted_by: str) -> Any:
 
 
 def _grammar(model: NgramModel, terms: dict[str, Term], weight: float) -> Iterator[Row]:
-    """A state for each history. Sentences may follow each other, as they do in a long recording."""
+    """Make a state for each history. Sentences may follow each other, as in a long recording."""
     labels = {name: label for label, name in enumerate(terms, _FIRST_WORD)}
     histories = dict.fromkeys(chain([(BEGIN,), ()], (ngram[:-1] for ngram in model)))
     states = {history: number for number, history in enumerate(histories)}
@@ -73,7 +73,7 @@ def _grammar(model: NgramModel, terms: dict[str, Term], weight: float) -> Iterat
 
 
 def _any_word(tokenizer: Tokenizer, label: int, opened: int) -> Iterator[Row]:
-    """Takes three states: after a piece that is only a space, within the word, and after it."""
+    """Spell any word, in three states: after a piece that is only a space, within it, and after it."""
     symbols, within, after = tokenizer.units.symbols, opened + 1, opened + 2
     for unit in set(range(len(symbols))) - tokenizer.silent - {tokenizer.space}:
         if symbols[unit].startswith(SPACE) or tokenizer.space is not None:
@@ -85,7 +85,7 @@ def _any_word(tokenizer: Tokenizer, label: int, opened: int) -> Iterator[Row]:
 
 
 def _lexicon(tokenizer: Tokenizer, terms: dict[str, Term], marks: list[int]) -> Iterator[Row]:
-    """Each word ends in the space, if the units have one. The marks that are used are added to `marks`."""
+    """Spell each term, with the space at its end if there is one. Add the marks in use to `marks`."""
     count, ending = len(tokenizer.units.symbols), [] if tokenizer.space is None else [tokenizer.space + 1]
     for mark in (_BACK_OFF, _RESTART):
         marks.append(count + mark)
@@ -95,7 +95,7 @@ def _lexicon(tokenizer: Tokenizer, terms: dict[str, Term], marks: list[int]) -> 
     for label, term in enumerate(terms.values(), _FIRST_WORD):
         for spelling in term.spellings:
             homophones[key := tuple(spelling)] += 1
-            labels = [*(each + 1 for each in spelling), *ending, count + _FIRST_WORD + homophones[key]]
+            labels = [*(number + 1 for number in spelling), *ending, count + _FIRST_WORD + homophones[key]]
             states = [0, *range(last + 1, last + len(labels)), 0]
             for (source, target), unit in zip(pairwise(states), labels, strict=True):
                 yield source, target, unit, 0 if source else label, 0
@@ -107,19 +107,19 @@ def _lexicon(tokenizer: Tokenizer, terms: dict[str, Term], marks: list[int]) -> 
 
 
 def _neighbours(tokenizer: Tokenizer, terms: dict[str, Term]) -> Iterable[tuple[int, int]]:
-    """The units that can follow each other. All pairs would be millions for a large inventory."""
+    """List the units that can follow each other. All pairs would be millions for a large inventory."""
     if not all(term.words for term in terms.values()):
         spoken = set(range(len(tokenizer.units.symbols))) - tokenizer.silent
         return product(spoken, spoken)
-    spellings = [each for term in terms.values() for each in term.spellings]
-    firsts, lasts = ({each[end] for each in spellings} for end in (0, -1))
+    spellings = [spelling for term in terms.values() for spelling in term.spellings]
+    firsts, lasts = ({spelling[end] for spelling in spellings} for end in (0, -1))
     between = [] if tokenizer.space is None else [{tokenizer.space}]
     across = (pair for sides in pairwise([lasts, *between, firsts]) for pair in product(*sides))
-    return {*across, *(pair for each in spellings for pair in pairwise(each))}
+    return {*across, *(pair for spelling in spellings for pair in pairwise(spelling))}
 
 
 def _topology(tokenizer: Tokenizer, neighbours: Iterable[tuple[int, int]], marks: list[int]) -> Iterator[Row]:
-    """The state is the last frame's unit. Spaces at the start, and several in a row, count for nothing."""
+    """Make CTC's topology, whose state is the last frame's unit. Spare spaces count for nothing."""
     blank, space, units = tokenizer.units.blank, tokenizer.space, range(len(tokenizer.units.symbols))
     yield blank if space is None else space, 0
     for unit in units:
@@ -133,6 +133,7 @@ def _topology(tokenizer: Tokenizer, neighbours: Iterable[tuple[int, int]], marks
 
 
 def build_graph(tokenizer: Tokenizer, model: NgramModel, terms: dict[str, Term], weight: float) -> Any:
+    """Compose the graph for the terms. `weight` multiplies the language model's log probabilities."""
     fst, marks = import_kaldi("kaldifst"), list[int]()
     lexicon = _compiled(_lexicon(tokenizer, terms, marks), "olabel")
     words = fst.compose(lexicon, _compiled(_grammar(model, terms, weight), "ilabel"))
@@ -142,5 +143,5 @@ def build_graph(tokenizer: Tokenizer, model: NgramModel, terms: dict[str, Term],
 
 
 def terms_of(labels: Iterable[int], terms: list[Term]) -> list[Term]:
-    """What the labels on a path through the graph stand for."""
+    """Give the terms that the labels on a path through the graph stand for."""
     return [terms[label - _FIRST_WORD] for label in labels]

@@ -18,7 +18,7 @@ _LEAST_DISCOUNT, _MOST_DISCOUNT = 0.5, 0.9
 
 
 def _counts(sentences: Iterable[list[str]], source: object) -> list[Counter[Ngram]]:
-    """By order. Below the highest, Kneser and Ney count the different words that an n-gram follows."""
+    """Count n-grams by order. Below the highest, count the different words that an n-gram follows."""
     counts = [Counter[Ngram]() for _ in range(ORDER)]
     for sentence in filter(None, sentences):
         words = (BEGIN, *map(sys.intern, sentence), END)
@@ -37,7 +37,7 @@ def _counts(sentences: Iterable[list[str]], source: object) -> list[Counter[Ngra
 
 
 def estimate(sentences: Iterable[list[str]], source: object = "the text") -> NgramModel:
-    """By interpolated Kneser-Ney smoothing."""
+    """Estimate a trigram model by interpolated Kneser-Ney smoothing."""
     probabilities: dict[Ngram, float] = {}
     backoffs: dict[Ngram, float] = {}
     for index, counts in enumerate(_counts(sentences, source)):
@@ -51,7 +51,7 @@ def estimate(sentences: Iterable[list[str]], source: object = "the text") -> Ngr
         for ngram, count in counts.items():
             lower = probabilities[ngram[1:]] if index else 1 / len(counts)
             probabilities[ngram] = (count - discount) / totals[ngram[:-1]] + backoffs[ngram[:-1]] * lower
-    model = {each: (math.log(own), math.log(backoffs.get(each, 1))) for each, own in probabilities.items()}
+    model = {ngram: (math.log(own), math.log(backoffs.get(ngram, 1))) for ngram, own in probabilities.items()}
     return model | {(BEGIN,): (-math.inf, math.log(backoffs.get((BEGIN,), 1)))}
 
 

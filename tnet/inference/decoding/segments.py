@@ -1,10 +1,7 @@
 """Smoothing a network's frame-by-frame answers into segments, by a Viterbi pass."""
 
-import logging
-import math
+import re
 from array import array
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -13,21 +10,23 @@ from numpy.typing import NDArray
 
 from tnet.base.jit import compiled_when_worthwhile
 from tnet.components.network import Network
-from tnet.inference.decoding.selection import Selection
-from tnet.speech.stream import UtteranceStream
-from tnet.speech.types import Interval, Utterance
-
-log = logging.getLogger(__name__)
+from tnet.inference.decoding.decoder import DecodedTiers, Decoder
+from tnet.speech.types import Interval
 
 #: The log probability that a change of class costs; docs/audio.md has the measurements behind it.
 PENALTY = 10.0
-_USUAL_SHIFT = 0.01
+_PAUSE_NAME = re.compile(
+    r"\W*(sil|sp$|pau|quiet|nois|background|bg$|other|unvoiced|garbage|ns$|no$|none|no[nt]?[-_ ]|non|nospeech"
+    r"|neg|false|0$)",
+    re.IGNORECASE,
+)
 
 
 @compiled_when_worthwhile
 def _advance(scores: Any, penalty: float, first: int, totals: Any, entered: Any, best: Any) -> None:
-    """`totals` are each class's best path, less the best of all; `entered` is where that took the class.
+    """Extend the best paths by some frames.
 
+    `totals` are each class's best path, less the best of all; `entered` is where that took the class.
     Any change costs the same, so a path that changes comes from the best class. Its last segment, kept in
     `best` for each frame, is therefore all that the way back needs.
     """
@@ -41,7 +40,7 @@ def _advance(scores: Any, penalty: float, first: int, totals: Any, entered: Any,
 
 
 class Viterbi:
-    """Takes one utterance's log probabilities, in any number of pieces."""
+    """Finds the best classes for one utterance's log probabilities, which may come in pieces."""
 
     def __init__(self, classes: int, penalty: float) -> None:
         self._penalty, self._frames = float(penalty), 0
@@ -54,8 +53,13 @@ class Viterbi:
         _advance(scores, self._penalty, self._frames, self._totals, self._entered, self._best[-1])
         self._frames += len(scores)
 
+    def last_segment(self) -> tuple[int, int]:
+        """Give the class in which the best path ends, and for how many frames it has been there."""
+        label = int(self._totals.argmax())
+        return label, self._frames - int(self._entered[label])
+
     def segments(self) -> NDArray[np.int64]:
-        """A row for each: its class, its first frame and its end."""
+        """Give a row for each segment: its class, its first frame and its end."""
         end, first, found = self._frames, self._frames, array("q")
         for best in reversed(self._best):
             first -= len(best)
@@ -79,49 +83,35 @@ def class_names(network: Network) -> list[str]:
     return [class_name(network, index) for index in range(network.output_width)]
 
 
-def decoded(
-    scores: Iterable[NDArray[np.float32]], blocks: list[tuple[int, int]], penalty: float
-) -> list[NDArray[np.int64]]:
-    """Find the segments of each softmax block in one utterance's log probabilities."""
-    passes = [Viterbi(end - first, penalty) for first, end in blocks]
-    for rows in scores:
-        for viterbi, (first, end) in zip(passes, blocks, strict=True):
-            viterbi.feed(rows[:, first:end])
-    return [viterbi.segments() for viterbi in passes]
+def is_pause(name: str) -> bool:
+    """Tell whether a class is named for the absence of what is looked for, as `sil` and `noise` are."""
+    return bool(_PAUSE_NAME.match(name))
 
 
-def assumed_shift(network: Network, source: object) -> float:
-    """For features that do not record theirs."""
-    if network.audio:
-        return network.audio.frame_shift
-    log.warning("%s: the frame shift is not recorded, so it is taken as 10 ms", source)
-    return _USUAL_SHIFT
+class Smoother(Decoder):
+    """Joins frames into segments, with a tier for each softmax block: `classes`, `classes2`, and so on."""
 
+    def __init__(self, network: Network, penalty: float) -> None:
+        self._blocks, self._names, self._penalty = block_ranges(network), class_names(network), penalty
+        self.reset()
 
-def lead_of(network: Network) -> int:
-    """As in Kaldi and HTK, times count frames. Only a window of three shifts or more moves them."""
-    return math.floor(network.audio.lead) if network.audio else 0
+    def reset(self) -> None:
+        self.passes = [Viterbi(end - first, self._penalty) for first, end in self._blocks]
 
+    def feed(self, scores: NDArray[np.float32]) -> None:
+        for viterbi, (first, end) in zip(self.passes, self._blocks, strict=True):
+            viterbi.feed(scores[:, first:end])
 
-def intervals(
-    segments: NDArray[np.int64], names: Sequence[str], shift: float, lead: int = 0
-) -> Iterator[Interval]:
-    for label, start, end in map(np.ndarray.tolist, segments):
-        yield Interval((start and start + lead) * shift, (end + lead) * shift, names[label])
-
-
-def segmented(
-    network: Network, scores: UtteranceStream, penalty: float, selection: Selection
-) -> Iterator[Utterance]:
-    """Give each utterance a tier for each softmax block: `classes`, `classes2`, ..."""
-    ranges, names, shift, lead = block_ranges(network), class_names(network), 0.0, lead_of(network)
-    for utterance, blocks in scores:
-        shift = blocks.head.frame_shift or shift or assumed_shift(network, blocks.head.source)
-        found, tiers = decoded(blocks, ranges, penalty), {}
-        duration = (int(found[0][-1, 2]) + lead) * shift if len(found[0]) else 0
-        for number, (segments, (first, end)) in enumerate(zip(found, ranges, strict=True), 1):
-            chosen = selection.of(intervals(segments, names[first:end], shift, lead), duration)
-            tiers[f"classes{number if number > 1 else ''}"] = [
-                item.shifted(utterance.start) for item in chosen
+    def partial(self) -> DecodedTiers:
+        return {
+            f"classes{number}" if number > 1 else "classes": [
+                Interval(start, end, self._names[first + label])
+                for label, start, end in viterbi.segments().tolist()
             ]
-        yield replace(utterance, end=utterance.start + duration, tiers=tiers)
+            for number, (viterbi, (first, _)) in enumerate(zip(self.passes, self._blocks, strict=True), 1)
+        }
+
+    @property
+    def silence(self) -> int:
+        label, length = self.passes[0].last_segment()
+        return length if is_pause(self._names[label]) else 0

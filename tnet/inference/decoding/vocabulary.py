@@ -2,11 +2,15 @@
 
 import logging
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import islice, product
 from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field
 
 from tnet.base.errors import TnetError
+from tnet.base.options import options
 from tnet.base.text import read_lines
 from tnet.formats.arpa import NgramModel
 from tnet.inference.decoding.graph import Term
@@ -21,35 +25,45 @@ _ANY_WORD = ""
 _PHRASE_SPELLINGS = 16
 #: A longer phrase is harder to hear by mistake, so its boost grows with its letters, up to this many.
 BOOSTED_LETTERS = 8
+#: A language model is of no use if the words that can be spelt are a smaller share of its text than this.
+_LEAST_COVERAGE = 0.25
 
 
-@dataclass(frozen=True)
+@options
 class SearchOptions:
-    """Scores are natural logarithms. docs/recognition.md says how the defaults were chosen."""
+    """The flags of the search. Scores are natural logarithms; docs/recognition.md explains the defaults."""
 
     lm: Path | None = None
     lexicon: Path | None = None
-    boost: Path | None = None
-    lm_weight: float = 0.5
-    word_bonus: float = 1.0
-    boost_weight: float = 1.0
-    beam: float = 12.0
+    boost: Path | tuple[str, ...] | None = None  # a file of phrases, or the phrases
+    lm_weight: Annotated[float, Field(ge=0, le=100)] = 0.5
+    word_bonus: Annotated[float, Field(ge=-100, le=100)] = 1.0
+    boost_weight: Annotated[float, Field(ge=0, le=100)] = 1.0
+    beam: Annotated[float, Field(ge=1, le=100)] = 12.0
+
+    @property
+    def files(self) -> list[Path]:
+        return [path for path in (self.lm, self.lexicon, self.boost) if isinstance(path, Path)]
 
 
-def _left_out(path: Path, words: list[str], usable: bool, why: str) -> None:
-    listed = ", ".join(f"{word!r:.40}" for word in words[:5])
+def _examples(words: list[str]) -> str:
+    return ", ".join(f"{word!r:.40}" for word in words[:5])
+
+
+def _left_out(source: object, words: list[str], usable: bool, why: str) -> None:
+    """Name the words that cannot be used, and stop if no other is `usable`."""
     if not usable:
         raise TnetError(
-            f"{path}: none of its words can be used, such as {listed}: {why}"
+            f"{source}: none of its words can be used, such as {_examples(words)}: {why}"
             if words
-            else f"{path}: there are no words in this file; check how it was made"
+            else f"{source}: there are no words in this file; check how it was made"
         )
     if words:
-        log.warning("%s: %d word(s) are left out, such as %s: %s", path, len(words), listed, why)
+        log.warning("%s: %d word(s) are left out, such as %s: %s", source, len(words), _examples(words), why)
 
 
 class Vocabulary:
-    """`model` has the probabilities of the `terms`, which `tokenizer` can spell."""
+    """The `terms` that a search may give, their probabilities in `model`, and the `tokenizer` for them."""
 
     def __init__(self, units: Units, chosen: SearchOptions) -> None:
         self.tokenizer, self._chosen = Tokenizer(units), chosen
@@ -59,7 +73,7 @@ class Vocabulary:
         self.model: NgramModel
         if chosen.lm:
             self.model = read_language_model(chosen.lm, self.tokenizer.orthography)
-            self._add([ngram[0] for ngram in self.model if len(ngram) == 1], chosen.lm)
+            self._add_language_model(chosen.lm)
         elif units.lexicon:  # whose words are in the order of their frequency, so Zipf's law applies
             names = list(dict.fromkeys([*listed, *units.lexicon]))
             self.model = {(name,): (-math.log(rank), 0) for rank, name in enumerate(names, 2)}
@@ -73,7 +87,7 @@ class Vocabulary:
             self._boost(chosen.boost)
 
     def _add_pronunciations(self, path: Path) -> list[str]:
-        """Phones, or where the units are letters, another spelling that sounds like the word."""
+        """Add a lexicon's entries: phones or, where the units are letters, spellings by sound."""
         units, usable, unusable = self.tokenizer.units, dict[str, list[str]](), []
         for word, ways in pronunciations(read_lexicon(path)).items():
             for way in ways:
@@ -89,7 +103,7 @@ class Vocabulary:
         return [*usable, *self._respelled]
 
     def _respelling(self, way: str) -> list[list[int]]:
-        """As a word, as words, or as single letters between which | parts the words."""
+        """Encode a spelling by sound: a word, words, or single letters with | between the words."""
         fields = way.split()
         text = "".join(fields) if len(fields) > 1 and max(map(len, fields)) == 1 else way
         return self._phrase(self.tokenizer.split(text), own=False)
@@ -99,30 +113,56 @@ class Vocabulary:
 
     def _phrase(self, words: list[str], own: bool = True) -> list[list[int]]:
         ways = product(*map(self.spellings if own else self.tokenizer.spellings, words)) if words else ()
-        return [self.tokenizer.joined(each) for each in islice(ways, _PHRASE_SPELLINGS)]
+        return [self.tokenizer.joined(way) for way in islice(ways, _PHRASE_SPELLINGS)]
 
-    def _add(self, names: list[str], path: Path | None = None) -> None:
-        unknown, usable = [], False
+    def _add(self, names: list[str]) -> list[str]:
+        """Make a term of each name that can be spelt, and give the others."""
+        unknown = []
         for name in names:
-            if spellings := self._phrase(words := self.tokenizer.split(name)):
+            words = self.tokenizer.split(name)
+            if spellings := self._phrase(words):
                 bonus = self._chosen.word_bonus * len(words) if _ANY_WORD not in self.terms else 0
-                self.terms[name], usable = Term(words, spellings, bonus), True
+                self.terms[name] = Term(words, spellings, bonus)
             elif words:
                 unknown.append(name)
-        if path:
-            why = f"the recogniser lacks their {'phones' if self.tokenizer.units.lexicon else 'letters'}"
-            _left_out(path, unknown, usable, f"{why}; --lexicon can say how they sound")
+        return unknown
 
-    def _boost(self, path: Path) -> None:
-        """A phrase is made as likely as an average word, at least, and then gains its boost."""
-        lines = (" ".join(self.tokenizer.split(line)) for _, line in read_lines(path))
-        if not (phrases := dict.fromkeys(filter(None, lines))):
+    @property
+    def _why_unknown(self) -> str:
+        kind = "phones" if self.tokenizer.units.lexicon else "letters"
+        return f"the recogniser lacks their {kind}; --lexicon can say how they sound"
+
+    def _add_language_model(self, path: Path) -> None:
+        """Add its words. If hardly any can be spelt, all speech would be forced into those few."""
+        shares = {
+            ngram[0]: math.exp(min(own, 0)) for ngram, (own, _) in self.model.items() if len(ngram) == 1
+        }
+        unknown = sorted(self._add(list(shares)), key=lambda name: -shares[name])
+        usable = sum(shares[name] for name in self.terms)
+        whole, lexicon = usable + sum(shares[name] for name in unknown), self.tokenizer.units.lexicon
+        # A general model suits a small lexicon, as long as it has most of those words.
+        serves_lexicon = lexicon and 2 * len(self.terms) >= len(lexicon)
+        if self.terms and usable < _LEAST_COVERAGE * whole and not serves_lexicon:
+            raise TnetError(
+                f"{path}: the recogniser can spell only {len(self.terms)} of its "
+                f"{len(self.terms) + len(unknown)} words, and not {_examples(unknown)}; give a "
+                "language model in the recogniser's language and script, or a --lexicon for its words"
+            )
+        _left_out(path, unknown, bool(self.terms), self._why_unknown)
+
+    def _boost(self, boost: Path | tuple[str, ...]) -> None:
+        """Make each phrase at least as likely as an average word, and then give it its boost."""
+        lines = (line for _, line in read_lines(boost)) if isinstance(boost, Path) else boost
+        phrases = dict.fromkeys(filter(None, (" ".join(self.tokenizer.split(line)) for line in lines)))
+        if not phrases:
             return
         average = -math.log(len(self.terms)) if _ANY_WORD not in self.terms else 0
-        self._add(list(phrases), path)
+        unknown = self._add(list(phrases))
+        source = boost if isinstance(boost, Path) else "boost"
+        _left_out(source, unknown, len(unknown) < len(phrases), self._why_unknown)
         for name, term in self.terms.items():
             if (phrase := " ".join(term.words)) in phrases:
                 probability, backoff = self.model.get((name,), (average, 0))
                 self.model[name,] = max(probability, average), backoff
-                boost = self._chosen.boost_weight * min(len(phrase), BOOSTED_LETTERS)
-                self.terms[name] = term._replace(bonus=term.bonus + boost)
+                gain = self._chosen.boost_weight * min(len(phrase), BOOSTED_LETTERS)
+                self.terms[name] = term._replace(bonus=term.bonus + gain)

@@ -2,7 +2,7 @@
 
 import heapq
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -14,11 +14,12 @@ from rapidfuzz.distance import Levenshtein
 from tnet.backends.ops import Ops
 from tnet.components.network import Network
 from tnet.formats.hdf5.archive import Archive, read_stream
-from tnet.inference.decoding.segments import assumed_shift, block_ranges, class_name, decoded
+from tnet.inference.decoding.segments import Smoother, block_ranges, class_name
 from tnet.inference.decoding.selection import Selection
-from tnet.inference.forward import forward_stream
+from tnet.inference.forward import ForwardPass
+from tnet.inference.results import assumed_shift
 from tnet.inference.scoring.detection import Detection
-from tnet.speech.frames import Columns, FrameBatch
+from tnet.speech.frames import FrameBatch
 
 Classes = NDArray[np.int64]
 _CONFUSIONS, WORST = 10, 10
@@ -52,7 +53,7 @@ class Mistake:
 
 @dataclass(frozen=True)
 class Breakdown:
-    """What a pooling network gives for an utterance counts as one frame."""
+    """The errors by class. What a pooling network gives for an utterance counts as one frame."""
 
     classes: list[ClassScore]  # those that occur, from the commonest down
     confusions: list[Confusion]
@@ -67,18 +68,18 @@ def _changes(classes: Classes) -> Classes:
 
 
 def phone_errors(labels: Classes, answers: Classes) -> tuple[int, int]:
-    """The phones and the errors of one utterance. A run of one class is a phone, and -1 is left out."""
+    """Count an utterance's phones and errors. A run of one class is a phone, and -1 is left out."""
     answers = np.where(labels < 0, -1, answers)
     cuts = _changes(labels)[_LONGEST_COMPARISON::_LONGEST_COMPARISON]
     phones = errors = 0
     for pair in zip(np.split(labels, cuts), np.split(answers, cuts), strict=True):
-        wanted, found = (runs[runs >= 0] for runs in (each[_changes(each)] for each in pair))
+        wanted, found = (runs[runs >= 0] for runs in (side[_changes(side)] for side in pair))
         phones, errors = phones + len(wanted), errors + Levenshtein.distance(wanted.tolist(), found.tolist())
     return phones, errors
 
 
 def _labels(group: FrameBatch, kind: str, blocks: list[tuple[int, int]]) -> Classes:
-    """The output that each frame should have, in a column for each task; -1 where it does not count."""
+    """Give the output that each frame should have, in a column for each task; -1 if it is ignored."""
     column = group.columns[kind]
     if kind == "labels":
         firsts = [first for first, _ in blocks] if column.ndim == 2 else [0]
@@ -88,7 +89,7 @@ def _labels(group: FrameBatch, kind: str, blocks: list[tuple[int, int]]) -> Clas
         ids = column.astype(np.int64) if kind == "target_ids" else None
         mass = column if ids is None else group.columns["target_weights"] * (ids >= 0)
         if ids is not None and ids.shape[1] > 1:  # repeated ids add up
-            mass = np.stack([(mass * (ids == each[:, None])).sum(1) for each in ids.T], axis=1)
+            mass = np.stack([(mass * (ids == own[:, None])).sum(1) for own in ids.T], axis=1)
         labels = mass.argmax(axis=1)[:, None]
         labels = labels if ids is None else np.take_along_axis(ids, labels, 1)
         labels = np.where(mass.any(axis=1, keepdims=True), labels, -1)
@@ -100,7 +101,7 @@ def _labels(group: FrameBatch, kind: str, blocks: list[tuple[int, int]]) -> Clas
 def mistakes(
     network: Network, names: Sequence[str], labels: Classes, probabilities: NDArray[Any], first: int = 0
 ) -> Iterator[Mistake]:
-    """Among utterances that each have one row. The probabilities are those of the outputs from `first` on."""
+    """List the wrong ones among utterances of one row. The probabilities start at the output `first`."""
     for name, label, row in zip(names, labels.tolist(), probabilities, strict=True):
         if 0 <= label - first < len(row) and label != (answer := first + int(row.argmax())):
             classes = class_name(network, label), class_name(network, answer)
@@ -108,7 +109,7 @@ def mistakes(
 
 
 class _Tally:
-    """Of the pairs that occur, since a table of all could not be held."""
+    """Counts the pairs of label and answer that occur. A table of all pairs could not be held."""
 
     def __init__(self, network: Network) -> None:
         self._network, self._frames = network, Counter[tuple[int, int]]()
@@ -142,7 +143,7 @@ class _Tally:
 def break_down(
     ops: Ops, network: Network, path: Path, penalty: float, selection: Selection | None = None
 ) -> Breakdown | None:
-    """Of an archive whose targets are known to fit the network. Squared error on dense targets has none."""
+    """Break down the errors on an archive that fits the network. Dense targets of a regression have none."""
     with Archive(path) as archive:
         kinds = [kind for kind in ("target_ids", "labels", "targets") if kind in archive.datasets]
         shift = archive.frame_shift
@@ -153,15 +154,15 @@ def break_down(
     blocks, tally, phones, errors = block_ranges(network), _Tally(network), 0, 0
     # Within one block, logits rank classes and paths as their softmax does, and cost less.
     logits = bool(network.softmax) and len(blocks) == 1 and len(network.layers) > 1
-    outputs = forward_stream(
-        ops, network, read_stream(path), logarithm=bool(network.softmax) and not logits, softmax=not logits
-    )
+    outputs = ForwardPass(ops, network, bool(network.softmax) and not logits, not logits)(read_stream(path))
     # A language model's labels are a word a frame, and without a softmax there is nothing to smooth.
     pools, worst = network.timing.pools, list[Mistake]()
-    spoken = blocks if network.softmax and not network.vocabulary and not pools else []
+    smoother = Smoother(network, penalty) if network.softmax and not (network.vocabulary or pools) else None
     selection, detection = selection or Selection(), None
-    if len(spoken) == 1 and (network.output_width == 2 or selection.keep):
-        detection = Detection(network, selection, shift or assumed_shift(network, path))
+    if smoother and len(blocks) == 1 and (network.output_width == 2 or selection.keep):
+        detection = Detection(
+            network, selection, shift * network.timing.stride if shift else assumed_shift(network, path)
+        )
 
     def tallied(batch: FrameBatch) -> FrameBatch:
         labels = _labels(batch, kinds[0], blocks)
@@ -175,21 +176,23 @@ def break_down(
                 worst[:] = heapq.nsmallest(WORST, [*worst, *mistakes(network, names, own, shares, first)])
         return replace(batch, columns={"features": batch.features, "labels": labels})
 
-    def scores_of(columns: Iterable[Columns], labels: list[Classes]) -> Iterator[NDArray[np.float32]]:
-        for block in columns:
-            labels.append(block["labels"])
-            yield block["features"]
-
-    for _, frames in outputs.map(lambda batch: tallied(batch) if len(batch.features) else batch):
-        if frames.length == 0:
+    scores = outputs.map(lambda batch: tallied(batch) if len(batch.features) else batch)
+    for _, frames in scores:
+        parts = []
+        for block in frames.columns if frames.length else ():
+            parts.append(block["labels"])
+            if smoother:
+                smoother.feed(block["features"])
+        if not (smoother and parts):
             continue
-        parts: list[Classes] = []
-        found = decoded(scores_of(frames.columns, parts), spoken, penalty)
-        for segments, (first, end) in zip(found, spoken, strict=True):
-            (label, start, stop), own = segments.T, np.concatenate(parts)
+        own = np.concatenate(parts)
+        for viterbi, (first, end) in zip(smoother.passes, blocks, strict=True):
+            segments = viterbi.segments()
+            label, start, stop = segments.T
             inside = np.where((own >= first) & (own < end), own - first, -1).max(axis=1)
             counts = phone_errors(inside, np.repeat(label, stop - start))
             phones, errors = phones + counts[0], errors + counts[1]
             if detection:
                 detection.add(inside, segments)
+        smoother.reset()
     return Breakdown(list(tally.classes()), list(tally.confusions()), phones, errors, detection, worst)

@@ -1,25 +1,19 @@
 """The time that a detector misses, and the time that it claims wrongly."""
 
-import re
 from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tnet.components.network import Network
-from tnet.inference.decoding.segments import class_names, intervals
+from tnet.inference.decoding.segments import class_names, is_pause
 from tnet.inference.decoding.selection import Selection
-
-_NOTHING = re.compile(
-    r"\W*(sil|sp$|pau|quiet|nois|background|bg$|other|unvoiced|garbage|ns$|no$|none|no[nt]?[-_ ]|non|nospeech"
-    r"|neg|false|0$)",
-    re.IGNORECASE,
-)
+from tnet.speech.types import Interval
 
 
 def _sought(names: list[str]) -> str:
-    """Of two classes: `speech`, or the one that is not named for a pause, or else the second."""
-    return max(reversed(names), key=lambda name: (name.lower() == "speech", not _NOTHING.match(name)))
+    """Choose between two classes: `speech`, or the one not named for a pause, or else the second."""
+    return max(reversed(names), key=lambda name: (name.lower() == "speech", not is_pause(name)))
 
 
 class Detection:
@@ -34,15 +28,17 @@ class Detection:
 
     def add(self, labels: NDArray[np.int64], segments: NDArray[np.int64]) -> None:
         found, shift = np.zeros(len(labels), np.int64), self._shift
-        for start, end, *_ in self._selection.of(
-            intervals(segments, self._names, shift), len(labels) * shift
-        ):
+        timed = (
+            Interval(first * shift, end * shift, self._names[label])
+            for label, first, end in segments.tolist()
+        )
+        for start, end, *_ in self._selection.of(timed, len(labels) * shift):
             found[round(start / shift) : round(end / shift)] = 1
         outcomes = (2 * self._wanted[labels] + found)[labels >= 0]
         self._frames += np.bincount(outcomes, minlength=4).reshape(2, 2)
 
     def figures(self) -> dict[str, float | None]:
-        """A rate is a share of the time in which that error is possible, or None if there is none."""
+        """Give the times and the rates. A rate is a share of the time in which that error is possible."""
         (rest, false), (missed, hit) = self._frames.tolist()
         return {
             "missed_seconds": round(missed * self._shift, 6),

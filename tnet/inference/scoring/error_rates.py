@@ -2,8 +2,9 @@
 
 import math
 from collections import Counter
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,23 +14,38 @@ from tnet.speech.text import Orthography
 from tnet.speech.tokenizer import scored_words
 
 Row = NDArray[np.int32]
-#: What was said and what was answered. None stands for the missing side of an insertion or a deletion.
+#: A word of the reference and one of the hypothesis. None is the missing side of an insertion or a deletion.
 Pair = tuple[str | None, str | None]
+_FAR = 1 << 30  # the distance of a place that lies outside the table
+_FEW_ERRORS = 31  # rapidfuzz tries so narrow a band first, and widens it as needed
 
 
-def _numbered(*sequences: Sequence[Hashable]) -> list[Row]:
-    numbers: dict[Hashable, int] = {}
-    return [np.array([numbers.setdefault(each, len(numbers)) for each in own], np.int32) for own in sequences]
+class _Band:
+    """The diagonals of the table of edit distances that a shortest alignment can reach.
 
+    Place k of row i is the distance between i words of the hypothesis and i + `low` + k of the reference.
+    """
 
-def _rows(said: Row, answered: Row, row: Row | None = None) -> Iterator[Row]:
-    """The distances to each beginning of `said`: before `answered`, and then after each of its items."""
-    ramp = np.arange(len(said) + 1, dtype=np.int32)
-    yield (row := ramp if row is None else row)
-    for item in answered:
-        following = row + 1
-        np.minimum(following[1:], row[:-1] + (said != item), out=following[1:])
-        yield (row := np.minimum.accumulate(following - ramp) + ramp)
+    def __init__(self, reference: Sequence[str], hypothesis: Sequence[str]) -> None:
+        ids: dict[str, int] = {}
+        wanted, self._found = (
+            [ids.setdefault(word, len(ids)) for word in words] for words in (reference, hypothesis)
+        )
+        longer = len(reference) - len(hypothesis)
+        spare = (Levenshtein.distance(wanted, self._found, score_hint=_FEW_ERRORS) - abs(longer)) // 2
+        self.low, width = min(longer, 0) - spare, abs(longer) + 2 * spare + 1
+        self._wanted = np.array([-1] * -self.low + wanted + [-1] * width, np.int32)
+        self._ramp = np.arange(width, dtype=np.int32)
+        self.first: Row = np.where(self._ramp < -self.low, np.int32(_FAR), self._ramp + self.low)
+
+    def rows(self, row: Row, start: int, end: int) -> Iterator[Row]:
+        """Give `row`, which is row `start`, and those that follow it up to row `end`."""
+        yield row
+        for index, word in enumerate(self._found[start:end], start):
+            following = row + (self._wanted[index : index + len(row)] != word)
+            np.minimum(following[:-1], row[1:] + 1, out=following[:-1])
+            row = np.minimum.accumulate(following - self._ramp) + self._ramp
+            yield row
 
 
 def word_pairs(reference: Sequence[str], hypothesis: Sequence[str]) -> list[Pair]:
@@ -37,19 +53,28 @@ def word_pairs(reference: Sequence[str], hypothesis: Sequence[str]) -> list[Pair
 
     rapidfuzz chooses otherwise, which would change the numbers of each kind of error.
     """
-    said, answered = _numbered(reference, hypothesis)
-    # Only the first row of each block is kept, since the whole table for hours of speech takes gigabytes.
-    block = max(math.isqrt(len(answered)), 64)
-    firsts = [row for index, row in enumerate(_rows(said, answered)) if index % block == 0]
+    if reference == hypothesis:
+        return list(zip(reference, hypothesis, strict=True))
+    # Only the first row of each block is kept, since all rows for hours of speech could take gigabytes.
+    band, block = _Band(reference, hypothesis), max(math.isqrt(len(hypothesis)), 64)
+    starts = range(0, len(hypothesis), block)
+    firsts = list(islice(band.rows(band.first, 0, max(starts, default=0)), 0, None, block))
     pairs: list[Pair] = []
-    left = len(said)
-    for start in reversed(range(0, len(answered), block)):
-        rows = list(_rows(said, answered[start : start + block], firsts[start // block]))
+    left = len(reference)
+    for start in reversed(starts):
+        rows = list(band.rows(firsts[start // block], start, start + block))
         for index in reversed(range(1, len(rows))):
-            row, inserting, word = rows[index], rows[index - 1] + 1, hypothesis[start + index - 1]
-            while row[left] != inserting[left] and row[left] == row[left - 1] + 1:
-                pairs.append((reference[left := left - 1], None))
-            pairs.append((None if row[left] == inserting[left] else reference[left := left - 1], word))
+            row, above, word = rows[index], rows[index - 1], hypothesis[start + index - 1]
+            place = left - start - index - band.low
+            while True:
+                inserts = place + 1 < len(row) and row[place] == above[place + 1] + 1
+                if inserts or not (place and row[place] == row[place - 1] + 1):
+                    break
+                left, place = left - 1, place - 1
+                pairs.append((reference[left], None))
+            if not inserts:
+                left -= 1
+            pairs.append((None if inserts else reference[left], word))
     return [*((word, None) for word in reference[:left]), *reversed(pairs)]
 
 
@@ -69,17 +94,18 @@ class ErrorCounts:
 
     @staticmethod
     def of(reference: str, hypothesis: str, orthography: Orthography | None = None) -> "ErrorCounts":
-        said, answered = scored_words(reference, hypothesis, orthography)
-        wrong = [pair for pair in word_pairs(said, answered) if pair[0] != pair[1]]
+        """Count the errors of one utterance."""
+        wanted, found = scored_words(reference, hypothesis, orthography)
+        wrong = [pair for pair in word_pairs(wanted, found) if pair[0] != pair[1]]
         return ErrorCounts(
             utterances=1,
             wrong_utterances=int(bool(wrong)),
-            words=len(said),
+            words=len(wanted),
             substitutions=sum(None not in pair for pair in wrong),
             deletions=sum(pair[1] is None for pair in wrong),
             insertions=sum(pair[0] is None for pair in wrong),
-            characters=len(" ".join(said)),
-            character_errors=Levenshtein.distance(" ".join(said), " ".join(answered)),
+            characters=len(" ".join(wanted)),
+            character_errors=Levenshtein.distance(" ".join(wanted), " ".join(found), score_hint=_FEW_ERRORS),
             confusions=Counter(wrong),
         )
 
@@ -92,7 +118,7 @@ class ErrorCounts:
 
     @property
     def word_error_rate(self) -> float:
-        """A fraction. Where nothing was said, it is the number of errors."""
+        """The errors as a fraction of the words. For an empty reference, it is their number."""
         return (self.substitutions + self.deletions + self.insertions) / max(self.words, 1)
 
     @property

@@ -1,0 +1,155 @@
+"""Training aligners and aligning from Python."""
+
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from tnet.alignment import aligner
+from tnet.alignment.preparation import PreparedCorpus
+from tnet.alignment.pronouncing import Lexicon
+from tnet.alignment.run import missing_words, run_alignment
+from tnet.alignment.stored import read_aligner, write_aligner
+from tnet.alignment.trainer import train_model
+from tnet.api.arguments import corpus_of, refuse_keywords, with_transcripts
+from tnet.backends import open_device
+from tnet.base.errors import TnetError, located
+from tnet.base.files import File, as_path
+from tnet.corpus.speakers import FOLDERS, with_speakers
+from tnet.speech.lexicon import read_lexicon
+from tnet.speech.types import Corpus, Utterance
+
+
+def _transcribed(source: Any, options: dict[str, Any]) -> Corpus:
+    """Open audio with its transcripts. Where nothing names the speakers, each folder is one."""
+    corpus, rest = corpus_of(source, options, needs_all_texts=False)
+    refuse_keywords("an aligner has no such option", rest)
+    if not corpus.is_audio:
+        raise TnetError(
+            f"{corpus.name}: this is not audio; give the recordings, as a folder, a list or a manifest"
+        )
+    if all(utterance.path and not utterance.speaker for utterance in corpus):
+        corpus = with_speakers(corpus, FOLDERS)
+    return with_transcripts(corpus)
+
+
+def _checked_seed(seed: object) -> int:
+    if not (isinstance(seed, int) and 0 <= seed <= 999_999_999):
+        raise TnetError(f"{seed!r:.60} is no seed; give a whole number of up to 9 digits")
+    return seed
+
+
+class Aligner:
+    """Finds the times of words and phones, as `train_aligner` and `load_aligner` return it."""
+
+    def __init__(self, model: aligner.AlignmentModel, run: str, device: str, precision: str) -> None:
+        self._model, self._run, self._device, self._precision = model, run, device, precision
+
+    def align(self, corpus: Any, *, lexicon: File | None = None, **options: Any) -> list[Utterance]:
+        """Align utterances. Each comes back with the tiers `words` and `phones`, a `score` and a `status`.
+
+        Args:
+            corpus: Audio with transcripts, as `Model` describes it. They may lie beside the recordings.
+            lexicon: Further pronunciations, in the aligner's phones.
+            options: The keywords of `read_corpus` that `Model` lists.
+
+        Example:
+            >>> good = [utterance for utterance in aligner.align("more/") if utterance.status == "ok"]
+            >>> tnet.write(good, "textgrid:grids")
+        """
+        model = self._model
+        if lexicon:
+            entries = read_lexicon(as_path(lexicon))
+            with located(lexicon):
+                model = model.with_entries(entries)
+        prepared = PreparedCorpus(_transcribed(corpus, options), model.settings)
+        missing_words(prepared, model.lexicon)
+        prepared.read()
+        ops = open_device(self._device, self._precision)
+        return [utterance for utterance, _ in aligner.align(ops, model, prepared)]
+
+    def save(self, path: File) -> None:
+        """Write the aligner, for `load_aligner` and `tnet-align --model`.
+
+        Example:
+            >>> aligner.save("aligner.h5")
+        """
+        write_aligner(self._model, as_path(path), self._run)
+
+
+def train_aligner(
+    corpus: Any,
+    *,
+    lexicon: File | None = None,
+    seed: int = 1,
+    device: str = "auto",
+    precision: str = "fp32",
+    **options: Any,
+) -> Aligner:
+    """Train an aligner on recordings with transcripts.
+
+    Args:
+        corpus: Audio with transcripts, as `Aligner.align` takes it.
+        lexicon: A file of the words' phones. Without it, letters are the phones.
+        seed: Decides the training.
+        device, precision: As in `load`.
+        options: The keywords of `read_corpus` that `Model` lists.
+
+    Example:
+        >>> aligner = tnet.train_aligner(tnet.read_corpus("corpus/"), lexicon="words.dict")
+    """
+    ops, seed, path = (
+        open_device(device, precision),
+        _checked_seed(seed),
+        as_path(lexicon) if lexicon else None,
+    )
+    words, prepared = (
+        Lexicon(read_lexicon(path) if path else None),
+        PreparedCorpus(_transcribed(corpus, options), None),
+    )
+    missing_words(prepared, words, to_learn_from=path)
+    digest = prepared.read()
+    with tempfile.TemporaryDirectory() as work:
+        model = train_model(ops, prepared, words, Path(work), seed)
+    return Aligner(model, f"{digest} {seed} {model.network.checksum()}", device, precision)
+
+
+def load_aligner(path: File, *, device: str = "auto", precision: str = "fp32") -> Aligner:
+    """Read an aligner that `tnet-align` or `Aligner.save` wrote.
+
+    Args:
+        path: The file.
+        device, precision: As in `load`.
+
+    Example:
+        >>> aligner = tnet.load_aligner("grids/aligner.h5")
+    """
+    return Aligner(*read_aligner(as_path(path)), device, precision)
+
+
+def align(
+    corpus: Any,
+    output: File,
+    *,
+    lexicon: File | None = None,
+    model: File | None = None,
+    seed: int = 1,
+    resume: bool = False,
+    device: str = "auto",
+    precision: str = "fp32",
+    **options: Any,
+) -> None:
+    """Do what `tnet-align` does: fill a folder with TextGrids, CTMs, scores, a report and the aligner.
+
+    Args:
+        corpus: Audio with transcripts, as `Aligner.align` takes it.
+        output: The folder.
+        model: An aligner's file, to use in place of training.
+        resume: Whether to go on with the run in the folder.
+        lexicon, seed, device, precision, options: As in `train_aligner`.
+
+    Example:
+        >>> tnet.align("corpus/", "grids/", lexicon="words.dict")
+    """
+    ops, seed = open_device(device, precision), _checked_seed(seed)
+    lexicon, model = (as_path(file) if file else None for file in (lexicon, model))
+    run_alignment(ops, _transcribed(corpus, options), as_path(output), lexicon, model, seed, resume)

@@ -1,0 +1,120 @@
+"""Training networks from Python, and checking a recipe, a layer or a device before that."""
+
+import gc
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from tnet.api.summaries import layer_table
+from tnet.backends import open_device
+from tnet.backends.ops import Ops
+from tnet.base.errors import TnetError
+from tnet.base.files import File, as_path
+from tnet.components.base import Component
+from tnet.training.assembly import assemble
+from tnet.training.mpi import together
+from tnet.training.recipe.settings import Recipe, load_recipe
+from tnet.training.trainer import Trainer, run_recipe
+
+if TYPE_CHECKING:
+    from tnet.api.model import Model
+
+
+def train(
+    recipe: File | Mapping[str, Any],
+    overrides: Sequence[str] = (),
+    *,
+    output: File | None = None,
+    device: str = "auto",
+    precision: str = "tf32",
+    resume: bool = False,
+) -> "Model":
+    """Do what `tnet-train` does, and return the best network.
+
+    Args:
+        recipe: A YAML file, a bundled recipe's name, or a dictionary.
+        overrides: `KEY=VALUE` strings, which replace values of the recipe.
+        output: The run's folder. By default it is a new one in `runs/`.
+        device, precision: As in `load`.
+        resume: Whether to go on from the folder's checkpoint.
+
+    Example:
+        >>> model = tnet.train("recognizer", ["data.train=train.h5"], output="run")
+    """
+    from tnet.api.model import Model  # only here, to spare the start of the command
+
+    folder = None if output is None else as_path(output)
+    network = run_recipe(load_recipe(recipe, overrides), folder, open_device(device, precision), resume)
+    gc.collect()  # a step and what a layer saves in it may refer to each other, and they hold the buffers
+    return Model(network, device, "fp32")
+
+
+def _checked(recipe: Recipe, ops: Ops) -> list[str]:
+    """Build all that a run needs, and describe it."""
+    assembly = assemble(recipe, ops.ranks)
+    trainer = Trainer(assembly, ops)
+    plan = trainer.plans[0][0]
+    if ops.ranks.rank:
+        return []
+    datasets = zip(("training", "validation"), assembly.datasets, strict=False)
+    return [
+        layer_table(assembly.network),
+        *(f"{title}: {len(data.places):,} utterances, {data.frames:,} frames" for title, data in datasets),
+        "plan (+ joins what is fused):",
+        *(f"  {line}" for line in plan.describe(assembly.objective.describe(assembly.network))),
+        f"memory on {ops.description}: {trainer.device_bytes() / 1e6:,.1f} MB for data, weights and buffers",
+        "the recipe, the network and the data fit together",
+    ]
+
+
+def train_together(
+    recipe: str,
+    overrides: list[str],
+    output: Path | None,
+    resume: bool,
+    check: bool,
+    device: str,
+    precision: str,
+) -> list[str]:
+    """Train, or only `check`, with all the processes of an MPI job. Give the lines to print."""
+    with together(device, precision) as ops:
+        settings = load_recipe(recipe, overrides)
+        if check:
+            return _checked(settings, ops)
+        run_recipe(settings, output, ops, resume)
+    return []
+
+
+def check_gradients(layer: Component, input_width: int) -> None:
+    """Raise `TnetError` if a layer's derivatives differ from finite differences. It is left unchanged.
+
+    Args:
+        layer: An instance of a class that has `@tnet.component`.
+        input_width: The width of the random frames that it is given.
+
+    Example:
+        >>> tnet.check_gradients(Gain(), 5)
+    """
+    from tnet.training.loop import derivatives
+
+    if not (isinstance(layer, Component) and hasattr(layer, "kind")):
+        raise TnetError(f"{layer!r} is no layer; give an instance of a class that has @tnet.component")
+    derivatives.check(layer, input_width, open_device("cpu"))
+
+
+def try_device(device: str) -> Iterator[str]:
+    """Train and run small networks, with a line for each family. Fail at the end if any was wrong."""
+    from tnet.training import self_test
+
+    devices = {"fp32": open_device(device)}
+    devices |= {name: open_device(device, name) for name in devices["fp32"].precisions if name != "fp32"}
+    wrong = []
+    for name, family in self_test.families().items():
+        right, details = self_test.check(family, devices)
+        yield f"{name:14} {'ok' if right else 'WRONG':5} {details}"
+        wrong += [] if right else [name]
+    if wrong:
+        raise TnetError(
+            f"the first family that is wrong is '{wrong[0]}'; do not train on this device, and please report "
+            "the lines above"
+        )
