@@ -53,7 +53,11 @@ def attention(layer, x, given):
         turns = np.exp(1j * np.outer(times, 1e4 ** (-np.arange(0, size, 2) / size)))
         q, k = ((each[..., : size // 2] + 1j * each[..., size // 2 :]) * turns for each in (q, k))
     (before, after), ahead = layer.window or (np.inf, np.inf), times - times[:, None]
-    scores = np.where((-before <= ahead) & (ahead <= after), (q @ k.conj().mT).real / size**0.5, -np.inf)
+    scores = (q @ k.conj().mT).real
+    if layer.distances:
+        places = (ahead + layer.distances[0]).clip(0, sum(layer.distances))
+        scores += np.einsum("hqd,qkd->hqk", q, given["distance_table"][places])
+    scores = np.where((-before <= ahead) & (ahead <= after), scores / size**0.5, -np.inf)
     mixed = scipy.special.softmax(scores, axis=2) @ v if len(x) else v
     return mixed.swapaxes(0, 1).reshape(x.shape) @ given["weights"].T + given["bias"]
 

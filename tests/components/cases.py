@@ -143,6 +143,7 @@ CASES = {
         layer("attention", heads=2),
         layer("splice", offsets=[-2]),
         layer("attention", heads=4, rotary=False, window=[2, 1]),
+        layer("attention", heads=2, rotary=False, distances=[2, 1]),
     ],
     "depthwise conv": [layer("depthwise_conv", size=4), "tanh", layer("depthwise_conv", size=3, causal=True)],
     "encoder blocks": [

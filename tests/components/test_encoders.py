@@ -34,8 +34,9 @@ class Peer:
     def each(self, function, x, lengths):
         return self.torch.cat([function(utterance) for utterance in x.split(lengths)])
 
-    def attention(self, x, lengths, heads, rotary=True, window=(999, 999)):
-        torch = self.torch
+    def attention(self, x, lengths, heads, rotary=True, window=(999, 999), distances=None):
+        torch, projected, output = self.torch, self.linear(x), self.take()
+        (table,) = self.take(1) if distances else [None]
 
         def attend(own):
             q, k, v = own.unflatten(1, (3, heads, -1)).permute(1, 2, 0, 3)
@@ -46,9 +47,13 @@ class Peer:
                 halves = (each.chunk(2, 2) for each in (q, k))
                 q, k = (torch.cat([a * cos - b * sin, a * sin + b * cos], 2) for a, b in halves)
             seen = torch.ones(len(own), len(own), dtype=bool).triu(-window[0]).tril(window[1])
+            if distances:
+                vectors = table[(times - times[:, None] + distances[0]).clamp(0, sum(distances))]
+                biases = torch.einsum("hqd,qkd->hqk", q, vectors) / q.shape[2] ** 0.5
+                seen = biases.masked_fill(~seen, -torch.inf)
             return self.f.scaled_dot_product_attention(q, k, v, seen).transpose(0, 1).flatten(1)
 
-        return self.linear(self.each(attend, self.linear(x), lengths))
+        return self.f.linear(self.each(attend, projected, lengths), *output)
 
     def conformer(self, x, lengths, heads):
         f = self.f
@@ -98,6 +103,9 @@ def assert_agrees(ops, width, entry, lengths, shape, compute):
         (70, [35, 1, 20], {"heads": 2, "rotary": False}),  # a head is wider than a tile, and odd
         (12, [75, 40], {"heads": 2, "window": (3, 0)}),
         (4, [70], {"heads": 1, "window": (9, 33)}),
+        (8, [261, 5], {"heads": 1, "rotary": False, "distances": (64, 8)}),
+        (70, [35, 1, 20], {"heads": 2, "rotary": False, "distances": (0, 3)}),
+        (12, [75, 40], {"heads": 2, "rotary": False, "window": (9, 33), "distances": (127, 127)}),
     ],
 )
 def test_attention_agrees_with_pytorch(ops, width, lengths, options, monkeypatch):
@@ -118,17 +126,19 @@ def test_tdnnf_agrees_with_pytorch(ops):
     assert_agrees(ops, 16, entry, lengths, 96, lambda peer, x: peer.tdnnf(peer.tdnnf(x, lengths), lengths))
 
 
-@pytest.mark.parametrize("window", [None, 5])
-def test_attention_at_every_precision_of_a_gpu(cuda_ops, window):
+@pytest.mark.parametrize("options", [{}, {"window": 5}, {"rotary": False, "distances": [6, 2]}])
+def test_attention_at_every_precision_of_a_gpu(cuda_ops, options):
     """Its four products each round to the precision's bits, which leaves some 1% in bfloat16."""
     network, random = (
-        make_network(8, ["shift", layer("attention", heads=2, window=window)]),
+        make_network(8, ["shift", layer("attention", heads=2, **options)]),
         np.random.default_rng(0),
     )
     data = utterances([21, 4], features=random.normal(size=(25, 8)), targets=random.normal(size=(25, 8)))
     wanted, found = (gradients(ops, network, data, 48, "mse") for ops in (open_ops("cpu"), cuda_ops))
     for key, gradient in wanted.items():
-        assert np.linalg.norm(found[key] - gradient) < 0.02 * np.linalg.norm(gradient)
+        # A query's slopes add up to 0, and the table's ends collect many, so their rounding shows more.
+        share = 0.05 if key is network.layers[1].parameters.get("distance_table") else 0.02
+        assert np.linalg.norm(found[key] - gradient) < share * np.linalg.norm(gradient)
 
 
 def test_a_branch_drops_the_same_values_when_it_is_fused(ops):
@@ -182,3 +192,8 @@ def test_first_weights_keep_a_deep_stack_in_range():
 def test_heads_that_do_not_fit_are_refused(kind, width, heads):
     with pytest.raises(TnetError, match=rf"^{width} values do not divide into {heads} heads"):
         make_network(width, [layer(kind, heads=heads)])
+
+
+def test_two_kinds_of_positions_are_refused():
+    with pytest.raises(TnetError, match="add 'rotary: false'"):
+        make_network(8, [layer("attention", distances=4)])

@@ -159,6 +159,17 @@ long_attention:
   slice_bytes: 3000
   settings: [sgd.batch_frames=60, sgd.learning_rate=1]
   known: [-1.70208, -0.91564, -1.33732, -0.32789, 0.72022, -1.91403]
+distances:
+  network: [{type: attention, heads: 2, rotary: false, distances: [3, 2]}, linear, softmax]
+  slice_bytes: 3000
+  settings: [sgd.batch_frames=30, sgd.learning_rate=0.3]
+  known: [-1.53523, -1.26348, -1.57682, -0.39755, 0.69623, -2.2469]
+wide_distances:
+  network: [{type: attention, heads: 2, rotary: false, distances: [40, 8]}, linear]
+  data: targets
+  size: large
+  settings: [sgd.batch_frames=160, objective=mse, sgd.learning_rate=0.1]
+  known: [-0.80554, -1.70161, -0.05289, 0.0693, -1.91828, -1.25994, 4.92954]
 augmentation:
   network: [{type: linear, units: 9}, tanh, statistics_pool, linear, softmax]
   data: filterbanks

@@ -7,7 +7,19 @@ from typing import Any
 
 from tnet.backends.arguments import Array, Rows
 
-MAX_HEAD_WIDTH = 256
+MAX_HEAD_WIDTH, MAX_DISTANCE = 256, 127
+
+
+@dataclass(frozen=True)
+class Distances:
+    """Holds relative positions: a vector that is added to a key for its distance from the query.
+
+    All heads share the table. A key that lies beyond either end of it takes that end's row.
+    """
+
+    table: Array  # (distances, head width), in the precision of the products
+    before: int  # the first row is for a key so many rows before the query
+    gradient: Array | None  # float32, in which `attention_gradient` leaves the table's derivative
 
 
 @dataclass(frozen=True)
@@ -21,6 +33,7 @@ class Heads:
     #: sines, of the angles that rotate each column of a head's first half with its partner in the second.
     rotations: Array | None
     scratch: Callable[..., Array]  # as `Step.scratch`
+    distances: Distances | None = None
     saved: dict[str, Any] = field(default_factory=dict)  # what `attend` leaves for `attention_gradient`
 
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from tnet.backends.arguments import Array
-from tnet.backends.ops.attention import MAX_HEAD_WIDTH, Heads
+from tnet.backends.ops.attention import MAX_DISTANCE, MAX_HEAD_WIDTH, Distances, Heads
 from tnet.base.errors import TnetError
 from tnet.base.options import Width, one_or_pair
 from tnet.components.base import Biased, Component, Memory, Step, component
@@ -17,6 +17,7 @@ from tnet.components.initial import BY_INPUTS
 UNLIMITED = 1 << 30
 _Frames = Annotated[int, Field(ge=0, le=UNLIMITED)]
 Window = Annotated[tuple[_Frames, _Frames], one_or_pair(int)]
+_Distance = Annotated[int, Field(ge=0, le=MAX_DISTANCE)]
 
 
 def rotary_rates(head_width: int) -> NDArray[np.float64]:
@@ -43,6 +44,10 @@ class Attention(Biased):
     """Rotary positions tell a head how far apart two frames are. Without them it knows no order."""
     window: Window | None = None
     """How many frames a frame sees on each side, or `[before, after]`. By default it sees all."""
+    distances: Annotated[tuple[_Distance, _Distance], one_or_pair(int)] | None = None
+    """Learnt relative positions (Shaw and others, 2018): the heads tell apart so many distances on each side,
+    or `[before, after]`, up to 127. All frames farther away count as equally far. It needs `rotary: false`.
+    """
 
     def build(self, input_width: int) -> int:
         self.head_width, rest = divmod(input_width, self.heads)
@@ -52,26 +57,41 @@ class Attention(Biased):
                 f"{'an even' if self.rotary else 'one'} width of up to {MAX_HEAD_WIDTH}; "
                 "change 'heads' or the width of the layer below"
             )
+        if self.rotary and self.distances:
+            raise TnetError("'distances' take the place of rotary positions; add 'rotary: false'")
         #: The queries' rows, then the keys', then the values'.
         self.input_weights = self.add_parameter("input_weights", (3 * input_width, input_width))
         self.input_bias = self.add_parameter("input_bias", (3 * input_width,), decay=False)
         self.weights = self.add_parameter("weights", (input_width, input_width))
         self.add_bias(input_width)
+        if self.distances:
+            shape = sum(self.distances) + 1, self.head_width
+            self.distance_table = self.add_parameter("distance_table", shape)
         self.input_weights.accumulates = self.input_bias.accumulates = self.weights.accumulates = True
         return input_width
 
     def initialize(self, random: np.random.Generator, above: Component | None) -> None:
         for matrix in (self.input_weights.value, self.weights.value):
             BY_INPUTS.draw_weights(random, matrix, 0, above)
+        if self.distances:
+            self.distance_table.value[...] = random.normal(0, 0.5, self.distance_table.value.shape)
 
     @property
     def memory(self) -> Memory:
         return Memory.WHOLE
 
+    def _distances(self, step: Step) -> Distances | None:
+        if not self.distances:
+            return None
+        table = step[self.distance_table].operand
+        gradient = step.scratch(table.shape, step.ops.master_dtype) if step.backward else None
+        return Distances(table, self.distances[0], gradient)
+
     def multiply(self, step: Step, x: Array, y: Array) -> None:
         ops, length = step.ops, step.rows.frames.shape[1]
         rotations = ops.constant(_rotations(length, self.head_width)) if self.rotary else None
-        heads = Heads(step.rows, self.heads, self.window or (UNLIMITED, UNLIMITED), rotations, step.scratch)
+        window = self.window or (UNLIMITED, UNLIMITED)
+        heads = Heads(step.rows, self.heads, window, rotations, step.scratch, self._distances(step))
         projected, mixed = step.scratch((x.shape[0], 3 * self.input_width)), step.scratch(x.shape)
         ops.matmul(x, step[self.input_weights].operand.mT, projected)
         ops.attend(projected, step[self.input_bias].value, heads, mixed)
@@ -100,3 +120,5 @@ class Attention(Biased):
         ):
             step.ops.matmul(error.mT, below, weights.gradient, weights.keep)
             step.ops.column_sums(error, bias.gradient, bias.keep)
+        if self.distances:
+            step.ops.copy(step.saved["heads"].distances.gradient, step[self.distance_table].gradient)

@@ -29,14 +29,22 @@ def attention(graph: Graph, layer: Attention, x: str) -> str:
         graph("Transpose", graph.rows(part, layer.heads, size), perm=[1, 0, 2])
         for part in graph.split(graph("Gemm", x, weights, bias, transB=1), [width] * 3)
     )
-    if layer.rotary or layer.window:
+    if layer.rotary or layer.window or layer.distances:
         times = graph("Range", ints(0), graph("Gather", graph("Shape", x), ints(0)), ints(1))
     if layer.rotary:
         tables = _rotary_tables(graph, graph.rows(times, 1), size)
         q, k = (_rotated(graph, part, size, *tables) for part in (q, k))
     scores = graph("MatMul", q, graph("Transpose", k, perm=[0, 2, 1]))
+    if layer.window or layer.distances:
+        distances = graph("Sub", times, graph.rows(times, 1))
+    if layer.distances:
+        before, after = layer.distances
+        places = graph("Add", graph("Clip", distances, ints(-before), ints(after)), ints(before))
+        biases = graph.exact_product(q, layer.distance_table.value.T)
+        chosen = graph("GatherElements", biases, graph("Expand", places, graph("Shape", scores)), axis=2)
+        scores = graph("Add", scores, chosen)
     if layer.window:
-        distances, (before, after) = graph("Sub", times, graph.rows(times, 1)), layer.window
+        before, after = layer.window
         visible = graph("Equal", distances, graph("Clip", distances, ints(-before), ints(after)))
         scores = graph("Where", visible, scores, floats(-np.inf))
     mixed = graph("Transpose", graph("MatMul", graph("Softmax", scores), v), perm=[1, 0, 2])

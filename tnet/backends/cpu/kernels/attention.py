@@ -11,6 +11,7 @@ import numpy as np
 from tnet.backends.cpu.compiled import Matrix, Task, compiled, kernel
 from tnet.backends.cpu.intrinsics import floats_at, line, part
 from tnet.backends.cpu.kernels.frames import rows_around
+from tnet.backends.cpu.kernels.sums import column_sums
 from tnet.backends.cpu.lanes import address, broadcast, choose_if_less, load, store, weight_of
 from tnet.backends.cpu.matmul.packing import UNPAIRED, copy_row, pack_panels
 from tnet.backends.cpu.matmul.tiles import DEPTH, HEIGHT, PANEL_BYTES, WIDTH, multiply_tile, packing_space
@@ -114,10 +115,30 @@ def _scale(panel: int, rows: int, factors: Any) -> None:
 
 
 @compiled
-def _weigh(scores: int, keys: int, state: int, sums: int, size: int) -> None:
-    """Scheduled scores into exp(score - peak), and rescale what was summed under the last peak to the new
-    one.
+def _by_distance(scores: int, keys: int, first: int, biases: int, rows: int, back: bool) -> None:
+    """Add to each score the row of `biases` for its distance, or going `back`, the score to that row.
+
+    The first key's score in the first lane belongs to the row `first`, which may lie beyond the ends.
     """
+    by_key, by_row = floats_at(scores, keys * WIDTH), floats_at(biases, rows * WIDTH)
+    for key in range(keys if rows else 0):
+        row = min(max(first + key, 0), rows - 1)
+        if first + key > 0 and first + key - WIDTH + 2 < rows:
+            for lane in range(WIDTH):
+                at = min(max(first + key - lane, 0), rows - 1) * WIDTH + lane
+                if back:
+                    by_row[at] += by_key[key * WIDTH + lane]
+                else:
+                    by_key[key * WIDTH + lane] += by_row[at]
+        elif back:
+            _put(biases, row, _get(biases, row) + _get(scores, key))
+        else:
+            _put(scores, key, _get(biases, row) + _get(scores, key))
+
+
+@compiled
+def _weigh(scores: int, keys: int, state: int, sums: int, size: int) -> None:
+    """Turn scores into exp(score - peak), and rescale what was summed under the last peak to the new one."""
     peaks = _get(state, 0)
     for key in range(keys):
         lanes = _get(scores, key)
@@ -144,6 +165,8 @@ def _attend(
     left: int,
     right: int,
     log_totals: Matrix,
+    table: Matrix,
+    before: int,
     out: Matrix,
 ) -> None:
     """Compute attention with an online softmax. An item is a block of queries of one head."""
@@ -151,6 +174,7 @@ def _attend(
     size, blocks, queries = width // heads, -(-length // WIDTH), packing_space(0)
     scores, sums, state = queries + PANEL_BYTES, queries + 2 * PANEL_BYTES, queries + 3 * PANEL_BYTES
     peaks, totals = floats_at(state, WIDTH), floats_at(state + _ROW, WIDTH)
+    biases = queries + 4 * PANEL_BYTES
     for item in range(first, end):
         (chunk, head), low = divmod(item // blocks, heads), item % blocks * WIDTH
         top, column, high = chunk * length, head * size, min(low + WIDTH, length)
@@ -162,6 +186,7 @@ def _attend(
         if count <= 0:
             continue
         _pack(address(x, top + low, column), stride, count, size, queries)
+        _product(address(table, 0, 0), table.strides[0], 4, len(table), size, queries, biases, ZERO)
         fill(peaks, _HIDDEN)
         fill(totals, ZERO)
         fill(floats_at(sums, size * WIDTH), ZERO)
@@ -169,6 +194,7 @@ def _attend(
         for key in range(max(begin, low - left), last, DEPTH):
             keys, at = min(DEPTH, last - key), address(x, top + key, width + column)
             _product(at, stride, 4, keys, size, queries, scores, ZERO)
+            _by_distance(scores, keys, key - low + before, biases, len(table), False)
             _hide(scores, keys, key - low, left, right)
             _weigh(scores, keys, state, sums, size)
             _product(at + 4 * width, 4, stride, size, keys, scores, sums, ONE)
@@ -214,18 +240,27 @@ def _attend_back(
     left: int,
     right: int,
     log_totals: Matrix,
+    table: Matrix,
+    before: int,
+    table_parts: Matrix,
     out: Matrix,
 ) -> None:
-    """Compute attention's derivative, finding the weights again. An item is one head in one chunk."""
+    """Compute attention's derivative, finding the weights again.
+
+    An item is one head in one chunk. Its share of the table's derivative is its row of `table_parts`.
+    """
     heads, length, width, stride = len(log_totals), frames.shape[1], y.shape[1], x.strides[0]
     size, queries = width // heads, packing_space(0)
     errors, weights, slopes = queries + PANEL_BYTES, queries + 2 * PANEL_BYTES, queries + 3 * PANEL_BYTES
     sums, scratch, state = queries + 4 * PANEL_BYTES, queries + 5 * PANEL_BYTES, queries + 6 * PANEL_BYTES
-    logs = floats_at(state, WIDTH)
+    biases, bias_slopes = queries + 7 * PANEL_BYTES, queries + 8 * PANEL_BYTES
+    logs, distances, vectors = floats_at(state, WIDTH), len(table), address(table, 0, 0)
     for item in range(first, end):
         chunk, head = divmod(item, heads)
         top, column = chunk * length, head * size
         begin, stop = _utterance(frames, chunk, 0, length, reach, spacing)
+        table_part = address(table_parts, item, 0)
+        fill(floats_at(table_part, distances * size), ZERO)
         for time in range(begin, stop):
             fill(part(line(out, top + time), width + column, size), ZERO)
             fill(part(line(out, top + time), 2 * width + column, size), ZERO)
@@ -235,6 +270,8 @@ def _attend_back(
             _pack(address(y, top + low, column), y.strides[0], count, size, scratch)
             _pack(query, stride, count, size, queries)
             _pack(error, dy.strides[0], count, size, errors)
+            _product(vectors, table.strides[0], 4, distances, size, queries, biases, ZERO)
+            fill(floats_at(bias_slopes, distances * WIDTH), ZERO)
             means = broadcast(ZERO)
             for row in range(size):
                 means = means + _get(scratch, row) * _get(errors, row)
@@ -244,16 +281,21 @@ def _attend_back(
             for key in range(start, last, DEPTH):
                 keys, at = min(DEPTH, last - key), address(x, top + key, width + column)
                 _product(at, stride, 4, keys, size, queries, weights, ZERO)
+                _by_distance(weights, keys, key - low + before, biases, distances, False)
                 _hide(weights, keys, key - low, left, right)
                 _product(at + 4 * width, stride, 4, keys, size, errors, slopes, ZERO)
                 for row in range(keys):
                     weight = weight_of(_get(weights, row) - _get(state, 0))
                     _put(weights, row, weight)
                     _put(slopes, row, (_get(slopes, row) - means) * weight)
+                _by_distance(slopes, keys, key - low + before, bias_slopes, distances, True)
                 _product(at, 4, stride, size, keys, slopes, sums, ONE if key > start else ZERO)
                 to, step = address(out, top + key, width + column), out.strides[0]
                 _collect(slopes, keys, query, stride, count, size, scratch, to, step)
                 _collect(weights, keys, error, dy.strides[0], count, size, scratch, to + 4 * width, step)
+            if distances:
+                _product(vectors, 4, table.strides[0], size, distances, bias_slopes, sums, ONE)
+                _collect(bias_slopes, distances, query, stride, count, size, scratch, table_part, 4 * size)
             _unpack(sums, count, size, address(out, top + low, column), out.strides[0])
 
 
@@ -262,10 +304,12 @@ def _rotation_task(x: Matrix, bias: Matrix, heads: Heads, sign: float) -> Task:
     return _rotate(len(x), 2 * x.shape[1], x, bias, heads.rows.frames, rotations, heads.count, sign)
 
 
-def _seen(heads: Heads) -> tuple[Matrix, Matrix, int, int, int, Matrix]:
-    """Return the kernel arguments that say which keys each query sees, and its log-sum of weights."""
-    rows, (left, right) = heads.rows, heads.window
-    return rows.frames, rows.reach, rows.stride, left, right, heads.saved["log_totals"]
+def _seen(heads: Heads) -> tuple[Matrix, Matrix, int, int, int, Matrix, Matrix, int]:
+    """Return the kernel arguments for the keys that a query sees, its log-sum of weights, and distances."""
+    rows, (left, right), log_totals = heads.rows, heads.window, heads.saved["log_totals"]
+    given = heads.distances
+    table, before = (given.table, given.before) if given else (log_totals[:0], 0)
+    return rows.frames, rows.reach, rows.stride, left, right, log_totals, table, before
 
 
 def _cost(heads: Heads, y: Matrix) -> int:
@@ -287,5 +331,8 @@ def attend(x: Matrix, bias: Matrix, heads: Heads, out: Matrix) -> list[Task]:
 
 def attention_gradient(x: Matrix, y: Matrix, dy: Matrix, heads: Heads, out: Matrix) -> list[Task]:
     chunks, length = heads.rows.frames.shape
-    back = _attend_back(chunks * heads.count, 2 * length * _cost(heads, y), x, y, dy, *_seen(heads), out)
-    return [back, _rotation_task(out, out[0, :0], heads, -1.0)]
+    items, given = chunks * heads.count, heads.distances
+    parts = heads.scratch((items, given.table.size)) if given else x[:0]
+    back = _attend_back(items, 2 * length * _cost(heads, y), x, y, dy, *_seen(heads), parts, out)
+    sums = column_sums(parts, given.gradient.reshape(-1)) if given and given.gradient is not None else []
+    return [back, *sums, _rotation_task(out, out[0, :0], heads, -1.0)]

@@ -41,23 +41,30 @@ extern "C" __global__ void join_heads(Matrix<A> out, Stack<const B> x, Matrix<co
   });
 }
 
-// The softmax over the keys that a query sees, with a block of threads for each query.
+// The softmax over the keys that a query sees, with a block of threads for each query. `biases` may have a row for
+// each query of each layer, with a column for each distance from `before` rows back.
 extern "C" __global__ void weigh(Stack<const A> scores, Stack<B> out, Matrix<const Index> frames, Index first_query,
-                                 Index first_key, Index left, Index right) {
+                                 Index first_key, Index left, Index right, Matrix<const float> biases, Index before) {
   const Index layer = blockIdx.x / unsigned(out.rows), row = blockIdx.x % unsigned(out.rows);
   const Index chunk = layer / (out.layers / frames.rows), query = first_query + row;
   const auto inside = [&](Index time) { return time < frames.columns && frames(chunk, time) >= 0; };
   const bool asks = inside(query);
   const auto sees = [&](Index key) { return asks && key >= query - left && key <= query + right && inside(key); };
+  const auto score = [&](Index key) {
+    const float content = scores(layer, row, key);
+    if (!biases) return content;
+    const Index place = first_key + key - query + before, last = biases.columns - 1;
+    return content + biases(layer * (biases.rows / out.layers) + query, place < 0 ? 0 : place > last ? last : place);
+  };
   float peak = LOWEST, total = 0.f;
   for (Index key = threadIdx.x; key < out.columns; key += blockDim.x)
-    if (sees(first_key + key)) peak = fmaxf(peak, scores(layer, row, key));
+    if (sees(first_key + key)) peak = fmaxf(peak, score(key));
   peak = block_reduce(peak, [](float a, float b) { return fmaxf(a, b); });
   for (Index key = threadIdx.x; key < out.columns; key += blockDim.x)
-    if (sees(first_key + key)) total += expf(scores(layer, row, key) - peak);
+    if (sees(first_key + key)) total += expf(score(key) - peak);
   total = block_sum(total);
   for (Index key = threadIdx.x; key < out.columns; key += blockDim.x)
-    out(layer, row, key) = sees(first_key + key) ? expf(scores(layer, row, key) - peak) / total : 0.f;
+    out(layer, row, key) = sees(first_key + key) ? expf(score(key) - peak) / total : 0.f;
 }
 
 // Given the derivative at the weights, replaces them with the derivative at the scores.
@@ -69,6 +76,26 @@ extern "C" __global__ void weigh_back(Stack<const A> slopes, Stack<B> weights) {
   mean = block_sum(mean);
   for (Index key = threadIdx.x; key < weights.columns; key += blockDim.x)
     weights(layer, row, key) = weights(layer, row, key) * (slopes(layer, row, key) - mean);
+}
+
+// Collects the derivative at the scores into that at the `biases` of `weigh`, whose two ends take many keys.
+extern "C" __global__ void by_distance(Stack<const B> slopes, Matrix<B> out, Index first_query, Index first_key,
+                                       Index before) {
+  const Index layer = blockIdx.x / unsigned(slopes.rows), row = blockIdx.x % unsigned(slopes.rows);
+  const Index query = first_query + row, first = first_key - query + before, last = out.columns - 1;
+  float earliest = 0.f, latest = 0.f;
+  for (Index key = threadIdx.x; key < slopes.columns; key += blockDim.x) {
+    if (first + key <= 0) earliest += slopes(layer, row, key);
+    else if (first + key >= last) latest += slopes(layer, row, key);
+  }
+  earliest = block_sum(earliest);
+  latest = block_sum(latest);
+  for (Index place = threadIdx.x; place <= last; place += blockDim.x) {
+    const Index key = place - first;
+    const bool inner = 0 < place && place < last && 0 <= key && key < slopes.columns;
+    out(layer * (out.rows / slopes.layers) + query, place) =
+        inner ? float(slopes(layer, row, key)) : (place == 0 ? earliest : 0.f) + (place == last ? latest : 0.f);
+  }
 }
 
 extern "C" __global__ void clear(Stack<B> out) {

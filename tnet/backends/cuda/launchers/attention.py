@@ -11,7 +11,7 @@ from tnet.backends.cuda.array import ALIGNMENT, DeviceArray, padded
 from tnet.backends.cuda.grids import over_elements, over_rows
 from tnet.backends.cuda.kernel import Argument, Launch, Stack
 from tnet.backends.cuda.recorder import Recorder
-from tnet.backends.ops.attention import Heads
+from tnet.backends.ops.attention import Distances, Heads
 
 
 class CudaAttention(Recorder):
@@ -50,6 +50,15 @@ class CudaAttention(Recorder):
             for low in range(0, length, height)
         ]
 
+    def _biases(self, heads: Heads, q: DeviceArray) -> tuple[DeviceArray | None, int]:
+        """Return each query's product with the vector of each distance, and how far back those begin."""
+        if not (given := heads.distances):
+            return None, 0
+        rows = _as_rows(q, given)
+        biases = heads.scratch((rows.shape[0], given.table.shape[0]), np.float32)
+        self.matmul(rows, given.table.mT, biases)
+        return biases, given.before
+
     def _weights(
         self, heads: Heads, q: DeviceArray, k: DeviceArray, again: bool = False
     ) -> Iterator[tuple[slice, slice, DeviceArray, DeviceArray]]:
@@ -64,6 +73,7 @@ class CudaAttention(Recorder):
                 *(max(span.stop - span.start for span in axis) for axis in zip(*blocks, strict=True)),
             )
             heads.saved.update(weights=heads.scratch(most), scores=heads.scratch(most, np.float32))
+            heads.saved["biases"] = self._biases(heads, q)
         for queries, keys in blocks:
             weights, scores = (
                 heads.saved[name][:, : queries.stop - queries.start, : keys.stop - keys.start]
@@ -72,7 +82,7 @@ class CudaAttention(Recorder):
             if not again or len(blocks) > 1:
                 self.matmul(q[:, queries], k[:, keys].mT, scores)
                 seen = (heads.rows.frames, queries.start, keys.start, *heads.window)
-                self._by_query("weigh", scores, weights, *seen)
+                self._by_query("weigh", scores, weights, *seen, *heads.saved["biases"])
             yield queries, keys, weights, scores
 
     def _by_query(self, kernel: str, scores: DeviceArray, weights: DeviceArray, *rest: Argument) -> None:
@@ -100,13 +110,29 @@ class CudaAttention(Recorder):
         keep = len(self._blocks(heads, q)) > 1
         if keep:
             self._add(Launch("attention.clear", (errors, errors), over_elements(errors.shape), Stack(errors)))
+        if given := heads.distances:
+            bias_slopes = heads.scratch(heads.saved["biases"][0].shape)
         for queries, keys, weights, slopes in self._weights(heads, q, k, again=True):
             self.matmul(weights.mT, error[:, queries], dv[:, keys], keep)
             self.matmul(error[:, queries], v[:, keys].mT, slopes)
             self._by_query("weigh_back", slopes, weights)
             self.matmul(weights, k[:, keys], dq[:, queries])
             self.matmul(weights.mT, q[:, queries], dk[:, keys], keep)
+            if given:
+                geometry = over_rows(weights.shape[0] * weights.shape[1], weights.shape[2], slopes)
+                arguments = Stack(weights), bias_slopes, queries.start, keys.start, given.before
+                self._add(Launch("attention.by_distance", (slopes, weights), geometry, *arguments))
+        if given:
+            self.matmul(bias_slopes, given.table, _as_rows(dq, given), 1.0)
+            if given.gradient is not None:
+                self.matmul(bias_slopes.mT, _as_rows(q, given), given.gradient)
         self._move("join_heads", out, errors, heads)
+
+
+def _as_rows(stack: DeviceArray, distances: Distances) -> DeviceArray:
+    """View a stack of queries as one matrix, as wide as the table of distances."""
+    count, length, width = stack.shape
+    return stack.reshape((count * length, width))[:, : distances.table.shape[1]]
 
 
 def _thirds(stacks: DeviceArray) -> list[DeviceArray]:
