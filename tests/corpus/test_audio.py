@@ -258,12 +258,12 @@ def test_a_forgotten_or_swapped_target_destroys_nothing(command, refusal):
     write_network(make_network(23, [layer("linear", units=2)]), Path("other.h5"))
     before = snapshot(Path())
     for line in [
+        "pack a.wav b.wav",
         "pack a.wav net.h5",
         "forward net.h5 out.h5 other.h5",
         "convert net.h5 out.h5",
     ]:
         assert "would replace this" in refusal(*line.split())
-    assert "end it in .h5" in refusal("pack", "a.wav", "b.wav")
     assert snapshot(Path()) == before
 
 

@@ -107,6 +107,13 @@ def test_the_tables_of_a_folder_are_not_passed_over(refusal, corpus):
     assert f"{CORPORA[corpus][1]!r} would not be used" in refusal("pack", "in", "out.h5")
 
 
+def test_timit_s_phones(command):
+    phones = dict.fromkeys(["TRAIN/DR1/FCJF0/SA1.PHN", "TRAIN/DR2/MDAB0/SA1.PHN"], "0 800 h#\n800 1600 sh")
+    make(CORPORA["TIMIT"][0] | phones)
+    data = packed(command, "in/TRAIN", "--labels", "in/TRAIN")
+    assert (data.classes, data.transcripts) == (["h#", "sh"], ["She had.", "He had."])
+
+
 def test_speech_commands(command):
     make("no/0a_nohash_0.wav yes/0a_nohash_0.wav yes/1b_nohash_0.wav _background_noise_/pink.wav")
     write("in/testing_list.txt", "no/0a_nohash_0.wav\nyes/0a_nohash_0.wav\n")

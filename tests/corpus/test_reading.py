@@ -83,3 +83,14 @@ def test_stored_features_are_a_corpus_too():
     ]
     with pytest.raises(tnet.TnetError, match="this is not audio"):
         tnet.pack("out.h5", corpus, extractor="mfcc")
+
+
+def test_a_model_that_trains_on_from_arrays_still_takes_sound(command):
+    record("a.wav", noise(0.3))
+    data = packed(command, "a.wav")
+    model_for(data)
+    tnet.pack("arrays.h5", {"a": data.features}, labels={"a": np.arange(28) % 3})
+    write(
+        "r.yaml", "data: {train: arrays.h5, valid: 0}\nnetwork: net.h5\nschedule: {type: constant, epochs: 1}"
+    )
+    np.testing.assert_array_equal(tnet.train("r.yaml", output="run").features("a.wav"), data.features)

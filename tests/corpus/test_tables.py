@@ -72,6 +72,11 @@ def test_stretches_under_any_usual_headings(header, cells):
     assert spans("in") == [(0, None, None), (0.5, 1.5, 2)]
 
 
+def test_a_chosen_channel_does_not_get_the_other_s_words():
+    write("in/m.csv", "file,channel,text\nb.wav,A,hello\nb.wav,B,hi")
+    assert [(item.channel, item.text) for item in tnet.read_corpus("in/m.csv", channel=2)] == [(2, "hi")]
+
+
 def test_clips_that_are_cut_out_already_stay_whole():
     write("in/m.csv", "file,start,end\na.wav,10,10.5\nb.wav,0.5,2.5")
     assert spans("in/m.csv") == [(0, None, None)] * 2

@@ -71,6 +71,16 @@ def _handed_over(audio: Any, sample_rate: int | None) -> Corpus:
     return _audio_corpus("the audio", utterances, [], None)
 
 
+def _on_channel(corpus: Corpus, channel: int) -> Corpus:
+    """Leave out the utterances that name another channel, since they are not heard on this one."""
+    return _without(
+        corpus,
+        lambda utterance: utterance.id if channel and utterance.channel not in (None, channel) else None,
+        "are on another channel, and are left out",
+        f"{corpus.name}: no utterance is on channel {channel}; leave out --channel, or take that of",
+    )
+
+
 def open_corpus(
     source: Any,
     *,
@@ -112,7 +122,7 @@ def open_corpus(
         if not (channel == "mean" or (isinstance(channel, int) and channel > 0)):
             raise TnetError(f"{channel!r} is no channel; count from 1, which is left or A")
         number = channel if isinstance(channel, int) else 0
-        chosen = [replace(utterance, channel=number or utterance.channel or 0) for utterance in corpus]
+        chosen = [replace(item, channel=item.channel or number) for item in _on_channel(corpus, number)]
         corpus = replace(corpus, utterances=chosen)
     if tier:
         corpus = cut_by_tiers(corpus, tier)

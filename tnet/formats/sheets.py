@@ -44,7 +44,7 @@ _heading = lru_cache(1024)(heading)
 Row = dict[str, Any]
 
 
-class Layout(NamedTuple):
+class SheetLayout(NamedTuple):
     separator: str  # empty for JSON
     line: int  # of the header, or else of the first row
     columns: list[str] | None = None  # those of a header, or the first keys in JSON
@@ -101,12 +101,12 @@ def _is_header(columns: list[str], path: Path) -> bool:
     return bool(roles & {"sound", "name"}) and (has_table_suffix(path) or bool(roles - {"sound", "name"}))
 
 
-def find_layout(path: Path, is_known: Callable[[str], bool] = lambda _: False) -> Layout | None:
+def find_layout(path: Path, is_known: Callable[[str], bool] = lambda _: False) -> SheetLayout | None:
     """Tell from its first lines how a file is laid out, if it is a table. `is_known` tells a recording."""
     lines = first_lines(path, _SAMPLED_ROWS)
     if _JSON.match("".join(line for _, line in lines[:3])):
         keys = re.findall(r'"([^"]+)"\s*:', "".join(line for _, line in lines))
-        return Layout("", 1, [_heading(key) for key in dict.fromkeys(keys)] or [""])
+        return SheetLayout("", 1, [_heading(key) for key in dict.fromkeys(keys)] or [""])
 
     def names_recording(line: str, separator: str) -> bool:
         cell = line.split(separator)[0].strip('" ')
@@ -115,10 +115,10 @@ def find_layout(path: Path, is_known: Callable[[str], bool] = lambda _: False) -
     separators = "|\t;,"
     for number, line in lines[:_TITLE_ROWS]:
         if _FLEURS_ROW.fullmatch(line):
-            return Layout("\t", number)
+            return SheetLayout("\t", number)
         for separator in sorted(SEPARATORS, key=line.count, reverse=True):
             if _is_header(columns := list(map(heading, line.split(separator))), path):
-                return Layout(separator, number, columns)
+                return SheetLayout(separator, number, columns)
         if is_known(line.split()[0]):  # and what follows is its text, with whatever commas
             separators = "|\t"
             break
@@ -137,11 +137,11 @@ def find_layout(path: Path, is_known: Callable[[str], bool] = lambda _: False) -
             is_table = has_table_suffix(path)
             fits = [separator in text if is_table else names_recording(text, separator) for text in texts]
         if 2 * sum(fits) > len(fits):
-            return Layout(separator, next(number for number, line in lines if line[0] != "#"))
+            return SheetLayout(separator, next(number for number, line in lines if line[0] != "#"))
     return None
 
 
-def names_sounds(path: Path, layout: Layout) -> bool:
+def names_sounds(path: Path, layout: SheetLayout) -> bool:
     """Whether a table says where its audio is, so that it can be an INPUT."""
     if layout.columns:
         return not layout.separator or not set(ROLES["sound"]).isdisjoint(layout.columns)
@@ -206,7 +206,7 @@ def _unheaded_columns(path: Path, rows: Sequence[list[str]], role: str) -> list[
     return ["file_name", *names[1:chosen], role, *names[chosen + 1 :]]
 
 
-def read_sheet(path: Path, layout: Layout, role: str = "") -> Sheet:
+def read_sheet(path: Path, layout: SheetLayout, role: str = "") -> Sheet:
     """Read a table. If it has no header, `role` is what its values are for. Else they must be sentences."""
     if not layout.separator:
         rows = list(_json_rows(path))

@@ -196,7 +196,10 @@ class TimedLabels(LabelSource):
 
         def doubt(utterance: Utterance) -> str | None:
             status = statuses[match.entry] if (match := index.find(utterance)) else None
-            return status if status and status.lower() != "ok" else None
+            if not status or status.lower() == "ok":
+                return None
+            self.has(utterance)  # so that its labels are not reported as those of no utterance
+            return status
 
         return doubt
 
@@ -254,7 +257,8 @@ class TimedLabels(LabelSource):
 
     def report(self) -> None:
         counts = self._counts
-        self._index.report_unused(self.name)
+        if not self._files.mlf:  # whose patterns match without the index
+            self._index.report_unused(self.name)
         share = f"{counts['gaps']} of {counts['frames']} frames lie between the labels"
         if self.gaps:
             advice = "" if self._gaps_were_named else f"; if they are no pauses, add --ignore {self.gaps}"

@@ -1,5 +1,6 @@
 """Compressed audio, and the audio of video files, decoded by PyAV."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import IO, Any
@@ -12,6 +13,8 @@ from tnet.formats.audio.containers import FilePart, cut_short
 from tnet.formats.audio.structure import Structure, checked_structure
 from tnet.speech import audio
 from tnet.speech.audio import AudioHeader, AudioReader, Samples
+
+log = logging.getLogger(__name__)
 
 #: FFmpeg also knows playlists, which would open whatever files or addresses they name.
 _CONTAINERS = "mp3,aac,ogg,mov,matroska,asf,avi,amr,flac,wav,flv,mpeg,mpegts"
@@ -106,6 +109,10 @@ class _CompressedReader(AudioReader):
         return graph
 
     def blocks(self, span: range | None = None) -> Iterator[Samples]:
+        if self._first and (tracks := len(self._first.streams.audio)) > 1:
+            log.warning(
+                "%s: only the first of %d sound tracks is read", getattr(self._file, "name", ""), tracks
+            )
         graph, waiting = None, 0
         for frame in self._decoded():
             graph = graph or self._converter(frame)
