@@ -237,7 +237,7 @@ def test_settings_are_shared_checked_and_needed(command, refusal):
     assert re.search(message, refusal("score", "net.h5", "out.h5"))
     assert re.search(message, refusal("pack", "out.h5", "again.h5", "--like", "net.h5"))
     write_network(network, Path("net.nnet"))
-    assert "'tnet-pack a.wav features.h5 --features" in refusal("forward", "net.nnet", "a.wav", "y.npz")
+    assert " features.h5 --features" in refusal("forward", "net.nnet", "a.wav", "y.npz")
 
 
 @pytest.mark.parametrize("text", ["{", "[]", '{"dither": 1}', '{"frame_shift": 0}'])

@@ -191,3 +191,5 @@ def test_what_the_aligner_flagged_is_left_out_and_listed(command, source):
     write("grids/scores.csv", "name,score,status\nu,0.1,text does not match the speech\nv,0.9,ok")
     assert "u: text does not match the speech" in command("pack", "in", "out.h5", "--labels", source)[2]
     assert packed(command, "in", "--labels", source).names == ["v"]
+    write("grids/scores.csv", "name,score,status\nu-part,0.1,no transcript")
+    assert "none of these is named there" in command("pack", "in", "out.h5", "--labels", source)[2]

@@ -193,6 +193,15 @@ class TimedLabels(LabelSource):
         statuses = {sheet.value(row, "name") or "": sheet.value(row, "status") for _, row in sheet.rows}
         index = NameIndex(statuses, self._utterances, "status")
         self.files = [*self.files, path]
+        if (
+            self._utterances
+            and set(statuses.values()) != {"ok"}
+            and not any(map(index.find, self._utterances))
+        ):
+            raise TnetError(
+                f"{path}: tnet-align flagged some utterances, but none of these is named there; "
+                "give the INPUT and --tier that were aligned"
+            )
 
         def doubt(utterance: Utterance) -> str | None:
             status = statuses[match.entry] if (match := index.find(utterance)) else None
