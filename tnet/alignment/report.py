@@ -116,7 +116,8 @@ def render(
     order = sorted(scored, key=lambda utterance: utterance.score or 0)
     rows = [(utterance.id, f"{utterance.score:.3f}", utterance.status) for utterance in order]
     body = (
-        f'<p class="aside">The least trusted come first. A score under {LEAST_SCORE} is not ok.</p>\n'
+        f'<p class="aside">The least trusted come first. A score under {LEAST_SCORE} is not ok. '
+        "This page holds their sound and words, so share it only as you would the recordings.</p>\n"
         + "".join(_utterance(prepared.settings, *pair) for pair in worst)
         + _listing("All utterances", ("name", "score", "status"), rows)
         + _listing("Words missing from the lexicon", ("word", "count"), missing.most_common())

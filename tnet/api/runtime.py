@@ -22,6 +22,7 @@ from tnet.inference.predictor import Predictor
 from tnet.inference.results import recognized, units_of
 from tnet.speech.features import AudioSettings
 from tnet.speech.stream import UtteranceStream
+from tnet.speech.tokenizer import Tokenizer
 from tnet.speech.types import Corpus, Utterance
 
 T = TypeVar("T")
@@ -91,7 +92,10 @@ class Runtime:
             units = units_of(self.network)
         state = vars(search), list(map(file_state, search.files))
         decoder = self.kept("search", partial(choose_search, units, search), state)
-        scores = self.kept("scores", lambda: ForwardPass(self.ops(), self.network, True, blank=units.blank))
+        scores = self.kept(
+            "scores",
+            lambda: ForwardPass(self.ops(), self.network, True, blank=sorted(Tokenizer(units).silent)),
+        )
         return partial(recognized, self.network, scores, decoder)
 
     @contextmanager

@@ -37,7 +37,7 @@ class ForwardPass:
         logarithm: bool = False,
         softmax: bool = True,
         priors: NDArray[np.float64] | None = None,
-        blank: int | None = None,
+        blank: list[int] | None = None,
     ) -> None:
         if logarithm and not softmax:
             raise TnetError("--log and --no-softmax exclude each other; logits are in the log domain already")

@@ -60,7 +60,7 @@ class Predictor:
     above an encoder take windows; any other that needs whole utterances gets them.
     """
 
-    def __init__(self, network: Network, weights: Weights, blank: int | None = None) -> None:
+    def __init__(self, network: Network, weights: Weights, blank: list[int] | None = None) -> None:
         self.network, self.weights, self._blank = network, weights, blank
         self.forwarder = Forwarder(network, weights)
         self._timing, self._batch_frames = network.timing, output_frames(network)
@@ -71,7 +71,7 @@ class Predictor:
         self._idle: dict[WindowSize, _Runner] = {}
 
     @classmethod
-    def on(cls, ops: Ops, network: Network, blank: int | None = None) -> "Predictor":
+    def on(cls, ops: Ops, network: Network, blank: list[int] | None = None) -> "Predictor":
         """Put a network's weights on a device."""
         network = network.for_inference()
         return cls(network, Weights.frozen(ops, network), blank)

@@ -36,7 +36,7 @@ class WindowedUtterance:
         step: int,
         span: int = 1,
         stride: int = 1,
-        blank: int | None = None,
+        blank: int | list[int] | None = None,
     ) -> None:
         self._run, self._step, self._span, self._blank = run, step, span, blank
         self._overlap = 2 * -(-size.margin // stride)
@@ -54,7 +54,8 @@ class WindowedUtterance:
         """
         if self._blank is None or not len(earlier):
             return len(earlier) // 2
-        quiet = np.convolve(earlier[:, self._blank] + later[:, self._blank], np.ones(_PAUSE_OUTPUTS), "same")
+        blanks = np.atleast_1d(self._blank)  # any unit that writes nothing may be a checkpoint's true blank
+        quiet = np.convolve((earlier[:, blanks] + later[:, blanks]).max(1), np.ones(_PAUSE_OUTPUTS), "same")
         margin = len(earlier) // 4
         return margin + int(quiet[margin : len(earlier) - margin].argmax())
 

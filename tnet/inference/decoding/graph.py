@@ -19,6 +19,7 @@ from tnet.speech.units import SPACE
 #: From a state to a state, with the labels in and out and the cost; or a final state and its cost.
 Row = tuple[int, int, int, int, float] | tuple[int, float]
 _BACK_OFF, _RESTART, _FIRST_WORD = 1, 2, 3  # among the words' labels
+_MOST_PAIRS = 1 << 16
 
 
 class Term(NamedTuple):
@@ -27,6 +28,7 @@ class Term(NamedTuple):
     words: list[str]  # none stands for any word, as the units spell it
     spellings: list[list[int]]
     bonus: float
+    needs_space: bool = True  # or else the next term may follow it at once
 
 
 def import_kaldi(name: str) -> Any:
@@ -93,9 +95,9 @@ def _lexicon(tokenizer: Tokenizer, terms: dict[str, Term], marks: list[int]) -> 
     yield 0, 0
     homophones, last = Counter[tuple[int, ...]](), 0
     for label, term in enumerate(terms.values(), _FIRST_WORD):
-        for spelling in term.spellings:
+        for spelling, end in product(term.spellings, [ending] if term.needs_space else [ending, []]):
             homophones[key := tuple(spelling)] += 1
-            labels = [*(number + 1 for number in spelling), *ending, count + _FIRST_WORD + homophones[key]]
+            labels = [*(number + 1 for number in spelling), *end, count + _FIRST_WORD + homophones[key]]
             states = [0, *range(last + 1, last + len(labels)), 0]
             for (source, target), unit in zip(pairwise(states), labels, strict=True):
                 yield source, target, unit, 0 if source else label, 0
@@ -114,7 +116,10 @@ def _neighbours(tokenizer: Tokenizer, terms: dict[str, Term]) -> Iterable[tuple[
     spellings = [spelling for term in terms.values() for spelling in term.spellings]
     firsts, lasts = ({spelling[end] for spelling in spellings} for end in (0, -1))
     between = [] if tokenizer.space is None else [{tokenizer.space}]
-    across = (pair for sides in pairwise([lasts, *between, firsts]) for pair in product(*sides))
+    across = [pair for sides in pairwise([lasts, *between, firsts]) for pair in product(*sides)]
+    # In a large inventory, terms without a space between them must have a blank there.
+    if len(lasts) * len(firsts) <= _MOST_PAIRS and not all(term.needs_space for term in terms.values()):
+        across += product(lasts, firsts)
     return {*across, *(pair for spelling in spellings for pair in pairwise(spelling))}
 
 

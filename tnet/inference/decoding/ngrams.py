@@ -4,12 +4,13 @@ import math
 import sys
 from collections import Counter
 from collections.abc import Iterable
+from itertools import islice
 from pathlib import Path
 
 from tnet.base.errors import TnetError
 from tnet.formats import arpa
 from tnet.formats.arpa import BEGIN, END, MAX_NGRAMS, Ngram, NgramModel
-from tnet.speech.text import Orthography
+from tnet.speech.text import Orthography, is_unspaced, split_unspaced
 from tnet.speech.tokenizer import spoken_words
 
 ORDER = 3
@@ -55,7 +56,20 @@ def estimate(sentences: Iterable[list[str]], source: object = "the text") -> Ngr
     return model | {(BEGIN,): (-math.inf, math.log(backoffs.get((BEGIN,), 1)))}
 
 
-def read_language_model(path: Path, orthography: Orthography | None = None) -> NgramModel:
+def lacks_spaces(path: Path, orthography: Orthography) -> bool:
+    """Tell from its first lines whether a file has plain sentences in a script without spaces."""
+    if arpa.is_arpa(path):
+        return False
+    lines = islice(arpa.lines(path), 1000)
+    return is_unspaced([word for _, line in lines for word in spoken_words(line, orthography)])
+
+
+def read_language_model(
+    path: Path, orthography: Orthography | None = None, by_character: bool = False
+) -> NgramModel:
     if arpa.is_arpa(path):
         return arpa.read_arpa(path)
-    return estimate((spoken_words(line, orthography) for _, line in arpa.lines(path)), source=path)
+    sentences: Iterable[list[str]] = (spoken_words(line, orthography) for _, line in arpa.lines(path))
+    if by_character:
+        sentences = ([piece for word in words for piece in split_unspaced(word)] for words in sentences)
+    return estimate(sentences, source=path)

@@ -101,6 +101,7 @@ class BeamSearch(_CtcDecoder):
         self._terms, self._spellings = list(vocabulary.terms.values()), vocabulary.spellings
         self._graph = build_graph(self._tokenizer, vocabulary.model, vocabulary.terms, chosen.lm_weight)
         vocabulary.model.clear()
+        self._by_character = vocabulary.by_character
         # A boost is given at a word's first unit, and must not push the other words out of the beam.
         beam = chosen.beam + (chosen.boost_weight * BOOSTED_LETTERS if chosen.boost else 0)
         self._options = self._kaldi.FasterDecoderOptions(beam, _MOST_ACTIVE, _FEWEST_ACTIVE)
@@ -135,7 +136,9 @@ class BeamSearch(_CtcDecoder):
         scores = [
             block[np.arange(len(block)), path[at : at + len(block)]] for at, block in self._kept.items()
         ]
-        spans = list(self._named(self._tokenizer.words(path), terms_of(outputs, self._terms)))
+        spans = self._tokenizer.words(path)
+        if not self._by_character:
+            spans = list(self._named(spans, terms_of(outputs, self._terms)))
         return self._tiers(spans, path, np.concatenate(scores))
 
     def partial(self) -> DecodedTiers:

@@ -14,7 +14,7 @@ from tnet.base.options import options
 from tnet.base.text import read_lines
 from tnet.formats.arpa import NgramModel
 from tnet.inference.decoding.graph import Term
-from tnet.inference.decoding.ngrams import read_language_model
+from tnet.inference.decoding.ngrams import lacks_spaces, read_language_model
 from tnet.speech.lexicon import pronunciations, read_lexicon
 from tnet.speech.tokenizer import Tokenizer
 from tnet.speech.units import Units
@@ -71,8 +71,12 @@ class Vocabulary:
         listed = self._add_pronunciations(chosen.lexicon) if chosen.lexicon else []
         self.terms: dict[str, Term] = {}
         self.model: NgramModel
+        #: Whether the terms are the characters of a script without spaces, so that none needs one after it.
+        self.by_character = False
         if chosen.lm:
-            self.model = read_language_model(chosen.lm, self.tokenizer.orthography)
+            if units.type == "characters" and not listed:
+                self.by_character = lacks_spaces(chosen.lm, self.tokenizer.orthography)
+            self.model = read_language_model(chosen.lm, self.tokenizer.orthography, self.by_character)
             self._add_language_model(chosen.lm)
         elif units.lexicon:  # whose words are in the order of their frequency, so Zipf's law applies
             names = list(dict.fromkeys([*listed, *units.lexicon]))
@@ -122,7 +126,7 @@ class Vocabulary:
             words = self.tokenizer.split(name)
             if spellings := self._phrase(words):
                 bonus = self._chosen.word_bonus * len(words) if _ANY_WORD not in self.terms else 0
-                self.terms[name] = Term(words, spellings, bonus)
+                self.terms[name] = Term(words, spellings, bonus, needs_space=not self.by_character)
             elif words:
                 unknown.append(name)
         return unknown

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from rapidfuzz.distance import Levenshtein
 
-from tnet.speech.text import Orthography
+from tnet.speech.text import Orthography, join_words
 from tnet.speech.tokenizer import scored_words
 
 Row = NDArray[np.int32]
@@ -104,8 +104,10 @@ class ErrorCounts:
             substitutions=sum(None not in pair for pair in wrong),
             deletions=sum(pair[1] is None for pair in wrong),
             insertions=sum(pair[0] is None for pair in wrong),
-            characters=len(" ".join(wanted)),
-            character_errors=Levenshtein.distance(" ".join(wanted), " ".join(found), score_hint=_FEW_ERRORS),
+            characters=len(join_words(wanted)),
+            character_errors=Levenshtein.distance(
+                join_words(wanted), join_words(found), score_hint=_FEW_ERRORS
+            ),
             confusions=Counter(wrong),
         )
 
