@@ -10,6 +10,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from tnet.base.errors import TnetError
 from tnet.corpus.labels import framing
 from tnet.corpus.labels.files import LabelFiles, Tiers, has_pause
@@ -258,9 +260,12 @@ class TimedLabels(LabelSource):
         labels = framing.per_frame(place, intervals, frames, shift, lead, ids, may_be_short, may_overlap)
         gaps, overlaps = labels == framing.GAP, labels == framing.OVERLAP
         early = framing.end_early(max((interval.end for interval in intervals), default=0), frames * shift)
-        self._counts.update(
-            utterances=1, early=early, frames=frames, gaps=int(gaps.sum()), overlaps=int(overlaps.sum())
-        )
+        counts = self._counts  # its `update` would cost as much as labelling a short utterance
+        counts["utterances"] += 1
+        counts["early"] += early
+        counts["frames"] += frames
+        counts["gaps"] += int(np.count_nonzero(gaps))
+        counts["overlaps"] += int(np.count_nonzero(overlaps))
         labels[gaps], labels[overlaps] = ids[self.gaps] if self.gaps else -1, -1
         return labels
 
