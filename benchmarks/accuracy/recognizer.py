@@ -31,7 +31,7 @@ def measure_seed(
             score = json.loads(call("tnet-score", model, archive, "--json", *flags))
             figures[f"% wrong, {condition}, {search}"] = 100 * score[f"{arguments.errors}_error_rate"]
     figures["words from a minute of noise"] = len(
-        call("tnet-transcribe", model, folder / "noise.wav").split()
+        call("tnet-transcribe", model, folder / "noise.wav").split()[1:]
     )
     with Archive(folder / "test.h5") as packed:
         speech = packed.frames * (packed.frame_shift or 0)
