@@ -23,7 +23,6 @@ from tnet.formats.networks import read_network, write_network
 from tnet.speech.features import EncoderSettings
 from tnet.training.data.dataset import Dataset
 from tnet.training.data.source import Source
-from tnet.training.data.split import hold_out
 from tnet.training.loop.runner import Runner
 
 pytestmark = pytest.mark.usefixtures("folder")
@@ -52,20 +51,6 @@ def test_it_learns_and_its_priors_count_utterances():
     pack()
     network, metrics = train(open_ops("cpu"), RECIPE, Path("run"), "data.valid=train.h5")
     assert metrics[-1]["valid_accuracy"] == 1 and network.priors.tolist() == [0.25, 0.75]
-
-
-@pytest.mark.parametrize("speakers", ["none", "the classes", "others"])
-def test_validation_takes_no_class_whole(speakers):
-    labels = {f"u{index}": label for index, label in enumerate("a" * 30 + "b" * 10 + "c")}
-    others = {name: str(index % 5) for index, name in enumerate(labels)}
-    given = {"none": None, "the classes": labels, "others": others}[speakers]
-    tnet.pack("train.h5", dict.fromkeys(labels, np.ones((2, 1))), labels=labels, speakers=given)
-    corpus, whole = Dataset.of([Source(Path("train.h5"), ["labels"])]), 0
-    for seed in range(8):
-        kept, held = hold_out(corpus, 0.2, np.random.default_rng(seed), by_class=True)
-        assert sorted(labels[name] for name in held.listed("names")) == list("aaaaaabb")
-        whole += bool(given) and not set(kept.listed("speakers")) & set(held.listed("speakers"))
-    assert bool(whole) == (speakers == "others")
 
 
 def test_the_report_samples_all_over_data_that_is_sorted_by_class():

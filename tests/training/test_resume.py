@@ -290,7 +290,7 @@ def test_weights_that_are_not_finite_are_never_saved(recipe, folder, monkeypatch
         assert same_bits(first, read_network(folder / "run" / name))
 
 
-@pytest.mark.parametrize("name", ["checkpoint_v1", "checkpoint_v1_nested"])
+@pytest.mark.parametrize("name", ["checkpoint_v1", "checkpoint_v1_nested", "checkpoint_v1_split"])
 def test_a_stored_checkpoint_goes_on_as_it_did(folder, name):
     stored = shutil.copytree(ROOT / "tests/stored" / name, folder / "stored")
     network, metrics = train(open_ops("cpu"), stored / "r.yaml", stored / "run", resume=True)

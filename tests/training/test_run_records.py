@@ -12,6 +12,7 @@ from tensorboardX.proto.event_pb2 import Event
 
 from tests.devices import open_ops
 from tests.helpers import layer, toy_archive, train, write_archive
+from tests.runs import after_each_epoch, spoken
 from tests.training.pages import Page
 from tnet.base.errors import TnetError
 from tnet.training.progress import Schedule
@@ -92,3 +93,23 @@ def test_the_error_that_ends_a_run_is_in_its_report_and_its_log(unsteady):
         train(open_ops("cpu"), unsteady, Path("run"), "schedule.retries=1", "sgd.learning_rate=50")
     assert "cut short after 0 of 20 epochs: epoch 1: the loss" in report()
     assert "cut short: epoch 1: the loss" in Path("run/train.log").read_text()
+
+
+def test_what_is_shared_holds_no_folder(folder, command, monkeypatch):
+    home = folder / "Ann Private"
+    home.mkdir()
+    monkeypatch.chdir(home)
+    Path("words.dict").write_text("ab a b\nba b a\ncab c a b\nbc b c\n")
+    recipe = {
+        "data": {"train": spoken("a.h5")},
+        "objective": "ctc",
+        "export": ["onnx", "kaldi"],
+    }
+    recipe |= {"network": ["linear", "softmax"], "units": {"type": "lexicon", "path": "words.dict"}}
+    Path("r.yaml").write_text(json.dumps(recipe | {"schedule": {"epochs": 2}}))
+    assert command("train", home / "r.yaml", "--output", home / "whole")[0] == 0
+    after_each_epoch(monkeypatch, lambda: Path("run/final.h5").unlink())
+    assert command("train", home / "r.yaml", "sgd.learning_rate=0", "--output", home / "run")[0] == 1
+    assert "epochs: final.h5 is not the best" in report() and "quote words of the data" in report()
+    for path in [*home.glob("*/final.*"), *home.glob("*/report.html")]:
+        assert b"Private" not in path.read_bytes(), path

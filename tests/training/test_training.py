@@ -29,9 +29,6 @@ from tnet.engine.objectives.base import Score
 from tnet.engine.optimizers.base import Rule
 from tnet.formats.networks import read_network, write_network
 from tnet.training.assembly import assemble
-from tnet.training.data.dataset import Dataset
-from tnet.training.data.source import Source
-from tnet.training.data.split import hold_out
 from tnet.training.learner import Learner
 from tnet.training.loop.scoring import score_archive
 from tnet.training.recipe.settings import load_recipe
@@ -271,21 +268,6 @@ def test_several_archives_make_one_corpus_with_its_priors(recipe, folder):
     network, metrics = train(open_ops("cpu"), recipe, folder / "run", "data={train: [a.h5, b.h5], valid: 0}")
     assert metrics[0]["frames"] == 3
     np.testing.assert_allclose(network.priors, np.array([3, 1.75, 0.25]) / 5)
-
-
-@pytest.mark.parametrize("seed", range(5))
-def test_a_fraction_holds_out_whole_speakers(folder, seed):
-    corpus = Dataset.of([Source(folder / toy_archive("a.h5", speakers=list("abcdeabcde")), ["labels"])])
-    kept, held = hold_out(corpus, 0.2, np.random.default_rng(seed))
-    first, second = held.sample(200).names
-    assert int(second[1]) - int(first[1]) == 5
-    assert sorted([*kept.places, *held.places]) == list(range(0, 200, 20))
-
-
-def test_a_fraction_of_one_utterance_is_its_end(folder):
-    path = write_archive(folder / "a.h5", features=np.arange(50)[:, None], offsets=[0, 0, 50])
-    kept, held = hold_out(Dataset.of([Source(path, ())]), 0.1, np.random.default_rng(0))
-    assert kept.frames == 45 and held.sample(50).features.ravel().tolist() == [45, 46, 47, 48, 49]
 
 
 def test_overrides_of_a_resolved_recipe_do_what_they_would_to_the_original(recipe, folder):

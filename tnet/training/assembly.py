@@ -10,7 +10,6 @@ import numpy as np
 from tnet.backends.ops import Ops
 from tnet.backends.ranks import ALONE, Ranks
 from tnet.base.errors import TnetError
-from tnet.base.seeds import SPLIT
 from tnet.components.base import Memory
 from tnet.components.network import Network
 from tnet.corpus import labelled
@@ -25,6 +24,7 @@ from tnet.speech.tokenizer import build_units
 from tnet.speech.units import Units
 from tnet.training.data.augmentation import Augmentation
 from tnet.training.data.dataset import Dataset
+from tnet.training.data.seeded_split import hold_out_by_seed
 from tnet.training.data.source import Source
 from tnet.training.data.split import hold_out
 from tnet.training.data.statistics import outputs_needed, scan
@@ -67,7 +67,6 @@ class Assembly:
 def assemble(recipe: Recipe, ranks: Ranks = ALONE, resumed_units: Units | None = None) -> Assembly:
     """Open a recipe's archives, build its network, split off validation data, and check all of it."""
     settings, document, objective = recipe.settings, recipe.document, recipe.settings.make_objective()
-    held = settings.data.valid
     sources = {key: _open(recipe, key, objective) for key in ("train", "valid")}
     everything = sources["train"] + sources["valid"]
     heads = [source.head for source in everything]
@@ -114,21 +113,18 @@ def assemble(recipe: Recipe, ranks: Ranks = ALONE, resumed_units: Units | None =
                     "this needs one label for each utterance, and a statistics_pool layer; remove it"
                 )
 
-    if isinstance(held, float) and held:
-        if units and len(train.places) == 1:
-            raise TnetError(
-                f"{train.name}: one transcript cannot be split for validation; set data.valid to 0"
-            )
-        train, valid = hold_out(
-            train, held, np.random.default_rng([settings.seed, SPLIT]), network.timing.pools
-        )
+    if isinstance(settings.data.valid, float) and settings.data.valid:
+        train, valid = _split(recipe, train, network, objective)
     batching, sizes = _batching(recipe, network, train, objective.transcribed)
     with document.at("data", "train"):
         found = scan([train, valid] if valid and not sources["valid"] else [train], network, objective, ranks)
     checksums, network.priors = found.checksums, found.priors
     if valid and sources["valid"]:
         with document.at("data", "valid"):
-            checksums += scan([valid], network, objective, ranks).checksums
+            own = scan([valid], network, objective, ranks).checksums
+        if set(own) & set(checksums):
+            log.warning("data.valid has an archive that is trained on, so its figures will be too good")
+        checksums += own
     if batching.memory and not batching.budget:
         train = train.cut(cut_for_streams(train.offsets, batching.shape[0]))
     if objective.targets and classes and len(classes) == network.output_width:
@@ -140,6 +136,18 @@ def assemble(recipe: Recipe, ranks: Ranks = ALONE, resumed_units: Units | None =
         train, valid = encoded(train, network, "training"), valid and encoded(valid, network, "validation")
     recipe = recipe.changed(sgd=sizes, schedule=_sized(recipe, batching, train))
     return Assembly(recipe, objective, network, train, valid, batching, by_path, classes, augmentation)
+
+
+def _split(
+    recipe: Recipe, dataset: Dataset, network: Network, objective: Objective
+) -> tuple[Dataset, Dataset]:
+    """Hold out the fraction `data.valid` of the training data."""
+    fraction, classes, pooled = recipe.settings.data.valid, network.output_width, network.timing.pools
+    if recipe.setup_version == 1:
+        return hold_out_by_seed(dataset, fraction, recipe.settings.seed, classes if pooled else 0)
+    if ("data", "valid") in recipe.inferred:
+        log.info("data.train is not the recipe's own data, so its validation archive is not used")
+    return hold_out(dataset, fraction, 0 if network.vocabulary else classes, pooled, objective.transcribed)
 
 
 def _units(recipe: Recipe, dataset: Dataset) -> Units:

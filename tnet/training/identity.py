@@ -61,7 +61,7 @@ def identify(assembly: Assembly) -> dict[str, Any]:
         "the transcripts": zlib.crc32(json.dumps(transcripts).encode()),
         _AUDIO: assembly.network.audio and assembly.network.audio.as_json(),
     }
-    return {"recipe": resolved, "inputs": inputs, "derived": derived}
+    return {"recipe": resolved, "inputs": inputs, "derived": derived, "setup": assembly.recipe.setup_version}
 
 
 def check_same(now: dict[str, Any], then: dict[str, Any], remedy: str) -> None:

@@ -1,17 +1,21 @@
-"""Estimates the mean and variance that a `normalize` layer is fitted to."""
+"""Fits a new network to the scale of its data: its `normalize` layers, and a regression's last bias."""
 
 from functools import partial
 
 import numpy as np
 
+from tnet.components.linear import Linear
 from tnet.components.network import Network
 from tnet.components.normalize import Normalize
 from tnet.engine.batching import Batching
 from tnet.engine.plan import Plan
 from tnet.engine.replay import Replayer
 from tnet.engine.weights import Weights
+from tnet.training.data.dataset import Dataset
 from tnet.training.data.loader import Loader
 from tnet.training.data.shards import Shards
+
+_SPANS, _SPAN_FRAMES = 32, 256
 
 
 def estimate_normalization(layer: Normalize, network: Network, weights: Weights, loader: Loader) -> None:
@@ -47,3 +51,18 @@ def estimate_normalization(layer: Normalize, network: Network, weights: Weights,
     mean = ops.read(sums) / rows
     layer.fit(mean + first, ops.read(squares) / rows - mean**2)
     weights.push()
+
+
+def start_at_mean(layer: Linear, dataset: Dataset) -> None:
+    """Set a last layer's bias to the mean of the dense targets, from spans all over the data.
+
+    Targets far from 0, such as log energies, would otherwise give first steps that wreck the layers below.
+    """
+    step = max(_SPAN_FRAMES, dataset.frames // _SPANS)
+    spans = [(first, min(first + _SPAN_FRAMES, dataset.frames)) for first in range(0, dataset.frames, step)]
+    total, weight = np.zeros(layer.output_width), 0.0
+    for piece, _ in dataset.read(spans):
+        weights = piece.columns.get("weights", np.ones(len(piece.features))).astype(np.float64)
+        total += weights @ piece.columns["targets"]
+        weight += weights.sum()
+    layer.bias.value[...] = total / (weight or 1)

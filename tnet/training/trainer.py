@@ -12,11 +12,11 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import ByteSize
 
 from tnet.backends.ops import Ops
 from tnet.base.errors import TnetError
 from tnet.base.signals import leaving, noting_signals
+from tnet.components.linear import Linear
 from tnet.components.network import Network
 from tnet.components.normalize import Normalize
 from tnet.engine.objectives.base import Score
@@ -26,9 +26,11 @@ from tnet.training.budget import device_needs, make_loaders
 from tnet.training.checkpointer import Checkpointer
 from tnet.training.learner import Learner
 from tnet.training.loop.epoch import Epoch, Position
-from tnet.training.normalization import estimate_normalization
+from tnet.training.normalization import estimate_normalization, start_at_mean
 from tnet.training.progress import Progress, Schedule
+from tnet.training.rate_search import search_rate
 from tnet.training.recipe.building import draw_weights
+from tnet.training.recipe.resuming import as_begun
 from tnet.training.recipe.settings import Recipe
 from tnet.training.transcripts import warn_if_stuck
 
@@ -37,6 +39,7 @@ log = logging.getLogger(__name__)
 
 #: One odd utterance can raise a validation's loss a long way, so its ceiling is so much higher.
 _VALIDATION_LEEWAY = 1e6
+_TRIAL_STEPS = 50
 _NOT_FINITE = "the loss is no longer finite"
 
 
@@ -82,6 +85,41 @@ class Trainer:
         figures = {"accuracy": 100 * (score.accuracy or 0), "error_rate": score.character_error_rate or 0}
         return figures.get(self._settings.schedule.score or "", score.loss)
 
+    def fit_to_data(self) -> None:
+        """Before a new run, fit the network to the data's scale, and find a rate if none is given."""
+        last, train = self._recipe.entries[-1], self.assembly.train
+        if isinstance(last, Linear) and not any(last.init.bias) and "targets" in train.head.columns:
+            start_at_mean(last, train)
+            self.learner.weights.push()
+        for layer in self._recipe.entries:
+            if isinstance(layer, Normalize):
+                estimate_normalization(
+                    layer, self.network, self.learner.weights, self.learner.training.loader
+                )
+        if ("sgd", "learning_rate") in self._recipe.inferred and self._settings.schedule.epochs:
+            rate = search_rate(self._progress.schedule.rate, self._try_rate)
+            log.info("short trials chose sgd.learning_rate=%.3g", rate)
+            self._progress.schedule = Schedule(self._settings.schedule, rate)
+            self.assembly = replace(self.assembly, recipe=self._recipe.changed(sgd={"learning_rate": rate}))
+
+    def _try_rate(self, rate: float) -> list[float]:
+        """Take the run's first steps twice at a rate, undo them, and return both losses."""
+        first_values = [parameter.value.copy() for parameter in self.network.parameters()]
+        epoch = Epoch(
+            self._settings.seed, 1, self._settings.sgd.shuffle, lambda done: np.full_like(done, rate)
+        )
+        title = f"trying rate {rate:.3g}"
+        losses = [self.learner.training.run(title, epoch, most_steps=_TRIAL_STEPS).loss for _ in range(2)]
+        self._set_weights(first_values)
+        self._renew_learner()
+        return losses
+
+    def _renew_learner(self) -> None:
+        """Make every buffer anew, since NaN gets into state and padding that no step overwrites."""
+        del self.learner, self.plans
+        gc.collect()
+        self._make_learner()
+
     def run(self, checkpointer: Checkpointer, saved: Checkpoint | None) -> None:
         """Train to the end, from the start or from a `saved` checkpoint, and export the best network."""
         self._checkpointer, progress = checkpointer, self._progress
@@ -115,9 +153,6 @@ class Trainer:
     def _begin(self) -> None:
         """Start a new run: the untrained network is the first to beat."""
         learner, schedule = self.learner, self._progress.schedule
-        for layer in self._recipe.entries:
-            if isinstance(layer, Normalize):
-                estimate_normalization(layer, self.network, learner.weights, learner.training.loader)
         if learner.validation and schedule.can_reject:
             if not self._has_valid:
                 log.warning("there is no validation data, so newbob goes by the training data")
@@ -296,10 +331,7 @@ class Trainer:
             schedule.retries,
             schedule.options.retries,
         )
-        # NaN gets into state and padding that no step overwrites, so every buffer is made anew.
-        del self.learner, self.plans
-        gc.collect()
-        self._make_learner()
+        self._renew_learner()
         self._progress.seconds = 0
         self._save()
 
@@ -314,10 +346,11 @@ def run_recipe(recipe: Recipe, output: Path | None, ops: Ops, resume: bool = Fal
         saved = checkpointer.read_checkpoint()
         if resume and not saved:
             log.info("there is no checkpoint yet, so the run starts from the beginning")
-        if saved and not recipe.settings.data.memory:  # the same shards again, whatever is free now
-            budget = saved.state["recipe"]["data"].get("memory")
-            recipe = recipe.changed(data={"memory": budget and ByteSize(budget)})
+        if saved:
+            recipe = as_begun(recipe, saved.state)
         trainer = Trainer(assemble(recipe, ops.ranks, saved.units if saved else None).aligned(ops), ops)
+        if not saved:
+            trainer.fit_to_data()
         checkpointer.begin(trainer.assembly, saved)
         trainer.run(checkpointer, saved)
     return trainer.network

@@ -1,5 +1,6 @@
 """Small pieces of the sentences in logs and reports."""
 
+import re
 from collections.abc import Sequence
 
 
@@ -12,3 +13,8 @@ def first_few(items: Sequence[str], most: int = 5) -> str:
     """List the first items, and say how many more there are."""
     listed = ", ".join(items[:most])
     return f"{listed} and {len(items) - most:,} more" if len(items) > most else listed
+
+
+def without_folders(message: str) -> str:
+    """Shorten the whole paths in a message to their last parts. A folder's name may have spaces in it."""
+    return re.sub(r"""(?<![^\s'"(=\[])~?/(?:(?:(?![:;,] )[^/\n])*/)+""", "", message)

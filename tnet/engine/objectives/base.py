@@ -55,6 +55,8 @@ class Objective(ABC):
     probabilities: ClassVar[bool] = False
     #: Whether it learns from transcripts, for which a batch is whole utterances.
     transcribed: ClassVar[bool] = False
+    #: Whether its gradient grows with the scale of the data, so that no one rate suits plain descent.
+    follows_scale: ClassVar[bool] = False
     #: The section of a recipe that holds its options; by default they stand at the top.
     section: ClassVar[str] = ""
     top = Top()

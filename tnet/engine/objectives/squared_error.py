@@ -10,6 +10,7 @@ class SquaredError(Objective):
     """Reports the sum of squared errors, and follows the gradient of half of it."""
 
     targets = ("targets", "target_ids", "labels")
+    follows_scale = True
 
     def describe(self, network: Network) -> list[str]:
         return ["squared error"]

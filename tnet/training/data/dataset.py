@@ -57,11 +57,17 @@ class Dataset:
         """Return the place where each archive ends."""
         return np.cumsum([source.frames for source in self.sources])
 
-    def listed(self, name: str) -> list[str]:
-        """Return each utterance's entry in a list such as `speakers`; none if an archive lacks the list."""
+    def listed(self, name: str, gaps: bool = False) -> list[str]:
+        """Return each utterance's entry in a list such as `speakers`.
+
+        If an archive lacks the list there are no entries at all, or with `gaps` empty ones for that archive.
+        """
         lists = [source.listed(name) for source in self.sources]
-        if not all(lists):
+        if not (gaps or all(lists)):
             return []
+        lists = [
+            own or [""] * (len(source.offsets) - 1) for own, source in zip(lists, self.sources, strict=True)
+        ]
         entries = [entry for own in lists for entry in own]
         ends = np.cumsum(np.concatenate([np.diff(source.offsets) for source in self.sources]))
         return [entries[index] for index in np.searchsorted(ends, self.places, "right")]
@@ -74,12 +80,12 @@ class Dataset:
         """Return the same frames, with more boundaries between utterances."""
         return Dataset(self.sources, self._places_of(offsets[:-1]), offsets)
 
-    def _owners(self, frames: Any) -> Any:
+    def owners(self, frames: Any) -> Any:
         """Return the utterance that each frame belongs to."""
         return np.searchsorted(self.offsets, frames, "right") - 1
 
     def _places_of(self, frames: Any) -> Any:
-        owners = self._owners(frames)
+        owners = self.owners(frames)
         return self.places[owners] + frames - self.offsets[owners]
 
     def holds(self, places: Indices) -> NDArray[np.bool_]:
@@ -106,7 +112,7 @@ class Dataset:
                     if index != current:
                         stack.close()
                         current, file = index, stack.enter_context(self.sources[index].opened())
-                    places, owners = self._places_of(frames) - base, self._owners(frames)
+                    places, owners = self._places_of(frames) - base, self.owners(frames)
                     columns = file.columns(places[0], places[-1] + 1)
                     if places[-1] - places[0] >= len(places):
                         columns = {name: column[places - places[0]] for name, column in columns.items()}

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Generator, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any, NamedTuple
@@ -119,9 +120,11 @@ class EpochLoop:
         epoch: Epoch | None = None,
         start: Position | None = None,
         pause: Callable[[], object] = object,
+        most_steps: int | None = None,
     ) -> Score:
         """`pause` is called a few times a second, where `position` may be asked."""
-        return self.steps.follow(title, self._walk(epoch or Epoch(), start or Position()), pause)
+        with closing(self._walk(epoch or Epoch(), start or Position())) as steps:
+            return self.steps.follow(title, islice(steps, most_steps), pause)
 
     def _walk(self, epoch: Epoch, start: Position) -> Generator[float, None, None]:
         shards, averaging = self.loader.shards, self._averaging

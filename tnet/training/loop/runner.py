@@ -2,8 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Generator, Iterator, Mapping
-from contextlib import closing
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -120,14 +119,12 @@ class Runner:
         steps = enumerate(self.start(order, rates, key), 1)
         return self.follow(title, (taken / len(order.turns) for taken, _ in steps))
 
-    def follow(
-        self, title: str, steps: Generator[float, None, None], pause: Callable[[], object] = object
-    ) -> Score:
+    def follow(self, title: str, steps: Iterator[float], pause: Callable[[], object] = object) -> Score:
         """Take steps, which each yield the share that is done, under a progress bar; return their score.
 
         `pause` is called a few times a second. The pass ends early if the loss stops being finite.
         """
-        with closing(steps), progress_bar(title=title, total=1, bar_format=_BAR) as bar:
+        with progress_bar(title=title, total=1, bar_format=_BAR) as bar:
             while True:
                 start, wanted = time.perf_counter(), self._burst
                 shares = list(islice(steps, wanted))

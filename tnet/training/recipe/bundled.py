@@ -16,6 +16,8 @@ from tnet.base.text import read_text
 _PACKAGE = Path(__file__).parents[2]
 BUNDLED = _PACKAGE / "recipes" if (_PACKAGE / "recipes").is_dir() else _PACKAGE.parent / "recipes"
 STAGES = BUNDLED / "stages"
+# Users keep their own archives in a checkout's data/ too.
+_BUNDLED_ARCHIVES = ("demo_", "words_", "two_tasks_", "keywords")
 
 
 def recipes_in(*folders: Path) -> dict[str, Path]:
@@ -26,6 +28,18 @@ def recipes_in(*folders: Path) -> dict[str, Path]:
 def summary(path: Path) -> str:
     """Return a recipe's first comment, which says what it trains."""
     return read_text(path).partition("\n")[0].removeprefix("# ")
+
+
+def is_bundled_data(path: Path) -> bool:
+    """Tell whether a whole path names one of the archives that come with tnet."""
+    folders = (BUNDLED.parent / "data").resolve(), (BUNDLED / "files").resolve()
+    return path.parent in folders and path.stem.startswith(_BUNDLED_ARCHIVES)
+
+
+def is_copy(path: Path) -> bool:
+    """Tell whether a recipe file has the name or the opening comment of a bundled one."""
+    bundled = recipes_in(BUNDLED, STAGES)
+    return path.is_file() and (path.stem in bundled or summary(path) in map(summary, bundled.values()))
 
 
 def _portable_text(path: Path) -> str:

@@ -12,7 +12,7 @@ from tnet.base.errors import TnetError
 from tnet.base.files import head
 from tnet.base.options import Key, OptionError
 from tnet.base.text import read_text
-from tnet.training.recipe.bundled import STAGES, earlier_output
+from tnet.training.recipe.bundled import BUNDLED, STAGES, earlier_output
 
 MAX_BYTES = 1 << 20
 MAX_VALUES = 100_000  # with aliases expanded
@@ -28,6 +28,7 @@ class Document:
         self.values: Any = {}
         self._places: dict[Key, tuple[str, Path]] = {}
         self._count = 0
+        self.overrides: list[str] = []
 
     @classmethod
     def from_file(cls, path: Path) -> "Document":
@@ -54,6 +55,7 @@ class Document:
             int(part) if part.isdecimal() else part for part in dotted.strip().lower().split(".")
         )
         place = f"override '{assignment}'"
+        self.overrides.append(assignment)
         parent: Any = self.values
         part: Any
         for depth, part in enumerate(key):
@@ -71,6 +73,15 @@ class Document:
             elif isinstance(parent[part], str) and isinstance(parent, list):
                 parent[part] = {"type": parent[part]}
             parent = parent[part]
+
+    @property
+    def is_bundled(self) -> bool:
+        return self._folder in (BUNDLED, STAGES)
+
+    def is_overridden(self, *key: str) -> bool:
+        """Tell whether an override gave a key's value, or a part of it."""
+        parts = [place for known, (place, _) in self._places.items() if known[: len(key)] == key]
+        return any(place.startswith("override '") for place in (self._origin(key)[0], *parts))
 
     def _origin(self, key: Key) -> tuple[str, Path]:
         """Return where a key's value was written, and the folder that its paths are relative to."""

@@ -33,7 +33,7 @@ from tnet.engine.weights import Weights
 from tnet.formats.pretrained.files import is_on_hub
 from tnet.speech.tokenizer import UnitOptions, UnitType
 from tnet.training.data.augment_options import AugmentOptions
-from tnet.training.recipe.bundled import BUNDLED, STAGES, recipes_in
+from tnet.training.recipe.bundled import BUNDLED, STAGES, is_bundled_data, is_copy, recipes_in
 from tnet.training.recipe.document import Document
 from tnet.training.recipe.registries import (
     chosen_options,
@@ -44,6 +44,9 @@ from tnet.training.recipe.registries import (
 from tnet.training.recipe.schedules import ScheduleOptions
 
 _DERIVED = ("channels", "input_shape", "branches", "layers")
+#: Counts the changes to how a run is set up, and a checkpoint keeps it. In 1, which tnet 0.1.0 wrote, the
+#: seed chose the validation data, and the bundled `classifier` was another.
+SETUP_VERSION = 2
 MAX_BATCH = 1 << 20
 Batch = Annotated[int, Field(ge=1, le=MAX_BATCH)]
 Size = Annotated[ByteSize, Field(ge=1), WithJsonSchema({"anyOf": [{"type": "string"}, {"type": "integer"}]})]
@@ -90,8 +93,8 @@ class DataOptions:
     valid: Annotated[
         Any, PlainValidator(_paths_or_fraction, json_schema_input_type=Path | list[Path] | Fraction)
     ] = 0.1
-    """Archives; or a fraction of the utterances, taken as whole speakers if there are several, and from the
-    end if there is one utterance; or 0 for none.
+    """Archives, which are used as they are; or a fraction to [hold out](recipes.md#validation) of the
+    training data; or 0 for none.
     """
     memory: Size | None = None
     """The budget for frames in memory, such as `200MB`. Data that needs more is streamed from disk. By
@@ -105,7 +108,9 @@ class SgdOptions:
     """Batches and the update."""
 
     learning_rate: NonNegative | None = None
-    """The rate that the schedule starts from. Each `optimizer.type` has its own default."""
+    """The rate that the schedule starts from. Each `optimizer.type` has its own default, but for `mse` with
+    `sgd` short trials find one.
+    """
     momentum: Fraction = 0.0
     """The share of the velocity that a step keeps. `adamw` has its `betas` instead."""
     weight_decay: NonNegative = 0.0
@@ -187,7 +192,7 @@ class Settings:
     checkpoint_minutes: NonNegative = 5.0
     """The time between checkpoints within an epoch."""
     seed: Annotated[int, Field(ge=0)] = 1
-    """Decides the first weights, the validation split, the shuffling and dropout's masks."""
+    """Decides the first weights, the shuffling and all other chance, but not the validation data."""
     export: Annotated[list[Export], one_or_more(Export)] | None = None
     """Formats written beside `final.h5`; `[]` for none. By default `tnet`, if that can hold the network."""
     tensorboard: bool = False
@@ -251,6 +256,9 @@ class Recipe:
     settings: Settings
     entries: list[Entry]
     document: Document
+    #: The sections and keys whose values tnet chooses by the data or the machine, and a resumed run keeps.
+    inferred: tuple[tuple[str, str], ...] = ()
+    setup_version: int = SETUP_VERSION
 
     def changed(self, **sections: Any) -> "Recipe":
         """Return a copy with other values: a dictionary of them for a section, or one for a plain key."""
@@ -286,20 +294,42 @@ def load_recipe(source: str | PathLike[str] | Mapping[str, Any], overrides: Sequ
         document.override(assignment)
     with document.at():
         settings = validate(Settings, document.values)
-    data = {
-        key: [document.resolve(("data", key, index), path) for index, path in enumerate(paths)]
-        for key in ("train", "valid")
-        if isinstance(paths := getattr(settings.data, key), list)
-    }
+    inferred = [] if settings.data.memory else [("data", "memory")]
+    data: dict[str, Any] = {"train": _resolve_archives(document, "train", settings.data.train)}
+    if isinstance(settings.data.valid, list):
+        if _is_left_over(document, data["train"], settings.data.valid):
+            data["valid"] = DataOptions.valid
+            inferred.append(("data", "valid"))
+        else:
+            data["valid"] = _resolve_archives(document, "valid", settings.data.valid)
     entries = [_entry(document, index, values) for index, values in enumerate(settings.network)]
     rate = settings.sgd.learning_rate
-    rate = OPTIMIZERS[settings.optimizer.type].default_rate if rate is None else rate
+    if rate is None:
+        rate = OPTIMIZERS[settings.optimizer.type].default_rate
+        if OBJECTIVES[settings.objective].follows_scale and settings.optimizer.type == "sgd":
+            inferred.append(("sgd", "learning_rate"))
     units = {"path": settings.units.path and document.resolve(("units", "path"), settings.units.path)}
     noise = settings.augment.noise_from
     augment = {"noise_from": noise and document.resolve(("augment", "noise_from"), noise)}
-    return Recipe(name, settings, entries, document).changed(
+    return Recipe(name, settings, entries, document, tuple(inferred)).changed(
         data=data, sgd={"learning_rate": rate}, units=units, augment=augment
     )
+
+
+def _resolve_archives(document: Document, key: str, paths: list[Path]) -> list[Path]:
+    return [document.resolve(("data", key, index), path) for index, path in enumerate(paths)]
+
+
+def _is_left_over(document: Document, train: list[Path], valid: list[Path]) -> bool:
+    """Tell whether a bundled recipe's validation archives are still named beside the user's own data."""
+    if document.is_overridden("data", "valid") or all(map(is_bundled_data, train)):
+        return False
+    if document.is_bundled:
+        return document.is_overridden("data", "train")
+    # A copy of a bundled recipe, or a run's recipe.yaml, names the bundled data by its whole path.
+    if not all(map(is_bundled_data, valid)):
+        return False
+    return document.is_overridden("data", "train") or is_copy(Path(document.name))
 
 
 def _sets_score(assignment: str) -> bool:

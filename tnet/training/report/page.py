@@ -24,6 +24,10 @@ _SCORES = {
     "perplexity": ("perplexity", ".4g"),
     "loss": ("loss", ".4g"),
 }
+_SHARING = (
+    '<p class="aside">Before you share this page: it holds no audio, but it may name speakers, recordings '
+    "and classes, quote words of the data, and picture a few seconds of one voice.</p>"
+)
 _NOT_SHOWN = (
     "layers",
     "name",
@@ -51,6 +55,7 @@ def render(title: str, network: Network, state: RunState, sample: Sample | None,
         transcriptions(progress.answers) if progress.answers else "",
         *(_sample(network, metrics, sample) if sample else ()),
         _layers(network),
+        _SHARING,
     ]
     return page(title, "training", _figures(network, metrics, state.shown), "\n".join(body))
 

@@ -37,10 +37,10 @@ def _size(dataset: Dataset, speakers: set[str]) -> str:
 def _data(assembly: Assembly) -> Iterator[tuple[str, str]]:
     """Yield the rows of the section on data."""
     train, valid, network = assembly.train, assembly.valid, assembly.network
-    trained = set(train.listed("speakers"))
+    trained = set(train.listed("speakers", gaps=True)) - {""}
     yield "training", f"{_some([source.path.name for source in train.sources])}: {_size(train, trained)}"
     if valid:
-        speakers, own = set(valid.listed("speakers")), valid.sources != train.sources
+        speakers, own = set(valid.listed("speakers", gaps=True)) - {""}, valid.sources != train.sources
         origin = _some([source.path.name for source in valid.sources]) if own else "held out"
         yield "validation", f"{origin}: {_size(valid, speakers)}"
         if trained and speakers - trained:

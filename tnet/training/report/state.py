@@ -6,7 +6,7 @@ from typing import Any
 
 from tnet.training.progress import Progress
 from tnet.training.report.drawing import text
-from tnet.training.wording import plural
+from tnet.training.wording import plural, without_folders
 
 Line = Mapping[str, Any]
 
@@ -32,7 +32,8 @@ class RunState:
         schedule = self.progress.schedule
         done, planned = schedule.epoch - 1, schedule.options.epochs
         if self.interruption:
-            return f"The run was cut short after {done} of {planned} epochs: {self.interruption}."
+            reason = without_folders(self.interruption)  # the page is meant to be shared
+            return f"The run was cut short after {done} of {planned} epochs: {reason}."
         if not schedule.finished:
             return (
                 f"The run had not ended when this page was written, after {done} of {planned} epochs. "
