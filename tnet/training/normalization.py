@@ -54,9 +54,9 @@ def estimate_normalization(layer: Normalize, network: Network, weights: Weights,
 
 
 def start_at_mean(layer: Linear, dataset: Dataset) -> None:
-    """Set a last layer's bias to the mean of the dense targets, from spans all over the data.
+    """Make a last layer answer the mean of the dense targets, estimated from spans all over the data.
 
-    Targets far from 0, such as log energies, would otherwise give first steps that wreck the layers below.
+    Outputs far from the targets would give first steps that wreck the layers below.
     """
     step = max(_SPAN_FRAMES, dataset.frames // _SPANS)
     spans = [(first, min(first + _SPAN_FRAMES, dataset.frames)) for first in range(0, dataset.frames, step)]
@@ -65,4 +65,4 @@ def start_at_mean(layer: Linear, dataset: Dataset) -> None:
         weights = piece.columns.get("weights", np.ones(len(piece.features))).astype(np.float64)
         total += weights @ piece.columns["targets"]
         weight += weights.sum()
-    layer.bias.value[...] = total / (weight or 1)
+    layer.weights.value[...], layer.bias.value[...] = 0, total / (weight or 1)

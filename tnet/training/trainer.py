@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from tnet.backends.ops import Ops
 from tnet.base.errors import TnetError
 from tnet.base.signals import leaving, noting_signals
+from tnet.components.initial import Initial
 from tnet.components.linear import Linear
 from tnet.components.network import Network
 from tnet.components.normalize import Normalize
@@ -88,7 +89,8 @@ class Trainer:
     def fit_to_data(self) -> None:
         """Before a new run, fit the network to the data's scale, and find a rate if none is given."""
         last, train = self._recipe.entries[-1], self.assembly.train
-        if isinstance(last, Linear) and not any(last.init.bias) and "targets" in train.head.columns:
+        dense = "targets" in train.head.columns
+        if dense and isinstance(last, Linear) and last.rate_factor and vars(last.init) == vars(Initial()):
             start_at_mean(last, train)
             self.learner.weights.push()
         for layer in self._recipe.entries:
