@@ -53,16 +53,19 @@ def estimate_normalization(layer: Normalize, network: Network, weights: Weights,
     weights.push()
 
 
-def start_at_mean(layer: Linear, dataset: Dataset) -> None:
+def start_at_mean(layer: Linear, dataset: Dataset, normalized: bool) -> None:
     """Make a last layer answer the mean of the dense targets, estimated from spans all over the data.
 
-    Outputs far from the targets would give first steps that wreck the layers below.
+    Outputs far from the targets would give first steps that wreck the layers below. `normalized`
+    says that the network normalises its features.
     """
     step = max(_SPAN_FRAMES, dataset.frames // _SPANS)
     spans = [(first, min(first + _SPAN_FRAMES, dataset.frames)) for first in range(0, dataset.frames, step)]
-    total, weight = np.zeros(layer.output_width), 0.0
-    for piece, _ in dataset.read(spans):
-        weights = piece.columns.get("weights", np.ones(len(piece.features))).astype(np.float64)
-        total += weights @ piece.columns["targets"]
-        weight += weights.sum()
-    layer.weights.value[...], layer.bias.value[...] = 0, total / (weight or 1)
+    pieces = [piece.columns for piece, _ in dataset.read(spans)]
+    sample = {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
+    features = sample["features"].astype(np.float64)
+    if not normalized and np.square(features.mean(axis=0)).sum() > features.var(axis=0).sum():
+        return  # such features act as a bias themselves, and zero weights would learn from them very slowly
+    weights = sample.get("weights", np.ones(len(features))).astype(np.float64)
+    layer.weights.value[...] = 0
+    layer.bias.value[...] = weights @ sample["targets"] / (weights.sum() or 1)

@@ -91,7 +91,7 @@ class Trainer:
         last, train = self._recipe.entries[-1], self.assembly.train
         dense = "targets" in train.head.columns
         if dense and isinstance(last, Linear) and last.rate_factor and vars(last.init) == vars(Initial()):
-            start_at_mean(last, train)
+            start_at_mean(last, train, any("norm" in layer.kind for layer in self.network.layers))
             self.learner.weights.push()
         for layer in self._recipe.entries:
             if isinstance(layer, Normalize):
@@ -231,7 +231,9 @@ class Trainer:
         """Train and validate one epoch, accept or reject it, and save the run."""
         progress, settings, learner = self._progress, self._settings, self.learner
         schedule = progress.schedule
-        epoch = Epoch(settings.seed, schedule.epoch, settings.sgd.shuffle, schedule.step_rates)
+        epoch = Epoch(
+            settings.seed, schedule.epoch, settings.sgd.shuffle, schedule.step_rates, settings.schedule.epochs
+        )
         rate, self._timed_since = schedule.rate, time.perf_counter()
         transcribed = learner.training.loader.frames.transcribed
         if transcribed:

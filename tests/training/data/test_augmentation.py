@@ -60,13 +60,13 @@ def test_labels_follow_their_frames_at_any_speed(ops, folder, capacity):
     assert np.concatenate(served).tolist() == numbers.tolist()
 
 
-def augmented(features, lengths, own, seed=0, ops=None):
+def augmented(features, lengths, own, seed=0, ops=None, done=0.0):
     """The utterances, each as `own` changes it."""
     ops, offsets = ops or open_ops("cpu"), offsets_of(lengths)
     plain = Frames(ops.constant(features.astype(np.float32)), ops.constant(reach_of(offsets)), None, offsets)
     shards = Shards(Batching((1, 1)), offsets, offsets[-1], augmented=True)
     augmenter = Augmenter(ops, own, plain, shards)
-    drawn = augmenter.draw(shards.draw(None)[0], np.random.default_rng(seed))
+    drawn = augmenter.draw(shards.draw(None)[0], np.random.default_rng(seed), done)
     augmenter.apply(drawn)
     return np.split(ops.read(augmenter.frames.features), drawn.lengths.cumsum())[:-1]
 
@@ -82,6 +82,18 @@ def test_speed_leaves_the_bands_where_dense_targets_cannot_follow(folder, object
     own = assemble(load_recipe(recipe, ["augment.speed=[2]"])).augmentation
     (changed,) = augmented(frames, [40], own)
     assert len(changed) == 20 and np.allclose(changed, frames[1::2]) != moved
+
+
+def test_changes_of_the_sound_fade_out():
+    frames = np.random.default_rng(0).normal(10, 3, (200 * 30, 23)).astype(np.float32)
+    head = replace(utterances([0], features=frames[:0]), audio=AudioSettings(num_mel_bins=23))
+    own = augmentation(
+        head, equalizer=4, dynamics=[2, 3], noise=[5, 10], spec_augment=True, speed=[0.99], fade=0.5
+    )
+    for done, share in ((0, 0), (0.25, 0.5), (0.5, 1)):
+        pairs = zip(augmented(frames, [30] * 200, own, done=done), np.split(frames, 200), strict=True)
+        kept = [np.allclose(after, before, atol=1e-4) for after, before in pairs]
+        assert np.mean(kept) == pytest.approx(share, abs=0.1 if share == 0.5 else 0)
 
 
 def test_speed_moves_a_tone_as_resampling_does():

@@ -195,7 +195,7 @@ def test_many_archives_need_few_open_files(recipe, folder, monkeypatch):
         return read(*arguments)
 
     monkeypatch.setattr(source.OpenSource, "columns", counting)
-    assert train(open_ops("cpu"), recipe, folder / "run")[1][0]["frames"] == 720
+    assert train(open_ops("cpu"), recipe, folder / "run")[1][0]["frames"] == 640  # two names have all classes
     assert max(most) <= before + 3
 
 

@@ -230,8 +230,8 @@ class Augmentation:
         places[first, Place.LATER], places[second, Place.EARLIER] = lengths[second], lengths[first]
         return order
 
-    def draw_changes(self, layout: Layout, random: np.random.Generator) -> Changes:
-        """Draw the rest of what changes in each piece, on the host."""
+    def draw_changes(self, layout: Layout, random: np.random.Generator, done: float = 0.0) -> Changes:
+        """Draw the rest of what changes in each piece, on the host. `done` is the share of the run."""
         options, places, count = self.options, layout.places.copy(), len(layout.places)
         amounts, spoken = np.zeros((count, len(Amount))), layout.origins >= 0
         amounts[:, Amount.STEP], amounts[:, Amount.NOISE_DEPTH] = layout.steps, np.inf
@@ -252,6 +252,12 @@ class Augmentation:
             tones = np.einsum("ui,ij->uj", weights, self.cosines)
         masks = options.spec_augment or MaskOptions(frequency_masks=0, time_masks=0)
         hidden, frames = self._hidden_columns(masks, count, random), self._time_masks(masks, places, random)
+        if options.fade:
+            plain = random.random(count) < done / options.fade
+            places[plain, Place.WARP] = len(self.speeds)
+            places[plain, Place.END_MASK] = places[plain, Place.FIRST_MASK]
+            amounts[plain, Amount.EXPANSION], amounts[plain, Amount.NOISE_DEPTH] = 0, np.inf
+            tones[plain], hidden[plain] = 0, False
         return Changes(places, amounts, tones, hidden, frames, self.warps)
 
     def _draw_padding(

@@ -97,7 +97,7 @@ class Augmenter:
         fewest = self._spelling.fewest_frames[shard.utterances] if self._spelling else 1
         return self._augmentation.draw_layout(shard.lengths, fewest, random)
 
-    def draw(self, shard: Shard, random: np.random.Generator) -> Drawn:
+    def draw(self, shard: Shard, random: np.random.Generator, done: float = 0.0) -> Drawn:
         """Draw how a shard is to change. This needs only the host, and any thread may do it."""
         layout, graphs = self.draw_layout(shard, random), None
         if self._spelling and self._augmentation.regroups:
@@ -105,7 +105,7 @@ class Augmenter:
             bounds = pairwise([*layout.starts.tolist(), len(origins)])
             groups = [[index for index in origins[first:end] if index >= 0] for first, end in bounds]
             graphs = self._spelling.graphs(groups, layout.lengths)
-        return Drawn(layout.lengths, self._augmentation.draw_changes(layout, random), graphs)
+        return Drawn(layout.lengths, self._augmentation.draw_changes(layout, random, done), graphs)
 
     def apply(self, drawn: Drawn) -> None:
         """Start to fill `frames` from the shard that is on the device."""

@@ -29,6 +29,7 @@ class Epoch:
     shuffle: bool = False
     #: The learning rate for each share of the epoch that is done.
     rates: Callable[[NDArray[np.float64]], NDArray[np.float64]] = np.zeros_like
+    last: int = 1  # the number of the run's last epoch
 
     def shuffler(self, *purpose: int) -> np.random.Generator | None:
         return np.random.default_rng([self.seed, SHUFFLE, self.number, *purpose]) if self.shuffle else None
@@ -82,7 +83,7 @@ class _Arranger:
         loader, augmented = self._loader, None
         shard = (drawn or epoch.draw(loader.shards))[index]
         if loader.augmenter:
-            augmented = loader.augmenter.draw(shard, epoch.augmenter(index))
+            augmented = loader.augmenter.draw(shard, epoch.augmenter(index), epoch.number / epoch.last)
             shard = replace(shard, lengths=augmented.lengths)
         return _Arrangement(loader.shards.arrange(shard, epoch.shuffler(index)), augmented)
 
