@@ -8,7 +8,7 @@ from tnet.base.kinds import FileKind
 from tnet.components.network import Network
 from tnet.formats.hdf5.common import holds_network
 from tnet.formats.networks import choose_format, cut_network, network_files, read_network, write_network
-from tnet.formats.pretrained.wav2vec2 import reopen_encoder
+from tnet.formats.pretrained.encoders import reopen_encoder
 from tnet.speech.features import EncoderSettings
 
 

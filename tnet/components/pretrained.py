@@ -1,4 +1,4 @@
-"""Defines the layers of a pretrained encoder's convolutions.
+"""Defines the layers of pretrained encoders that lie below their first hidden state.
 
 They never learn, and no recipe or file has them.
 """
@@ -98,6 +98,31 @@ class ChannelNorm(LayerNorm):
         tall = x.shape[0] * x.shape[1] // self.channels, self.channels
         with step.ops.writing(y, tall) as out:
             super().forward(step, step.ops.reshaped(x, tall), out)
+
+
+@options
+class Positions(Component):
+    """Adds a vector for each frame's place in its utterance, which may have so many `frames`."""
+
+    kind = "positions"
+    frames: int
+
+    def build(self, input_width: int) -> int:
+        self.table = self.add_constant("table", (self.frames, input_width))
+        self.table.in_products = False
+        return input_width
+
+    @property
+    def memory(self) -> Memory:
+        return Memory.WHOLE
+
+    def forward(self, step: Step, x: Array, y: Array) -> None:
+        ops, (chunks, length), width = step.ops, step.rows.frames.shape, self.input_width
+        # With each chunk as one row, the table is a bias. Any rows beyond its end are padding.
+        bias, filled = ops.zeros((length * width,), ops.master_dtype), min(length, self.frames)
+        ops.copy(step[self.table].value[:filled], bias[: filled * width].reshape((filled, width), copy=False))
+        with ops.writing(y, (chunks, length * width)) as out:
+            ops.activate("identity", ops.reshaped(x, (chunks, length * width)), bias, out)
 
 
 @options

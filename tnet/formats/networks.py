@@ -69,9 +69,9 @@ def network_files(path: Path) -> list[Path]:
 def read_network(path: Path) -> Network:
     """Read a network in any format, which is known from the content."""
     if is_checkpoint(path):
-        from tnet.formats.pretrained import wav2vec2
+        from tnet.formats.pretrained import encoders
 
-        return wav2vec2.read(path)
+        return encoders.read(path)
     model = kaldi_folders.model_in(path)
     if model:
         return kaldi_folders.with_features(read_network(model), path)

@@ -39,7 +39,7 @@ class _Framing:
     @property
     def lead(self) -> float:
         """In frames: how far the middle of the first window lies after the middle of the first shift."""
-        return (self.window_samples / self.shift_samples - 1) / 2
+        return max(0.0, (self.window_samples / self.shift_samples - 1) / 2)
 
     def as_dict(self) -> dict[str, Any]:
         """Give the options under the names that users type and files store."""

@@ -11,6 +11,31 @@ from tnet.base.extras import import_audio_extra
 from tnet.speech.audio import Samples
 from tnet.speech.features import AudioSettings
 
+#: Kaldi's defaults, which no setting changes.
+PREEMPHASIS, LEAST_ENERGY = 0.97, float(np.finfo(np.float32).eps)
+
+
+def window_of(settings: AudioSettings) -> NDArray[Any]:
+    length = settings.window_samples
+    return {
+        "povey": np.hanning(length) ** 0.85,
+        "hamming": np.hamming(length),
+        "hanning": np.hanning(length),
+        "rectangular": np.ones(length),
+    }[settings.window_type]
+
+
+def mel_filters(settings: AudioSettings, size: int) -> NDArray[Any]:
+    """Make a column for each bin: triangles that are evenly spaced on the mel scale."""
+
+    def mel(hertz: Any) -> Any:
+        return np.log1p(hertz / 700)
+
+    lowest, highest = mel(settings.low_freq), mel(settings.highest_frequency)
+    places = (mel(np.fft.rfftfreq(size, 1 / settings.sample_frequency)) - lowest) / (highest - lowest)
+    peaks = np.arange(1, settings.num_mel_bins + 1)
+    return np.asarray((1 - np.abs(places[:, None] * (len(peaks) + 1) - peaks)).clip(0))
+
 
 def _extractor(settings: AudioSettings) -> Any:
     kaldi, mfcc = import_audio_extra("kaldi_native_fbank"), settings.kind == "mfcc"

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from tnet.backends.ops import Ops
 from tnet.components.base import create
 from tnet.components.network import Network
-from tnet.components.pretrained import ChannelNorm, PositionalConv, StridedConv
+from tnet.components.pretrained import ChannelNorm, PositionalConv, Positions, StridedConv
 from tnet.engine.graphs import ctc_graph
 from tnet.engine.hmm.search import Search
 from tnet.formats.hdf5 import archive
@@ -29,7 +29,7 @@ from tnet.training.trainer import run_recipe
 #: How far a figure may be from the known one. The figures are near 1 in size.
 TOLERANCES = {"fp32": 1e-3, "tf32": 1e-2, "bf16": 5e-2}
 _FIGURES = 6
-_PRETRAINED = {layer.kind: layer for layer in (StridedConv, ChannelNorm, PositionalConv)}
+_PRETRAINED = {layer.kind: layer for layer in (StridedConv, ChannelNorm, PositionalConv, Positions)}
 _SETTINGS = (
     "data.valid=0",
     "export=[]",

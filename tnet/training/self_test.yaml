@@ -186,3 +186,7 @@ positions:
             {type: layer_norm}, {type: attention, heads: 2, rotary: false}]
   pretrained: true
   known: [-2.08392, -5.32618, -1.03075, 1.99019, -0.82759, 0.59798]
+position_table:
+  network: [{type: shared_linear, instances: 3, units: 15}, {type: positions, frames: 60}]
+  pretrained: true
+  known: [1.31696, -0.20356, 0.82299, 0.46635, -1.241, -1.30793]

@@ -1,6 +1,7 @@
 """Checkpoints give what `transformers` gives, or are refused with the reason."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -22,8 +23,8 @@ from tests.formats.pretrained.tiny import (
 )
 from tests.sounds import packed
 from tnet.formats.networks import read_network
+from tnet.formats.pretrained.encoders import read_encoder
 from tnet.formats.pretrained.vocabularies import units_of_vocabulary
-from tnet.formats.pretrained.wav2vec2 import read_encoder
 from tnet.inference.encoder import EncoderRunner
 from tnet.speech.features import EncoderChoice
 from tnet.speech.frames import no_frames
@@ -51,15 +52,16 @@ def test_a_packed_layer_is_that_hidden_state(command, spoilt_scratch, model, lay
         np.testing.assert_allclose(found, recorded(model)[name][layer], atol=1e-4)
 
 
-@pytest.mark.parametrize("model", ["wav2vec2", "xls_r"])
+@pytest.mark.parametrize("model", ["wav2vec2", "xls_r", "whisper", "w2v_bert"])
 def test_every_device_gives_the_hidden_states(ops, model):
     for name, found in zip(SOUNDS, extracted(ops, model, 1), strict=True):
         np.testing.assert_allclose(found, recorded(model)[name][1], atol=1e-4)
 
 
 @pytest.mark.parametrize("cuda_ops", ["cuda-bf16"], indirect=True)
-def test_bf16_comes_near(cuda_ops):
-    (found,), wanted = extracted(cuda_ops, "xls_r", 0, ["short"]), recorded("xls_r")["short"][0]
+@pytest.mark.parametrize(("model", "layer"), [("xls_r", 0), ("whisper", 1), ("w2v_bert", 1)])
+def test_bf16_comes_near(cuda_ops, model, layer):
+    (found,), wanted = extracted(cuda_ops, model, layer, ["short"]), recorded(model)["short"][layer]
     assert np.linalg.norm(found - wanted) < 0.03 * np.linalg.norm(wanted)
 
 
@@ -73,7 +75,7 @@ def test_a_checkpoint_is_a_network_that_takes_sound(command, model):
         np.testing.assert_allclose(loaded.forward(loaded.features(samples, 16_000)), wanted, atol=1e-4)
         (exported,) = session.run(None, {"waveform": samples.astype(np.float32) / 32768})
         np.testing.assert_allclose(exported, wanted, atol=1e-4)
-    for count in (0, 399):
+    for count in (0, {"whisper": 159, "w2v_bert": 559}.get(model, 399)):
         assert session.run(None, {"waveform": np.zeros(count, np.float32)})[0].shape == (0, wanted.shape[1])
 
 
@@ -154,6 +156,31 @@ def test_no_layer_above_the_chosen_one_is_read(command, refusal):
     assert "lack encoder.layers.2.attention.q_proj.bias" in refusal("pack", "clips", "a.h5", *features(3))
 
 
+@pytest.mark.parametrize("model", ["whisper", "w2v_bert"])
+def test_a_bare_model_cut_off_above_the_middle_gives_the_default_layer(command, model):
+    def cut(tensors):
+        for name in list(tensors):
+            values = tensors.pop(name)
+            if not re.search(r"decoder|lm_head|encoder\.(layers\.[12]|layer_norm)", name):
+                tensors[name.partition(".")[2]] = values
+
+    set_up(model)
+    change_tensors(cut)
+    found = dict(packed(command, "clips", "--features", "encoder,model=Model").each())
+    np.testing.assert_allclose(found["long"], recorded(model)["long"][1], atol=1e-4)
+
+
+@pytest.mark.parametrize("model", ["whisper", "w2v_bert"])
+def test_an_export_agrees_on_silence_and_on_the_fewest_samples(command, model):
+    loaded = tnet.load(set_up(model), device="cpu")
+    assert command("convert", "Model", "whole.onnx", "--waveform")[0] == 0
+    session, least = onnxruntime.InferenceSession("whole.onnx"), {"whisper": 160, "w2v_bert": 560}[model]
+    for samples in (np.zeros(5000, np.int16), np.pad(SOUNDS["short"], 900), SOUNDS["long"][:least]):
+        (exported,) = session.run(None, {"waveform": samples.astype(np.float32) / 32768})
+        assert len(exported) and np.isfinite(exported).all()
+        np.testing.assert_allclose(exported, loaded.forward(loaded.features(samples, 16_000)), atol=1e-4)
+
+
 def test_the_older_names_of_the_weight_norm_are_the_same_weights(command):
     set_up()
     before, conv = packed(command, "clips", *features(0)), "wav2vec2.encoder.pos_conv_embed.conv"
@@ -167,10 +194,11 @@ def test_the_older_names_of_the_weight_norm_are_the_same_weights(command):
     assert after.audio == before.audio and np.array_equal(after.features, before.features)
 
 
-def test_the_checksum_is_the_one_that_stored_networks_have():
-    assert (
-        read_encoder(EncoderChoice(model=str(GOLDEN / "wav2vec2"), layer=2)).settings.checksum == "ec52f2f2"
-    )
+@pytest.mark.parametrize(
+    ("model", "checksum"), [("wav2vec2", "ec52f2f2"), ("whisper", "de814154"), ("w2v_bert", "4fad7bb9")]
+)
+def test_the_checksum_is_the_one_that_stored_networks_have(model, checksum):
+    assert read_encoder(EncoderChoice(model=str(GOLDEN / model), layer=2)).settings.checksum == checksum
 
 
 def test_the_processor_of_later_versions_is_heeded(command):
@@ -185,7 +213,7 @@ WEIGHTS, CONFIG = Path("Model/model.safetensors"), Path("Model/config.json")
 BIAS = "wav2vec2.encoder.layer_norm.bias"
 FAULTS = {
     "reads no pytorch_model.bin": lambda: WEIGHTS.rename("Model/pytorch_model.bin"),
-    "the architecture is 'whisper'": lambda: change_json(CONFIG, model_type="whisper"),
+    "the architecture is 'wavlm'": lambda: change_json(CONFIG, model_type="wavlm"),
     "adapter_attn_dim": lambda: change_json(CONFIG, adapter_attn_dim=16),
     "config.json, hidden_act": lambda: change_json(CONFIG, hidden_act="mish"),
     "does not divide": lambda: change_json(CONFIG, num_attention_heads=3),
@@ -207,6 +235,21 @@ def test_a_bad_checkpoint_is_refused(refusal, reason):
     FAULTS[reason]()
     message = refusal("pack", "clips", "out.h5", *features(1))
     assert message.startswith("Model: ") and reason in message and not Path("out.h5").exists()
+
+
+@pytest.mark.parametrize(
+    ("model", "file", "change"),
+    [
+        ("whisper", "config.json", {"activation_function": "mish"}),
+        ("whisper", "preprocessor_config.json", {"hop_length": 80}),
+        ("w2v_bert", "config.json", {"position_embeddings_type": "rotary"}),
+        ("w2v_bert", "config.json", {"add_adapter": True}),
+        ("w2v_bert", "preprocessor_config.json", {"stride": 4}),
+    ],
+)
+def test_a_variant_that_would_give_other_features_is_refused(refusal, model, file, change):
+    change_json(set_up(model) / file, **change)
+    assert next(iter(change)) in refusal("pack", "clips", "out.h5", *features(1))
 
 
 @pytest.mark.parametrize("stored", [False, True])
@@ -307,5 +350,5 @@ def test_a_file_that_another_program_left_out_of_the_cache_is_fetched(hub, missi
 
 
 def test_another_architecture_is_refused_before_its_weights_are_fetched(refusal, hub):
-    change_json(set_up() / "config.json", model_type="whisper")
-    assert "'whisper'" in refusal("transcribe", "hf:Owner/Name", "clips") and "model.safetensors" not in hub
+    change_json(set_up() / "config.json", model_type="wavlm")
+    assert "'wavlm'" in refusal("transcribe", "hf:Owner/Name", "clips") and "model.safetensors" not in hub

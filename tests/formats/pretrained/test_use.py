@@ -11,6 +11,7 @@ from tests.formats.pretrained.tiny import change_json, features, nudge, recorded
 from tests.helpers import layer, train
 from tests.sounds import noise, packed, read, record, write
 from tnet.backends.cpu.ops import CpuOps
+from tnet.backends.ops.augmentation import NOISE_PERIOD
 from tnet.base.errors import TnetError
 from tnet.base.options import validate
 from tnet.engine.weights import Weights
@@ -19,6 +20,7 @@ from tnet.inference.batched import Forwarder
 from tnet.inference.windows import WindowSize
 from tnet.training.data.augment_options import AugmentOptions
 from tnet.training.data.augmentation import Augmentation
+from tnet.training.data.noise import noise_bank
 
 pytestmark = pytest.mark.usefixtures("folder")
 LABELS = "long 1 0 0.2 a\nlong 1 0.2 0.22 b\nshort 1 0 0.1 b\nshort 1 0.1 0.1 a\nleast 1 0 0.02 a\n"
@@ -216,9 +218,34 @@ def test_a_long_recording_is_the_middles_of_overlapping_windows(
     )
 
 
-@pytest.mark.parametrize("frozen", [0, 1])
-def test_fine_tuning_trains_the_layers_above_the_archive_s(command, frozen):
-    before = tnet.load(set_up()).parameters
+@pytest.mark.parametrize(("model", "frames", "spare"), [("whisper", 22, 0), ("w2v_bert", 40, 240)])
+def test_windows_suit_the_family(command, short_windows, model, frames, spare):
+    """This Whisper has positions for fewer frames than the usual window."""
+    set_up(model)
+    record("talk.wav", samples := noise(2.5)[: 120 * 320 + spare])
+    record("ends/first.wav", samples[: frames * 320 + spare])
+    record("ends/last.wav", samples[-frames * 320 - spare :])
+    ends = dict(packed(command, "ends", *features(1)).each())
+    found = packed(command, "talk.wav", *features(1)).features
+    assert len(found) == 120 and len(ends["first"]) == frames
+    np.testing.assert_allclose(found[:15], ends["first"][:15], atol=1e-4)
+    np.testing.assert_allclose(found[-5:], ends["last"][-5:], atol=1e-4)
+
+
+@pytest.mark.parametrize("model", ["whisper", "w2v_bert"])
+def test_noise_goes_through_the_encoder(command, model):
+    set_up(model)
+    frames = noise_bank(packed(command, "clips", *features(1)).audio).frames
+    assert frames.shape == (16 * NOISE_PERIOD, 16) and np.isfinite(frames).all()
+
+
+@pytest.mark.parametrize(
+    ("model", "frozen"), [("wav2vec2", 0), ("wav2vec2", 1), ("whisper", 0), ("w2v_bert", 1)]
+)
+def test_fine_tuning_trains_the_layers_above_the_archive_s(command, model, frozen):
+    before = tnet.load(set_up(model)).parameters
+    if model == "w2v_bert":  # which would have no frame of it
+        record("clips/least.wav", noise(0.04))
     change_json("Model/config.json", hidden_dropout=0.01, activation_dropout=0.01)
     recipe = recipe_on(command, frozen, layer("file", path="Model", up_to=f"layer{frozen + 2}"), epochs=40)
     recipe["network"][1] = layer("linear", learning_rate_factor=0)  # so that only the encoder can learn

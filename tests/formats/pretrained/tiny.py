@@ -11,7 +11,7 @@ from tests.helpers import ROOT
 from tests.sounds import record
 
 GOLDEN = ROOT / "tests/golden/encoders"
-MODELS = ["wav2vec2", "xls_r", "hubert", "hubert_large"]
+MODELS = ["wav2vec2", "xls_r", "hubert", "hubert_large", "whisper", "w2v_bert"]
 SOUNDS = dict(sorted(np.load(GOLDEN / "sounds.npz").items()))
 
 

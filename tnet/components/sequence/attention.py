@@ -17,7 +17,7 @@ from tnet.components.initial import BY_INPUTS
 UNLIMITED = 1 << 30
 _Frames = Annotated[int, Field(ge=0, le=UNLIMITED)]
 Window = Annotated[tuple[_Frames, _Frames], one_or_pair(int)]
-_Distance = Annotated[int, Field(ge=0, le=MAX_DISTANCE)]
+Distance = Annotated[int, Field(ge=0, le=MAX_DISTANCE)]
 
 
 def rotary_rates(head_width: int) -> NDArray[np.float64]:
@@ -44,7 +44,7 @@ class Attention(Biased):
     """Rotary positions tell a head how far apart two frames are. Without them it knows no order."""
     window: Window | None = None
     """How many frames a frame sees on each side, or `[before, after]`. By default it sees all."""
-    distances: Annotated[tuple[_Distance, _Distance], one_or_pair(int)] | None = None
+    distances: Annotated[tuple[Distance, Distance], one_or_pair(int)] | None = None
     """Learnt relative positions (Shaw and others, 2018): the heads tell apart so many distances on each side,
     or `[before, after]`, up to 127. All frames farther away count as equally far. It needs `rotary: false`.
     """

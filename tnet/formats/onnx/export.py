@@ -35,7 +35,8 @@ from tnet.formats.onnx import waveform as onnx_waveform
 from tnet.formats.onnx.functions import scaled
 from tnet.formats.onnx.graph import FLOAT, Graph, floats, ints
 from tnet.formats.onnx.normalization import normalized
-from tnet.formats.pretrained.wav2vec2 import reopen_encoder
+from tnet.formats.pretrained.encoders import reopen_encoder
+from tnet.formats.pretrained.reader import Convolutions
 from tnet.speech.features import EncoderSettings
 
 log = logging.getLogger(__name__)
@@ -179,6 +180,7 @@ LAYERS: dict[str, Callable[[Graph, Any, str], str]] = {
     "attention": onnx_encoders.attention,
     "depthwise_conv": onnx_encoders.depthwise_conv,
     "positional_conv": lambda graph, layer, x: onnx_pretrained.positional_conv(graph, layer, x, LAYERS),
+    "positions": onnx_pretrained.positions,
     "swish": lambda graph, layer, x: graph("Mul", x, graph("Sigmoid", x)),
     "gelu": onnx_functions.gelu,
     "glu": onnx_functions.glu,
@@ -231,8 +233,9 @@ def _add_input(graph: Graph, network: Network, waveform: bool) -> tuple[str, str
     x, has_frames = graph.padded(graph.input("waveform", np.float32, "samples"), least, rank=1)
     if isinstance(settings, EncoderSettings):
         encoder, graph.scope = reopen_encoder(settings), "encoder"
-        check_size(network, encoder.convolutions, encoder.network)
-        x = add_network(graph, encoder.network, onnx_pretrained.convolutions(graph, encoder, x, LAYERS))
+        below = [encoder.front_end.network] if isinstance(encoder.front_end, Convolutions) else []
+        check_size(network, *below, encoder.network)
+        x = add_network(graph, encoder.network, onnx_pretrained.front_end(graph, encoder, x, LAYERS))
         graph.scope = ""
     else:
         x = onnx_waveform.features(graph, x, settings)

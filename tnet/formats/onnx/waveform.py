@@ -7,52 +7,29 @@ from numpy.typing import NDArray
 
 from tnet.formats.onnx.graph import Graph, floats, ints
 from tnet.speech.features import AudioSettings
+from tnet.speech.filterbank import LEAST_ENERGY, PREEMPHASIS, mel_filters, window_of
 
-# Kaldi's defaults, which no setting changes.
-_PREEMPHASIS, _LIFTER, _LEAST_ENERGY = 0.97, 22, np.finfo(np.float32).eps
+_LIFTER = 22  # Kaldi's default, which no setting changes
 
 
-def _frames(graph: Graph, samples: str, settings: AudioSettings) -> str:
-    """Cut the samples, which fill at least one frame, into a row for each window.
+def windows(graph: Graph, samples: str, shift: int, length: int, first: int, spare: int, twice: bool) -> str:
+    """Cut the samples into a row for each window. The first begins at the sample `first`.
 
-    The audio is mirrored at its ends, as often as a window needs.
+    There is one for each shift in the samples and `spare` more, and at least one. The audio is mirrored at
+    its ends as often as a window needs, with the outermost samples `twice` or once.
     """
-    shift, length = settings.shift_samples, settings.window_samples
-    first, spare = (0, shift - length) if settings.snip_edges else (shift // 2 - length // 2, shift // 2)
     total = graph("Size", samples)
     count = graph("Div", graph("Add", total, ints(spare)), ints(shift))
     # Windows are put together from whole shifts, so that there is no index for each of their samples.
     shifts = -(-length // shift)
     needed = graph("Add", count, ints(shifts - 1))
     end = graph("Add", graph("Mul", needed, ints(shift)), ints(first))
-    period = graph("Add", total, total)
+    period = graph("Sub", graph("Add", total, total), ints(0 if twice else 2))
     places = graph("Mod", graph("Range", ints(first), end, ints(1)), period)
-    mirrored = graph("Min", places, graph("Sub", graph("Sub", period, ints(1)), places))
+    mirrored = graph("Min", places, graph("Sub", graph("Sub", period, ints(int(twice))), places))
     pieces = graph.rows(graph("Gather", samples, mirrored), shift)
     chosen = graph("Add", graph.rows(graph("Range", ints(0), count, ints(1)), 1), ints(range(shifts)))
     return graph.columns(graph.rows(graph("Gather", pieces, chosen), shifts * shift), 0, length)
-
-
-def _window(settings: AudioSettings) -> NDArray[Any]:
-    length = settings.window_samples
-    return {
-        "povey": np.hanning(length) ** 0.85,
-        "hamming": np.hamming(length),
-        "hanning": np.hanning(length),
-        "rectangular": np.ones(length),
-    }[settings.window_type]
-
-
-def _mel_filters(settings: AudioSettings, size: int) -> NDArray[Any]:
-    """Make a column for each bin: triangles that are evenly spaced on the mel scale."""
-
-    def mel(hertz: Any) -> Any:
-        return np.log1p(hertz / 700)
-
-    lowest, highest = mel(settings.low_freq), mel(settings.highest_frequency)
-    places = (mel(np.fft.rfftfreq(size, 1 / settings.sample_frequency)) - lowest) / (highest - lowest)
-    peaks = np.arange(1, settings.num_mel_bins + 1)
-    return floats((1 - np.abs(places[:, None] * (len(peaks) + 1) - peaks)).clip(0))
 
 
 def _cepstra(bins: int, count: int) -> NDArray[Any]:
@@ -67,19 +44,20 @@ def features(graph: Graph, samples: str, settings: AudioSettings) -> str:
     """Compute features, not yet normalised, from samples between -1 and 1."""
 
     def logarithm(energies: str) -> str:
-        return graph("Log", graph("Max", energies, floats(_LEAST_ENERGY)))
+        return graph("Log", graph("Max", energies, floats(LEAST_ENERGY)))
 
-    length = settings.window_samples
+    shift, length = settings.shift_samples, settings.window_samples
+    first, spare = (0, shift - length) if settings.snip_edges else (shift // 2 - length // 2, shift // 2)
     size = 1 << (length - 1).bit_length()
     # Kaldi takes samples on the scale of 16-bit integers.
-    x = _frames(graph, graph("Mul", samples, floats(2**15)), settings)
+    x = windows(graph, graph("Mul", samples, floats(2**15)), shift, length, first, spare, twice=True)
     x = graph("Sub", x, graph("ReduceMean", x, axes=[1]))
     before = graph.join([graph.columns(x, 0, 1), graph.columns(x, 0, length - 1)])
-    y = graph("Mul", graph("Sub", x, graph("Mul", before, floats(_PREEMPHASIS))), floats(_window(settings)))
+    y = graph("Mul", graph("Sub", x, graph("Mul", before, floats(PREEMPHASIS))), floats(window_of(settings)))
     padded = graph.rows(graph("Pad", y, ints([0, 0, 0, size - length])), size, 1)
     spectrum = graph("DFT", padded, axis=1, onesided=1)
     power = graph("ReduceSumSquare", spectrum, axes=[2], keepdims=0)
-    y = logarithm(graph.exact_product(power, _mel_filters(settings, size)))
+    y = logarithm(graph.exact_product(power, floats(mel_filters(settings, size))))
     if settings.num_ceps:
         y = graph.exact_product(y, _cepstra(settings.num_mel_bins, settings.num_ceps))
     if not settings.use_energy:

@@ -1,1 +1,1 @@
-"""Hugging Face checkpoints of wav2vec 2.0 and HuBERT, read as tnet's layers."""
+"""Hugging Face checkpoints of speech encoders, read as tnet's layers."""

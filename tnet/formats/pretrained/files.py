@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,11 +21,27 @@ CONFIG, WEIGHTS, VOCABULARY = "config.json", "model.safetensors", "vocab.json"
 PROCESSORS = ("preprocessor_config.json", "processor_config.json")
 TOKENIZER_FILES = ("tokenizer_config.json", "added_tokens.json", "special_tokens_map.json")
 TOKENIZER, ADDED_TOKENS, SPECIAL_TOKENS = TOKENIZER_FILES
-ARCHITECTURES = ("wav2vec2", "hubert")
 _INDEX = f"{WEIGHTS}.index.json"
 _DESCRIPTIONS = [CONFIG, *PROCESSORS, VOCABULARY, *TOKENIZER_FILES, _INDEX]
 #: What later versions of PyTorch call the two parts of a weight normalisation.
 _RENAMED = {"parametrizations.weight.original0": "weight_g", "parametrizations.weight.original1": "weight_v"}
+
+
+class Family(NamedTuple):
+    """A kind of encoder that tnet reads."""
+
+    title: str
+    module: str  # of this package, whose `FamilyReader` makes the layers; it is imported only when needed
+    prefix: str  # of the tensors' names in a checkpoint that has a head
+
+
+#: By the `model_type` in a checkpoint's configuration.
+FAMILIES = {
+    "wav2vec2": Family("wav2vec 2.0", "wav2vec2", "wav2vec2."),
+    "hubert": Family("HuBERT", "wav2vec2", "hubert."),
+    "whisper": Family("Whisper", "whisper", "model."),
+    "wav2vec2-bert": Family("w2v-BERT 2.0", "w2v_bert", "wav2vec2_bert."),
+}
 
 
 def is_on_hub(model: Path | str) -> bool:
@@ -54,14 +70,15 @@ def read_json(path: Path) -> dict[str, Any]:
     return values
 
 
-def _check_architecture(folder: Path) -> None:
+def family_of(folder: Path) -> Family:
+    """Give the family of the checkpoint in a folder, or refuse one that tnet cannot read."""
     if not (folder / CONFIG).is_file():
         fault = f"there is no {CONFIG}" if folder.is_dir() else "this is no folder"
         raise TnetError(f"{fault}; give a folder with {CONFIG} and {WEIGHTS}, or hf:OWNER/NAME")
-    if (kind := read_json(folder / CONFIG).get("model_type")) not in ARCHITECTURES:
-        raise TnetError(
-            f"the architecture is {kind!r:.40}, which tnet cannot read; use a wav2vec 2.0 or HuBERT model"
-        )
+    if (kind := str(read_json(folder / CONFIG).get("model_type"))) not in FAMILIES:
+        titles = ", ".join(family.title for family in FAMILIES.values())
+        raise TnetError(f"the architecture is {kind!r:.40}, which tnet cannot read; use one of {titles}")
+    return FAMILIES[kind]
 
 
 def _weight_files(folder: Path) -> list[Path]:
@@ -95,7 +112,7 @@ def _downloaded(name: str) -> Path:
         with suppress(OSError):
             if _is_complete(folder := snapshot(_DESCRIPTIONS, cached=True)):
                 return folder
-        _check_architecture(folder := snapshot(_DESCRIPTIONS))  # before the wait for the weights
+        family_of(folder := snapshot(_DESCRIPTIONS))  # before the wait for the weights
         return snapshot([*_DESCRIPTIONS, *(file.name for file in _weight_files(folder))])
     except TnetError:
         raise
@@ -130,7 +147,7 @@ def pinned_name(model: str, folder: Path) -> str:
 def folder_of(model: Path | str) -> Path:
     """Give the folder with a checkpoint's files, which are downloaded if need be."""
     folder = _downloaded(str(model).removeprefix(HUB)) if is_on_hub(model) else Path(model).expanduser()
-    _check_architecture(folder)
+    family_of(folder)
     missing = [file.name for file in _weight_files(folder) if not file.is_file()]
     if missing == [WEIGHTS]:
         raise TnetError(
@@ -168,11 +185,11 @@ class Tensors:
         self._places: dict[str, tuple[Path, str]] = {}
         #: The CRC-32 of each tensor that has been read.
         self.checksums: dict[str, int] = {}
+        prefix = family_of(folder).prefix
         for path in _weight_files(folder):
             with _opened(path) as file:
                 for stored in list(file.keys()):
-                    prefix, _, rest = stored.partition(".")
-                    name = rest if prefix in ARCHITECTURES else stored
+                    name = stored.removeprefix(prefix)
                     for new, old in _RENAMED.items():
                         name = name.replace(new, old)
                     self._places[name] = path, stored

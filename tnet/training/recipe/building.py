@@ -156,9 +156,9 @@ def _above_the_features(model: Path, data: FrameBatch) -> Network:
             f"{model} goes on from its own hidden states, which {data.source} does not hold; "
             f"pack the recordings with --features encoder,model={model},layer=0"
         )
-    from tnet.formats.pretrained import wav2vec2  # only here, to spare the start of other runs
+    from tnet.formats.pretrained import encoders  # only here, to spare the start of other runs
 
-    return wav2vec2.read(model, settings.layer)
+    return encoders.read(model, settings.layer)
 
 
 def _load(entry: FileLayers, data: FrameBatch, width: int, giver: str) -> Network:
