@@ -2,22 +2,22 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib import import_module
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
 
 from tnet.base.errors import TnetError, located
 from tnet.components.network import Network
 from tnet.formats.pretrained.files import family_of, folder_of, is_on_hub
-from tnet.formats.pretrained.reader import Encoder, Reader
+from tnet.formats.pretrained.reader import CheckpointReader, Encoder
 from tnet.speech.features import EncoderChoice, EncoderSettings
 
 
 @contextmanager
-def _reading(model: Path | str) -> Iterator[Reader[Any]]:
+def _reading(model: Path | str) -> Iterator[CheckpointReader[Any]]:
     with located(model):
         folder = folder_of(model)
-        yield import_module(f"{__package__}.{family_of(folder).module}").FamilyReader(str(model), folder)
+        yield resolve_name(f"{__package__}.{family_of(folder).reader}")(str(model), folder)
 
 
 def read_encoder(choice: EncoderChoice) -> Encoder:

@@ -27,20 +27,20 @@ _DESCRIPTIONS = [CONFIG, *PROCESSORS, VOCABULARY, *TOKENIZER_FILES, _INDEX]
 _RENAMED = {"parametrizations.weight.original0": "weight_g", "parametrizations.weight.original1": "weight_v"}
 
 
-class Family(NamedTuple):
+class EncoderFamily(NamedTuple):
     """A kind of encoder that tnet reads."""
 
     title: str
-    module: str  # of this package, whose `FamilyReader` makes the layers; it is imported only when needed
+    reader: str  # MODULE:CLASS in this package, which is imported only when its layers are needed
     prefix: str  # of the tensors' names in a checkpoint that has a head
 
 
 #: By the `model_type` in a checkpoint's configuration.
 FAMILIES = {
-    "wav2vec2": Family("wav2vec 2.0", "wav2vec2", "wav2vec2."),
-    "hubert": Family("HuBERT", "wav2vec2", "hubert."),
-    "whisper": Family("Whisper", "whisper", "model."),
-    "wav2vec2-bert": Family("w2v-BERT 2.0", "w2v_bert", "wav2vec2_bert."),
+    "wav2vec2": EncoderFamily("wav2vec 2.0", "wav2vec2:Wav2Vec2Reader", "wav2vec2."),
+    "hubert": EncoderFamily("HuBERT", "wav2vec2:Wav2Vec2Reader", "hubert."),
+    "whisper": EncoderFamily("Whisper", "whisper:WhisperReader", "model."),
+    "wav2vec2-bert": EncoderFamily("w2v-BERT 2.0", "w2v_bert:W2vBertReader", "wav2vec2_bert."),
 }
 
 
@@ -70,7 +70,7 @@ def read_json(path: Path) -> dict[str, Any]:
     return values
 
 
-def family_of(folder: Path) -> Family:
+def family_of(folder: Path) -> EncoderFamily:
     """Give the family of the checkpoint in a folder, or refuse one that tnet cannot read."""
     if not (folder / CONFIG).is_file():
         fault = f"there is no {CONFIG}" if folder.is_dir() else "this is no folder"

@@ -76,7 +76,7 @@ def _build_in_parallel(*parts: Iterator[Component]) -> list[Component]:
 A = TypeVar("A", bound=Architecture)
 
 
-class Reader(ABC, Generic[A]):
+class CheckpointReader(ABC, Generic[A]):
     """Makes each part of one checkpoint as layers with its weights. Each family has a subclass."""
 
     architecture: type[A]

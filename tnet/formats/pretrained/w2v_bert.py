@@ -11,7 +11,7 @@ from tnet.components.containers.residual import Residual
 from tnet.components.sequence.attention import Distance
 from tnet.components.sequence.depthwise import Taps
 from tnet.formats.pretrained.config import Architecture, LayerCount, Nonlinearity
-from tnet.formats.pretrained.reader import Reader, connected
+from tnet.formats.pretrained.reader import CheckpointReader, connected
 from tnet.speech.spectra import PairedFilterbanks
 
 
@@ -41,7 +41,7 @@ class W2vBert(Architecture):
         return [*super().checksummed_settings, self.left_max_position_embeddings]
 
 
-class FamilyReader(Reader[W2vBert]):
+class W2vBertReader(CheckpointReader[W2vBert]):
     architecture = W2vBert
 
     def front_end(self) -> PairedFilterbanks:

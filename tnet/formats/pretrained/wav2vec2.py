@@ -16,7 +16,7 @@ from tnet.components.containers.residual import Residual
 from tnet.components.network import Network
 from tnet.components.pretrained import ChannelNorm, PositionalConv, StridedConv
 from tnet.formats.pretrained.config import Architecture, Nonlinearity
-from tnet.formats.pretrained.reader import Convolutions, GroupNorm, Reader, connected
+from tnet.formats.pretrained.reader import CheckpointReader, Convolutions, GroupNorm, connected
 
 Sizes = Annotated[list[Annotated[int, Field(ge=1, le=4096)]], Field(min_length=1, max_length=32)]
 
@@ -69,7 +69,7 @@ class Wav2Vec2(Architecture):
         ]
 
 
-class FamilyReader(Reader[Wav2Vec2]):
+class Wav2Vec2Reader(CheckpointReader[Wav2Vec2]):
     architecture = Wav2Vec2
 
     def convolutions(self) -> Iterator[Component]:

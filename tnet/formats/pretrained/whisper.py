@@ -10,7 +10,7 @@ from tnet.components.base import Component
 from tnet.components.containers.residual import Residual
 from tnet.components.pretrained import Positions
 from tnet.formats.pretrained.config import Architecture, LayerCount
-from tnet.formats.pretrained.reader import Reader, connected
+from tnet.formats.pretrained.reader import CheckpointReader, connected
 from tnet.speech.spectra import WhisperPatches
 
 
@@ -40,7 +40,7 @@ class Whisper(Architecture):
     n_fft: Literal[400] = 400
 
 
-class FamilyReader(Reader[Whisper]):
+class WhisperReader(CheckpointReader[Whisper]):
     architecture, normalizes_highest = Whisper, True
 
     def front_end(self) -> WhisperPatches:
