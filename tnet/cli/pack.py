@@ -48,7 +48,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         "--features",
         metavar="SETTINGS",
         help="for audio: fbank (the default) or mfcc, then Kaldi's options, as in fbank,num-mel-bins=40; "
-        "or a pretrained encoder, as in encoder,model=hf:facebook/wav2vec2-base-960h,layer=5",
+        "or a pretrained encoder, as in encoder,model=hf:openai/whisper-small,layer=6",
     )
     parser.add_argument(
         "--normalize",
