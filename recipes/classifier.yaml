@@ -15,14 +15,12 @@ network:
   - *block
   - *block
   - statistics_pool
-  - layer_norm           # so that the share of silence in a recording matters less
-  - {type: dropout, rate: 0.1}
-  - {type: linear, units: 128, name: embedding}
-  - relu
+  - {type: layer_norm, name: embedding}    # so that the share of silence in a recording matters less
+  - {type: dropout, rate: 0.1}             # no ReLU follows: with many classes, all its units would die
   - linear
   - softmax
 label_smoothing: 0.1
-augment:                 # remove a key that changes what your classes differ in, such as pitch or loudness
+augment:
   speed: [0.85, 0.92, 1, 1.08, 1.15]
   tempo: 1.25
   crop: 0.2
@@ -31,10 +29,11 @@ augment:                 # remove a key that changes what your classes differ in
   dynamics: [0.75, 2.25]
   noise: [10, 40]
   spec_augment: true
+  fade: 0.6              # the last epochs hear the true voices, so speakers can be learnt too
 optimizer: adamw
 sgd:
   learning_rate: 0.003
-  weight_decay: 0.05
+  weight_decay: 0.6
   clip_norm: 5
   batch_frames: 1200
 schedule: {type: cosine, updates: 4000, min_epochs: 10, warmup: 2, average: 5, score: loss}
