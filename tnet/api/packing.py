@@ -10,6 +10,7 @@ from tnet.base.errors import TnetError
 from tnet.corpus.dictionaries import read_dictionaries
 from tnet.corpus.extractor import FeatureExtractor
 from tnet.corpus.packing import pack_corpus
+from tnet.corpus.reading import refuse_flags
 from tnet.formats.hdf5 import archive
 from tnet.speech.features import EncoderChoice
 from tnet.speech.types import Corpus
@@ -25,11 +26,13 @@ def pack(
     extractor: str | None = None,
     normalize: str | None = None,
     like: "Model | str | PathLike[str] | None" = None,
+    label_with: "Model | str | PathLike[str] | None" = None,
     labels: Mapping[str, Any] | None = None,
     transcripts: Mapping[str, str] | None = None,
     speakers: Mapping[str, str] | None = None,
     device: str = "auto",
     precision: str = "fp32",
+    **search: Any,
 ) -> None:
     """Write an archive to train on, from a corpus or from dictionaries of arrays.
 
@@ -39,19 +42,27 @@ def pack(
         extractor: For audio, the features to compute, as `tnet-pack --features` takes them.
         normalize: For audio, "utterance" or "speaker".
         like: A model, or the file of a model or an archive, whose classes and feature settings are taken.
+        label_with: A recogniser, or its file, that transcribes the audio which has no transcript.
         labels: With a dictionary, each utterance's labels by name.
         transcripts: With a dictionary, each utterance's transcript by name.
         speakers: With a dictionary, each utterance's speaker by name.
-        device: Where a pretrained encoder runs.
-        precision: That of an encoder's products.
+        device: Where a pretrained encoder runs, and a recogniser that is given as a file.
+        precision: That of their products.
+        search: With `label_with`, the options of `Model.recognize`, such as `lm`.
 
     Example:
         >>> tnet.pack("train.h5", tnet.read_corpus("train/"), extractor="fbank,num-mel-bins=40")
         >>> tnet.pack("test.h5", tnet.read_corpus("test/"), like="train.h5")
     """
+    if label_with is None:
+        refuse_flags(
+            "there is no --label-with", **{name: value is not None for name, value in search.items()}
+        )
     if not isinstance(features, Corpus):
-        if extractor or normalize or like:
-            raise TnetError("extractor, normalize and like are for a corpus; give one from tnet.read_corpus")
+        if extractor or normalize or like or label_with:
+            raise TnetError(
+                "extractor, normalize, like and label_with are for a corpus; give one from tnet.read_corpus"
+            )
         archive.write(read_dictionaries(features, labels, transcripts, speakers), Path(path))
         return
     if labels or transcripts or speakers:
@@ -69,4 +80,11 @@ def pack(
 
         return open_extractor(open_device(device, precision), chosen)
 
-    pack_corpus(features, Path(path), open_encoder, extractor, normalize, shared)
+    teacher = None
+    if label_with is not None:
+        from tnet.api.teaching import Teacher  # slow to import too
+
+        teacher = Teacher(label_with, device, precision, search)
+        features = teacher.checked(features)
+        shared = shared if shared or extractor or normalize else teacher.own_features()
+    pack_corpus(features, Path(path), open_encoder, extractor, normalize, shared, teacher)

@@ -39,7 +39,7 @@ class Runtime:
     """Keeps what is slow to make from one call to the next. Plans hold addresses, so it is never copied."""
 
     def __init__(self, network: Network, device: str, precision: str, source: Path | None) -> None:
-        self.network, self.device, self._precision, self._source = network, device, precision, source
+        self.network, self.device, self._precision, self.source = network, device, precision, source
         self.name = str(source or "the model")  # for messages
         self.lock = threading.RLock()
         self.devices: dict[str, Ops] = {}
@@ -83,7 +83,7 @@ class Runtime:
 
     def files(self, corpus: Corpus, extractor: FeatureExtractor | None) -> list[Path]:
         """List the files that running a corpus reads, which no output may replace."""
-        own = network_files(self._source) if self._source else []
+        own = network_files(self.source) if self.source else []
         return [*own, *corpus.files, *(extractor.files if extractor else ())]
 
     def recognizer(self, search: SearchOptions) -> Callable[[UtteranceStream], Iterator[Utterance]]:

@@ -1,9 +1,12 @@
 """Measuring a model's errors on labelled or transcribed data."""
 
+import logging
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import asdict
+from functools import reduce
+from operator import iadd
 from pathlib import Path
 from typing import Any
 
@@ -25,9 +28,12 @@ from tnet.speech.features import check_same
 from tnet.speech.tokenizer import Tokenizer
 from tnet.speech.types import Corpus
 
+log = logging.getLogger(__name__)
+
 _CONFUSIONS, _CLASSES_SHOWN, _SPEAKERS_SHOWN = 10, 64, 64
 _CONFUSED = "label -> answer"
 _SELECTING = ("penalty", "keep", "min_duration", "pad")
+_AGREEMENT = "all transcripts are model-labelled, so these figures show how far two models differ, not errors"
 _NOTHING = "***"  # as NIST's and Kaldi's tools write it
 
 
@@ -113,19 +119,26 @@ def _score_words(runtime: Runtime, corpus: Corpus, search: SearchOptions) -> Sum
     if corpus.is_audio:
         corpus = require_texts(with_transcripts(corpus), corpus.name)
     orthography = Tokenizer(units_of(runtime.network)).orthography
-    total, by_speaker = ErrorCounts(), defaultdict[str, ErrorCounts](ErrorCounts)
+    # Each speaker's counts, apart for the references and for the model-labelled transcripts.
+    references, by_model = (defaultdict[str | None, ErrorCounts](ErrorCounts) for _ in range(2))
     with runtime.recognized(corpus, search) as recognized:
         for utterance in recognized:
             if utterance.text is None:
                 raise TnetError(f"{corpus.name}: there are no transcripts to score against; give --text")
             counts = ErrorCounts.of(utterance.text, hypothesis(utterance), orthography)
-            total += counts
-            if utterance.speaker:
-                by_speaker[utterance.speaker] += counts
-    speakers = sorted(by_speaker.items(), key=lambda item: -item[1].word_error_rate)
+            (by_model if utterance.model_labelled else references)[utterance.speaker] += counts
+    by_speaker, others = references or by_model, sum(counts.utterances for counts in by_model.values())
+    if others and references:
+        log.warning("%s: %d model-labelled utterance(s) are left out of the figures", corpus.name, others)
+    elif others:
+        log.warning("%s: %s", corpus.name, _AGREEMENT)
+    total = reduce(iadd, by_speaker.values(), ErrorCounts())
+    speakers = [(name, counts) for name, counts in by_speaker.items() if name]
+    speakers.sort(key=lambda item: -item[1].word_error_rate)
     return Summary(
-        "\n".join(_word_lines(total, speakers)),
+        "\n".join([*_word_lines(total, speakers), *[f"\n{_AGREEMENT}"] * bool(others and not references)]),
         **_word_figures(total),
+        **({"model_labelled": others} if others else {}),
         speakers=[{"name": name} | _word_figures(counts) for name, counts in speakers],
         confusions=[
             {"said": wanted, "answer": found, "times": count}

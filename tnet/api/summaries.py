@@ -78,6 +78,7 @@ def archive_facts(path: Path) -> dict[str, Any]:
             "width": archive.width,
             "frame_shift": archive.frame_shift,
             "speakers": speakers and len(set(speakers)),
+            "model_labelled": sum(archive.model_labelled() or ()) or None,
             "classes": archive.classes,
             "audio": _settings(archive.audio),
             "datasets": {
@@ -96,6 +97,8 @@ def as_lines(facts: dict[str, Any]) -> str:
     shown |= {key: " ".join(facts[key]) for key in ("output_nodes", "nodes") if key in facts}
     if audio := facts.get("audio"):
         shown["audio"] = ", ".join(f"{key}={value}" for key, value in audio.items() if value is not None)
+    if count := shown.pop("model_labelled", None):
+        shown["transcripts"] = f"{count} of {facts['utterances']} are model-labelled"
     if "priors" in shown:
         shown["priors"] = "stored"
     return "\n".join(f"{key}: {value}" for key, value in (shown | facts.get("datasets", {})).items())

@@ -1,7 +1,9 @@
 """Put audio or features and labels, or a text that ends in .txt, into an HDF5 archive."""
 
+import sys
 from argparse import Namespace
 from collections.abc import Sequence
+from inspect import signature
 from pathlib import Path
 
 from tnet.api.packing import pack
@@ -13,8 +15,9 @@ from tnet.corpus.reading import read_corpus
 def run(arguments: Namespace) -> None:
     flags = vars(arguments)
     source, target, extractor = (flags.pop(name) for name in ("corpus", "target", "features"))
-    packing = {name: flags.pop(name) for name in ("normalize", "like", "device", "precision")}
-    pack(target, read_corpus(source, **flags), extractor=extractor, **packing)
+    reading = {name: flags.pop(name) for name in flags.keys() & signature(read_corpus).parameters}
+    corpus = read_corpus(source, keep_unlabelled=bool(arguments.label_with), **reading)
+    pack(target, corpus, extractor=extractor, **flags)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -75,4 +78,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         metavar="SIZE|FILE",
         help="for text: how many words to keep, or a list, archive or network that has them",
     )
+    parser.add_argument(
+        "--label-with", metavar="MODEL", type=Path, help="let this recogniser write the missing transcripts"
+    )
+    if any(flag.startswith(("--label-with", "-h", "--help")) for flag in argv or sys.argv):
+        from tnet.cli.decoding import add_search  # slow to import
+
+        add_search(parser)
     return execute(parser, argv, run)

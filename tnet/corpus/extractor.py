@@ -38,6 +38,7 @@ from tnet.speech.types import Corpus, Utterance
 log = logging.getLogger(__name__)
 
 _SHOWN = 20
+_HELD_VALUES = 1 << 22  # of one recording's segments; the later ones wait on disk
 _LEAST_VARIANCE = 1e-6  # digital silence has none
 
 
@@ -76,8 +77,9 @@ class FeatureExtractor:
                 f"packed with --features {settings.kind},sample-frequency={rate}"
             )
 
-    def _check_rates(self, utterances: Sequence[Utterance]) -> None:
-        """Name all recordings of the lowest rate at once, if that is too low."""
+    def check(self, utterances: Sequence[Utterance]) -> None:
+        """Name all recordings with bad headers at once, or all of the lowest rate if that is too low."""
+        check_headers(utterances)
         sources = (utterance.audio.source for utterance in utterances)
         rates = {source: source.known_header.sample_rate for source in sources if source.known_header}
         lowest = min(rates.values(), default=self.settings.sample_frequency)
@@ -109,10 +111,14 @@ class FeatureExtractor:
         if group[0].audio.source.is_live and not cut:  # whose blocks are made as they are asked for
             return dict.fromkeys(shared, Blocks.of(head, self._read_live(group[0])))
         with opened(group[0].audio) as whole, seekable(whole) if cut else nullcontext(whole) as reader:
-            return {
-                index: Blocks.of(head, self._read(reader, utterance, cut)).held()
-                for index, utterance in shared.items()
-            }
+            found, spill, room = dict[int, Blocks](), Spill[int, Columns](), _HELD_VALUES
+            for index, utterance in shared.items():
+                found[index] = blocks = Blocks.of(head, self._read(reader, utterance, cut)).held()
+                if room < 0 and blocks.in_memory:
+                    spill[index] = blocks.whole()
+                    blocks.columns = map(spill.__getitem__, [index])
+                room -= blocks.count() * blocks.width
+            return found
 
     def _read_all(self, utterances: Sequence[Utterance], head: FrameBatch) -> Iterator[dict[int, Blocks]]:
         """Read the sources in threads, which stay only a few ahead of whoever takes the results."""
@@ -120,8 +126,7 @@ class FeatureExtractor:
         if len(sources) == 1:
             yield self._read_source(sources[0], head)
             return
-        check_headers(utterances)
-        self._check_rates(utterances)
+        self.check(utterances)
         # An encoder is far slower than one reader, and samples take much room while they wait.
         threads, lead = (1, 1) if self.encode else (thread_count(), 4)
         pool, started = ThreadPoolExecutor(threads), deque[Future[dict[int, Blocks]]]()
@@ -149,10 +154,8 @@ class FeatureExtractor:
             indices = list(found)
             found.clear()
             while turn in ready or turn in waiting:
-                yield (
-                    utterances[turn],
-                    ready.pop(turn) if turn in ready else Blocks(head, iter([waiting[turn]])).held(),
-                )
+                blocks = ready.pop(turn) if turn in ready else Blocks(head, iter([waiting[turn]])).held()
+                yield utterances[turn], blocks if blocks.length is None else blocks.held()
                 turn += 1
             for index in indices:
                 if index in ready and ready[index].in_memory:

@@ -49,8 +49,12 @@ def pack_corpus(
     features: str | None = None,
     normalize: str | None = None,
     like: "Path | Network | None" = None,
+    transcribe: Callable[[Corpus], Corpus] | None = None,
 ) -> None:
-    """Write an archive. `features` and `normalize` are as the flags, and so is `like`."""
+    """Write an archive. `features` and `normalize` are as the flags, and so is `like`.
+
+    `transcribe` gives the corpus that is written. It takes long, so it is called after all checks.
+    """
     if isinstance(corpus, TextCorpus) and isinstance(like, Path) and not corpus.vocabulary:
         corpus = open_text_corpus(Path(corpus.name), str(like))
     if not corpus.is_audio:
@@ -80,6 +84,9 @@ def pack_corpus(
         chosen = shared_settings or from_flag(features or "", defaults)
         extractor = FeatureExtractor(chosen) if isinstance(chosen, AudioSettings) else open_encoder(chosen)
 
+    if transcribe and extractor:
+        extractor.check(corpus.utterances)
+        corpus = transcribe(corpus)
     silent: list[str] = []
 
     def checked(batch: FrameBatch) -> FrameBatch:

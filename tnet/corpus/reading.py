@@ -16,7 +16,7 @@ from tnet.corpus.recordings import find_utterances, is_audio, whole
 from tnet.corpus.speakers import with_own_speakers, with_speakers
 from tnet.corpus.stored import open_features, open_text_corpus, passed_through
 from tnet.corpus.survey import without_unreadable
-from tnet.corpus.texts import BESIDE, require_texts, with_texts
+from tnet.corpus.texts import BESIDE, require_texts, with_texts, with_texts_beside
 from tnet.corpus.tiers import cut_by_tiers
 from tnet.formats import data_directory, npz
 from tnet.formats.audio.sources import as_source
@@ -228,6 +228,7 @@ def read_corpus(
     label_map: File | None = None,
     weights: File | None = None,
     skip_unlabelled: bool = False,
+    keep_unlabelled: bool = False,
     skip_unreadable: bool = False,
     vocabulary: int | File | None = None,
     htk_config: File | None = None,
@@ -254,6 +255,8 @@ def read_corpus(
         label_map: A file of the class names, in the order of the outputs.
         weights: A Kaldi table or an .npz of frame weights.
         skip_unlabelled: Whether to go on without the utterances that have no labels or transcript.
+        keep_unlabelled: Whether to keep those without a transcript, for the `label_with` of `pack`. Without
+            other transcripts, those beside the recordings are then taken.
         skip_unreadable: Whether to go on without the recordings that cannot be read, and list them.
         vocabulary: For a plain text, how many words to keep, or a file that has them.
         htk_config: HTK's processing of the features.
@@ -265,6 +268,8 @@ def read_corpus(
         >>> [(utterance.id, utterance.speaker, utterance.text) for utterance in corpus]
         [('ann/1', 'ann', 'Good morning.')]
     """
+    if keep_unlabelled:
+        refuse_flags("--label-with transcribes what has no transcript", skip_unlabelled=skip_unlabelled)
     if utterance_labels:
         refuse_flags("--utterance-labels gives each utterance one label", labels=labels, tier=tier, gaps=gaps)
     elif not labels:
@@ -303,17 +308,19 @@ def read_corpus(
         found = UtteranceLabels(named, corpus.audio_utterances)
     elif labels:
         found = _frame_labels(_table_or_path(labels, allow_commands), tier, gaps, corpus)
-    elif not text and _has_own_labels(corpus.audio_utterances):
+    elif not (text or keep_unlabelled) and _has_own_labels(corpus.audio_utterances):
         found = UtteranceLabels(None, corpus.utterances)
     if found:
         corpus = _with_labels(corpus, found)
         corpus = _without_unlabelled(corpus, found.has, found.name) if skip_unlabelled else corpus
 
     corpus, texts = with_texts(corpus, Path(text) if text else None, optional=bool(found))
-    if not (found or texts):
+    if keep_unlabelled:
+        corpus = with_texts_beside(corpus) if corpus.is_audio and not (texts or tier) else corpus
+    elif not (found or texts):
         refuse_flags("there are no --labels or transcripts", skip_unlabelled=skip_unlabelled)
         _name_unused(corpus)
-    if texts and skip_unlabelled:
+    elif texts and skip_unlabelled:
         corpus = _without_unlabelled(corpus, lambda utterance: utterance.text is not None, texts)
     elif texts:
         corpus = require_texts(corpus, texts, "add --skip-unlabelled")

@@ -78,7 +78,9 @@ def hypothesis(utterance: Utterance) -> str:
 
 
 def with_hypothesis(utterance: Utterance) -> Utterance:
-    return replace(utterance, text=hypothesis(utterance), label=None, score=None, status=None)
+    return replace(
+        utterance, text=hypothesis(utterance), label=None, score=None, status=None, model_labelled=True
+    )
 
 
 def segmented(

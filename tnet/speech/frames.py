@@ -39,6 +39,7 @@ class FrameBatch:
     records: Sequence[Utterance] | None = None  # if more is known of the utterances than the lists hold
     recordings: list[str] | None = None  # the recording that each comes from, or the empty string
     htk_processing: str | None = None  # of features from HTK files, as `HtkOptions.describe` names it
+    model_labelled: list[bool] | None = None  # whether a model wrote each transcript
 
     @property
     def features(self) -> NDArray[Any]:
@@ -50,9 +51,16 @@ class FrameBatch:
             return self.records
         unknown = [None] * len(self.names)
         lists = self.speakers or unknown, self.transcripts or unknown, self.recordings or unknown
+        rows = zip(self.names, *lists, self.model_labelled or [False] * len(unknown), strict=True)
         return [
-            Utterance(name, speaker=speaker or None, text=text, stored_recording_id=recording or None)
-            for name, speaker, text, recording in zip(self.names, *lists, strict=True)
+            Utterance(
+                name,
+                speaker=speaker or None,
+                text=text,
+                stored_recording_id=recording or None,
+                model_labelled=by_model,
+            )
+            for name, speaker, text, recording, by_model in rows
         ]
 
     def each(self, column: str = "features") -> Iterator[tuple[str, NDArray[Any]]]:
@@ -67,6 +75,7 @@ class FrameBatch:
         speakers = [utterance.speaker or "" for utterance in utterances]
         recordings = [utterance.recording_id or "" for utterance in utterances]
         texts = [utterance.text for utterance in utterances if utterance.text is not None]
+        by_model = [utterance.model_labelled for utterance in utterances]
         return replace(
             self,
             columns=columns,
@@ -75,6 +84,7 @@ class FrameBatch:
             speakers=speakers if any(speakers) else None,
             recordings=recordings if any(recordings) else None,
             transcripts=texts if len(texts) == len(utterances) else None,
+            model_labelled=by_model if any(by_model) else None,
             records=utterances,
             first_frame=first_frame,
         )
@@ -90,6 +100,7 @@ class FrameBatch:
             speakers=self.speakers and self.speakers[first:end],
             recordings=self.recordings and self.recordings[first:end],
             transcripts=self.transcripts and self.transcripts[first:end],
+            model_labelled=self.model_labelled and self.model_labelled[first:end],
             records=self.records and self.records[first:end],
         )
 

@@ -39,6 +39,7 @@ from tnet.speech.units import BLANK, SPACE, Units
 UnitType = Literal["characters", "bpe", "lexicon"]
 _USUAL_PIECES = 128
 _SIGMA, _FINAL_SIGMA = "\u03c3", "\u03c2"
+_JAMO_A = "\u1161"  # the commonest Korean vowel, as a letter and not a syllable
 _USUAL_ORTHOGRAPHY = Orthography()
 
 
@@ -92,17 +93,24 @@ def frames_needed(ids: NDArray[np.int32]) -> int:
     return len(ids) + int(np.count_nonzero(ids[1:] == ids[:-1]))
 
 
+def _orthography(transcripts: list[str], spelt: bool) -> Orthography:
+    found = Orthography.of(transcripts)
+    has_tsheg = spelt and any(TSHEG in transcript for transcript in transcripts)
+    return replace(found, signs=found.signs + TSHEG) if has_tsheg else found
+
+
+def _word_counts(transcripts: list[str], orthography: Orthography) -> Counter[str]:
+    counts = Counter(word for transcript in transcripts for word in spoken_words(transcript, orthography))
+    if not counts:
+        raise TnetError("the transcripts have no words; pack the recordings with tnet-pack --text")
+    return counts
+
+
 def build_units(chosen: UnitOptions, transcripts: Iterable[str]) -> Units:
     """Choose the units for some transcripts, whose order makes no difference."""
     transcripts = list(transcripts)
-    orthography, counts = Orthography.of(transcripts), Counter[str]()
-    if not chosen.path and any(TSHEG in transcript for transcript in transcripts):
-        orthography = replace(orthography, signs=orthography.signs + TSHEG)
-    for transcript in transcripts:
-        counts.update(spoken_words(transcript, orthography))
-    if not counts:
-        raise TnetError("the transcripts have no words; pack the recordings with tnet-pack --text")
-    model, lexicon = None, {}
+    orthography = _orthography(transcripts, spelt=not chosen.path)
+    counts, model, lexicon = _word_counts(transcripts, orthography), None, {}
     if chosen.path:
         ways = pronunciations(read_lexicon(chosen.path))
         lexicon = {word: ways[word] for word in sorted(ways, key=lambda word: -counts[word])}
@@ -120,6 +128,29 @@ def build_units(chosen: UnitOptions, transcripts: Iterable[str]) -> Units:
         pieces=model,
         lexicon=lexicon,
         orthography=orthography,
+    )
+
+
+def extend_units(units: Units, chosen: UnitOptions, transcripts: list[str]) -> Units:
+    """Add to a recogniser's units what further transcripts need. Those that it has keep their numbers.
+
+    Phones and their words come from the lexicon that is `chosen`, whose pronunciations go first.
+    """
+    own, found = Tokenizer(units).orthography, _orthography(transcripts, spelt=not units.lexicon)
+    signs = "".join(dict.fromkeys(own.signs + found.signs))
+    if (both := Orthography(own.dotless_i or found.dotless_i, signs)) != own:
+        units = replace(units, orthography=both)
+    if units.lexicon:
+        given = build_units(chosen, transcripts) if chosen.path else units
+        lexicon = {
+            word: list(dict.fromkeys([*given.lexicon.get(word, ()), *units.lexicon.get(word, ())]))
+            for word in units.lexicon | given.lexicon
+        }
+        return replace(units, symbols=list(dict.fromkeys(units.symbols + given.symbols)), lexicon=lexicon)
+    tokenizer = Tokenizer(units)
+    new = sorted(set(chain.from_iterable(map(tokenizer.missing, _word_counts(transcripts, both)))))
+    return replace(
+        units, symbols=units.symbols + new, pieces=units.pieces and _with_pieces(units.pieces, new)
     )
 
 
@@ -164,6 +195,16 @@ def _learn_pieces(counts: Counter[str], size: int) -> str:
         minloglevel=2,
     )
     return base64.b64encode(model.getvalue()).decode()
+
+
+def _with_pieces(model: str, signs: list[str]) -> str:
+    """Add single characters to a BPE model. In its protocol buffer, a further field 1 is a further piece."""
+
+    def field(content: bytes) -> bytes:
+        return bytes([0x0A, len(content)]) + content
+
+    pieces = b"".join(field(field(sign.encode())) for sign in signs)
+    return base64.b64encode(base64.b64decode(model) + pieces).decode()
 
 
 class Tokenizer:
@@ -222,6 +263,16 @@ class Tokenizer:
                 or self.ids(unicodedata.normalize("NFD", word))
             ]
         return [ids for ids in found if ids]
+
+    def missing(self, word: str) -> list[str]:
+        """List the units that must be added to spell a normalised word as it stands."""
+        if self._encode_exactly(word):
+            return []
+        if self.units.pieces:
+            return [sign for sign in word if sign not in self._ids]
+        in_jamo = _JAMO_A in self._ids
+        parts = letters(word, signs=True) if in_jamo else characters(word)
+        return [SPACE * (self.space is None) + part for part in parts if not self._encode_exactly(part)]
 
     def spellings(self, word: str) -> list[list[int]]:
         """Give each way to encode a normalised word, the likeliest first; none if the units cannot."""

@@ -80,6 +80,7 @@ class Utterance:
     status: str | None = None
     origin: Origin | None = None
     stored_recording_id: str | None = None  # what an archive says of bare features
+    model_labelled: bool = False  # a model wrote its text, so that is no reference
 
     @property
     def recording_id(self) -> str | None:
@@ -87,7 +88,7 @@ class Utterance:
         return self.recording.file_id or self.recording.id if self.recording else self.stored_recording_id
 
     def with_text(self, text: str | None) -> "Utterance":
-        """Do what `dataclasses.replace` does, at a third of its cost: a corpus may have millions."""
+        """Give it a text that no model wrote. `dataclasses.replace` would take three times as long."""
         values: tuple[Any, ...] = (*_BEFORE_TEXT(self), text, *_AFTER_TEXT(self))
         return Utterance(*values)
 
@@ -126,7 +127,7 @@ class Utterance:
 
 _FIELDS = Utterance.__match_args__
 _BEFORE_TEXT = attrgetter(*_FIELDS[: _FIELDS.index("text")])
-_AFTER_TEXT = attrgetter(*_FIELDS[_FIELDS.index("text") + 1 :])
+_AFTER_TEXT = attrgetter(*_FIELDS[_FIELDS.index("text") + 1 : _FIELDS.index("model_labelled")])
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -20,17 +21,19 @@ from tnet.engine.objectives.base import Objective
 from tnet.formats.networks import FORMATS
 from tnet.speech.features import is_encoder
 from tnet.speech.frames import FrameBatch
-from tnet.speech.tokenizer import build_units
+from tnet.speech.tokenizer import build_units, extend_units
 from tnet.speech.units import Units
+from tnet.training.data import model_labelled
 from tnet.training.data.augmentation import Augmentation
 from tnet.training.data.dataset import Dataset
 from tnet.training.data.seeded_split import hold_out_by_seed
 from tnet.training.data.source import Source
 from tnet.training.data.split import hold_out
 from tnet.training.data.statistics import outputs_needed, scan
+from tnet.training.new_units import add_outputs
 from tnet.training.recipe.building import build_network
 from tnet.training.recipe.schedules import ScheduleOptions
-from tnet.training.recipe.settings import MAX_BATCH, Recipe
+from tnet.training.recipe.settings import MAX_BATCH, FileLayers, Recipe
 from tnet.training.transcripts import aligned, encoded, transcripts_of
 
 log = logging.getLogger(__name__)
@@ -73,19 +76,21 @@ def assemble(recipe: Recipe, ranks: Ranks = ALONE, resumed_units: Units | None =
     classes = labelled.check_alike(heads)
 
     train, valid = Dataset.of(sources["train"]), Dataset.of(sources["valid"]) if sources["valid"] else None
-    # A resumed run keeps its units, since another release may choose others from the same text.
-    units = (resumed_units or _units(recipe, train)) if objective.transcribed else None
-    outputs = len(units.symbols) if units else outputs_needed(everything)
-    network = build_network(recipe, heads[0], outputs, classes)
-    network.units = units and (network.units or units)  # a recogniser that trains on keeps its own
+    if objective.transcribed:
+        network = _recognizer(recipe, train, classes, resumed_units)
+        with document.at("data", "valid"):
+            valid = valid and model_labelled.references(valid)
+    else:
+        network = build_network(recipe, heads[0], outputs_needed(everything), classes)
+        network.units = None
     network.audio = next((head.audio for head in heads if head.audio), network.audio)
     network.htk_processing = next((head.htk_processing for head in heads if head.htk_processing), None)
     with document.at("network", len(recipe.entries) - 1):
         objective.blocks(network)
         if network.units and len(network.units.symbols) != network.output_width:
             raise TnetError(
-                f"the network has {network.output_width} outputs, but there are {outputs} units with the "
-                "blank; end it in a linear layer without 'units', and softmax"
+                f"the network has {network.output_width} outputs, but there are {len(network.units.symbols)} "
+                "units with the blank; end it in a linear layer without 'units', and softmax"
             )
     with document.at("objective"):
         objective.prepare(network, heads[0].columns)
@@ -114,7 +119,10 @@ def assemble(recipe: Recipe, ranks: Ranks = ALONE, resumed_units: Units | None =
                 )
 
     if isinstance(settings.data.valid, float) and settings.data.valid:
-        train, valid = _split(recipe, train, network, objective)
+        split = partial(_split, recipe, network, objective)
+        train, valid = model_labelled.split_references(train, split) if network.units else split(train)
+    if valid and network.units:
+        train = model_labelled.apart_from(train, valid)
     batching, sizes = _batching(recipe, network, train, objective.transcribed)
     with document.at("data", "train"):
         found = scan([train, valid] if valid and not sources["valid"] else [train], network, objective, ranks)
@@ -132,14 +140,14 @@ def assemble(recipe: Recipe, ranks: Ranks = ALONE, resumed_units: Units | None =
     with document.at("class_weights"):
         objective.weigh_classes(network)
     by_path = dict(zip((source.path for source in everything), checksums, strict=True))
-    if units:
+    if network.units:
         train, valid = encoded(train, network, "training"), valid and encoded(valid, network, "validation")
     recipe = recipe.changed(sgd=sizes, schedule=_sized(recipe, batching, train))
     return Assembly(recipe, objective, network, train, valid, batching, by_path, classes, augmentation)
 
 
 def _split(
-    recipe: Recipe, dataset: Dataset, network: Network, objective: Objective
+    recipe: Recipe, network: Network, objective: Objective, dataset: Dataset
 ) -> tuple[Dataset, Dataset]:
     """Hold out the fraction `data.valid` of the training data."""
     fraction, classes, pooled = recipe.settings.data.valid, network.output_width, network.timing.pools
@@ -150,12 +158,30 @@ def _split(
     return hold_out(dataset, fraction, 0 if network.vocabulary else classes, pooled, objective.transcribed)
 
 
-def _units(recipe: Recipe, dataset: Dataset) -> Units:
-    """Choose a recogniser's units from the training transcripts."""
+def _recognizer(
+    recipe: Recipe, dataset: Dataset, classes: list[str] | None, resumed: Units | None
+) -> Network:
+    """Build a recogniser, with units for the training transcripts. One that trains on keeps those it has.
+
+    A `resumed` run keeps its units, since another release may choose others from the same text.
+    """
     with recipe.document.at("data", "train"):
         transcripts = transcripts_of(dataset)
-    with recipe.document.at("units"):
-        return build_units(recipe.settings.units, transcripts)
+
+    def choose(own: Units | None) -> Units:
+        chosen = recipe.settings.units
+        with recipe.document.at("units"):
+            return resumed or (
+                extend_units(own, chosen, transcripts) if own else build_units(chosen, transcripts)
+            )
+
+    units = None if isinstance(recipe.entries[-1], FileLayers) else choose(None)
+    network = build_network(recipe, dataset.sources[0].head, len(units.symbols) if units else 0, classes)
+    if network.units:
+        add_outputs(network, choose(network.units))
+    else:
+        network.units = units or choose(None)
+    return network
 
 
 def _schedule(recipe: Recipe, network: Network, objective: Objective, head: FrameBatch) -> ScheduleOptions:

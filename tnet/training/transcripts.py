@@ -48,9 +48,8 @@ def encoded(dataset: Dataset, network: Network, purpose: str) -> Dataset:
     needed = np.array([1 if each is None else max(1, frames_needed(each)) for each in ids])
     outputs, problems = timing.strides(np.diff(dataset.offsets)), []
     if words := Counter(word for own in unknown for word in own):
-        remedy = (
-            "add them to the lexicon" if network.units.lexicon else "the units lack some of their characters"
-        )
+        in_lexicon = "add them to the lexicon, and give that as units.path"
+        remedy = in_lexicon if network.units.lexicon else "the units lack some of their characters"
         listed = _some([f"{word!r:.60}" for word, _ in words.most_common()])
         problems.append((sum(map(bool, unknown)), f"words that cannot be spelt ({listed}); {remedy}"))
     if len(short := np.flatnonzero(outputs < needed)):

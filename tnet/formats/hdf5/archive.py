@@ -31,6 +31,7 @@ _COLUMNS = {
 }
 _LISTS = ("names", "speakers", "transcripts", "recordings")  # with a string for each utterance
 _WITH_GAPS = ("speakers", "recordings")  # in which the empty string is one that is not known
+_MODEL_LABELLED = "model_labelled"  # 1 for each utterance whose transcript a model wrote, and otherwise 0
 _SUFFIXES_OF_OTHER_FORMATS = (
     *(".npz", ".npy", ".ark", ".scp", ".fea", ".htk", ".mlf", ".nnet", ".kaldi", ".onnx", ".pt", ".parquet"),
     *(".txt", ".csv", ".tsv", ".json", ".jsonl", ".yaml", ".ctm", ".textgrid"),
@@ -62,6 +63,7 @@ class Archive(AbstractContextManager["Archive"]):
             self._names, self._speakers, self._transcripts, self._recordings = (
                 self._open_list(name, self.utterances) for name in _LISTS
             )
+            self._by_model = self._read_marks()
             classes, shift = self._open_list("classes", None), self._file.attrs.get("frame_shift")
             self.classes = None if classes is None else read_strings(classes)
             self.frame_shift = None if shift is None else float(shift)
@@ -107,6 +109,15 @@ class Archive(AbstractContextManager["Archive"]):
             "store each utterance's first frame, then the total"
         )
 
+    def _read_marks(self) -> NDArray[np.bool_] | None:
+        dataset = hdf5.member(self._file, _MODEL_LABELLED)
+        if dataset is not None and (dataset.shape != (self.utterances,) or dataset.dtype.kind not in "iub"):
+            raise TnetError(
+                f"'{_MODEL_LABELLED}' is {dataset.dtype} of shape {dataset.shape}; "
+                f"store 0 or 1 for each of the {self.utterances} utterances"
+            )
+        return None if dataset is None else dataset[()].astype(bool)
+
     def _open_list(self, name: str, length: int | None) -> h5py.Dataset | None:
         dataset = hdf5.member(self._file, name)
         if dataset is not None and (dataset.ndim != 1 or length not in (None, len(dataset))):
@@ -131,6 +142,9 @@ class Archive(AbstractContextManager["Archive"]):
     def recordings(self, part: slice = slice(None)) -> list[str] | None:
         return self._texts(self._recordings, part)
 
+    def model_labelled(self, part: slice = slice(None)) -> list[bool] | None:
+        return None if self._by_model is None else self._by_model[part].tolist()
+
     def read(self, first: int = 0, end: int | None = None, part: slice = slice(None)) -> FrameBatch:
         """Read the utterances from `first` up to `end` (by default all), or `part` of one's frames."""
         end = self.utterances if end is None else end
@@ -150,6 +164,7 @@ class Archive(AbstractContextManager["Archive"]):
                 self.transcripts(chosen),
                 recordings=self.recordings(chosen),
                 htk_processing=self.htk_processing,
+                model_labelled=self.model_labelled(chosen),
             )
 
 
@@ -210,6 +225,10 @@ def _end_utterances(
             lists[name].extend(texts)
         if name in lists and lists[name].count != total:
             raise TnetError(f"only some utterances have {name}; give them for all, or for none")
+    by_model = batch.model_labelled or [False] * len(batch.names)
+    if any(by_model) or _MODEL_LABELLED in file:
+        earlier = total - len(by_model) - len(file.get(_MODEL_LABELLED, ()))
+        _append(file, _MODEL_LABELLED, np.pad(np.array(by_model, np.uint8), (earlier, 0)), filters)
     if batch.classes and "classes" not in lists:
         lists["classes"].extend(batch.classes)
     if batch.frame_shift is not None:

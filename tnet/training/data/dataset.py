@@ -57,6 +57,11 @@ class Dataset:
         """Return the place where each archive ends."""
         return np.cumsum([source.frames for source in self.sources])
 
+    @cached_property
+    def archives(self) -> Indices:
+        """Return the number of each utterance's archive."""
+        return np.searchsorted(self._ends, self.places, "right")
+
     def listed(self, name: str, gaps: bool = False) -> list[str]:
         """Return each utterance's entry in a list such as `speakers`.
 
