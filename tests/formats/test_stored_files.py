@@ -39,6 +39,12 @@ def test_archive_version_1():
     }
 
 
+def test_archive_version_1_with_model_labels():
+    with Archive(STORED / "archive_v1_model_labelled.h5") as archive:
+        data = archive.read()
+    assert (data.recordings, data.model_labelled) == (["one", "talk"], [False, True])
+
+
 def test_archive_version_1_with_strings_of_fixed_length():
     with Archive(STORED / "archive_v1_transcripts.h5") as archive:
         data = archive.read()
