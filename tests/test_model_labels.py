@@ -56,6 +56,8 @@ def test_short_recordings_are_labelled_whole_or_left_out(command, teacher):
     assert data.model_labelled == [False, True] and data.features.shape[1] == 12
     assert "1 of 2 are model-labelled" in command("info", "out.h5")[1]
     assert packed(command, "out.h5", target="again.h5").model_labelled == [False, True]
+    with pytest.raises(tnet.TnetError, match=r"3 utterance\(s\) have no transcript"):
+        tnet.pack("partly.h5", tnet.read_corpus("more", keep_unlabelled=True))
     write("text", "own ab\nsure ab ba\n")
     assert not packed(command, "out.h5", "--text", "text", target="corrected.h5").model_labelled
 

@@ -17,6 +17,7 @@ from tnet.corpus.names import some
 from tnet.corpus.reading import LabelledCorpus, refuse_flags
 from tnet.corpus.stored import TextCorpus, classes_and_settings, open_text_corpus
 from tnet.corpus.survey import sample_rates
+from tnet.corpus.texts import require_texts
 from tnet.formats.hdf5 import archive
 from tnet.speech.features import AudioSettings, EncoderChoice, FeatureSettings, check_same, from_flag
 from tnet.speech.frames import FrameBatch, check_classes
@@ -87,6 +88,8 @@ def pack_corpus(
     if transcribe and extractor:
         extractor.check(corpus.utterances)
         corpus = transcribe(corpus)
+    elif any(utterance.text is not None for utterance in corpus.audio_utterances):
+        corpus = require_texts(corpus, corpus.name, "give label_with")  # after `keep_unlabelled`
     silent: list[str] = []
 
     def checked(batch: FrameBatch) -> FrameBatch:
