@@ -29,7 +29,7 @@ augment:
   dynamics: [0.75, 2.25]
   noise: [10, 40]
   spec_augment: true
-  fade: 0.6              # the last epochs hear the true voices, so speakers can be learnt too
+  fade: 0.6              # only if the changes hide the classes, as they do speakers
 optimizer: adamw
 sgd:
   learning_rate: 0.003

@@ -24,6 +24,8 @@ from tnet.speech.features import EncoderSettings
 from tnet.training.data.dataset import Dataset
 from tnet.training.data.source import Source
 from tnet.training.loop.runner import Runner
+from tnet.training.progress import Progress, Schedule
+from tnet.training.recipe.schedules import ScheduleOptions
 
 pytestmark = pytest.mark.usefixtures("folder")
 
@@ -167,3 +169,11 @@ def test_the_bundled_recipe_takes_the_features_of_an_encoder(command):
 
 def test_only_whole_recordings_are_cropped(refusal):
     assert "statistics_pool" in refusal("train", "demo", "augment.crop=0.1")
+
+
+@pytest.mark.parametrize(("accuracy", "first"), [(0.2, 5), (0.8, np.inf)])
+def test_augmentation_fades_only_if_it_hides_the_classes(accuracy, first):
+    progress = Progress(Schedule(ScheduleOptions(epochs=20), 0.1), [{"train_accuracy": 0.1}] * 2)
+    assert progress.fades_from() == np.inf
+    progress.metrics += [{"train_accuracy": accuracy}, {"train_accuracy": 0.9}]
+    assert progress.fades_from() == first

@@ -11,6 +11,7 @@ from tnet.training.recipe.schedules import ScheduleOptions
 
 _STATE = ("epoch", "rate", "best", "retries", "_first_rate", "_halving", "_converged")
 _MEAN_ALLOWANCE = 1.1
+_TRIAL_SHARE, _LEARNABLE_ACCURACY = 0.15, 0.5
 
 
 class Schedule:
@@ -106,6 +107,16 @@ class Progress:
     seconds: float = 0.0  # of the epoch under way
     #: For a recogniser: some validation transcripts, each with the answer of the best network.
     answers: list[tuple[str, str]] = field(default_factory=list)
+
+    def fades_from(self) -> float:
+        """Return the epoch from which augmentation fades: never, if the network learns well despite it."""
+        trial = math.ceil(_TRIAL_SHARE * self.schedule.options.epochs)
+        if (
+            len(self.metrics) < trial
+            or (self.metrics[trial - 1]["train_accuracy"] or 0) >= _LEARNABLE_ACCURACY
+        ):
+            return math.inf
+        return trial + 2  # an epoch is arranged while the one before it runs
 
     def state(self) -> dict[str, Any]:
         """Return plain values that a checkpoint can store."""

@@ -234,6 +234,7 @@ class Trainer:
         epoch = Epoch(
             settings.seed, schedule.epoch, settings.sgd.shuffle, schedule.step_rates, settings.schedule.epochs
         )
+        epoch = replace(epoch, fades_from=progress.fades_from())
         rate, self._timed_since = schedule.rate, time.perf_counter()
         transcribed = learner.training.loader.frames.transcribed
         if transcribed:

@@ -85,7 +85,7 @@ class AugmentOptions:
     join: Annotated[float, Field(ge=0, le=1)] = 0.0
     """For `ctc`: this share of the utterances are joined in pairs, if a pair is no longer than 15 s."""
     fade: Annotated[float, Field(ge=0, le=1)] = 0.0
-    """Epoch by epoch, more utterances keep their own sound, and after this share of the run all do: no
-    change of frequency, tone or dynamics, no noise and no masks. The network can then learn classes that
-    differ in just those, as speakers do. 0 keeps the changes to the end.
+    """For classes that the changes would hide, such as speakers. If the training accuracy is below a half
+    after 15% of the run, ever more utterances keep their own sound, and after this share of the run all do:
+    no change of frequency, tone or dynamics, no noise and no masks. 0 keeps the changes to the end.
     """

@@ -30,6 +30,12 @@ class Epoch:
     #: The learning rate for each share of the epoch that is done.
     rates: Callable[[NDArray[np.float64]], NDArray[np.float64]] = np.zeros_like
     last: int = 1  # the number of the run's last epoch
+    fades_from: float = 0  # the first epoch in which `augment.fade` acts
+
+    @property
+    def faded(self) -> float:
+        """The share of the run that `augment.fade` takes to be done."""
+        return self.number / self.last if self.number >= self.fades_from else 0.0
 
     def shuffler(self, *purpose: int) -> np.random.Generator | None:
         return np.random.default_rng([self.seed, SHUFFLE, self.number, *purpose]) if self.shuffle else None
@@ -83,7 +89,7 @@ class _Arranger:
         loader, augmented = self._loader, None
         shard = (drawn or epoch.draw(loader.shards))[index]
         if loader.augmenter:
-            augmented = loader.augmenter.draw(shard, epoch.augmenter(index), epoch.number / epoch.last)
+            augmented = loader.augmenter.draw(shard, epoch.augmenter(index), epoch.faded)
             shard = replace(shard, lengths=augmented.lengths)
         return _Arrangement(loader.shards.arrange(shard, epoch.shuffler(index)), augmented)
 
