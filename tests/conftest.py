@@ -36,9 +36,10 @@ def interruptible():
 
 @pytest.fixture(scope="session", autouse=True)
 def own_ledger(tmp_path_factory):
-    """The tests' outputs stay out of the user's ledger."""
+    """The tests' outputs stay out of the user's ledger and cache."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
         yield
 
 

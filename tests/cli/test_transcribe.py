@@ -139,7 +139,7 @@ def test_subtitles_of_a_script_without_spaces_keep_the_limits_and_the_times(tran
     write_network(recognizer(symbols=("\u4eca", "\u5929", SPACE, "\u6c14", "\u597d")), Path("final.h5"))
     record("long.wav", np.concatenate([speech("ABCD" * 25), np.zeros(10 * RATE), speech("DCB")]))
     cues = pysubs2.SSAFile.from_string(transcribe("long.wav", "out.srt"))
-    assert "".join(cue.text for cue in cues) == transcribe("long.wav").split()[1]
+    assert "".join(cue.text for cue in cues) == "".join(transcribe("long.wav").split()[1:])
     assert max(cue.duration for cue in cues) <= 7000 and max(len(cue.text) for cue in cues) <= 42
     assert len(cues[-1].text) == 3 and cues[-1].start == pytest.approx(30_200, abs=25)
 
@@ -210,9 +210,10 @@ def test_python_takes_files_and_samples_and_sees_a_changed_language_model():
     assert model.transcribe("my talk.wav") == model.transcribe(speech(SAID, 22050), 22050) == SAID
     assert model.transcribe(np.zeros(0), RATE) == ""
     write("lm.txt", "ab cab\n")
-    assert "BAD" not in model.transcribe("my talk.wav", lm="lm.txt")
+    assert "BAD" not in model.transcribe("my talk.wav", lm="lm.txt", closed_vocabulary=True)
+    assert model.transcribe("my talk.wav", lm="lm.txt") == SAID
     write("lm.txt", "ab cab\nbad\n")
-    assert model.transcribe("my talk.wav", lm=Path("lm.txt")) == SAID
+    assert model.transcribe("my talk.wav", lm=Path("lm.txt"), closed_vocabulary=True) == SAID
     assert pickle.loads(pickle.dumps(model)).transcribe("my talk.wav") == SAID
 
 

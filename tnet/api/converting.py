@@ -1,15 +1,17 @@
-"""Converting a network from one file to another."""
+"""Converting a network from one file to another, or sentences to a language model."""
 
 from pathlib import Path
 
 from tnet.base.errors import TnetError
 from tnet.base.files import File, as_path, check_distinct, check_writable
-from tnet.base.kinds import FileKind
+from tnet.base.kinds import FileKind, starts_as_network
 from tnet.components.network import Network
 from tnet.formats.hdf5.common import holds_network
 from tnet.formats.networks import choose_format, cut_network, network_files, read_network, write_network
 from tnet.formats.pretrained.encoders import reopen_encoder
 from tnet.speech.features import EncoderSettings
+
+ARPA = "arpa"
 
 
 def _check_not_cut_from(network: Network, target: Path) -> None:
@@ -23,6 +25,17 @@ def _check_not_cut_from(network: Network, target: Path) -> None:
             )
 
 
+def _estimate(source: Path, target: Path, has_flags: bool) -> None:
+    from tnet.inference.decoding.language_model import write_language_model
+
+    if has_flags or holds_network(source) or starts_as_network(source):
+        raise TnetError(
+            f"{target}: a language model is made from sentences; give those, and no network or flag for one"
+        )
+    check_writable(target)
+    write_language_model(source, target)
+
+
 def convert(
     source: File,
     target: File,
@@ -34,10 +47,10 @@ def convert(
     waveform: bool = False,
     int8: bool = False,
 ) -> None:
-    """Convert a network, as `tnet-convert` does.
+    """Convert a network, or estimate a language model, as `tnet-convert` does.
 
     Args:
-        source: The network, in any format.
+        source: The network, in any format; or for the format `arpa`, sentences.
         target: The file to write, or for sherpa-onnx the folder.
         to: The format. By default the target's suffix tells.
         layer: The layer or Kaldi node at which the network is to end.
@@ -52,6 +65,9 @@ def convert(
     source, target = as_path(source), as_path(target)
     flags = [flag for flag, given in {"waveform": waveform, "int8": int8}.items() if given]
     check_distinct(target, network_files(source))
+    if to == ARPA or (to is None and target.suffix.lower() == f".{ARPA}"):
+        _estimate(source, target, has_flags=bool(flags or layer or encoder or subsample != 1))
+        return
     if not choose_format(target, to, flags).is_folder:
         check_writable(target, FileKind.NETWORK)  # before the wait for a large source
     network = cut_network(read_network(source), source, layer, subsample)

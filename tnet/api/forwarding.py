@@ -5,8 +5,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
-from tnet.api.runtime import Runtime, features_of, file_state
+from tnet.api.runtime import Runtime, features_of
 from tnet.base.errors import TnetError, located
+from tnet.base.files import file_state
 from tnet.base.options import NonNegative, one_or_more, options
 from tnet.components.network import Network
 from tnet.formats.kaldi.tables import Table

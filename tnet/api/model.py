@@ -139,9 +139,9 @@ class Model:
         Args:
             corpus: The utterances.
             sample_rate: The rate of arrays of samples, in Hz.
-            options: The flags of the search: `lm`, `lexicon`, `boost`, `lm_weight`, `word_bonus`,
-                `boost_weight` and `beam`. `boost` is a file or a list of phrases. The search is built again
-                only when its options or files change.
+            options: The flags of the search: `lm`, `closed_vocabulary`, `lexicon`, `boost`, `lm_weight`,
+                `word_bonus`, `boost_weight` and `beam`. `boost` is a file or a list of phrases. The search is
+                built again only when its options or files change.
 
         Example:
             >>> (utterance,) = model.recognize("hello.wav", lm="sentences.txt")

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from tnet.backends import open_device
 from tnet.backends.ops import Ops
 from tnet.base.errors import TnetError, located
-from tnet.base.files import reading
+from tnet.base.files import file_state
 from tnet.components.network import Network
 from tnet.corpus.extractor import FeatureExtractor, feature_stream
 from tnet.formats.networks import network_files
@@ -26,13 +26,6 @@ from tnet.speech.tokenizer import Tokenizer
 from tnet.speech.types import Corpus, Utterance
 
 T = TypeVar("T")
-
-
-def file_state(path: Path) -> tuple[int, ...]:
-    """Give what changes whenever a file does."""
-    with reading(path):
-        status = path.stat()
-    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
 
 
 class Runtime:

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
+from typing import NamedTuple
 
 from tnet.base import authorship
 from tnet.base.errors import TnetError
@@ -48,6 +49,22 @@ def head(path: Path, size: int = 512) -> bytes:
             raise TnetError(f"{path}: this is a pipe, which cannot be read twice; give a regular file")
         with path.open("rb") as file:
             return file.read(size)
+
+
+class FileState(NamedTuple):
+    """What changes whenever a file does."""
+
+    device: int
+    inode: int
+    size: int
+    modified: int
+    changed: int  # which no program can set back
+
+
+def file_state(path: Path) -> FileState:
+    with reading(path):
+        status = path.stat()
+    return FileState(status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
 
 def _identity(path: Path) -> tuple[int, int] | None:

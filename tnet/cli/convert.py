@@ -1,9 +1,9 @@
-"""Convert a network to another format."""
+"""Convert a network to another format, or sentences to a language model."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
-from tnet.api.converting import convert
+from tnet.api.converting import ARPA, convert
 from tnet.cli.common import execute, new_parser
 from tnet.cli.flags import add_outputs
 from tnet.formats.networks import FORMATS
@@ -21,8 +21,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument(
         "--to",
         type=str.lower,
-        choices=FORMATS,
-        help="default: by TARGET's suffix, .nnet, .h5, .onnx or .kaldi",
+        choices=[*FORMATS, ARPA],
+        help="default: by TARGET's suffix, .nnet, .h5, .onnx, .kaldi or .arpa",
     )
     add_outputs(parser)
     parser.add_argument(

@@ -10,7 +10,7 @@ from tnet.inference.decoding.segments import PENALTY
 from tnet.inference.decoding.vocabulary import SearchOptions
 
 _FILES = {
-    "lm": "a language model, whose words are the vocabulary: an ARPA file, or plain sentences, one a line",
+    "lm": "a language model: an ARPA file, or plain sentences, one a line",
     "lexicon": "further pronunciations: a word and its phones, or its spelling by sound, on each line",
     "boost": "words or phrases to favour, one a line",
 }
@@ -28,6 +28,9 @@ def add_search(parser: ArgumentParser) -> None:
     )
     for name, text in _FILES.items():
         group.add_argument(f"--{name}", metavar="FILE", type=Path, help=text)
+    group.add_argument(
+        "--closed-vocabulary", action="store_true", help="write only the words of --lm and --boost"
+    )
     for name, (least, text) in _NUMBERS.items():
         default = getattr(SearchOptions, name)
         group.add_argument(

@@ -60,6 +60,7 @@ def recognized(
 
     for utterance, scores in log_probabilities(counted()):
         shift = scores.head.frame_shift or shift or assumed_shift(network, scores.head.source)
+        decoder.shift = shift
         # The last output may stand for fewer frames than the others.
         origin, last = utterance.start + lead, (lengths.popleft() or math.inf) / stride
         tiers = {

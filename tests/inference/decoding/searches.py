@@ -9,7 +9,7 @@ from tnet.inference.decoding.vocabulary import SearchOptions
 def search_of(tokenizer, **given):
     for key, text in given.items():
         if isinstance(text, str):
-            (path := Path(key)).write_text(text)
+            (path := Path(key)).write_text(text, "utf-8")
             given[key] = path
     return choose_search(tokenizer.units, SearchOptions(**given))
 

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -5,8 +7,9 @@ from tests.inference.decoding.scores import KINDS, TEXT, scores_of, speller_of, 
 from tests.inference.decoding.searches import search_of, text_of, words
 from tnet.base.errors import TnetError
 from tnet.formats.pretrained.vocabularies import units_of_vocabulary
-from tnet.inference.decoding.search import BestPath
-from tnet.speech.tokenizer import Tokenizer
+from tnet.inference.decoding.best_path import BestPath
+from tnet.speech.tokenizer import Tokenizer, UnitOptions, build_units
+from tnet.speech.units import SPACE
 
 pytestmark = pytest.mark.usefixtures("folder")
 
@@ -16,7 +19,7 @@ pytestmark = pytest.mark.usefixtures("folder")
 def test_clear_speech_gives_the_best_paths_words_times_and_confidences(kind, given):
     tokenizer, said = speller_of(kind), "a a cat too two hats " + TEXT
     scores, search = scores_of(tokenizer, said), search_of(tokenizer, **given)
-    heard, best = words(search, np.array_split(scores, 7)), words(BestPath(tokenizer.units), [scores])
+    heard, best = words(search, np.array_split(scores, 7)), words(BestPath(tokenizer), [scores])
     assert [item.label for item in heard] == (said.upper() if kind == "wav2vec" else said).split()
     assert heard == best
     assert words(search, []) == words(search, [scores[:0]]) == words(search, [scores[:1]]) == []
@@ -28,15 +31,104 @@ def test_clear_speech_gives_the_best_paths_words_times_and_confidences(kind, giv
 def test_the_language_model_decides_what_the_sound_leaves_open(kind):
     tokenizer = speller_of(kind)
     scores = torn(tokenizer, "the cot", "the cat", 0.3)
-    assert text_of(BestPath(tokenizer.units), scores) == "the cot"
+    assert text_of(BestPath(tokenizer), scores) == "the cot"
     search = search_of(tokenizer, lm="The cat.\n" * 9 + "a cot\n" * 9)
     assert text_of(search, scores) == "the cat"
     sure, unsure = words(search, [scores])
     assert sure.score > 0.99 > 0.5 > unsure.score
-    assert (
-        text_of(search_of(tokenizer, lm="the cat", word_bonus=0), scores_of(tokenizer, "the cot"))
-        == "the cat"
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_clear_word_is_written_unless_the_vocabulary_is_closed(kind):
+    tokenizer = speller_of(kind)
+    scores, given = scores_of(tokenizer, "the cot"), {"lm": "the cat\n" * 99, "lm_weight": 3}
+    assert text_of(search_of(tokenizer, **given), scores) == "the cot"
+    assert text_of(search_of(tokenizer, lm="the cat", closed_vocabulary=True), scores) == "the cat"
+
+
+def test_a_closed_vocabulary_mends_missing_letters_and_spaces():
+    tokenizer = speller_of("characters")
+    search = search_of(tokenizer, lm="the cat sat", closed_vocabulary=True)
+    assert text_of(search, scores_of(tokenizer, "th catsat th", 40)) == "the cat sat the"
+    search = search_of(tokenizer, boost="cat\nsat", closed_vocabulary=True)
+    assert text_of(search, scores_of(tokenizer, "cot sat")) == "cat sat"
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(
+    "given", [{}, {"lm": TEXT}, {"lm": TEXT, "closed_vocabulary": True}, {"boost": "cat sat"}]
+)
+def test_a_pause_ends_a_word(kind, given):
+    tokenizer = speller_of(kind)
+    search, (cat, sat) = (
+        search_of(tokenizer, **given),
+        (scores_of(tokenizer, word, 30) for word in ("cat", "sat")),
     )
+    search.shift, end = 0.04, len(cat) - 2
+    sat = sat[np.array(tokenizer.units.symbols)[sat.argmax(1)] != SPACE]
+    paused = np.concatenate([cat, cat[[0] * 26], sat])
+    found = words(search, [paused])
+    assert [word.label.lower() for word in found] == ["cat", "sat"]
+    assert found[0].end == end and found[1].start > end + 26
+    assert words(search, paused[:, None]) == found
+
+
+@pytest.mark.parametrize(
+    ("text", "shift", "count"), [("ab", 0.01, 1), ("ab", 0.02, 2), ("\u4f60\u597d", 0.02, 1)]
+)
+def test_a_pause_is_measured_in_seconds_and_is_longer_after_a_syllable(text, shift, count):
+    tokenizer = Tokenizer(build_units(UnitOptions(), [text]))
+    search, scores = BestPath(tokenizer), scores_of(tokenizer, text)
+    search.shift = shift
+    assert len(words(search, [np.insert(scores, [3] * 40, scores[0], 0)])) == count
+
+
+@pytest.mark.parametrize("kind", ["characters", "lexicon"])
+def test_a_long_recording_is_decided_bit_by_bit_without_a_change(kind):
+    tokenizer = speller_of(kind)
+    scores, search = torn(tokenizer, "the cot sat", "the cat sat", 0.3), search_of(tokenizer, lm=TEXT)
+    search.shift, length = 0.1, len(scores) + 9
+    scores = np.pad(scores, ((0, 9), (0, 0)), "edge")
+    once = words(search, [scores])
+    assert [word.label for word in once] == ["the", "cat", "sat"]
+    assert words(search, [np.tile(scores, (100, 1))]) == [
+        word.shifted(length * repeat) for repeat in range(100) for word in once
+    ]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("closed", [False, True])
+@pytest.mark.parametrize("given", [{"lm": TEXT + " cat-mat"}, {"beam": 1}])
+def test_any_scores_give_words_in_order(kind, closed, given):
+    tokenizer, random = speller_of(kind), np.random.default_rng(0)
+    lexicon = "a cot\t" + ("C O T" if kind == "lexicon" else "cot man")
+    search = search_of(tokenizer, boost="the cat sat", lexicon=lexicon, closed_vocabulary=closed, **given)
+    search.shift = 0.3
+    for spread in (1, 5, 100):
+        scores = np.float32(random.normal(0, spread, (150, len(tokenizer.units.symbols))))
+        scores[:, tokenizer.units.blank] += 2 * spread
+        found = words(search, np.array_split(scores - scores.max(1, keepdims=True), 9))
+        times = [time for word in found for time in (word.start, word.end)]
+        assert times == sorted(times) and all(word.label and word.start < word.end <= 150 for word in found)
+
+
+def test_a_name_is_boosted_within_a_run_of_thousands_of_characters():
+    signs = "".join(map(chr, range(0x4E00, 0x4E00 + 3000)))
+    tokenizer = Tokenizer(build_units(UnitOptions(), [signs]))
+    likelier, named = signs[:5], signs[:2] + signs[9] + signs[3:5]
+    scores = np.delete(torn(tokenizer, likelier, named, 0.5), slice(1, None, 3), 0)  # a frame for each
+    assert text_of(search_of(tokenizer, boost=signs[7:9]), scores) == likelier
+    assert text_of(search_of(tokenizer, boost=named[1:3]), scores) == named
+
+
+def test_phones_take_a_text_without_spaces_as_words_of_their_lexicon():
+    Path("units.dict").write_text("\u4f60\u597d n i\n\u4e16\u754c s j\n\u89c6\u754c s j\n", "utf-8")
+    tokenizer = Tokenizer(build_units(UnitOptions(type="lexicon", path=Path("units.dict")), ["\u4f60\u597d"]))
+    scores, search = (
+        scores_of(tokenizer, "\u4f60\u597d \u4e16\u754c"),
+        search_of(tokenizer, lm="\u4f60\u597d\u89c6\u754c" * 2),
+    )
+    assert text_of(search, scores) == "\u4f60\u597d \u89c6\u754c"
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -99,6 +191,7 @@ def test_words_that_cannot_be_spelled_are_named(caplog):
     for given, message in [
         ({"lm": "zoo"}, "lm: none of its words"),
         ({"lm": " \n"}, "lm: there are no words"),
+        ({"closed_vocabulary": True}, "needs the words"),
         ({"boost": "zoo"}, "boost: none of its words"),
         ({"lexicon": "a AH0"}, "lexicon: none of its words"),
     ]:

@@ -13,6 +13,9 @@ DecodedTiers = dict[str, list[Interval]]
 class Decoder(ABC):
     """Turns one utterance's log probabilities into labelled intervals, while they arrive."""
 
+    #: The seconds from one output to the next. Set it before `feed`.
+    shift = 0.01
+
     @abstractmethod
     def reset(self) -> None:
         """Forget what was fed, so that a new utterance begins."""

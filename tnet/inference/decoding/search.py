@@ -1,145 +1,170 @@
-"""From a recogniser's log probabilities to words: by the best path, or by Kaldi's beam search."""
+"""The beam search for a recogniser's words, with a language model, a lexicon and boosted phrases."""
 
-import re
+import math
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import pairwise
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from tnet.base.spill import Spill
+from tnet.inference.decoding.best_path import BestPath, Ending, Ids
 from tnet.inference.decoding.decoder import DecodedTiers, Decoder
-from tnet.inference.decoding.graph import Term, build_graph, import_kaldi, terms_of
-from tnet.inference.decoding.vocabulary import BOOSTED_LETTERS, SearchOptions, Vocabulary
+from tnet.inference.decoding.prefixes import PAUSE, PrefixTree, TreeNode
+from tnet.inference.decoding.vocabulary import SearchOptions, Vocabulary
 from tnet.speech.frames import Matrix
-from tnet.speech.text import UNSPACED
-from tnet.speech.tokenizer import Tokenizer, WordSpan
-from tnet.speech.types import Interval
-from tnet.speech.units import SPACE, Units
+from tnet.speech.ngrams import OTHER, History
+from tnet.speech.tokenizer import Tokenizer
+from tnet.speech.units import Units
 
-Ids = NDArray[np.int64]
+#: A change on a path: the step before, the frame, the unit from then on, and the word that it ends, if any.
+Step = list[Any]
+Hypothesis = tuple[float, History, TreeNode, Step]
+
+#: An open vocabulary tries no unit this far behind a frame's best, so it writes what is heard clearly.
+_CLEAR = 7.0
 _FLOOR = -50.0  # so that a path always exists, whatever the vocabulary lacks
-_MOST_ACTIVE, _FEWEST_ACTIVE = 5000, 200
-_UNSPACED = re.compile(f"[{UNSPACED}]{{2}}")
+#: For each point of the beam, so many hypotheses are kept, and so many units are tried in a frame.
+_HYPOTHESES, _UNITS = 3, 3
+#: In an open vocabulary, the words before can lower a word's score by no more than this.
+_MOST_SURPRISE = 8.0
+#: When there are too many hypotheses, the beam narrows to where the last one is, and this much more.
+_SLACK = 1.0
+#: The path is decided for good once it is so many frames old. That bounds the memory.
+_UNDECIDED = 1000
 
 
-class _CtcDecoder(Decoder):
-    """Gives the tier `words`. A word of a script without spaces may be a whole speech, so it also gets the
-    times of its letters, in the tier `characters`.
-    """
-
-    def __init__(self, tokenizer: Tokenizer) -> None:
-        self._tokenizer = tokenizer
-        self._is_spoken = np.array([symbol != SPACE for symbol in tokenizer.units.symbols])
-        self._is_spoken[list(tokenizer.silent)] = False
-        self._silence = 0
-
-    @property
-    def silence(self) -> int:
-        return self._silence
-
-    def _best_units(self, scores: Matrix) -> Ids:
-        """Give each frame's likeliest unit, and count the silence at the end."""
-        best: Ids = scores.argmax(1)
-        spoken = np.flatnonzero(self._is_spoken[best])
-        self._silence = len(best) - 1 - int(spoken[-1]) if len(spoken) else self._silence + len(best)
-        return best
-
-    def _characters(self, span: WordSpan, path: Ids) -> Iterator[Interval]:
-        edges = span.first + np.flatnonzero(np.diff(path[span.first : span.end], prepend=-1, append=-1))
-        for first, end in pairwise(edges.tolist()):
-            if self._is_spoken[path[first]]:
-                yield Interval(first, end, self._tokenizer.units.symbols[path[first]].removeprefix(SPACE))
-
-    def _tiers(self, spans: list[WordSpan], path: Ids, scores: NDArray[Any]) -> DecodedTiers:
-        """Score each word by the product of the highest probabilities of its units and the blanks in it."""
-        starts = np.flatnonzero(np.diff(path, prepend=-1))
-        peaks = np.zeros(len(path))
-        peaks[starts] = np.maximum.reduceat(scores, starts)
-        words = [
-            Interval(first, end, word, float(np.exp(peaks[first:end].sum()))) for word, first, end in spans
-        ]
-        unspaced = [span for span in spans if _UNSPACED.search(span.word)]
-        if not unspaced or self._tokenizer.units.lexicon:
-            return {"words": words}
-        return {
-            "words": words,
-            "characters": [unit for span in unspaced for unit in self._characters(span, path)],
-        }
+def _steps(step: Step | None) -> Iterator[Step]:
+    """Go back along a path."""
+    while step:
+        yield step
+        step = step[0]
 
 
-class BestPath(_CtcDecoder):
-    """Takes the likeliest unit of each frame."""
-
-    def __init__(self, units: Units) -> None:
-        super().__init__(Tokenizer(units))
-        self.reset()
-
-    def reset(self) -> None:
-        self._silence, self._best = 0, list[tuple[Ids, NDArray[Any]]]()
-
-    def feed(self, scores: Matrix) -> None:
-        if len(scores):
-            best = self._best_units(scores)
-            self._best.append((best, scores[np.arange(len(best)), best]))
-
-    def partial(self) -> DecodedTiers:
-        if not self._best:
-            return {"words": []}
-        path, scores = map(np.concatenate, zip(*self._best, strict=True))
-        return self._tiers(self._tokenizer.words(path), path, scores)
-
-
-class BeamSearch(_CtcDecoder):
-    """Searches the graph of a language model, a lexicon and boosted phrases."""
+class BeamSearch(BestPath):
+    """Finds the path that is best by the network's scores and the vocabulary's together."""
 
     def __init__(self, units: Units, chosen: SearchOptions) -> None:
-        self._kaldi, self._fst = import_kaldi("kaldi_decoder"), import_kaldi("kaldifst")
-        vocabulary = Vocabulary(units, chosen)
-        super().__init__(vocabulary.tokenizer)
-        self._terms, self._spellings = list(vocabulary.terms.values()), vocabulary.spellings
-        self._graph = build_graph(self._tokenizer, vocabulary.model, vocabulary.terms, chosen.lm_weight)
-        vocabulary.model.clear()
-        self._by_character = vocabulary.by_character
-        # A boost is given at a word's first unit, and must not push the other words out of the beam.
-        beam = chosen.beam + (chosen.boost_weight * BOOSTED_LETTERS if chosen.boost else 0)
-        self._options = self._kaldi.FasterDecoderOptions(beam, _MOST_ACTIVE, _FEWEST_ACTIVE)
-        # One more frame ends the last word.
-        self._closing = np.full((1, len(units.symbols)), _FLOOR, np.float32)
-        self._closing[0, units.blank if self._tokenizer.space is None else self._tokenizer.space] = 0
-        self.reset()
+        self._vocabulary, self._beam = Vocabulary(units, chosen), chosen.beam
+        self._tree = PrefixTree(self._vocabulary, chosen)
+        self._most = math.ceil(_HYPOTHESES * chosen.beam)
+        self._reach = _CLEAR if self._vocabulary.is_open else 2 * chosen.beam
+        # Without probabilities of words, a sum would favour whatever can be cut into words in more ways.
+        self._adds = bool(chosen.lm or units.lexicon)
+        self._in_context = lru_cache(1 << 16)(self._score_in_context)
+        super().__init__(self._vocabulary.tokenizer)
 
     def reset(self) -> None:
-        self._silence = self._frames = 0
+        super().reset()
+        root = self._tree.root()
+        self._hypotheses: list[Hypothesis] = [
+            (0.0, self._vocabulary.model.begin, root, [None, 0, root.unit, None])
+        ]
+        self._undecided = np.zeros((0, len(self._is_spoken)), np.float32)  # the scores of the latest frames
+
+    def _score_in_context(self, history: History, numbers: tuple[int, ...]) -> tuple[float, History]:
+        """Give what the history adds to a term's own score. A new sentence may begin before any word."""
+        vocabulary, model = self._vocabulary, self._vocabulary.model
+        score, after = vocabulary.score(history, numbers)
+        if history != model.begin:
+            anew, other = vocabulary.score(model.begin, numbers)
+            score, after = max((score, after), (anew + vocabulary.score(history, [model.end])[0], other))
+        score -= vocabulary.score_alone(numbers)
+        return max(score, -_MOST_SURPRISE) if vocabulary.is_open else score, after
+
+    def _choices(self, scores: Matrix) -> list[list[tuple[int, float]]]:
+        """List the units that are worth trying in each frame with their scores, the best first."""
+        blank, count = self._tokenizer.units.blank, min(math.ceil(_UNITS * self._beam), scores.shape[1])
+        scores = np.maximum(scores - scores.max(1, keepdims=True), _FLOOR)
+        scores[:, list(self._tokenizer.silent - {blank})] = -np.inf
+        is_tried = scores >= np.maximum(np.partition(scores, -count)[:, [-count]], -self._reach)
+        is_tried[:, blank] |= not self._vocabulary.is_open
+        frames, units = np.nonzero(is_tried)
+        units = units[np.lexsort((-scores[frames, units], frames))]
+        choices = list(zip(units.tolist(), scores[frames, units].tolist(), strict=True))
+        return [choices[first:end] for first, end in pairwise([0, *is_tried.sum(1).cumsum().tolist()])]
+
+    def _advanced(self, choices: list[tuple[int, float]], frame: int) -> list[Hypothesis]:
+        """Extend the hypotheses by one frame. They come and go sorted, so each loop can stop early."""
+        hypotheses, beam, limit = self._hypotheses, self._beam, -math.inf
+        if len(hypotheses) == self._most:
+            beam = min(beam, hypotheses[0][0] - hypotheses[-1][0] + _SLACK)
+        found: dict[tuple[History, TreeNode], Hypothesis] = {}
+        for score, history, node, step in hypotheses:
+            for unit, heard in choices:
+                if score + heard < limit:
+                    break
+                arcs = node.arcs.get(unit)
+                for target, gain, ending in self._tree.arcs(node, unit) if arcs is None else arcs:
+                    total, after = score + heard + gain, history
+                    if ending:
+                        gain, after = self._in_context(
+                            history, ending.term.numbers if ending.term else (OTHER,)
+                        )
+                        total += gain
+                    if total <= limit:
+                        continue
+                    rival = found.get(key := (after, target))
+                    if rival and rival[0] >= total:
+                        last = rival[3]
+                    else:
+                        last = step if target is node and not ending else [step, frame, target.unit, ending]
+                    if rival:  # paths that meet add up, and the likelier one stands for both
+                        total = max(total, rival[0]) + self._adds * math.log1p(
+                            math.exp(-abs(total - rival[0]))
+                        )
+                    found[key] = total, after, target, last
+                    if total - beam > limit:
+                        limit = total - beam
+        best = sorted(found.values(), key=itemgetter(0), reverse=True)[: self._most]
+        while best[-1][0] < limit:
+            best.pop()
+        return best
 
     def feed(self, scores: Matrix) -> None:
-        if not len(scores):
-            return
-        if not self._frames:
-            self._search = self._kaldi.FasterDecoder(self._graph, self._options)
-            self._search.init_decoding()
-            self._kept = Spill[int, Matrix]()  # the words' scores need them, once the path is known
-        self._best_units(scores)
-        scores = self._tokenizer.with_one_blank(scores)
-        self._search.advance_decoding(self._kaldi.DecodableCtc(np.maximum(scores, _FLOOR), self._frames))
-        self._kept[self._frames] = scores
-        self._frames += len(scores)
+        for start in range(0, len(scores), _UNDECIDED):
+            block, first = self._tokenizer.with_one_blank(scores[start : start + _UNDECIDED]), self._frames
+            pauses, before = set(self._pauses(block.argmax(1))), None
+            for frame, choices in enumerate(self._choices(block), first):
+                if frame in pauses:
+                    self._hypotheses = self._advanced([(PAUSE, 0.0)], frame)
+                if (
+                    len(choices) > 1 or choices != before
+                ):  # a frame that only repeats a sure unit changes nothing
+                    self._hypotheses = self._advanced(choices, frame)
+                before = choices
+            self._undecided = np.concatenate([self._undecided, block])
+            if len(self._undecided) >= 2 * _UNDECIDED:
+                self._decide(self._frames - _UNDECIDED)
+
+    def _traced(self, last: Step, end: int) -> tuple[tuple[Ids, Matrix], list[tuple[int, Ending]]]:
+        """Give the undecided part of a path up to the frame `end`: units with their scores, and endings."""
+        _, frames, units, endings = zip(*reversed(list(_steps(last))), strict=True)
+        path = np.repeat(units, np.diff(frames, append=end))
+        scores = self._undecided[np.arange(len(path)), path]
+        return (path, scores), [pair for pair in zip(frames, endings, strict=True) if pair[1]]
+
+    def _decide(self, frame: int) -> None:
+        """Take the best path as final up to a frame, and drop the hypotheses that left it before."""
+        roots = [next(step for step in _steps(last) if step[1] < frame) for *_, last in self._hypotheses]
+        self._hypotheses = [
+            own for own, root in zip(self._hypotheses, roots, strict=True) if root is roots[0]
+        ]
+        block, endings = self._traced(roots[0], frame)
+        self._path.append(block)
+        self._endings += endings
+        self._undecided = self._undecided[len(block[0]) :]
+        roots[0][:] = None, frame, roots[0][2], None
 
     def _result(self, is_final: bool) -> DecodedTiers:
-        if not self._frames:
-            return {"words": []}
-        if is_final:
-            self._search.advance_decoding(self._kaldi.DecodableCtc(self._closing, self._frames))
-        _, inputs, outputs, _ = self._fst.get_linear_symbol_sequence(self._search.get_best_path(is_final)[1])
-        path = np.array(inputs[: self._frames]) - 1
-        scores = [
-            block[np.arange(len(block)), path[at : at + len(block)]] for at, block in self._kept.items()
-        ]
-        spans = self._tokenizer.words(path)
-        if not self._by_character:
-            spans = list(self._named(spans, terms_of(outputs, self._terms)))
-        return self._tiers(spans, path, np.concatenate(scores))
+        def total(hypothesis: Hypothesis) -> float:
+            end = self._in_context(hypothesis[1], (self._vocabulary.model.end,))[0] if is_final else 0
+            return hypothesis[0] + end
+
+        *_, last = max(self._advanced([(PAUSE, 0.0)], self._frames), key=total)
+        block, endings = self._traced(last, self._frames)
+        return self._tiers([*self._path, block], self._endings + endings)
 
     def partial(self) -> DecodedTiers:
         return self._result(is_final=False)
@@ -149,25 +174,9 @@ class BeamSearch(_CtcDecoder):
         self.reset()
         return tiers
 
-    def _named(self, spans: list[WordSpan], terms: list[Term]) -> Iterator[WordSpan]:
-        """Put the words on the spans. A compound or a respelled word may take several."""
-        tokenizer, at = self._tokenizer, 0
-        for word in (word for term in terms for word in term.words or [""]):
-            if at == len(spans):  # the recording stops within this word
-                return
-            count = 1
-            for spelling in self._spellings(word) if word else ():
-                path = np.array([(unit, tokenizer.units.blank) for unit in spelling]).ravel()
-                form = [span.word for span in tokenizer.words(path)]
-                if form == [span.word for span in spans[at : at + len(form)]]:
-                    count = max(count, len(form))
-            written = tokenizer.written(word, spans[at].word) or spans[at].word
-            yield WordSpan(written, spans[at].first, spans[at + count - 1].end)
-            at += count
-
 
 def choose_search(units: Units, chosen: SearchOptions) -> Decoder:
     """Make the decoder that the options ask for. Phones always take a search, or they would form no words."""
-    if chosen.lm or chosen.lexicon or chosen.boost or units.lexicon:
+    if chosen.lm or chosen.lexicon or chosen.boost or chosen.closed_vocabulary or units.lexicon:
         return BeamSearch(units, chosen)
-    return BestPath(units)
+    return BestPath(Tokenizer(units))
