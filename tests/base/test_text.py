@@ -18,7 +18,7 @@ def test_encodings(tmp_path, encoding, pack):
 
 @pytest.mark.parametrize(
     ("content", "message"),
-    [(b"a\ncaf\xe9", "line 2: this is not UTF-8"), (gzip.compress(b"a")[:-5], "damaged")],
+    [(b"a\ncaf\xe9", "line 2: this is not UTF-8"), (gzip.compress(b"a", mtime=0)[:-5], "damaged")],
 )
 def test_bad_bytes(tmp_path, content, message):
     (path := tmp_path / "text").write_bytes(content)

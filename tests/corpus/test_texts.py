@@ -176,7 +176,7 @@ PIPED = {"id": "r", "sources": [{"type": "command", "channels": [0, 1], "source"
         (json_lines({"id": "a", "tracks": []}), "MonoCut"),
         (json_lines(cut(recording=cut()["recording"] | {"transforms": [{"name": "Speed"}]})), "perturbed"),
         (json_lines(cut(recording=PIPED)), "--allow-commands"),
-        (gzip.compress(json_lines(cut()).encode())[:-20], "damaged"),
+        (gzip.compress(json_lines(cut()).encode(), mtime=0)[:-20], "damaged"),
     ],
 )
 def test_a_bad_manifest_gets_one_message(command, content, complaint):

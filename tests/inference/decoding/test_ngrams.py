@@ -45,7 +45,7 @@ SAME = {
     "a preamble": b"Made on a Monday.\n" + ARPA.encode(),
     "Windows": ARPA.lstrip().replace("\n", "\r\n").encode("utf-8-sig"),
     "UTF-16": ARPA.encode("utf-16"),
-    "gzip": gzip.compress(ARPA.encode()),
+    "gzip": gzip.compress(ARPA.encode(), mtime=0),
 }
 
 
