@@ -112,6 +112,14 @@ def test_any_scores_give_words_in_order(kind, closed, given):
         assert times == sorted(times) and all(word.label and word.start < word.end <= 150 for word in found)
 
 
+def test_a_faint_word_is_found_beside_speech_but_not_in_noise():
+    tokenizer = speller_of("characters")
+    search, said = search_of(tokenizer, lm="a cat\na\n", word_bonus=4), scores_of(tokenizer, "a cat")
+    said[1:6, tokenizer.units.blank] = 0.1  # so that the best path lacks the first word
+    assert text_of(BestPath(tokenizer), said) == "cat" and text_of(search, said) == "a cat"
+    assert text_of(search, np.insert(said, [7] * 100, said[0], 0)) == "cat"
+
+
 def test_a_name_is_boosted_within_a_run_of_thousands_of_characters():
     signs = "".join(map(chr, range(0x4E00, 0x4E00 + 3000)))
     tokenizer = Tokenizer(build_units(UnitOptions(), [signs]))

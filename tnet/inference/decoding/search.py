@@ -1,7 +1,7 @@
 """The beam search for a recogniser's words, with a language model, a lexicon and boosted phrases."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from itertools import pairwise
 from operator import itemgetter
@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from tnet.inference.decoding.best_path import BestPath, Ending, Ids
+from tnet.inference.decoding.best_path import PAUSE_SECONDS, BestPath, Ending, Ids
 from tnet.inference.decoding.decoder import DecodedTiers, Decoder
 from tnet.inference.decoding.prefixes import PAUSE, PrefixTree, TreeNode
 from tnet.inference.decoding.vocabulary import SearchOptions, Vocabulary
 from tnet.speech.frames import Matrix
 from tnet.speech.ngrams import OTHER, History
-from tnet.speech.tokenizer import Tokenizer
+from tnet.speech.tokenizer import Tokenizer, WordSpan
 from tnet.speech.units import Units
 
 #: A change on a path: the step before, the frame, the unit from then on, and the word that it ends, if any.
@@ -61,6 +61,7 @@ class BeamSearch(BestPath):
         self._hypotheses: list[Hypothesis] = [
             (0.0, self._vocabulary.model.begin, root, [None, 0, root.unit, None])
         ]
+        self._heard = bytearray()  # for each frame, whether its likeliest unit writes anything
         self._undecided = np.zeros((0, len(self._is_spoken)), np.float32)  # the scores of the latest frames
 
     def _score_in_context(self, history: History, numbers: tuple[int, ...]) -> tuple[float, History]:
@@ -99,9 +100,8 @@ class BeamSearch(BestPath):
                 for target, gain, ending in self._tree.arcs(node, unit) if arcs is None else arcs:
                     total, after = score + heard + gain, history
                     if ending:
-                        gain, after = self._in_context(
-                            history, ending.term.numbers if ending.term else (OTHER,)
-                        )
+                        numbers = ending.term.numbers if ending.term else (OTHER,)
+                        gain, after = self._in_context(history, numbers)
                         total += gain
                     if total <= limit:
                         continue
@@ -111,9 +111,8 @@ class BeamSearch(BestPath):
                     else:
                         last = step if target is node and not ending else [step, frame, target.unit, ending]
                     if rival:  # paths that meet add up, and the likelier one stands for both
-                        total = max(total, rival[0]) + self._adds * math.log1p(
-                            math.exp(-abs(total - rival[0]))
-                        )
+                        lesser = math.exp(-abs(total - rival[0])) if self._adds else 0
+                        total = max(total, rival[0]) + math.log1p(lesser)
                     found[key] = total, after, target, last
                     if total - beam > limit:
                         limit = total - beam
@@ -125,13 +124,13 @@ class BeamSearch(BestPath):
     def feed(self, scores: Matrix) -> None:
         for start in range(0, len(scores), _UNDECIDED):
             block, first = self._tokenizer.with_one_blank(scores[start : start + _UNDECIDED]), self._frames
-            pauses, before = set(self._pauses(block.argmax(1))), None
+            best = block.argmax(1)
+            self._heard.extend(self._is_spoken[best].tobytes())
+            pauses, before = set(self._pauses(best)), None
             for frame, choices in enumerate(self._choices(block), first):
                 if frame in pauses:
                     self._hypotheses = self._advanced([(PAUSE, 0.0)], frame)
-                if (
-                    len(choices) > 1 or choices != before
-                ):  # a frame that only repeats a sure unit changes nothing
+                if len(choices) > 1 or choices != before:  # repeating a sure unit changes nothing
                     self._hypotheses = self._advanced(choices, frame)
                 before = choices
             self._undecided = np.concatenate([self._undecided, block])
@@ -156,6 +155,12 @@ class BeamSearch(BestPath):
         self._endings += endings
         self._undecided = self._undecided[len(block[0]) :]
         roots[0][:] = None, frame, roots[0][2], None
+
+    def _words(self, path: Ids, endings: Iterable[tuple[int, Ending]]) -> list[WordSpan]:
+        """Leave out words in the middle of a pause. In minutes of noise, faint chances add up to a word."""
+        near = round(PAUSE_SECONDS / self.shift)
+        words = super()._words(path, endings)
+        return [word for word in words if any(self._heard[max(word.first - near, 0) : word.end + near])]
 
     def _result(self, is_final: bool) -> DecodedTiers:
         def total(hypothesis: Hypothesis) -> float:
