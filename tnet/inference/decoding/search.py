@@ -49,7 +49,8 @@ class BeamSearch(BestPath):
         self._vocabulary, self._beam = Vocabulary(units, chosen), chosen.beam
         self._tree = PrefixTree(self._vocabulary, chosen)
         self._most = math.ceil(_HYPOTHESES * chosen.beam)
-        self._reach = _CLEAR if self._vocabulary.is_open else 2 * chosen.beam
+        #: How far behind a frame's best a unit is still tried, if that best is a blank and if it is not.
+        self._reach = (_CLEAR, _CLEAR) if self._vocabulary.is_open else (0.75 * chosen.beam, 2 * chosen.beam)
         # Without probabilities of words, a sum would favour whatever can be cut into words in more ways.
         self._adds = bool(chosen.lm or units.lexicon)
         self._in_context = lru_cache(1 << 16)(self._score_in_context)
@@ -79,7 +80,8 @@ class BeamSearch(BestPath):
         blank, count = self._tokenizer.units.blank, min(math.ceil(_UNITS * self._beam), scores.shape[1])
         scores = np.maximum(scores - scores.max(1, keepdims=True), _FLOOR)
         scores[:, list(self._tokenizer.silent - {blank})] = -np.inf
-        is_tried = scores >= np.maximum(np.partition(scores, -count)[:, [-count]], -self._reach)
+        reach = np.where(scores[:, [blank]] == 0, *self._reach)
+        is_tried = scores >= np.maximum(np.partition(scores, -count)[:, [-count]], -reach)
         is_tried[:, blank] |= not self._vocabulary.is_open
         frames, units = np.nonzero(is_tried)
         units = units[np.lexsort((-scores[frames, units], frames))]

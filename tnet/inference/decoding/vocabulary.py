@@ -138,8 +138,9 @@ class Vocabulary:
         if not (chosen.lm and chosen.closed_vocabulary):
             # A lexicon's words are in the order of their frequency, so Zipf's law applies.
             others = (word for word in dict.fromkeys([*listed, *lexicon]) if word not in self._numbers)
+            whole = math.log(len(lexicon) + 2)  # about the sum of 1 / rank
             for rank, word in enumerate(others, 2):
-                share = -chosen.lm_weight * math.log(rank if lexicon else len(listed))
+                share = -chosen.lm_weight * math.log(rank * whole if lexicon else len(listed))
                 score = self.other + share if chosen.lm or lexicon else _TIE
                 if not self._add_plain(word, word.translate(self._plain), OTHER, score):
                     self._add((word,), (OTHER,), score)
