@@ -45,6 +45,12 @@ def _checksum(path: Path) -> int:
     return total
 
 
+def _noise_checksum(path: Path) -> int:
+    """Return the checksum of the sizes of the noise files, which may be too many to read whole."""
+    files = sorted(path.rglob("[!.]*")) if path.is_dir() else [path]
+    return zlib.crc32(json.dumps([file.stat().st_size for file in files if file.is_file()]).encode())
+
+
 _AUDIO = "the audio settings"
 
 
@@ -53,6 +59,8 @@ def identify(assembly: Assembly) -> dict[str, Any]:
     resolved = assembly.recipe.resolved()
     files = {key: Path(path) for key, path in _flat(resolved) if _FILES.fullmatch(key)}
     inputs = {key: assembly.checksums.get(path) or _checksum(path) for key, path in files.items()}
+    if (noise := assembly.recipe.settings.augment.noise_from) and noise.exists():
+        inputs["augment.noise_from"] = _noise_checksum(noise)
     transcripts = [dataset.spelling.transcripts for dataset in assembly.datasets if dataset.spelling]
     # An archive's checksum covers its frames; these follow from the rest of it.
     derived = {

@@ -21,6 +21,7 @@ from tnet.training.assembly import assemble
 from tnet.training.data.loader import Loader
 from tnet.training.data.noise import noise_bank
 from tnet.training.data.shards import Shards
+from tnet.training.identity import check_same, identify
 from tnet.training.recipe.settings import load_recipe
 
 SETTINGS, LETTERS = AudioSettings(), "abcdefghijklmnopqrst"
@@ -104,6 +105,19 @@ def test_a_users_noise_is_half_of_all(folder, seconds):
     own = rows >= len(noise_bank(SETTINGS).frames)
     assert 0.4 < own.mean() < 0.6 and (bank.frames[rows[own]].argmax(axis=1) == band).all()
     assert len(bank.frames) % NOISE_PERIOD == 0
+
+
+def test_a_run_resumes_with_its_noise_moved_but_not_changed(folder):
+    def identity(name, *seconds):
+        (folder / name).mkdir()
+        for length in seconds:
+            soundfile.write(folder / name / f"{length}.wav", np.sin(np.arange(16_000 * length)), 16_000)
+        return identify(assembled(f"augment={{noise: [10, 20], noise_from: {name}}}"))
+
+    begun = identity("noise", 1)
+    check_same(identity("moved", 1), begun, "")
+    with pytest.raises(TnetError, match=r"noise_from .* has other content"):
+        check_same(identity("more", 1, 2), begun, "")
 
 
 def test_a_folder_of_silence_is_no_noise(folder):
