@@ -3,6 +3,7 @@
 # network:     a recipe's list of layers
 # data:        frames (with classes), targets (dense ones instead), ids (several words a frame), utterances (one
 #              class for each), filterbanks (the same, said to be log mel energies) or transcripts
+#              A last linear layer for targets names an init; it would start at zero, and hide the layers below.
 # size:        small (112 frames of 12 columns, 5 classes, 20 words) or large (287 frames of 144 columns, 264
 #              classes, 528 words, 136 letters), at which a GPU's reductions span several warps
 # settings:    KEY=VALUE, as tnet-train takes them
@@ -53,7 +54,7 @@ words:
   known: [-1.18453, -0.57148, 0.39315, 1.61734, 2.1128, -2.59932]
 regression:
   network: [{type: linear, units: 9}, softmax, {type: copy, columns: [0, 2, 2, 8, 5, 1]}, length_norm,
-            parametric_relu, linear]
+            parametric_relu, {type: linear, init: {scale: 1}}]
   data: targets
   settings: [sgd.batch_size=24, objective=mse, sgd.learning_rate=0.1]
   known: [-0.12286, 0.34843, -0.02298, 0.05988, -0.11392, 0.58779]
@@ -119,7 +120,8 @@ wide_ctc:
   settings: [objective=ctc, aligned_loss=0, sgd.batch_frames=160, sgd.clip_norm=1]
   known: [0.69792, 0.60955, -0.10814, 1.11307, 1.64551, 0.96387, 1.39247]
 wide_attention:
-  network: [{type: attention, heads: 1}, {type: attention, heads: 1, rotary: false}, linear]
+  network: [{type: attention, heads: 1}, {type: attention, heads: 1, rotary: false},
+            {type: linear, init: {scale: 1}}]
   data: targets
   size: large
   settings: [sgd.batch_frames=160, objective=mse, sgd.learning_rate=0.1]
@@ -130,7 +132,7 @@ wide_frames:
   settings: [sgd.batch_size=150, sgd.learning_rate=3]
   known: [-1.02914, 1.3025, -0.36001, 0.59644, -1.16269, -1.0432, 1.72174]
 wide_targets:
-  network: [{type: linear, units: 16}, tanh, linear]
+  network: [{type: linear, units: 16}, tanh, {type: linear, init: {scale: 1}}]
   data: targets
   size: large
   settings: [sgd.batch_size=150, objective=mse, sgd.learning_rate=0.1]
@@ -142,14 +144,15 @@ wide_words:
   settings: [sgd.batch_size=287, objective=sampled_softmax, sgd.samples=140, sgd.learning_rate=20]
   known: [-1.26056, -0.08443, -0.95891, -1.03379, 0.096, 0.60087, 1.71077]
 wide_weights:
-  network: [{type: linear, units: 1400}, tanh, {type: linear, units: 1400}, tanh, linear]
+  network: [{type: linear, units: 1400}, tanh, {type: linear, units: 1400}, tanh,
+            {type: linear, init: {scale: 1}}]
   data: targets
   size: large
   settings: [sgd.batch_size=150, objective=mse, sgd.clip_norm=1, sgd.learning_rate=2]
   known: [0.0342, -0.58653, 0.58677, -0.91452, -0.18019, -3.42666, 5.23189]
 long_sums:
   network: [{type: reshape, shape: [12, 12]}, {type: conv, filters: 8, size: [2, 2]}, batch_norm, tanh,
-            {type: linear, units: 9}, tanh, linear]
+            {type: linear, units: 9}, tanh, {type: linear, init: {scale: 1}}]
   data: targets
   size: large
   settings: [sgd.batch_size=150, objective=mse, sgd.learning_rate=0.02]
@@ -165,7 +168,8 @@ distances:
   settings: [sgd.batch_frames=30, sgd.learning_rate=0.3]
   known: [-1.53523, -1.26348, -1.57682, -0.39755, 0.69623, -2.2469]
 wide_distances:
-  network: [{type: attention, heads: 2, rotary: false, distances: [40, 8]}, linear]
+  network: [{type: attention, heads: 2, rotary: false, distances: [40, 8]},
+            {type: linear, init: {scale: 1}}]
   data: targets
   size: large
   settings: [sgd.batch_frames=160, objective=mse, sgd.learning_rate=0.1]
