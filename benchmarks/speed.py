@@ -63,16 +63,15 @@ def tables(results: dict[str, Any], device: str, names: Iterable[str] = SECTIONS
     own, parts = results.get(device, {}), []
     for name in names:
         section = load_section(name)
-        if device not in section.targets:
+        if device not in section.devices:
             continue
-        target = section.targets[device] and textwrap.fill(f"Target: {section.targets[device]}", _PAGE_WIDTH)
-        parts += [f"### {section.title}", target]
+        parts.append(f"### {section.title}")
         if name in own:
             where = own.get("machines", {}).get(name, "a machine that was not recorded")
             parts += [section.table(own[name]), textwrap.fill(f"Measured on {where}.", _PAGE_WIDTH)]
         else:
             parts.append("**Not measured.**")
-    return "\n\n".join(filter(None, parts))
+    return "\n\n".join(parts)
 
 
 def filled(page: str, results: dict[str, Any]) -> str:
@@ -134,7 +133,7 @@ def run(arguments: argparse.Namespace) -> None:
     path = RESULTS if arguments.publish else arguments.json
     results = json.loads(path.read_text()) if path.exists() else {}
     own, here = results.setdefault(device, {}), machine(description)
-    names = [name for name in arguments.sections or SECTIONS if device in load_section(name).targets]
+    names = [name for name in arguments.sections or SECTIONS if device in load_section(name).devices]
     for name in names:
         with tempfile.TemporaryDirectory() as folder:
             settings = Run(device, precisions, arguments.rounds, arguments.workloads, Path(folder))

@@ -124,11 +124,7 @@ def table(rows: Rows) -> str:
 
 ALIGNMENT = Section(
     "Alignment",
-    {
-        "cpu": "on 19 minutes of speech, a mean error of 10 ms (aim: under MFA's), 90% of the boundaries "
-        "within 20 ms (aim: 95%), and 120 s for training and aligning (aim: 60 s); an hour in linear time "
-        "and 1 GB."
-    },
+    ("cpu",),
     measure,
     table,
 )

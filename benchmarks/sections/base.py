@@ -22,6 +22,6 @@ class Run:
 @dataclass(frozen=True)
 class Section:
     title: str
-    targets: Mapping[str, str]  # for each device that the section applies to
+    devices: tuple[str, ...]  # that the section applies to
     measure: Callable[[Run], Measured]
     table: Callable[[Rows], str]

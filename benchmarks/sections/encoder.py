@@ -89,8 +89,8 @@ def hour_table(rows: Rows) -> str:
 
 SPEED = Section(
     "Packing with an encoder",
-    dict.fromkeys(("cpu", "cuda"), "at least as fast as `transformers` at the same precision."),
+    ("cpu", "cuda"),
     measure_speed,
     speed_table,
 )
-HOUR = Section("A long recording through an encoder", {"cpu": "2 GB at most."}, measure_hour, hour_table)
+HOUR = Section("A long recording through an encoder", ("cpu",), measure_hour, hour_table)

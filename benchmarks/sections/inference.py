@@ -61,10 +61,7 @@ def table(rows: Rows) -> str:
 
 INFERENCE = Section(
     "Inference",
-    {
-        "cpu": "the model at 1.0 times the best peer (aim: 1.2), and the command at 0.85 (aim: 1.0).",
-        "cuda": "",
-    },
+    ("cpu", "cuda"),
     measure,
     table,
 )

@@ -146,4 +146,4 @@ def table(rows: Rows) -> str:
     return markdown(header, lines)
 
 
-NNET3 = Section("A Kaldi TDNN-F", {"cpu": "1.5 times `nnet3-compute` on as many threads."}, measure, table)
+NNET3 = Section("A Kaldi TDNN-F", ("cpu",), measure, table)

@@ -18,7 +18,7 @@ def table(rows: Rows) -> str:
 
 PRECISION = Section(
     "Precision",
-    dict.fromkeys(("cpu", "cuda"), "the demo ends within one point of fp32's accuracy."),
+    ("cpu", "cuda"),
     measure,
     table,
 )

@@ -37,12 +37,7 @@ def table(rows: Rows) -> str:
 
 OPERATORS = Section(
     "Operators",
-    {
-        "cpu": "sums not slower than NumPy's (aim: 70% of the copy rate); fused is faster than unfused.",
-        "cuda": "column sums at 70% of the copy rate on the worst of the 16 shapes (aim: 90%); row sums and "
-        "squares not slower than CuPy's; pooling not slower than PyTorch's (aim: 80% of the copy rate); "
-        "fused is faster than unfused.",
-    },
+    ("cpu", "cuda"),
     measure,
     table,
 )

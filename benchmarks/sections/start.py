@@ -38,6 +38,4 @@ def table(rows: Rows) -> str:
     return markdown(["recipe", "to the first step, s", "besides, in passes over the data"], lines)
 
 
-START = Section(
-    "Start", dict.fromkeys(("cpu", "cuda"), "1.2 s with cached kernels (aim: 0.7 s)."), measure, table
-)
+START = Section("Start", ("cpu", "cuda"), measure, table)

@@ -85,8 +85,4 @@ def table(rows: Rows) -> str:
     return markdown(["what", "figure"], lines)
 
 
-_TARGET = (
-    "2 GB trained in 500 MB; ten times the frames in the same memory and at most 11 times the time; `dnn` "
-    "streamed at 0.9 of its speed; a million utterances opened within 2 s."
-)
-STREAMING = Section("Streaming", dict.fromkeys(("cpu", "cuda"), _TARGET), measure, table)
+STREAMING = Section("Streaming", ("cpu", "cuda"), measure, table)

@@ -172,27 +172,19 @@ def _beside_floors(rows: Rows) -> str:
 
 TRAINING = Section(
     "Training",
-    {
-        "cpu": "over the first six, a geometric mean of 1.45 times PyTorch's best mode (aim: 1.6) with none "
-        "under 1.15; 1.5 on `tdnnf` and `conformer` (aim: 2).",
-        "cuda": "at tf32 and at bf16, a geometric mean of 1.5 times PyTorch's best mode and no workload "
-        "under 1.1 (aim: 2 on each); 4 times eager PyTorch on `mlp` and `blocks` (aim: 8).",
-    },
+    ("cpu", "cuda"),
     measure,
     lambda rows: f"{_beside_peers(rows)}\n\n{_beside_floors(rows)}",
 )
 BF16 = Section(
     "Training in bf16",
-    {
-        "cpu": "a geometric mean of 1.2 times PyTorch's best mode in bf16 (aim: 1.6), and 1.5 times fp32 on "
-        "`dnn` and `lstmp` (aim: 1.9)."
-    },
+    ("cpu",),
     measure_bf16,
     _beside_peers,
 )
 AVX2 = Section(
     "Training with AVX2 only",
-    {"cpu": "no steep fall on processors without AVX-512. Both sides are limited to AVX2."},
+    ("cpu",),
     measure_avx2,
     _beside_peers,
 )

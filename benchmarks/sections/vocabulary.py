@@ -34,6 +34,4 @@ def table(rows: Rows) -> str:
     return markdown(["workload", "time with 600,000 rows / with 6,000", "peak of host memory, GB"], lines)
 
 
-VOCABULARY = Section(
-    "Vocabulary", dict.fromkeys(("cpu", "cuda"), "at most 1.2 times the time (aim: 1.0)."), measure, table
-)
+VOCABULARY = Section("Vocabulary", ("cpu", "cuda"), measure, table)

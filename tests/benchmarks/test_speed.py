@@ -50,12 +50,12 @@ def test_the_page_shows_the_stored_figures():
     assert all(speed.tables(results, device) in page for device in ("cpu", "cuda"))
 
 
-def test_a_section_without_figures_says_so_beside_its_target():
+def test_a_section_without_figures_says_so():
     results = {"cuda": {"machines": {"precision": "a GPU"}, "precision": {"fp32": 0.6, "bf16": 0.595}}}
     text = speed.tables(results, "cuda", ["precision", "start"])
     measured, missing = text.split("### Start")
     assert "59.50%" in measured and "-0.50" in measured and "Not measured" not in measured
-    assert "Target: 1.2 s" in missing and "Not measured" in missing
+    assert "Not measured" in missing
 
 
 @pytest.mark.parametrize("machines", [{"machines": {"precision": "another", "start": "another"}}, {}])
