@@ -11,7 +11,7 @@ from pathlib import Path
 from benchmarks.commands import call
 from benchmarks.tables import markdown
 
-ENCODER = "encoder,model=hf:facebook/wav2vec2-base-960h,layer=5"
+ENCODER = "encoder,model=hf:openai/whisper-small"
 
 
 def write_subset(corpus: Path, name: str, every: int, folder: Path) -> None:
