@@ -10,6 +10,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pytest
+import soundfile
 from scipy.signal import resample_poly
 
 from tests.helpers import ROOT, layer, make_network, reference_forward
@@ -272,3 +273,12 @@ def test_info_shows_the_feature_settings(command):
     packed(command, "a.wav", "--features", "mfcc,num-ceps=20")
     assert "kind=mfcc, sample_frequency=16000" in command("info", "out.h5")[1]
     assert json.loads(command("info", "out.h5", "--json")[1])["audio"]["num_ceps"] == 20
+
+
+def test_the_log_counts_recordings_and_not_their_segments(command):
+    Path("data").mkdir()
+    soundfile.write("a.wav", np.tile(np.sin(np.arange(44_100))[:, None], 2) / 4, 44_100)
+    Path("data/wav.scp").write_text("a a.wav\n")
+    Path("data/segments").write_text("one a 0 0.5\ntwo a 0.5 1\n")
+    log = command("pack", "data", "a.h5", "--features", "fbank,sample-frequency=16000")[2]
+    assert "1 recording(s) were resampled" in log and "1 recording(s) are the mean" in log

@@ -212,13 +212,11 @@ def feature_stream(corpus: Corpus, extractor: FeatureExtractor | None = None) ->
     def pairs() -> Iterator[Pair]:
         log.info("features: %s", settings)
         yield from extractor(utterances, corpus.name)
-        if others := sum(
-            utterance.audio.sample_rate != settings.sample_frequency for utterance in utterances
-        ):
+        recordings = {utterance.audio.id: utterance.audio for utterance in utterances}
+        if others := sum(audio.sample_rate != settings.sample_frequency for audio in recordings.values()):
             log.info("%d recording(s) were resampled to %d Hz", others, settings.sample_frequency)
-        if mixed := sum(
-            utterance.audio.channels > 1 and not utterance.source_channel for utterance in utterances
-        ):
+        whole = {utterance.audio.id for utterance in utterances if not utterance.source_channel}
+        if mixed := sum(recordings[name].channels > 1 for name in whole):
             log.info("%d recording(s) are the mean of several channels; --channel N takes one", mixed)
 
     return UtteranceStream(pairs())
