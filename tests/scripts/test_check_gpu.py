@@ -146,7 +146,7 @@ def test_no_stage_costs_another_and_timed_ones_run_alone(check, folder):
 
 def test_the_stages_cover_the_benchmark_and_bring_their_helpers(check, folder):
     stages = check.stages.all_stages("cuda", folder)
-    sections = {name for name in speed.SECTIONS if "cuda" in speed.load_section(name).targets} - {"training"}
+    sections = {name for name in speed.SECTIONS if "cuda" in speed.load_section(name).devices} - {"training"}
     assert sections | {f"training-{name}" for name in workloads.WORKLOADS} <= {stage.name for stage in stages}
     chosen = check.stages.chosen_stages(stages, ["training-co*", "self-test", "self-*"])
     assert [stage.helps or stage.name for stage in chosen] == [
