@@ -1,4 +1,4 @@
-"""tnet trains and runs frame-level neural networks.
+"""tnet trains and runs neural networks for speech.
 
 The names exported here are the public interface. The modules of this package are internal.
 """

@@ -4,7 +4,6 @@ import json
 import re
 import shutil
 import subprocess
-import sys
 from pathlib import Path
 
 import h5py
@@ -186,13 +185,6 @@ def test_pack_refuses(command, refusal, arguments, message):
     Path("wav.scp").write_text("x exit 3 |")
     packed(command, "a.wav", target="first.h5")
     assert message in refusal("pack", *arguments.split(), "out.h5")
-
-
-@pytest.mark.parametrize("module", ["soundfile", "kaldi_native_fbank"])
-def test_a_missing_package_is_named(refusal, monkeypatch, module):
-    record("a.wav")
-    monkeypatch.setitem(sys.modules, module, None)
-    assert "pip install soundfile kaldi-native-fbank" in refusal("pack", "a.wav", "out.h5")
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import h5py
 import numpy as np
+import onnxruntime
 import pytest
 
 import tnet
@@ -23,7 +24,6 @@ def saved(normalize, name="net.h5"):
 
 @pytest.mark.parametrize("frames", [1, 2, 3000])
 def test_onnx_normalizes_an_utterance_once(frames):
-    onnxruntime = pytest.importorskip("onnxruntime")
     network = saved("utterance", "net.onnx")
     session = onnxruntime.InferenceSession("net.onnx", providers=["CPUExecutionProvider"])
     # Among the columns, one is digital silence and one is nearly constant.

@@ -16,6 +16,8 @@ def exit_message(error: BaseException) -> tuple[int, str] | None:
         # A library that is interrupted while it is imported may say so with an error of its own.
         case KeyboardInterrupt() | ImportError(__context__=KeyboardInterrupt()):
             return 130, "interrupted"
+        case ModuleNotFoundError():
+            return 1, f"error: {error}; install tnet again with pip, which adds all that it needs"
         case BrokenPipeError():
             return 141, ""
         case TnetError() | OSError():

@@ -1,4 +1,4 @@
-"""Packages that only some formats need."""
+"""Packages that are not installed with tnet."""
 
 import importlib
 from types import ModuleType
@@ -6,13 +6,9 @@ from types import ModuleType
 from tnet.base.errors import TnetError
 
 
-def import_extra(name: str, purpose: str, packages: str = "") -> ModuleType:
-    """Import an optional module, or say what to install: `packages`, if those have other names."""
+def import_extra(name: str, purpose: str) -> ModuleType:
+    """Import an optional module, or say what to install."""
     try:
         return importlib.import_module(name)
     except ImportError as error:
-        raise TnetError(f"{purpose} needs {name} ({error}); run: pip install {packages or name}") from None
-
-
-def import_audio_extra(name: str) -> ModuleType:
-    return import_extra(name, "reading audio", "soundfile kaldi-native-fbank av")
+        raise TnetError(f"{purpose} needs {name} ({error}); run: pip install {name}") from None

@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tnet.base.errors import TnetError
-from tnet.base.extras import import_audio_extra
 from tnet.speech.audio import Samples
 from tnet.speech.features import AudioSettings
 
@@ -38,7 +37,9 @@ def mel_filters(settings: AudioSettings, size: int) -> NDArray[Any]:
 
 
 def _extractor(settings: AudioSettings) -> Any:
-    kaldi, mfcc = import_audio_extra("kaldi_native_fbank"), settings.kind == "mfcc"
+    import kaldi_native_fbank as kaldi
+
+    mfcc = settings.kind == "mfcc"
     options = kaldi.MfccOptions() if mfcc else kaldi.FbankOptions()
     frames, mel, rate = options.frame_opts, options.mel_opts, settings.sample_frequency
     frames.samp_freq, frames.dither = rate, 0  # dither is noise that would differ from run to run

@@ -20,7 +20,6 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from tnet.base.errors import TnetError
-from tnet.base.extras import import_extra
 from tnet.base.options import AnyCase, options
 from tnet.speech.lexicon import look_up, pronunciations, read_lexicon
 from tnet.speech.text import (
@@ -163,22 +162,22 @@ def _all_in_capitals(transcripts: list[str]) -> bool:
     return found
 
 
-def _sentencepiece() -> Any:
-    return import_extra("sentencepiece", "a recogniser with BPE units", "'tnet[speech]'")
-
-
 def _processor(model: str) -> Any:
-    return _sentencepiece().SentencePieceProcessor(model_proto=base64.b64decode(model))
+    from sentencepiece import SentencePieceProcessor
+
+    return SentencePieceProcessor(model_proto=base64.b64decode(model))
 
 
 def _learn_pieces(counts: Counter[str], size: int) -> str:
     """Learn BPE. Piece 0, which sentencepiece keeps for what it cannot spell, lends its id to the blank."""
+    from sentencepiece import SentencePieceTrainer
+
     alphabet = "".join(sorted(set("".join(counts))))
     least = len(alphabet) + 2
     if size < least:
         raise TnetError(f"units.size is {size}, but the characters alone take {least} units; raise it")
     model = io.BytesIO()
-    _sentencepiece().SentencePieceTrainer.train(
+    SentencePieceTrainer.train(
         sentence_iterator=(f"{word}\t{counts[word]}" for word in sorted(counts)),
         input_format="tsv",
         model_writer=model,

@@ -4,6 +4,8 @@ import logging
 from pathlib import Path
 
 import numpy as np
+import onnx
+import onnxruntime
 import pytest
 
 import tnet
@@ -14,7 +16,6 @@ from tnet.formats.networks import write_network
 from tnet.speech import filterbank
 from tnet.speech.features import from_flag
 
-onnx, onnxruntime = pytest.importorskip("onnx"), pytest.importorskip("onnxruntime")
 pytestmark = pytest.mark.usefixtures("folder")
 CLASSIFIER = [layer("splice", context=1), layer("linear", units=40, name="hidden"), "tanh"]
 CLASSIFIER += [layer("linear", units=5), "softmax"]

@@ -1,10 +1,11 @@
 """Exported networks in ONNX Runtime."""
 
 import json
-import sys
 from pathlib import Path
 
 import numpy as np
+import onnx
+import onnxruntime
 import pytest
 
 import tnet
@@ -16,7 +17,6 @@ from tnet.components.base import registered
 from tnet.formats.networks import write_network
 from tnet.formats.onnx import export as onnx_export
 
-onnx, onnxruntime = pytest.importorskip("onnx"), pytest.importorskip("onnxruntime")
 pytestmark = pytest.mark.usefixtures("folder")
 
 
@@ -88,9 +88,3 @@ def test_a_layer_without_a_form_is_named(monkeypatch):
     monkeypatch.delitem(onnx_export.LAYERS, "tanh")
     with pytest.raises(TnetError, match=r"net\.onnx: layer 'squash' is a tanh"):
         write_network(make_network(2, [layer("tanh", name="squash")]), Path("net.onnx"))
-
-
-def test_a_missing_extra_is_named(monkeypatch):
-    monkeypatch.setitem(sys.modules, "onnx", None)
-    with pytest.raises(TnetError, match=r"pip install onnx$"):
-        write_network(make_network(2, ["tanh"]), Path("net.onnx"))

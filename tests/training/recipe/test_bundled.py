@@ -6,6 +6,7 @@ import shlex
 from pathlib import Path
 
 import numpy as np
+import onnxruntime
 import pytest
 import yaml
 
@@ -37,7 +38,6 @@ def shortened(path):
 
 
 def train_briefly_and_export(command, name, *arguments):
-    onnxruntime = pytest.importorskip("onnxruntime")
     data = shortened(load_recipe(name).settings.data.train[0])
     overrides = ["data.train=short.h5", "data.valid=short.h5", "schedule.epochs=1", "export=onnx"]
     status, _, log = command("train", name, *overrides, *arguments)

@@ -8,7 +8,6 @@ from typing import IO, Any
 import numpy as np
 
 from tnet.base.errors import TnetError
-from tnet.base.extras import import_audio_extra
 from tnet.formats.audio.containers import FilePart, cut_short
 from tnet.formats.audio.structure import Structure, checked_structure
 from tnet.speech import audio
@@ -133,7 +132,8 @@ class _CompressedReader(AudioReader):
 
 @contextmanager
 def open_compressed(file: IO[bytes]) -> Iterator[AudioReader]:
-    av = import_audio_extra("av")
+    import av
+
     try:
         with ExitStack() as stack:
             yield _CompressedReader(av, file, checked_structure(file), stack)

@@ -10,7 +10,6 @@ from functools import cache
 from typing import IO, Any
 
 from tnet.base.errors import TnetError
-from tnet.base.extras import import_audio_extra
 from tnet.formats.audio import containers
 from tnet.speech import audio
 from tnet.speech.audio import AudioHeader, AudioReader, Samples
@@ -57,7 +56,8 @@ class _PcmReader(AudioReader):
 @contextmanager
 def open_pcm(file: IO[bytes], start: bytes) -> Iterator[AudioReader]:
     """Open a file whose first bytes are `start`."""
-    soundfile = import_audio_extra("soundfile")
+    import soundfile
+
     if b"embedded-shorten" in start:
         raise TnetError("this SPHERE file is compressed; convert it with sph2pipe -f wav")
     file = containers.checked_pcm(file, start)
@@ -82,6 +82,8 @@ def seekable(reader: AudioReader) -> Iterator[AudioReader]:
     if reader.seekable_length is not None:
         yield reader
         return
+    import soundfile
+
     layout = reader.header.sample_rate, reader.header.channels, "FLOAT"
     with tempfile.TemporaryFile() as file:
         try:
@@ -91,6 +93,6 @@ def seekable(reader: AudioReader) -> Iterator[AudioReader]:
             raise TnetError(
                 f"{tempfile.gettempdir()}: cannot write ({error.strerror}); set TMPDIR to a folder with room"
             ) from None
-        sound_file = _sequential(import_audio_extra("soundfile").SoundFile)
+        sound_file = _sequential(soundfile.SoundFile)
         with sound_file(file.fileno(), "r", *layout, format="RAW", closefd=False) as copy:
             yield _PcmReader(copy)

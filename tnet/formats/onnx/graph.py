@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from tnet.base.extras import import_extra
 from tnet.base.version import VERSION
 from tnet.formats.onnx.quantization import quantized
 
@@ -33,7 +32,9 @@ class Graph:
 
     def __init__(self, scope: str = "", int8: bool = False, takes_optional: bool = False) -> None:
         """With `int8`, the model is quantised when it is serialised."""
-        self._onnx, self.scope = import_extra("onnx", "writing ONNX"), scope
+        import onnx
+
+        self._onnx, self.scope = onnx, scope
         self._nodes: list[Any] = []
         self._constants: list[Any] = []
         self._inputs: list[Port] = []

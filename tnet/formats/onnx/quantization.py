@@ -5,15 +5,14 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from tnet.base.extras import import_extra
-
 
 def quantized(model: bytes, exact: Sequence[str]) -> bytes:
     """Quantise a serialised model's weights.
 
     The nodes named in `exact` stay in float32, and so do convolutions, which 8 bits would slow down.
     """
-    quantization = import_extra("onnxruntime.quantization", "--int8", "onnxruntime")
+    from onnxruntime import quantization
+
     # The quantiser logs to the root logger, and would set that up for the whole program if it had no handler.
     logging.root.addHandler(silence := logging.NullHandler())
     try:

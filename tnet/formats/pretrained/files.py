@@ -6,14 +6,12 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tnet.base.errors import TnetError
-from tnet.base.extras import import_extra
 from tnet.base.text import read_text
 from tnet.speech.features import HUB
 
@@ -53,10 +51,6 @@ def is_checkpoint(model: Path | str) -> bool:
     """Tell whether this names a checkpoint, or one of its files, for which `folder_of` has a message."""
     path = Path(model)
     return is_on_hub(model) or any(path.name == name or (path / name).exists() for name in (CONFIG, WEIGHTS))
-
-
-def _library(name: str) -> ModuleType:
-    return import_extra(name, "a pretrained encoder", "'tnet[speech]'")
 
 
 def read_json(path: Path) -> dict[str, Any]:
@@ -102,11 +96,16 @@ def _is_complete(folder: Path) -> bool:
 
 def _downloaded(name: str) -> Path:
     """Give the folder of a model from the Hub. A copy in the cache is used without asking the Hub."""
-    hub, (repository, _, revision) = _library("huggingface_hub"), name.partition("@")
+    from huggingface_hub import snapshot_download
+
+    repository, _, revision = name.partition("@")
 
     def snapshot(files: list[str], cached: bool = False) -> Path:
-        chosen = {"revision": revision or None, "allow_patterns": files, "local_files_only": cached}
-        return Path(hub.snapshot_download(repository, **chosen))
+        return Path(
+            snapshot_download(
+                repository, revision=revision or None, allow_patterns=files, local_files_only=cached
+            )
+        )
 
     try:
         with suppress(OSError):
@@ -122,7 +121,9 @@ def _downloaded(name: str) -> Path:
 
 def _fetch_failure(error: BaseException) -> str:
     """Say why a model cannot be fetched, and what to do. The library may wrap the Hub's answer."""
-    errors, causes = _library("huggingface_hub.errors"), (error, error.__cause__)
+    from huggingface_hub import errors
+
+    causes = error, error.__cause__
     log_in = "log in with 'hf auth login', or set HF_TOKEN"
     if any(isinstance(cause, errors.GatedRepoError) for cause in causes):
         return f"the model is gated; accept its terms on its page on the Hub, and {log_in}"
@@ -168,7 +169,8 @@ def files_of(model: Path | str) -> list[Path]:
 
 @contextmanager
 def _opened(path: Path) -> Iterator[Any]:
-    safetensors = _library("safetensors")
+    import safetensors
+
     try:
         with safetensors.safe_open(path, "numpy") as file:
             yield file
@@ -205,7 +207,7 @@ class Tensors:
         # Opened each time, or the pages of the whole file would count as this process's memory.
         with _opened(path) as file:
             if file.get_slice(stored).get_dtype() == "BF16":
-                _library("ml_dtypes")  # which teaches NumPy that type, but is slow to import
+                import ml_dtypes  # noqa: F401 (it teaches NumPy that type, but is slow to import)
             values = file.get_tensor(stored)
         if values.shape != shape:
             raise TnetError(
