@@ -100,6 +100,10 @@ class AudioSettings(_Framing):
         return int(self.sample_frequency * self.frame_length_ms / 1000 + 1e-6)
 
     @property
+    def transform_size(self) -> int:
+        return 1 << (self.window_samples - 1).bit_length()
+
+    @property
     def lead(self) -> float:
         return super().lead if self.snip_edges else 0.0
 

@@ -1,6 +1,10 @@
-"""Kaldi's filterbank energies and MFCCs, by kaldi-native-fbank."""
+"""Kaldi's filterbank energies and MFCCs, for many frames at once and without dither.
+
+No frame's values depend on which others are computed with it, so the samples may be cut anywhere.
+"""
 
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -9,9 +13,11 @@ from numpy.typing import NDArray
 from tnet.base.errors import TnetError
 from tnet.speech.audio import Samples
 from tnet.speech.features import AudioSettings
+from tnet.speech.frames import Matrix
 
 #: Kaldi's defaults, which no setting changes.
-PREEMPHASIS, LEAST_ENERGY = 0.97, float(np.finfo(np.float32).eps)
+PREEMPHASIS, LEAST_ENERGY, _LIFTER = 0.97, float(np.finfo(np.float32).eps), 22
+_CACHED_VALUES = 1 << 17  # are transformed together; the passes over more would leave the cache
 
 
 def window_of(settings: AudioSettings) -> NDArray[Any]:
@@ -36,47 +42,95 @@ def mel_filters(settings: AudioSettings, size: int) -> NDArray[Any]:
     return np.asarray((1 - np.abs(places[:, None] * (len(peaks) + 1) - peaks)).clip(0))
 
 
-def _extractor(settings: AudioSettings) -> Any:
-    import kaldi_native_fbank as kaldi
-
-    mfcc = settings.kind == "mfcc"
-    options = kaldi.MfccOptions() if mfcc else kaldi.FbankOptions()
-    frames, mel, rate = options.frame_opts, options.mel_opts, settings.sample_frequency
-    frames.samp_freq, frames.dither = rate, 0  # dither is noise that would differ from run to run
-    # Half a sample more, so that rounding down in float32 cannot lose one.
-    frames.frame_shift_ms = (settings.shift_samples + 0.5) * 1000 / rate
-    frames.frame_length_ms = (settings.window_samples + 0.5) * 1000 / rate
-    frames.snip_edges, frames.window_type = settings.snip_edges, settings.window_type
-    mel.num_bins, mel.low_freq, mel.high_freq = settings.num_mel_bins, settings.low_freq, settings.high_freq
-    options.use_energy = settings.use_energy
-    if mfcc:
-        options.num_ceps = settings.num_ceps
-    try:
-        return kaldi.OnlineMfcc(options) if mfcc else kaldi.OnlineFbank(options)
-    except ValueError as error:
-        raise TnetError(f"{settings} cannot be computed ({error}); change --features") from None
+def cosine_transform(bins: int, count: int) -> NDArray[Any]:
+    """Make a column for each cepstrum: an orthonormal cosine transform, with the lifter."""
+    orders = np.arange(count)
+    cosines = np.cos(np.pi / bins * np.outer(np.arange(bins) + 0.5, orders))
+    lifter = 1 + _LIFTER / 2 * np.sin(np.pi * orders / _LIFTER)
+    return np.asarray(cosines * np.sqrt(np.where(orders, 2, 1) / bins) * lifter)
 
 
-def feature_blocks(blocks: Iterable[Samples], settings: AudioSettings) -> Iterator[NDArray[np.float32]]:
+def row_products(rows: Matrix, weights: Matrix) -> Matrix:
+    """Multiply each row by a matrix that has a row for each output.
+
+    A product of whole matrices would start BLAS's threads, and round a row by its place among the others.
+    """
+    return np.asarray(rows[:, None] @ weights.T)[:, 0]
+
+
+def _logarithm(energies: Matrix) -> Matrix:
+    return np.log(np.maximum(energies, LEAST_ENERGY))
+
+
+class _Transform:
+    """Turns the windows of some samples into features."""
+
+    def __init__(self, settings: AudioSettings) -> None:
+        self._settings, self._size = settings, settings.transform_size
+        self._window = (window_of(settings) * self._size).astype(np.float32)
+        self._filters = np.ascontiguousarray(mel_filters(settings, self._size).T, np.float32)
+        cosines = cosine_transform(settings.num_mel_bins, settings.num_ceps or 0)
+        self._cosines = np.ascontiguousarray(cosines.T, np.float32)
+        if not self._filters.any(axis=1).all():
+            raise TnetError(
+                f"{settings} cannot be computed, because a mel bin holds no frequency; "
+                "lower num_mel_bins in --features, or raise frame_length"
+            )
+
+    def _fill(self, frames: Matrix, padded: Matrix, out: Matrix) -> None:
+        settings, length = self._settings, frames.shape[1]
+        centred = frames - frames.sum(axis=1, keepdims=True) / length
+        energies = np.vecdot(centred, centred) if settings.use_energy else None
+        first, flat = centred[:, 0] - PREEMPHASIS * centred[:, 0], centred.ravel()
+        flat[1:] -= PREEMPHASIS * flat[:-1]
+        centred[:, 0] = first
+        np.multiply(centred, self._window, out=padded[:, :length])
+        # Only a scaled transform stays in float32, and so is fast. The window undoes the scale.
+        power = np.abs(np.fft.rfft(padded, norm="forward"))
+        values = _logarithm(row_products(np.square(power, out=power), self._filters))
+        values = row_products(values, self._cosines) if settings.num_ceps else values
+        out[:, -values.shape[1] :] = values
+        if energies is not None:  # which come first, and among cepstra take the place of the lowest
+            out[:, 0] = _logarithm(energies)
+
+    def __call__(self, samples: Samples) -> Matrix:
+        shift, length = self._settings.shift_samples, self._settings.window_samples
+        count, most = max(0, (len(samples) - length) // shift + 1), max(1, _CACHED_VALUES // self._size)
+        frames: Matrix = np.ndarray((count, length), np.float32, samples, strides=(4 * shift, 4))
+        features = np.empty((count, self._settings.width), np.float32)
+        padded = np.zeros((min(count, most), self._size), np.float32)
+        for first in range(0, count, most):
+            taken = slice(first, first + most)
+            self._fill(frames[taken], padded[: count - first], features[taken])
+        return features
+
+
+_transform_for = lru_cache(16)(_Transform)
+
+
+def _mirrored(blocks: Iterable[Samples], shift: int, length: int) -> Iterator[Samples]:
+    """Extend the samples at both ends by their mirror images, so that each shift has a window around it."""
+    before, total, last = length // 2 - shift // 2, 0, np.zeros(0, np.float32)
+    for block in filter(len, blocks):
+        last, total = np.concatenate([last[-length:], block]), total + len(block)
+        if total - len(block) >= length:
+            yield block
+        elif total >= length:
+            yield np.pad(last, (before, 0), "symmetric")
+    if count := (total + shift // 2) // shift:
+        after = max(0, (count - 1) * shift + length - before - total)
+        yield np.pad(last, (before, after), "symmetric")[0 if total < length else before + len(last) :]
+
+
+def feature_blocks(blocks: Iterable[Samples], settings: AudioSettings) -> Iterator[Matrix]:
     """Give the features that each block completes, and then those of the end."""
-    extractor, done = _extractor(settings), 0
-
-    def collect() -> NDArray[np.float32]:
-        nonlocal done
-        ready = extractor.num_frames_ready
-        rows = [np.zeros(0, np.float32), *map(extractor.get_frame, range(done, ready))]
-        piece = np.concatenate(rows, dtype=np.float32).reshape(-1, settings.width)
-        extractor.pop(ready - done)
-        done = ready
-        return piece
-
-    for block in blocks:
-        # The samples are taken one by one under the interpreter's lock, and a memoryview gives them fastest.
-        extractor.accept_waveform(settings.sample_frequency, np.ascontiguousarray(block).data)
-        yield collect()
-    extractor.input_finished()
-    yield collect()
+    transform, shift, held = _transform_for(settings), settings.shift_samples, np.zeros(0, np.float32)
+    for block in blocks if settings.snip_edges else _mirrored(blocks, shift, settings.window_samples):
+        held = np.concatenate([held, block], dtype=np.float32)
+        features = transform(held)
+        held = held[len(features) * shift :]
+        yield features
 
 
-def compute(blocks: Iterable[Samples], settings: AudioSettings) -> NDArray[np.float32]:
-    return np.concatenate(list(feature_blocks(blocks, settings)))
+def compute(blocks: Iterable[Samples], settings: AudioSettings) -> Matrix:
+    return np.concatenate([np.zeros((0, settings.width), np.float32), *feature_blocks(blocks, settings)])

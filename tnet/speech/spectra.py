@@ -48,8 +48,7 @@ class MelSpectra(ABC):
     def energies(self, samples: Matrix) -> Matrix:
         spectra = self.transform(sliding_window_view(samples, self.length)[:: self.hop].astype(np.float64))
         power = (spectra.real**2 + spectra.imag**2).astype(np.float32)
-        # Not by BLAS, whose threads would compete with those that run the layers.
-        return np.asarray(np.einsum("tf,bf->tb", power, self.filters).clip(self.least_energy))
+        return filterbank.row_products(power, self.filters).clip(self.least_energy)
 
 
 class WhisperPatches(MelSpectra):

@@ -1,15 +1,8 @@
 """Kaldi's filterbank energies and MFCCs as the first nodes of a graph."""
 
-from typing import Any
-
-import numpy as np
-from numpy.typing import NDArray
-
 from tnet.formats.onnx.graph import Graph, floats, ints
 from tnet.speech.features import AudioSettings
-from tnet.speech.filterbank import LEAST_ENERGY, PREEMPHASIS, mel_filters, window_of
-
-_LIFTER = 22  # Kaldi's default, which no setting changes
+from tnet.speech.filterbank import LEAST_ENERGY, PREEMPHASIS, cosine_transform, mel_filters, window_of
 
 
 def windows(graph: Graph, samples: str, shift: int, length: int, first: int, spare: int, twice: bool) -> str:
@@ -32,14 +25,6 @@ def windows(graph: Graph, samples: str, shift: int, length: int, first: int, spa
     return graph.columns(graph.rows(graph("Gather", pieces, chosen), shifts * shift), 0, length)
 
 
-def _cepstra(bins: int, count: int) -> NDArray[Any]:
-    """Make an orthonormal cosine transform, with the lifter."""
-    orders = np.arange(count)
-    cosines = np.cos(np.pi / bins * np.outer(np.arange(bins) + 0.5, orders))
-    lifter = 1 + _LIFTER / 2 * np.sin(np.pi * orders / _LIFTER)
-    return floats(cosines * np.sqrt(np.where(orders, 2, 1) / bins) * lifter)
-
-
 def features(graph: Graph, samples: str, settings: AudioSettings) -> str:
     """Compute features, not yet normalised, from samples between -1 and 1."""
 
@@ -48,7 +33,7 @@ def features(graph: Graph, samples: str, settings: AudioSettings) -> str:
 
     shift, length = settings.shift_samples, settings.window_samples
     first, spare = (0, shift - length) if settings.snip_edges else (shift // 2 - length // 2, shift // 2)
-    size = 1 << (length - 1).bit_length()
+    size = settings.transform_size
     # Kaldi takes samples on the scale of 16-bit integers.
     x = windows(graph, graph("Mul", samples, floats(2**15)), shift, length, first, spare, twice=True)
     x = graph("Sub", x, graph("ReduceMean", x, axes=[1]))
@@ -59,7 +44,7 @@ def features(graph: Graph, samples: str, settings: AudioSettings) -> str:
     power = graph("ReduceSumSquare", spectrum, axes=[2], keepdims=0)
     y = logarithm(graph.exact_product(power, floats(mel_filters(settings, size))))
     if settings.num_ceps:
-        y = graph.exact_product(y, _cepstra(settings.num_mel_bins, settings.num_ceps))
+        y = graph.exact_product(y, floats(cosine_transform(settings.num_mel_bins, settings.num_ceps)))
     if not settings.use_energy:
         return y
     # The energy comes first. Among cepstra, it takes the place of the lowest.
