@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from tnet.cli.common import new_parser
 
-COMMANDS = ("train", "forward", "transcribe", "align", "score", "convert", "pack", "info", "compat")
+COMMANDS = ("train", "forward", "transcribe", "align", "score", "convert", "pack", "info", "compat", "sample")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
