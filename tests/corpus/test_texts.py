@@ -70,6 +70,25 @@ def test_files_beside_the_recordings_and_librispeech(command):
     assert packed(command, "c").transcripts is None
 
 
+@pytest.mark.parametrize(
+    ("name", "content", "expected"),
+    [
+        ("talk.txt", "talk of rain\n\nIt fell.\n", "talk of rain It fell."),
+        ("talk.txt", "talk It fell.\n", "It fell."),
+        ("story.txt", "Rain fell.\r\n1984 came.", "Rain fell. 1984 came."),
+        ("all.txt", "walk It rose.\ntalk It fell.", "It fell."),
+        ("all.txt", "take1 It rose.\ntake2 It fell.", None),
+    ],
+)
+def test_one_recording_takes_a_plain_text_or_its_line_of_a_list(command, name, content, expected):
+    clips("talk.wav")
+    write(name, content)
+    if expected:
+        assert said(command, "talk.wav", "--text", name) == {"talk": expected}
+    else:
+        assert "no transcript" in command("pack", "talk.wav", "out.h5", "--text", name)[2]
+
+
 def test_a_transcript_is_never_shared_or_guessed(command):
     clips("wav/a/1.wav", "wav/b/1.wav")
     write("txt/x/a/1.txt", "one")

@@ -2,6 +2,7 @@
 
 import logging
 import posixpath
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -25,6 +26,7 @@ log = logging.getLogger(__name__)
 
 BESIDE = (".txt", ".normalized.txt", ".lab")  # by preference; the second is LibriTTS's
 _LISTINGS = (".trans.txt", *(f"/{name}" for name in (TEXT, "transcripts.txt", *IN_FOLDERS)))
+_NAME_SIGN = re.compile(r"[\d_/]|\.\w{3}")  # which utterances' names have, and words do not
 _LEAST_TICKS = 1000  # a smaller whole number at the start of a line is a word, not a time
 
 
@@ -45,11 +47,28 @@ def _starts_with_times(lines: list[str], utterance: Utterance) -> bool:
     return True
 
 
-def _whole_file(path: Path, utterance: Utterance) -> str:
-    """Read a file that is one transcript."""
-    lines = [line for _, line in read_lines(path)]
-    first = 2 if _starts_with_times(lines, utterance) else 0
-    return " ".join(word for line in lines for word in line.split()[first:])
+def _with_whole_file(utterance: Utterance, path: Path) -> Utterance:
+    """Give an utterance the file that is its transcript."""
+    lines = [line for _, line in read_lines(path, keep_blank=True)]
+    filled = list(filter(None, lines))
+    first = 2 if _starts_with_times(filled, utterance) else 0
+    found = utterance.with_text(" ".join(word for line in filled for word in line.split()[first:]))
+    return replace(found, lines=lines) if len(filled) > 1 and not first else found
+
+
+def _is_one_transcript(path: Path, utterances: Sequence[Utterance]) -> bool:
+    """Tell the text of a single recording from a list of transcripts, whose lines start with names."""
+    if len(utterances) != 1 or not path.name.lower().endswith(BESIDE) or not path.is_file():
+        return False
+    names, sound = [line.split()[0] for _, line in read_lines(path)], utterances[0].path
+    is_known = NameIndex((), utterances, "transcript").is_known
+    if sound and path.stem == sound.stem:
+        return not (len(names) == 1 and is_known(names[0]))
+    if (layout := find_layout(path, is_known)) and (layout.columns or layout.separator in "|\t"):
+        return False
+    lines = (line.split("\t")[0] for _, line in read_lines(path))
+    has_names = any(map(is_known, [*names, *lines])) or all(map(_NAME_SIGN.search, names))
+    return not has_names or 10 * len(set(names)) < 9 * len(names)
 
 
 def _may_transcribe(path: Path) -> bool:
@@ -69,7 +88,10 @@ class Transcripts:
         self._paths: dict[str, Path] = {}  # of the files that are one transcript each
         self._entries: dict[str, None] = {}
         self._index = NameIndex(self._entries, utterances, "transcript", by_recording=False)
-        if not source.is_dir():
+        if _is_one_transcript(source, utterances):
+            self._paths[utterances[0].id] = source
+            self.files.append(source)
+        elif not source.is_dir():
             self._add_listing(source)
         elif (source / TEXT).is_file():
             self._add_listing(source / TEXT)
@@ -105,7 +127,7 @@ class Transcripts:
             if not match:
                 yield utterance.with_text(None)
             elif (text := self._texts.get(match.entry)) is None:
-                yield utterance.with_text(_whole_file(self._paths[match.entry], utterance))
+                yield _with_whole_file(utterance, self._paths[match.entry])
             else:
                 yield utterance.with_text(" ".join(text.split()))
         self._index.report_unused(self.source, self._texts or self._paths)
@@ -180,6 +202,6 @@ def with_texts_beside(corpus: Corpus) -> Corpus:
     for utterance in corpus:
         audio = None if utterance.is_segment else utterance.path
         path = audio and next(filter(Path.is_file, map(audio.with_suffix, BESIDE)), None)
-        utterances.append(utterance.with_text(_whole_file(path, utterance)) if path else utterance)
+        utterances.append(_with_whole_file(utterance, path) if path else utterance)
         files += [path] if path else []
     return replace(corpus, utterances=utterances, files=tuple(files))

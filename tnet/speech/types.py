@@ -81,6 +81,7 @@ class Utterance:
     origin: Origin | None = None
     stored_recording_id: str | None = None  # what an archive says of bare features
     model_labelled: bool = False  # a model wrote its text, so that is no reference
+    lines: Sequence[str] = ()  # its text as it was typed, if that was a file of several lines
 
     @property
     def recording_id(self) -> str | None:
