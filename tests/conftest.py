@@ -3,6 +3,7 @@
 import gc
 import importlib
 import signal
+import sys
 
 import numpy as np
 import pytest
@@ -13,19 +14,25 @@ from tests.runs import toy_recipe
 from tnet.backends import count_gpus
 from tnet.backends.arena import Arena
 
+#: The stand-in for a GPU, MPI, and what is run by a POSIX shell.
+collect_ignore = ["backends/cuda", "benchmarks", "scripts", "test_docs.py", "training/test_ranks.py"] * (
+    sys.platform == "win32"
+)
 
-def _needs_gpu(item):
-    """A test needs a GPU if it is marked `gpu`, or if one of its parameters names such a device."""
+
+def _needs(item, mark, device):
+    """A test needs what it is marked with, and a device that one of its parameters names."""
     parameters = item.callspec.params.values() if hasattr(item, "callspec") else ()
     devices = [value.partition("-")[0] for value in parameters if isinstance(value, str)]
-    return "cuda" in devices or item.get_closest_marker("gpu") is not None
+    return device in devices or item.get_closest_marker(mark) is not None
 
 
 def pytest_collection_modifyitems(config, items):
-    """Without a GPU its tests are deselected, so that they do not hide the few that are skipped."""
-    if not count_gpus():
-        config.hook.pytest_deselected(items=[item for item in items if _needs_gpu(item)])
-        items[:] = [item for item in items if not _needs_gpu(item)]
+    """Tests that cannot run here are deselected, so that they do not hide the few that are skipped."""
+    for mark, device, is_there in (("gpu", "cuda", count_gpus()), ("posix", "host", sys.platform != "win32")):
+        if not is_there:
+            config.hook.pytest_deselected(items=[item for item in items if _needs(item, mark, device)])
+            items[:] = [item for item in items if not _needs(item, mark, device)]
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -40,6 +47,7 @@ def own_ledger(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("WIN_PD_OVERRIDE_LOCAL_APPDATA", str(tmp_path_factory.mktemp("local")))
         yield
 
 

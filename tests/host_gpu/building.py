@@ -1,12 +1,13 @@
 """Kernel sources built by g++. Processes share the results, which are named after all that went into them."""
 
 import ctypes
-import fcntl
 import hashlib
 import re
 import subprocess
 from functools import cache
 from pathlib import Path
+
+from filelock import FileLock
 
 _FOLDER = Path(__file__).with_name("__pycache__")
 _HEADER = Path(__file__).with_name("cuda.h").read_text()
@@ -21,8 +22,7 @@ def _made(code, suffix, *arguments):
     _FOLDER.mkdir(exist_ok=True)
     source = _FOLDER / f"{hashlib.sha1(f'{_COMPILER}{arguments}{code}'.encode()).hexdigest()}.cpp"
     result = Path(f"{source}{suffix}")
-    with source.open("a") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with FileLock(f"{source}.lock"):
         if not result.exists():
             source.write_text(code)
             draft = result.with_suffix(".draft")
