@@ -1,6 +1,7 @@
 """Imports point down the table of docs/architecture.md, never up."""
 
 import ast
+import re
 from collections import Counter
 from graphlib import TopologicalSorter
 
@@ -16,7 +17,7 @@ LEVEL = {name: index for index, name in enumerate(TOP_TO_BOTTOM.split())}
 
 
 def imports(path):
-    for node in ast.walk(ast.parse(path.read_text())):
+    for node in ast.walk(ast.parse(path.read_bytes())):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
@@ -69,11 +70,36 @@ def test_no_test_imports_another_or_a_conftest():
         assert not [part for part in modules if part.startswith(("test_", "conftest"))], path
 
 
+def depends_on_the_system(call):
+    """Whether a call reads or writes text in the locale's encoding, or writes the system's line ends."""
+    name, given = ast.unparse(call.func), {keyword.arg for keyword in call.keywords}
+    method, count = name.rpartition(".")[2] if "." in name else None, len(call.args)
+    if method == "read_text":
+        return not (count or given)
+    if method == "write_text" and count == 1:
+        return not {"encoding", "newline"} <= given
+    if method == "open" or name == "open":
+        modes = [word.value for word in call.args if re.fullmatch("'[rwax]t?[+]?'", ast.unparse(word))]
+        if name.endswith(("wave.open", "av.open")) or "force_zip64" in given or (count and not modes):
+            return False
+        return not ({"encoding", "newline"} if set("".join(modes)) & set("wax") else {"encoding"}) <= given
+    return "text" in given and name.startswith("subprocess.") and "encoding" not in given
+
+
+def test_text_is_the_same_on_every_system():
+    assert not [
+        f"{path}:{node.lineno}"
+        for path in ROOT.glob("tnet/**/*.py")
+        for node in ast.walk(ast.parse(path.read_bytes()))
+        if isinstance(node, ast.Call) and depends_on_the_system(node)
+    ]
+
+
 def test_no_two_classes_share_a_name():
     names = Counter(
         node.name
         for path in ROOT.glob("tnet/**/*.py")
-        for node in ast.parse(path.read_text()).body
+        for node in ast.parse(path.read_bytes()).body
         if isinstance(node, ast.ClassDef)
     )
     assert [name for name, count in names.items() if count > 1] == []

@@ -52,7 +52,7 @@ def broken_driver():
         (lambda: (0, 0), "cuda: not usable, because no NVIDIA GPU"),
         (broken_driver, "cuda: not usable, because the NVIDIA driver does not start"),
         (lambda: (1, 11), "cuda:0: not usable, because the NVIDIA driver supports only CUDA 11"),
-        (lambda: (1, 13), "pip install 'cupy-cuda13x[ctk]'"),
+        (lambda: (1, 13), 'pip install "cupy-cuda13x[ctk]"'),
     ],
 )
 def test_devices_says_why_not(output, monkeypatch, driver, reason):

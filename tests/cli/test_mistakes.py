@@ -265,10 +265,10 @@ def test_a_gpu_that_cannot_be_used(command, refusal, monkeypatch):
     assert "unknown device 'gpu'" in refusal("train", "r.yaml", "--device", "gpu")
     monkeypatch.setattr("tnet.backends._driver", lambda: (1, 12))
     monkeypatch.setitem(sys.modules, "cupy", None)
-    assert "pip install 'cupy-cuda12x[ctk]'" in refusal("train", "r.yaml", "--device", "cuda")
+    assert 'pip install "cupy-cuda12x[ctk]"' in refusal("train", "r.yaml", "--device", "cuda")
     assert "there is no GPU 1" in refusal("train", "r.yaml", "--device", "cuda:1")
     status, _, log = command("train", "r.yaml", "--check", "--device", "auto")
-    assert status == 0 and re.match(r"device: cpu .*pip install 'cupy-cuda12x", log)
+    assert status == 0 and re.match(r'device: cpu .*pip install "cupy-cuda12x', log)
 
 
 def test_a_driver_that_does_not_start_is_named(command, monkeypatch):

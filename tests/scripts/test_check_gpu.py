@@ -91,7 +91,7 @@ def test_the_summary_advises_cuda_12_for_an_old_gpu_and_is_not_overwritten(check
     write_wheel("wheels", "cupy", {"cupy.py": "raise ImportError"})
     variables = os.environ | {"PYTHON": sys.executable, "LD_LIBRARY_PATH": str(folder)}
     for output, stage, status, message in [
-        ("my results", "machine", 1, "pip install 'cupy-cuda12x[ctk]'"),
+        ("my results", "machine", 1, 'pip install "cupy-cuda12x[ctk]"'),
         ("my results", "machine", 2, "name a new folder"),
         ("other", "training-mpl", 2, "no stage 'training-mpl'"),
     ]:

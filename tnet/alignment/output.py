@@ -64,7 +64,7 @@ class AlignmentFolder(ExitStack):
             self.work.mkdir(exist_ok=True)
             write_text(self._run, run)
             return True
-        if run != (read_aligner(self.path / MODEL)[1] if finished else self._run.read_text()):
+        if run != (read_aligner(self.path / MODEL)[1] if finished else self._run.read_text("utf-8")):
             raise TnetError(
                 f"{self.path}: the run there had other recordings, transcripts, lexicon, model or seed; "
                 "undo the change, or choose another folder"
@@ -91,7 +91,8 @@ class AlignmentFolder(ExitStack):
         with ExitStack() as stack:
             drafts = {tier: stack.enter_context(atomic_write(self.path / f"{tier}.ctm")) for tier in _TIERS}
             files = {
-                tier: stack.enter_context(draft.open("w", encoding="utf-8")) for tier, draft in drafts.items()
+                tier: stack.enter_context(draft.open("w", encoding="utf-8", newline="\n"))
+                for tier, draft in drafts.items()
             }
             for grid, group in self._grids.placed(aligned):
                 grid.parent.mkdir(parents=True, exist_ok=True)

@@ -3,6 +3,7 @@
 import ctypes
 import logging
 import re
+import sys
 from collections.abc import Iterator
 from typing import cast, get_args
 
@@ -12,7 +13,7 @@ from tnet.base.errors import TnetError, suggest
 
 log = logging.getLogger(__name__)
 
-_DRIVER = "libcuda.so.1"
+_DRIVER = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
 _NO_GPU = (34, 100)  # CUDA_ERROR_STUB_LIBRARY, CUDA_ERROR_NO_DEVICE
 _CAPABILITY = (75, 76)  # CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR and _MINOR
 _OLDEST_FOR_CUDA_13 = (7, 5)

@@ -1,4 +1,4 @@
-"""The one exception that stands for a user's mistake."""
+"""The exception that stands for a user's mistake."""
 
 import difflib
 from collections.abc import Iterable, Iterator
@@ -7,6 +7,10 @@ from contextlib import contextmanager
 
 class TnetError(Exception):
     """Bad input or settings. The message names the file, the place and the remedy."""
+
+
+class FileInUseError(TnetError):
+    """An output cannot take the place of a file, as on Windows while that is open."""
 
 
 @contextmanager

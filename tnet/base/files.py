@@ -1,21 +1,32 @@
 """Opening users' files, and replacing them without ever leaving half of one."""
 
 import os
+import re
 import shutil
-import tempfile
-from collections.abc import Iterable, Iterator
+import sys
+import time
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from tnet.base import authorship
-from tnet.base.errors import TnetError
+from tnet.base.errors import FileInUseError, TnetError
 from tnet.base.kinds import FileKind
-from tnet.base.replacing import check_replaceable, check_replaceable_by
+from tnet.base.replacing import check_replaceable, check_replaceable_by, spare_name
 from tnet.base.signals import before_termination, uninterrupted
 
 DRAFT_PREFIX = ".tnet-"  # of the folders that hold files while they are written
+# For the owner alone. Given exactly 0o700, Windows would keep others from the finished file too.
+_DRAFT_MODE = 0o1700
+_PAUSES = (0.01, 0.04, 0.15, 0.3, 0.5, 1, 1, 1, 1)  # seconds, between attempts to replace an open file
+#: What Windows forbids in a name: some characters, a dot or space at the end, and a device such as `con`.
+_FORBIDDEN = re.compile(
+    r'[<>:"|?*\x01-\x1f]|(?<=[^./])[. ]+(?=/)|(?<![^/])(?=(con|prn|aux|nul|(com|lpt)\d) *[./])', re.IGNORECASE
+)
 
 File = str | os.PathLike[str]
 
@@ -27,19 +38,26 @@ def as_path(name: object) -> Path:
     return Path(name)
 
 
+def listed_path(text: str) -> Path:
+    """Take a path from a list or a table, which may have been written on Windows."""
+    is_literal = "\\" not in text or os.path.exists(text)  # noqa: PTH110 (any text may be tried)
+    return Path(text if is_literal else text.replace("\\", "/"))
+
+
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
     """Turn a failure to read `path` into a message that names it."""
     try:
         yield
-    except IsADirectoryError:
+    except OSError as error:
+        # Windows says of a directory only that permission is denied.
+        if not os.path.isdir(path) or str(error.filename) != str(path):  # noqa: PTH112 (it never raises)
+            raise TnetError(f"{path}: {error.strerror}; check the path") from None
         inside = path / "final.h5"
         remedy = (
             f"did you mean {inside}?" if inside.exists() else "give a file, such as an archive from tnet-pack"
         )
         raise TnetError(f"{path}: this is a directory; {remedy}") from None
-    except OSError as error:
-        raise TnetError(f"{path}: {error.strerror}; check the path") from None
 
 
 def head(path: Path, size: int = 512) -> bytes:
@@ -67,12 +85,12 @@ def file_state(path: Path) -> FileState:
     return FileState(status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
 
-def _identity(path: Path) -> tuple[int, int] | None:
+def _identity(path: Path) -> object:
     try:
         status = path.stat()
     except OSError:
         return None
-    return status.st_dev, status.st_ino
+    return status.st_dev, status.st_ino or path.resolve()  # some of Windows's network drives number no files
 
 
 class Inputs:
@@ -90,8 +108,18 @@ def check_distinct(target: Path, inputs: Iterable[Path | None]) -> None:
     Inputs(inputs).check_spared(target)
 
 
+def file_key(path: Path) -> str:
+    """Give what two real paths share if they name one file. Windows and macOS do not tell `a` from `A`."""
+    return str(path) if sys.platform == "linux" else unicodedata.normalize("NFC", str(path)).lower()
+
+
 def output_path(name: str, folder: str | None, inputs: Inputs) -> Path:
-    """Check that a name from a user's data stays in `folder` and spares the inputs, and give it as a path."""
+    """Check that a name from a user's data stays in `folder` and spares the inputs, and give it as a path.
+
+    On Windows, `_` takes the place of what is forbidden there. A colon would hide the output in another file.
+    """
+    if sys.platform == "win32" and folder and name.startswith(folder):
+        name = folder + _FORBIDDEN.sub("_", name.removeprefix(folder).replace("\\", "/"))
     path = Path(name)
     if "\0" in name or (folder is not None and not path.resolve().is_relative_to(Path(folder).resolve())):
         raise TnetError(f"{name!r} would lie outside the folder {folder}; rename the utterance")
@@ -122,6 +150,20 @@ def _writing(target: Path) -> Iterator[None]:
         ) from None
 
 
+def _patiently(change: Callable[[], object]) -> None:
+    """Rename or remove a file. Windows refuses that while it is open, as in a virus scanner or a reader."""
+    for pause in _PAUSES:
+        with suppress(PermissionError):
+            change()
+            return
+        time.sleep(pause)
+    change()
+
+
+def _in_use(target: Path, remedy: str) -> FileInUseError:
+    return FileInUseError(f"{target}: this file is open in a program, or may not be replaced; {remedy}")
+
+
 class _Drafts(ExitStack):
     """New files, each in a folder of its own beside the file that it is to replace."""
 
@@ -138,10 +180,24 @@ class _Drafts(ExitStack):
         if real.exists() and not real.stat().st_mode & 0o222:
             raise TnetError(f"{target}: this file is write-protected; remove it, or choose another name")
         check_replaceable(target, kind)
-        folder = tempfile.TemporaryDirectory(prefix=DRAFT_PREFIX, dir=real.parent)
-        self.enter_context(folder)
-        self.enter_context(before_termination(folder.cleanup))
-        return Path(folder.name, real.name), real
+        folder = real.parent / f"{DRAFT_PREFIX}{os.urandom(5).hex()}"
+        folder.mkdir(_DRAFT_MODE)
+        remove = self.callback(partial(shutil.rmtree, folder, ignore_errors=True))
+        self.enter_context(before_termination(remove))
+        return folder / real.name, real
+
+    def _change(self, target: Path, change: Callable[[], object]) -> None:
+        """Remove or replace `target`. If that is refused, the drafts are saved under other names."""
+        with _writing(target):
+            try:
+                _patiently(change)
+            except PermissionError:
+                saved = [(draft, spare_name(real)) for _, draft, real in self.finished if draft.exists()]
+                for draft, spare in saved:
+                    authorship.record(draft, spare)
+                    draft.replace(spare)
+                names = " and ".join(spare.name for _, spare in saved)
+                raise _in_use(target, f"the output is saved beside it as {names}") from None
 
     def publish(self) -> None:
         """Rename the finished drafts to their targets.
@@ -150,12 +206,10 @@ class _Drafts(ExitStack):
         """
         with uninterrupted():
             for target, _, real in self.finished[1:]:
-                with _writing(target):
-                    real.unlink(missing_ok=True)
+                self._change(target, partial(real.unlink, missing_ok=True))
                 _flush_folder(real)
             for target, draft, real in self.finished:
-                with _writing(target):
-                    draft.replace(real)
+                self._change(target, partial(draft.replace, real))
                 _flush_folder(real)
 
 
@@ -170,7 +224,13 @@ _together: ContextVar[_Drafts | None] = ContextVar("together", default=None)
 def check_writable(target: Path, kind: FileKind | None = None) -> None:
     """Fail before long work as `atomic_write` would after it."""
     with _Drafts() as drafts, _writing(target):
-        drafts.begin(target, kind)[0].touch()
+        draft, real = drafts.begin(target, kind)
+        draft.touch()
+        if real.exists():
+            try:
+                _patiently(partial(real.rename, real))  # which changes nothing
+            except PermissionError:
+                raise _in_use(target, "close it, or choose another name") from None
 
 
 @contextmanager
@@ -196,7 +256,7 @@ def atomic_write(target: Path, kind: FileKind | None = None) -> Iterator[Path]:
 
 def write_text(target: Path, text: str | Iterable[str], kind: FileKind | None = None) -> None:
     """Write UTF-8 text, which may come in pieces, through `atomic_write`."""
-    with atomic_write(target, kind) as draft, draft.open("w", encoding="utf-8") as file:
+    with atomic_write(target, kind) as draft, draft.open("w", encoding="utf-8", newline="\n") as file:
         file.writelines([text] if isinstance(text, str) else text)
 
 

@@ -12,6 +12,12 @@ from tnet.base.files import DRAFT_PREFIX
 
 log = logging.getLogger(__name__)
 
+_OF_WINDOWS = ("$recycle.bin", "system volume information")  # hidden at the top of a drive or a memory card
+
+
+def _is_shown(name: str) -> bool:
+    return name[0] != "." and name.lower() not in _OF_WINDOWS
+
 
 def files_under(folder: Path) -> Iterator[Path]:
     """List the files in a fixed order and through links, without hidden ones such as macOS's `._a.wav`."""
@@ -23,9 +29,9 @@ def files_under(folder: Path) -> Iterator[Path]:
     for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
         seen.add(os.path.realpath(parent))
         folders[:] = sorted(
-            name for name in folders if name[0] != "." and str(Path(parent, name).resolve()) not in seen
+            name for name in folders if _is_shown(name) and str(Path(parent, name).resolve()) not in seen
         )
-        yield from (Path(parent, name) for name in sorted(names) if name[0] != ".")
+        yield from (Path(parent, name) for name in sorted(names) if _is_shown(name))
 
 
 def remove_drafts(folder: Path, is_own: Callable[[Path], bool]) -> None:
@@ -42,7 +48,7 @@ def locked(folder: Path, remedy: str) -> Iterator[None]:
 
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        (folder / ".lock").open("a").close()
+        (folder / ".lock").open("ab").close()
     except OSError as error:
         raise TnetError(f"{error.filename}: {error.strerror}; {remedy}") from None
     with ExitStack() as stack:

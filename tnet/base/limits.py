@@ -14,15 +14,17 @@ def group_limits(name: str, controller: str = "") -> list[str]:
     Only groups of version 1 have a `controller`.
     """
     lines = (
-        [line.split(":", 2) for line in _OWN_GROUP.read_text().splitlines()] if _OWN_GROUP.exists() else []
+        [line.split(":", 2) for line in _OWN_GROUP.read_text("utf-8").splitlines()]
+        if _OWN_GROUP.exists()
+        else []
     )
     path = next((path for _, controllers, path in lines if controller in controllers.split(",")), "")
     own = _GROUPS / controller / path.lstrip("/")
-    return [file.read_text().strip() for group in (own, *own.parents) for file in group.glob(name)]
+    return [file.read_text("utf-8").strip() for group in (own, *own.parents) for file in group.glob(name)]
 
 
 def own_cores() -> set[int]:
-    return os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else set(range(os.cpu_count() or 1))
+    return set(getattr(os, "sched_getaffinity", lambda _: range(os.cpu_count() or 1))(0))
 
 
 def allowed_cores() -> int:

@@ -79,6 +79,12 @@ def check_replaceable_by(target: Path, draft: Path, kind: FileKind | None) -> No
             raise _refusal(target, f"network with one that lacks its {', '.join(names)}")
 
 
+def spare_name(path: Path) -> Path:
+    """Name an output that cannot take the place of `path`. Only an earlier such output gives way to it."""
+    names = (path.with_stem(f"{path.stem}.new-{number}") for number in count(1))
+    return next(name for name in names if not name.exists() or (name.is_file() and is_unedited_output(name)))
+
+
 def set_aside_if_edited(path: Path) -> None:
     """Rename a file that an output may not replace, where refusing it would cost a run."""
     if _holds_something(path) and not is_unedited_output(path):

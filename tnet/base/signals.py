@@ -5,12 +5,15 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+# SIGBREAK is Ctrl-Break on Windows, where no other signal can be sent to a single program.
+_STOPS = [number for number in signal.Signals if number.name in ("SIGINT", "SIGTERM", "SIGBREAK")]
+
 
 @contextmanager
 def noting_signals() -> Iterator[list[int]]:
     """Collect the signals of the block in a list, in place of acting on them. Only the main thread can."""
     noted: list[int] = []
-    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    numbers = _STOPS if threading.current_thread() is threading.main_thread() else []
     before = {number: signal.signal(number, lambda got, _: noted.append(got)) for number in numbers}
     try:
         yield noted

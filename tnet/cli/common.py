@@ -63,12 +63,15 @@ def run_reporting(
     """Run a command, ending a user's mistake in one message and a non-zero status."""
     for name, mode in (("stdin", "r"), ("stderr", "w")):
         if getattr(sys, name) is None:  # it was closed
-            setattr(sys, name, Path(os.devnull).open(mode))  # noqa: SIM115 (it stays open)
+            setattr(sys, name, Path(os.devnull).open(mode, encoding="utf-8"))  # noqa: SIM115 (it stays open)
     log, handler = logging.getLogger("tnet"), logging.StreamHandler()
     log.setLevel(logging.INFO)
     log.addHandler(handler)
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # for names that the locale cannot show
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            # A file or a pipe gets the same bytes on every system. A terminal keeps its own encoding.
+            encoding = None if stream.isatty() else "utf-8"
+            stream.reconfigure(encoding=encoding, errors="backslashreplace", newline="\n")
     try:
         run(arguments)
         print(end="", flush=True)  # which allows for a closed standard output

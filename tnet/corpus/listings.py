@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from tnet.base.errors import TnetError, located
+from tnet.base.files import listed_path
 from tnet.base.text import read_lines
 from tnet.corpus.names import absolute, name_key
 from tnet.corpus.recordings import find_base, of_manifest
@@ -53,9 +54,13 @@ def _of_sheet(sheet: Sheet, role: str, folder: str) -> Iterator[Entry]:
         with located(origin):
             entries.append((origin, sheet.value(row, name) or "", sheet.value(row, column)))
     sheet.report_unused(name, column)
-    base = find_base([Path(name) for _, name, _ in entries if has_audio_suffix(name)], sheet.path)
+    base = find_base([listed_path(name) for _, name, _ in entries if has_audio_suffix(name)], sheet.path)
     return (
-        (origin, absolute(base / name) if base and has_audio_suffix(name) else folder + name, value)
+        (
+            origin,
+            absolute(base / listed_path(name)) if base and has_audio_suffix(name) else folder + name,
+            value,
+        )
         for origin, name, value in entries
     )
 

@@ -29,14 +29,19 @@ def some(names: Sequence[str]) -> str:
 
 
 def absolute(path: Path) -> str:
-    """Make a path absolute without following links, since the user chose the link's name."""
-    return os.fsencode(os.path.abspath(path)).decode(errors="replace")  # noqa: PTH100
+    """Make a path absolute without following links, since the user chose the link's name.
+
+    Its parts are joined by `/` on every system, and a drive's letter is a capital.
+    """
+    drive, rest = os.path.splitdrive(os.path.abspath(path))  # noqa: PTH100
+    return os.fsencode(drive.upper() + rest).decode(errors="replace").replace(os.sep, "/")
 
 
 def name_key(name: str) -> str:
     """Take out what does not count in a name: an audio suffix, the form of accents, and spaces or `_`."""
     if _PLAIN.fullmatch(name):  # as nearly all are, and a corpus may have millions
         return name
+    name = name.replace("\\", "/")  # as typed on Windows
     stem = name.rpartition(".")[0]
     return as_label(stem if stem and has_audio_suffix(name) else name).removeprefix("./")
 
@@ -44,7 +49,7 @@ def name_key(name: str) -> str:
 def names_within(paths: Sequence[Path], folder: Path | None = None) -> list[str]:
     """Name each path from `folder` on, or from the folder that they all share, without its suffix."""
     whole = [absolute(path) for path in paths]
-    root = absolute(folder) if folder else whole and posixpath.commonpath(map(posixpath.dirname, whole))
+    root = absolute(folder) if folder else os.path.commonprefix(whole).rpartition("/")[0]  # noqa: RUF071
     return [posixpath.splitext(path[len(root) :].lstrip("/"))[0] for path in whole]
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from posixpath import splitext
 
 from tnet.base.errors import TnetError
+from tnet.base.files import listed_path
 from tnet.base.folders import files_under
 from tnet.base.text import first_line, read_lines
 from tnet.corpus.names import absolute, names_within, some
@@ -32,6 +33,7 @@ log = logging.getLogger(__name__)
 _AUDIO_FOLDERS = ("", "clips", "wavs", "audio/{}", "{}", "audio")
 _FORMAT_NAMES = "|".join(suffix[1:] for suffix in SUFFIX_RANKS)
 _FORMAT_IN_PATH = re.compile(rf"(?<![^/])({_FORMAT_NAMES})s?/|(\.({_FORMAT_NAMES}))+$", re.IGNORECASE)
+_STARTS_AS_PATH = re.compile(r'[/\\"]|[A-Za-z]:[/\\]')
 _SAME_LENGTH = 0.2  # seconds; encoders add a little silence
 
 
@@ -45,15 +47,15 @@ def _source_at(location: str) -> AudioFile | AudioCommand:
     if location.endswith("|"):
         return AudioCommand(location[:-1].strip())
     if inside := kaldi_streams.WITH_OFFSET.fullmatch(location):
-        return AudioFile(Path(inside[1]), int(inside[2]))
-    return AudioFile(Path(location.strip('"')))
+        return AudioFile(listed_path(inside[1]), int(inside[2]))
+    return AudioFile(listed_path(location.strip('"')))
 
 
 def _parse_line(line: str) -> tuple[str, AudioFile | AudioCommand]:
     """Parse a line of a list: a path alone, whose key is then empty, or a key and a location."""
     key, *rest = line.split(None, 1)
-    if not rest or line[0] in '/"' or os.path.exists(line):  # noqa: PTH110 (a command may be too long a name)
-        return "", AudioFile(Path(line.strip('"')))
+    if not rest or _STARTS_AS_PATH.match(line) or os.path.exists(line):  # noqa: PTH110 (a command may be too long a name)
+        return "", AudioFile(listed_path(line.strip('"')))
     return key, _source_at(rest[0])
 
 

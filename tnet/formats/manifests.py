@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from tnet.base.errors import TnetError
+from tnet.base.files import listed_path
 from tnet.formats.annotations.columns import channel_numbers
 from tnet.formats.audio.sources import AudioCommand, AudioFile
 from tnet.formats.sheets import Row, Sheet, find_layout, json_text, names_sounds
@@ -28,7 +29,9 @@ def is_manifest(path: Path) -> bool:
 
 
 def _recording(name: str, location: str, origin: Origin, duration: float | None = None) -> Recording:
-    source = AudioCommand(location[:-1].strip()) if location.endswith("|") else AudioFile(Path(location))
+    source = (
+        AudioCommand(location[:-1].strip()) if location.endswith("|") else AudioFile(listed_path(location))
+    )
     return Recording(name, source, origin, listed_duration=duration)
 
 

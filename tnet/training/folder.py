@@ -1,6 +1,7 @@
 """Finds, locks and writes a run's folder."""
 
 import json
+import logging
 import os
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
@@ -11,12 +12,14 @@ from typing import Any
 
 import yaml
 
-from tnet.base.errors import TnetError
+from tnet.base.errors import FileInUseError, TnetError
 from tnet.base.files import write_text
 from tnet.base.folders import locked, remove_drafts
 from tnet.base.replacing import overwriting, set_aside_if_edited
 from tnet.components.network import Network
 from tnet.formats.networks import FORMATS, write_network
+
+log = logging.getLogger(__name__)
 
 _CHECKPOINT, _METRICS = "checkpoint.h5", "metrics.jsonl"
 _FILES = (
@@ -118,8 +121,11 @@ class RunFolder(ExitStack):
 
     def rewrite(self, name: str, text: str) -> None:
         """Write a file that every epoch renews. It is the run's, on whichever machine that began."""
-        with overwriting():
-            write_text(self.path / name, text)
+        try:
+            with overwriting():
+                write_text(self.path / name, text)
+        except FileInUseError as error:  # looking at a run must not end it
+            log.warning("%s", error)
 
     def save(self, network: Network, formats: Sequence[str] = ("hdf5",)) -> None:
         """Write the network as `final`, with the suffix of each format."""

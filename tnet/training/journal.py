@@ -31,7 +31,10 @@ class RunLog(logging.Handler):
         self._waiting.append(f"{line}\n")
         if self.path:
             # A full disk is reported by the files that matter.
-            with suppress(OSError), self.path.open("a", encoding="utf-8", errors="backslashreplace") as file:
+            with (
+                suppress(OSError),
+                self.path.open("a", encoding="utf-8", errors="backslashreplace", newline="\n") as file,
+            ):
                 file.writelines(self._waiting)
             self._waiting.clear()
 

@@ -113,7 +113,7 @@ def _trained(family: Family, data: FrameBatch, ops: Ops) -> tuple[Network, float
             recipe = {"data": {"train": str(path)}, "network": family.network}
             run = Path(folder, "run")
             network = run_recipe(load_recipe(recipe, [*_SETTINGS, *family.settings]), run, ops)
-            return network, json.loads((run / "metrics.jsonl").read_text().splitlines()[-1])["train_loss"]
+            return network, json.loads((run / "metrics.jsonl").read_bytes().splitlines()[-1])["train_loss"]
     finally:
         log.setLevel(level)
 

@@ -29,7 +29,7 @@ from tnet.base import limits
 )
 def test_an_untried_compiler_is_refused(monkeypatch, package, version):
     monkeypatch.setattr(package, "__version__", version)
-    with pytest.raises(TnetError, match=f"{package.__name__} {version}; run: pip install 'numba>="):
+    with pytest.raises(TnetError, match=f'{package.__name__} {version}; run: pip install "numba>='):
         versions.check_compilers()
     assert all(f'"{each}"' in (ROOT / "pyproject.toml").read_text() for each in versions.REQUIREMENTS)
 

@@ -52,7 +52,7 @@ def test_the_advice_names_the_cuda_that_suits_the_gpus(folder, driver, capabilit
     advice = python(
         "from tnet.__main__ import main; main(['info', '--devices'])", LD_LIBRARY_PATH=str(folder)
     )
-    assert advice.rstrip().endswith(f"pip install 'cupy-cuda{cuda}x[ctk]'")
+    assert advice.rstrip().endswith(f'pip install "cupy-cuda{cuda}x[ctk]"')
     assert ("pip uninstall -y cupy-cuda13x" in advice) == (cuda == 12)
 
 

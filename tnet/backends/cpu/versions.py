@@ -26,7 +26,7 @@ def check_compilers() -> None:
         if not first <= _numbers(package.__version__) < end:
             raise TnetError(
                 f"the CPU's kernels are not known to work with {package.__name__} {package.__version__}; "
-                f"run: pip install {' '.join(map(repr, REQUIREMENTS))}"
+                "run: pip install " + " ".join(f'"{requirement}"' for requirement in REQUIREMENTS)
             )
     if numba.config.DISABLE_JIT:
         raise TnetError("the CPU's kernels must be compiled; unset NUMBA_DISABLE_JIT")

@@ -40,7 +40,7 @@ def prefer_cuda_12(cuda_version: int) -> None:
 
 def install_command(cuda_version: int) -> str:
     """Return the shell command that installs the CuPy for a major version of CUDA."""
-    install = f"pip install 'cupy-cuda{cuda_version}x[ctk]'"
+    install = f'pip install "cupy-cuda{cuda_version}x[ctk]"'  # Windows knows no other quotes
     if cuda_version == 12 and any(distributions(name="cupy-cuda13x")):  # the two share their files
         return f"pip uninstall -y cupy-cuda13x cupy-cuda12x && {install}"
     return install

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from tnet.base.files import output_path
+from tnet.base.files import file_key, output_path
 from tnet.base.options import options
 from tnet.compat.tnet.program import Job, OnGpu, Transforming
 from tnet.formats.htk import sets as htk_sets
@@ -34,7 +34,7 @@ class TFeaCat(Transforming):
             with entry.blamed():
                 name = derived_name(entry.logical, folder, self.target_param_ext)
                 paths.append(output_path(name, folder, inputs))
-        htk_sets.check_names(job.entries, (path.resolve() for path in paths))
+        htk_sets.check_names(job.entries, (file_key(path.resolve()) for path in paths))
         targets, logarithm = iter(paths), self.gmm_bypass or self.log_posterior
         for padded in forward_batches(job.ops, network, self.padded_batches(job), logarithm=logarithm):
             group = padded.trimmed(*self.padding)

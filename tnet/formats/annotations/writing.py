@@ -5,7 +5,7 @@ from itertools import chain
 from pathlib import Path
 
 from tnet.base.errors import TnetError
-from tnet.base.files import Inputs, check_writable, output_path, write_text
+from tnet.base.files import Inputs, check_writable, file_key, output_path, write_text
 from tnet.formats.annotations.table import FORMATS
 from tnet.formats.annotations.timeline import by_recording, recording_name
 from tnet.formats.kaldi.tables import is_specifier
@@ -79,7 +79,7 @@ class AnnotationOutput:
                     f"{file}: this file is for one recording, but there are several; "
                     f"give {self.form}:FOLDER to get a file for each"
                 )
-            key = file if self._is_folder else one_word(name)
+            key = file_key(file) if self._is_folder else one_word(name)
             if key in owners:
                 raise _one_name(owners[key], name)
             owners[key] = name

@@ -17,6 +17,7 @@ import h5py
 import numpy as np
 
 from tnet.base.errors import TnetError
+from tnet.base.files import file_state
 from tnet.base.kinds import HDF5_DAMAGE
 from tnet.base.spill import Spill
 
@@ -71,7 +72,9 @@ class _HeapChecker(io.FileIO):
         start, count = self.tell(), super().readinto(buffer) or 0
         if count >= _HEADER and bytes(buffer[:5]) == b"GCOL\1":
             size = int.from_bytes(buffer[8:_HEADER], "little")
-            heap, at = os.pread(self.fileno(), min(size, os.fstat(self.fileno()).st_size), start), _HEADER
+            self.seek(start)
+            heap, at = self.read(min(size, os.fstat(self.fileno()).st_size)), _HEADER
+            self.seek(start + count)
             while at + _HEADER <= len(heap):
                 index, length = struct.unpack_from("<H6xQ", heap, at)
                 step = _HEADER + -(-length // 8) * 8 if index else length  # object 0 is the free space
@@ -102,5 +105,4 @@ def _check_heaps(path: Path, stamp: object) -> None:
 
 def check_heaps(path: Path) -> None:
     """Refuse a file whose strings would make the library hang. Each state of a file is checked once."""
-    status = path.stat()
-    _check_heaps(path, (status.st_dev, status.st_ino, status.st_size, status.st_ctime_ns))
+    _check_heaps(path, file_state(path))

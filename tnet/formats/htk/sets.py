@@ -7,7 +7,7 @@ from itertools import groupby
 from pathlib import Path
 
 from tnet.base.errors import TnetError
-from tnet.base.files import Inputs, head, output_path
+from tnet.base.files import Inputs, file_key, head, output_path
 from tnet.formats.htk import feature_file as htk
 from tnet.formats.htk.processing import HtkOptions, Processor
 from tnet.formats.htk.scp import ScpEntry
@@ -78,18 +78,20 @@ def write_file(blocks: Blocks, path: Path, little_endian: bool) -> None:
 
 
 def write_folder(stream: UtteranceStream, folder: str, inputs: Inputs, little_endian: bool) -> None:
+    paths = dict[str, Path]()
+
     def checked() -> Iterator[Part]:
         """Refuse a bad name before any file of its batch is written."""
         written = set()
         for part in stream.batched():
             for name in part.names if isinstance(part, FrameBatch) else [part[0].id]:
-                path = output_path(f"{folder}/{name}.fea", folder, inputs).resolve()
-                if path in written:
+                paths[name] = output_path(f"{folder}/{name}.fea", folder, inputs)
+                if (key := file_key(paths[name].resolve())) in written:
                     raise TnetError(
                         f"{head_of(part).source}: two utterances are named {name!r}; rename one, or write .h5"
                     )
-                written.add(path)
+                written.add(key)
             yield part
 
     for utterance, blocks in UtteranceStream(checked()):
-        write_file(blocks, Path(f"{folder}/{utterance.id}.fea"), little_endian)
+        write_file(blocks, paths.pop(utterance.id), little_endian)
