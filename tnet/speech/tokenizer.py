@@ -6,6 +6,7 @@ where marking each word's first letter would double it.
 
 import base64
 import io
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable
@@ -24,6 +25,7 @@ from tnet.base.options import AnyCase, options
 from tnet.speech.lexicon import look_up, pronunciations, read_lexicon
 from tnet.speech.text import (
     TSHEG,
+    UNSPACED,
     Orthography,
     characters,
     composed,
@@ -35,6 +37,8 @@ from tnet.speech.text import (
 )
 from tnet.speech.units import BLANK, SPACE, Units
 
+#: So many seconds without a unit end a word. A piece or a syllable takes longer to say than a letter does.
+PAUSE_SECONDS, LONG_PAUSE_SECONDS = 0.7, 1.0
 UnitType = Literal["characters", "bpe", "lexicon"]
 _USUAL_PIECES = 128
 _SIGMA, _FINAL_SIGMA = "\u03c3", "\u03c2"
@@ -239,6 +243,24 @@ class Tokenizer:
     def _homophones(self) -> dict[str, str]:
         """The commonest word for each pronunciation."""
         return {way: word for word, ways in reversed(self.units.lexicon.items()) for way in ways}
+
+    @cached_property
+    def is_spoken(self) -> NDArray[np.bool_]:
+        """For each unit, whether it writes more than a space."""
+        return np.array(
+            [symbol != SPACE and unit not in self.silent for unit, symbol in enumerate(self.units.symbols)]
+        )
+
+    @cached_property
+    def _pause_seconds(self) -> NDArray[np.float64]:
+        is_long = [
+            bool(self.units.pieces or re.match(f"[{UNSPACED}]", symbol)) for symbol in self.units.symbols
+        ]
+        return np.where(is_long, LONG_PAUSE_SECONDS, PAUSE_SECONDS)
+
+    def pause_frames(self, shift: float) -> NDArray[np.int64]:
+        """For each unit, give how many outputs after it a silence ends the word."""
+        return np.asarray(np.maximum(np.rint(self._pause_seconds / shift), 1), np.int64)
 
     def split(self, transcript: str) -> list[str]:
         """Split a text into normalised words, by the recogniser's orthography."""

@@ -64,6 +64,12 @@ def test_the_words_are_the_same_although_the_blank_is_the_last_unit(command, fea
     assert both(loaded, TEXTS[:1], rate)[0] == TEXTS[:1]
 
 
+def test_a_pause_ends_a_word_in_sherpa_onnx_too(command):
+    texts = ["AB....CD.A", "....A.... ....B....", "A..B...C", "....", "D"]
+    words = ["AB CDA", "A B", "AB C", "", "D"]
+    assert both(exported(command, recognizer()), texts) == (words, words)
+
+
 @pytest.mark.parametrize("normalize", ["none", "utterance"])
 def test_a_random_network_that_sees_whole_utterances_gives_the_same_letters(command, normalize):
     layers = [

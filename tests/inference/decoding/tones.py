@@ -14,10 +14,11 @@ PITCHES = {"A": 500, "B": 1100, " ": 1900, "C": 3000, "D": 4800}
 
 
 def speech(text, rate=RATE):
-    """Each character sounds for 0.1 s, between pauses as long. A faint hiss lies under it all."""
+    """Each character sounds for 0.1 s, between pauses as long. A full stop is silent, but for the hiss."""
     times = np.arange(rate // 10) / rate
     shape = np.minimum(1, np.minimum(times, times[::-1]) / 0.01) / 4
-    tones = [part for each in text for part in (np.sin(2 * np.pi * PITCHES[each] * times) * shape, 0 * times)]
+    pitches = [0 if sign == "." else PITCHES[sign] for sign in text]
+    tones = [part for pitch in pitches for part in (np.sin(2 * np.pi * pitch * times) * shape, 0 * times)]
     sound = np.concatenate([0 * times, *tones])
     return sound + np.random.default_rng(0).normal(0, 3e-4, len(sound))
 

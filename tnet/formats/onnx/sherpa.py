@@ -6,6 +6,7 @@ Kaldi's defaults, which are tnet's; `zipformer_ctc` has sherpa-onnx's own. Both 
 
 import logging
 import math
+import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -27,6 +28,7 @@ log = logging.getLogger(__name__)
 MODEL, TOKENS = "model.onnx", "tokens.txt"
 #: What samples between -1 and 1 lack of a log energy on the scale of 16-bit integers.
 _SCALE = 2 * math.log(32768)
+_ABOVE_ALL = 1e-6  # as a log probability
 _USUAL_FLAG = "--features fbank,num-mel-bins=80,snip-edges=false,high-freq=-400"
 
 
@@ -82,7 +84,25 @@ def _tokens(units: Units) -> str:
     return "".join(f"{symbol} {number}\n" for number, symbol in numbered)
 
 
-def _graph(network: Network, settings: AudioSettings, int8: bool) -> Graph:
+def _with_pauses(graph: Graph, y: str, units: Units, shift: float) -> str:
+    """Make the space the likeliest unit wherever tnet would end a word at a pause, and no space does."""
+    if SPACE not in units.symbols:  # then each unit is a word
+        return y
+    tokenizer, best = Tokenizer(units), graph("ArgMax", y, axis=1, keepdims=0)
+    begins_word = np.array([symbol.startswith(SPACE) for symbol in units.symbols])
+    frames = graph.rows(graph("NonZero", graph("Gather", tokenizer.is_spoken | begins_word, best)))
+    earlier, later = graph.columns(frames, 0, -1), graph.columns(frames, 1, sys.maxsize)
+    first, second = graph("Gather", best, earlier), graph("Gather", best, later)
+    due = graph("Add", earlier, graph("Gather", tokenizer.pause_frames(shift), first))
+    in_one_word = graph(
+        "And", graph("Gather", tokenizer.is_spoken, first), graph("Gather", ~begins_word, second)
+    )
+    pauses = graph("Compress", due, graph("And", in_one_word, graph("Less", due, later)))
+    places = graph("Pad", graph.rows(pauses, 1), ints([0, 0, 0, 1]), ints(units.symbols.index(SPACE)))
+    return graph("ScatterND", y, places, graph("Expand", floats(_ABOVE_ALL), graph("Shape", pauses)))
+
+
+def _graph(network: Network, units: Units, settings: AudioSettings, int8: bool) -> Graph:
     """Make the graph. It runs a batch one utterance at a time, so that no padding reaches the network."""
     graph = Graph(int8=int8)
     step = graph.subgraph("utterance")
@@ -93,6 +113,7 @@ def _graph(network: Network, settings: AudioSettings, int8: bool) -> Graph:
     x, has_frames = step.padded(step("Add", x, floats(_SCALE)), 1, rank=2)
     y = add_network(step, network, x if settings.normalize == "none" else normalized(step, x))
     y = step("Log", step("Max", step.rows_if(has_frames, y), floats(1e-30)))
+    y = _with_pauses(step, y, units, settings.frame_shift * network.timing.stride)
     rows, room = (step("Shape", value, end=1) for value in (y, "padded"))
     padded = step("Pad", y, step("Concat", ints([0, 0]), step("Sub", room, rows), ints([0]), axis=0))
     body = step.finished(
@@ -111,7 +132,7 @@ def _graph(network: Network, settings: AudioSettings, int8: bool) -> Graph:
 
 def check_writable(network: Network, int8: bool = False) -> None:
     """Refuse a network that `write` would refuse."""
-    _graph(network, _checked(network)[1], int8)
+    _graph(network, *_checked(network), int8)
 
 
 def write(network: Network, folder: Path, int8: bool = False) -> None:
@@ -125,7 +146,7 @@ def write(network: Network, folder: Path, int8: bool = False) -> None:
         "cmvn_inv_stddev": ",".join(["1"] * settings.width),
         "audio": settings.as_json(),
     }
-    model = _graph(network, settings, int8).serialized(metadata)
+    model = _graph(network, units, settings, int8).serialized(metadata)
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:

@@ -17,8 +17,6 @@ from tnet.speech.types import Interval
 from tnet.speech.units import SPACE
 
 Ids = NDArray[np.int64]
-#: So many seconds without a unit end a word. A piece or a syllable takes longer to say than a letter does.
-PAUSE_SECONDS, LONG_PAUSE_SECONDS = 0.7, 1.0
 _UNSPACED_PAIR = re.compile(f"[{UNSPACED}]{{2}}")
 
 
@@ -37,11 +35,7 @@ class BestPath(Decoder):
     """
 
     def __init__(self, tokenizer: Tokenizer) -> None:
-        self._tokenizer, units = tokenizer, tokenizer.units
-        self._is_spoken = np.array([symbol != SPACE for symbol in units.symbols])
-        self._is_spoken[list(tokenizer.silent)] = False
-        is_long = [bool(units.pieces or re.match(f"[{UNSPACED}]", symbol)) for symbol in units.symbols]
-        self._pause_after = np.where(is_long, LONG_PAUSE_SECONDS, PAUSE_SECONDS)
+        self._tokenizer, self._is_spoken = tokenizer, tokenizer.is_spoken
         self.reset()
 
     def reset(self) -> None:
@@ -58,7 +52,7 @@ class BestPath(Decoder):
         spoken, first = np.flatnonzero(self._is_spoken[best]), self._frames
         frames, units = np.append(self._last_frame, first + spoken), np.append(self._last_unit, best[spoken])
         self._frames, self._last_frame, self._last_unit = first + len(best), int(frames[-1]), int(units[-1])
-        due = frames + np.maximum(np.rint(self._pause_after[units] / self.shift), 1).astype(int)
+        due = frames + self._tokenizer.pause_frames(self.shift)[units]
         pauses: list[int] = due[(due >= first) & (due < np.append(frames[1:], self._frames))].tolist()
         return pauses
 

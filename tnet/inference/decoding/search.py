@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from tnet.inference.decoding.best_path import PAUSE_SECONDS, BestPath, Ending, Ids
+from tnet.inference.decoding.best_path import BestPath, Ending, Ids
 from tnet.inference.decoding.decoder import DecodedTiers, Decoder
 from tnet.inference.decoding.prefixes import PAUSE, PrefixTree, TreeNode
 from tnet.inference.decoding.vocabulary import SearchOptions, Vocabulary
 from tnet.speech.frames import Matrix
 from tnet.speech.ngrams import OTHER, History
-from tnet.speech.tokenizer import Tokenizer, WordSpan
+from tnet.speech.tokenizer import PAUSE_SECONDS, Tokenizer, WordSpan
 from tnet.speech.units import Units
 
 #: A change on a path: the step before, the frame, the unit from then on, and the word that it ends, if any.
