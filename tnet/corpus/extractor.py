@@ -39,6 +39,7 @@ log = logging.getLogger(__name__)
 
 _SHOWN = 20
 _HELD_VALUES = 1 << 22  # of one recording's segments; the later ones wait on disk
+_KEPT_BYTES = 1 << 23
 _LEAST_VARIANCE = 1e-6  # digital silence has none
 
 
@@ -127,6 +128,8 @@ class FeatureExtractor:
             yield self._read_source(sources[0], head)
             return
         self.check(utterances)
+        # Once it has freed a block this large, glibc keeps smaller ones, and no clip pays for fresh pages.
+        np.empty(_KEPT_BYTES, np.uint8)
         # An encoder is far slower than one reader, and samples take much room while they wait.
         threads, lead = (1, 1) if self.encode else (thread_count(), 4)
         pool, started = ThreadPoolExecutor(threads), deque[Future[dict[int, Blocks]]]()

@@ -9,6 +9,8 @@ from contextlib import contextmanager
 from functools import cache
 from typing import IO, Any
 
+import numpy as np
+
 from tnet.base.errors import TnetError
 from tnet.formats.audio import containers
 from tnet.speech import audio
@@ -38,14 +40,18 @@ class _PcmReader(AudioReader):
             except RuntimeError:
                 raise containers.cut_short() from None
 
+    def _read(self, count: int) -> Samples:
+        # libsndfile converts a few thousand samples at a time, with a system call for each piece.
+        as_stored = self._sound.subtype == "PCM_16"
+        block: Samples = self._sound.read(count, "int16" if as_stored else "float32", True)
+        return np.multiply(block, 2.0**-15, dtype=np.float32) if as_stored else block
+
     def blocks(self, span: range | None = None) -> Iterator[Samples]:
         at, end = (
             (0, self._promised or math.inf) if span is None else (self._sound.seek(span.start), span.stop)
         )
         # Reading on past the last sample would take a tag after a FLAC for damage.
-        while at < end and len(
-            block := self._sound.read(min(audio.BLOCK_SAMPLES, end - at), "float32", True)
-        ):
+        while at < end and len(block := self._read(int(min(audio.BLOCK_SAMPLES, end - at)))):
             at += len(block)
             yield block
         promised = self._promised if span is None else end
