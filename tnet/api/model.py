@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from tnet.api.arguments import corpus_of, one_utterance, validated
 from tnet.api.forwarding import Forwarding, OutputOptions, SegmentOptions
 from tnet.api.runtime import Runtime
-from tnet.backends import open_device
 from tnet.base.errors import TnetError
 from tnet.base.files import File, as_path
 from tnet.components.network import Network
@@ -310,13 +309,14 @@ class Stream:
             return self._running(self._model._checked(self._none)[1]).finish()
 
 
-def load(path: File, *, device: str = "auto", precision: str = "fp32") -> Model:
+def load(path: File, *, device: str = "auto", precision: str = "auto") -> Model:
     """Read a network in any format.
 
     Args:
         path: A file, a model's folder, or `hf:OWNER/NAME`.
         device: "auto", "cpu", "cuda" or "cuda:N". It is opened when it is first needed.
-        precision: That of the products: "fp32", "tf32" or "bf16".
+        precision: That of the products: "fp32", "tf32", "bf16", or "auto", which is fp32 except that the CPU
+            runs a pretrained encoder's in 8-bit integers.
 
     Example:
         >>> model = tnet.load("run/final.h5", device="cpu")
@@ -327,11 +327,8 @@ def load(path: File, *, device: str = "auto", precision: str = "fp32") -> Model:
 def runtime_of(model: Model | File, device: str | None, precision: str | None) -> Runtime:
     """Give the runtime of a model, or of its file, with the device open."""
     if not isinstance(model, Model):
-        ops = open_device(
-            device or "auto", precision or "fp32"
-        )  # first, since the log begins with the device
-        model = load(model, device=device or "auto", precision=precision or "fp32")
-        model._runtime.devices[model._device] = ops
+        model = load(model, device=device or "auto", precision=precision or "auto")
+        model._runtime.ops()  # now, since the log begins with the device
     elif device or precision:
         raise TnetError("a model keeps its device and precision; give them to tnet.load")
     return model._runtime

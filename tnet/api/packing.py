@@ -31,7 +31,7 @@ def pack(
     transcripts: Mapping[str, str] | None = None,
     speakers: Mapping[str, str] | None = None,
     device: str = "auto",
-    precision: str = "fp32",
+    precision: str = "auto",
     **search: Any,
 ) -> None:
     """Write an archive to train on, from a corpus or from dictionaries of arrays.
@@ -76,9 +76,12 @@ def pack(
         raise TnetError(f"like is {like!r:.60}; give a model, or the file of a model or an archive")
 
     def open_encoder(chosen: EncoderChoice) -> FeatureExtractor:
-        from tnet.inference.encoder import open_extractor  # slow to import, and filterbanks do without
+        from tnet.inference.encoder import (
+            open_extractor,
+            precision_for,
+        )  # slow to import, and filterbanks do without
 
-        return open_extractor(open_device(device, precision), chosen)
+        return open_extractor(open_device(device, precision, precision_for(chosen)), chosen)
 
     teacher = None
     if label_with is not None:

@@ -16,7 +16,7 @@ from tnet.corpus.extractor import FeatureExtractor, feature_stream
 from tnet.formats.networks import network_files
 from tnet.inference.decoding.search import choose_search
 from tnet.inference.decoding.vocabulary import SearchOptions
-from tnet.inference.encoder import open_extractor
+from tnet.inference.encoder import open_extractor, precision_for
 from tnet.inference.forward import ForwardPass
 from tnet.inference.predictor import Predictor
 from tnet.inference.results import recognized, units_of
@@ -49,7 +49,7 @@ class Runtime:
     def ops(self, device: str | None = None) -> Ops:
         device = device or self.device
         if device not in self.devices:
-            self.devices[device] = open_device(device, self._precision)
+            self.devices[device] = open_device(device, self._precision, precision_for(self.network.audio))
         return self.devices[device]
 
     def predictor(self, device: str, layer: str | None) -> Predictor:

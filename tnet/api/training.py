@@ -46,7 +46,7 @@ def train(
     folder = None if output is None else as_path(output)
     network = run_recipe(load_recipe(recipe, overrides), folder, open_device(device, precision), resume)
     gc.collect()  # a step and what a layer saves in it may refer to each other, and they hold the buffers
-    return Model(network, device, "fp32")
+    return Model(network, device, "auto")
 
 
 def _checked(recipe: Recipe, ops: Ops) -> list[str]:

@@ -5,9 +5,9 @@ import logging
 import re
 import sys
 from collections.abc import Iterator
-from typing import cast, get_args
+from typing import cast
 
-from tnet.backends.arguments import Precision
+from tnet.backends.arguments import PRECISIONS, CpuPrecision, Precision
 from tnet.backends.ops import Ops
 from tnet.base.errors import TnetError, suggest
 
@@ -19,23 +19,29 @@ _CAPABILITY = (75, 76)  # CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR and _MINO
 _OLDEST_FOR_CUDA_13 = (7, 5)
 
 
-def open_device(device: str = "auto", precision: str = "fp32") -> Ops:
-    """Open `auto`, `cpu`, `cuda` or `cuda:N`, and say in one log line which device it is."""
-    if precision not in get_args(Precision):
-        raise TnetError(f"unknown precision '{precision}'; {suggest(precision, get_args(Precision))}")
+def open_device(
+    device: str = "auto", precision: str = "fp32", on_cpu: CpuPrecision = "fp32", on_gpu: Precision = "fp32"
+) -> Ops:
+    """Open `auto`, `cpu`, `cuda` or `cuda:N`, and say in one log line which device it is.
+
+    The precision `auto` is `on_gpu` there. On the CPU it is `on_cpu` where that is faster than fp32.
+    """
+    if precision not in PRECISIONS:
+        raise TnetError(f"unknown precision '{precision}'; {suggest(precision, PRECISIONS)}")
+    given = None if precision == "auto" else cast(Precision, precision)
     choice = re.fullmatch(r"auto|cpu|cuda(?::(\d{1,4}))?", device)
     if not choice:
         raise TnetError(f"unknown device '{device}'; use auto, cpu, cuda or cuda:N")
     try:
-        on_gpu = device.startswith("cuda") or (device == "auto" and count_gpus())
-        ops = _open_gpu(int(choice[1] or 0), cast(Precision, precision)) if on_gpu else None
+        has_gpu = device.startswith("cuda") or (device == "auto" and count_gpus())
+        ops = _open_gpu(int(choice[1] or 0), given or on_gpu) if has_gpu else None
     except TnetError as error:
         if device != "auto":
             raise TnetError(f"device {device}: {error}; or use --device cpu") from None
-        ops = _open_cpu(cast(Precision, precision))
+        ops = _open_cpu(given, on_cpu)
         log.warning("device: %s, because %s", ops.description, error)
         return ops
-    ops = ops or _open_cpu(cast(Precision, precision))
+    ops = ops or _open_cpu(given, on_cpu)
     log.info("device: %s", ops.description)
     return ops
 
@@ -61,10 +67,10 @@ def device_lines() -> Iterator[str]:
             yield f"{f'cuda:{index}' if gpus else 'cuda'}: not usable, because {error}"
 
 
-def _open_cpu(precision: Precision) -> Ops:
-    from tnet.backends.cpu.ops import CpuOps  # Numba takes a while to import
+def _open_cpu(precision: Precision | None, preferred: CpuPrecision = "fp32") -> Ops:
+    from tnet.backends.cpu.ops import CpuOps, is_faster  # Numba takes a while to import
 
-    return CpuOps(precision=precision)
+    return CpuOps(precision=precision or (preferred if is_faster(preferred) else "fp32"))
 
 
 def count_gpus() -> int:

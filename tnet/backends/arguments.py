@@ -3,13 +3,15 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
 #: A view of device memory. On every back end it has `shape`, `dtype`, slices of step 1, `mT`, `swapaxes`
 #: and `reshape(shape, copy=False)`; its values are reached only through ops.
 Array: TypeAlias = Any
 Program: TypeAlias = Callable[[], None]
 Precision: TypeAlias = Literal["fp32", "tf32", "bf16"]
+CpuPrecision: TypeAlias = Precision | Literal["int8"]
+PRECISIONS = ("auto", *get_args(Precision))  # that users can ask for
 Function: TypeAlias = str  # a name in `functions.FUNCTIONS`
 
 

@@ -8,9 +8,9 @@ import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
-from tnet.backends.arguments import Precision
+from tnet.backends.arguments import PRECISIONS
 from tnet.base.exit_message import exit_message
 from tnet.base.version import VERSION
 
@@ -32,7 +32,7 @@ def new_parser(
             "--precision",
             default=precision,
             type=str.lower,
-            choices=get_args(Precision),
+            choices=PRECISIONS,
             help=f"of the products (default: {precision}); on the CPU, tf32 means fp32",
         )
     return parser

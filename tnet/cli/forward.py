@@ -10,7 +10,7 @@ from tnet.cli.flags import add_input, add_outputs
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = new_parser("tnet-forward", __doc__, "tnet-forward run/final.h5 hello.wav hello.ctm", "fp32")
+    parser = new_parser("tnet-forward", __doc__, "tnet-forward run/final.h5 hello.wav hello.ctm", "auto")
     parser.add_argument("model", metavar="NETWORK", type=Path)
     add_input(parser)
     parser.add_argument(

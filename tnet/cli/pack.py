@@ -21,7 +21,7 @@ def run(arguments: Namespace) -> None:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = new_parser("tnet-pack", __doc__, "tnet-pack recordings/ train.h5 --labels phones.ctm", "fp32")
+    parser = new_parser("tnet-pack", __doc__, "tnet-pack recordings/ train.h5 --labels phones.ctm", "auto")
     add_input(parser)
     parser.add_argument("target", metavar="TARGET.h5", type=Path)
     parser.add_argument(

@@ -19,7 +19,7 @@ def run(arguments: Namespace) -> None:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = new_parser("tnet-score", __doc__, "tnet-score run/final.h5 test.h5", "fp32")
+    parser = new_parser("tnet-score", __doc__, "tnet-score run/final.h5 test.h5", "auto")
     parser.add_argument("model", metavar="NETWORK", type=Path)
     parser.add_argument("corpus", metavar="ARCHIVE", help="for a recogniser, audio will also do")
     parser.add_argument("--json", action="store_true", help="print JSON, with rates as fractions")

@@ -11,7 +11,7 @@ from tnet.cli.flags import add_input
 
 def main(argv: Sequence[str] | None = None) -> int:
     example = "tnet-transcribe run/final.h5 talk.wav talk.srt --lm sentences.txt"
-    parser = new_parser("tnet-transcribe", __doc__, example, "fp32")
+    parser = new_parser("tnet-transcribe", __doc__, example, "auto")
     parser.add_argument("model", metavar="MODEL", type=Path)
     add_input(parser)
     parser.add_argument(

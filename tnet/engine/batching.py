@@ -18,6 +18,8 @@ Shape = tuple[int, int]  # chunks in a batch, and outputs in a chunk
 Random = np.random.Generator | None
 
 _ENOUGH_ROWS = 2048  # in a batch that does not train; more are taken only where they are cheap in memory
+#: With more multiplications in a batch of whole utterances, padding costs the CPU more than products gain.
+_CPU_BATCH_PRODUCTS, _FEWEST_CPU_ROWS = 1 << 33, 256
 _MOST_STREAMS, _MOST_STEPS = 32, 64
 _LONG_UTTERANCE = 10_000
 #: The lengths that utterances are padded to: 1, 2, 3, 4, 6, 8, 12, ...; or eight in each octave, which are
@@ -93,6 +95,9 @@ class Batching:
         shape = streams, min(rows // streams, _MOST_STEPS, power_of_two(timing.strides(longest)))
         # A layer that goes frame by frame needs many utterances side by side, however long they are.
         recurrent = any(layer.kind in ("lstm", "recurrent") for layer in walk(network.layers))
+        if ops.shares_host_memory:
+            weights = sum(parameter.value.size for parameter in network.parameters())
+            rows = min(rows, max(_FEWEST_CPU_ROWS, _CPU_BATCH_PRODUCTS // max(1, weights)))
         return cls.of(network, shape, rows if whole or not recurrent else 0)
 
     @property

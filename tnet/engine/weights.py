@@ -6,8 +6,6 @@ from tnet.backends.ops import Ops
 from tnet.components.base import Buffers, Parameter
 from tnet.components.network import Network
 
-_MOST_PREPACKED = 256 << 20  # bytes. The CPU keeps these weights twice, for a few percent of speed.
-
 
 class Weights:
     """Holds the device buffers of each parameter, and copies values between them and the host."""
@@ -33,7 +31,7 @@ class Weights:
 
         Neither they nor the network's may change from now on, except for the parameters in `but`.
         """
-        weights, room = cls(ops, network), _MOST_PREPACKED
+        weights, room = cls(ops, network), ops.most_prepacked
         for parameter, buffers in weights.buffers.items():
             if parameter not in but and parameter.value.nbytes <= room:
                 buffers.operand, room = ops.prepack(buffers.operand), room - parameter.value.nbytes

@@ -5,11 +5,11 @@ from functools import partial
 
 import numpy as np
 
+from tnet.backends.arguments import CpuPrecision
 from tnet.backends.ops import Ops
 from tnet.components.network import Network
 from tnet.components.pretrained import Positions
 from tnet.corpus.extractor import FeatureExtractor
-from tnet.engine.batching import power_of_two
 from tnet.engine.weights import Weights
 from tnet.formats.pretrained.encoders import read_encoder, reopen_encoder
 from tnet.formats.pretrained.files import files_of
@@ -23,7 +23,6 @@ from tnet.speech.stream import Blocks, Pair
 from tnet.speech.types import Utterance
 
 _BATCHED_FRAMES = 1 << 14  # are sorted into batches together, so that utterances of like length meet
-_CPU_FRAMES = 384  # in a batch; with more, padding to the longest would cost more than the products gain
 
 
 def _window_of(network: Network) -> windows.WindowSize:
@@ -42,7 +41,7 @@ class EncoderRunner:
             ConvolutionRunner(ops, front_end) if isinstance(front_end, Convolutions) else front_end
         )
         self._transformer = Forwarder(network, Weights.frozen(ops, network))
-        self._on_cpu, self._window = ops.shares_host_memory, _window_of(network)
+        self._window = _window_of(network)
 
     def _frames(self, samples: int) -> int:
         return max(0, (samples - self.settings.window_samples) // self.settings.shift_samples + 1)
@@ -57,17 +56,10 @@ class EncoderRunner:
         return partial(front_end, column.ravel())
 
     def _transformed(self, utterances: list[Matrix]) -> list[Matrix]:
-        waiting = sorted(range(len(utterances)), key=lambda index: -len(utterances[index]))
-        found: dict[int, Matrix] = {}
-        while count := len(waiting):
-            if self._on_cpu:  # a batch has a power of two of chunks, and an empty one costs as much as any
-                fitting = _CPU_FRAMES // max(1, len(utterances[waiting[0]]))
-                count = power_of_two(min(count, max(1, fitting)) + 1) // 2
-            taken, waiting = waiting[:count], waiting[count:]
-            offsets = offsets_of([len(utterances[index]) for index in taken])
-            outputs = self._transformer(np.concatenate([utterances[index] for index in taken]), offsets)
-            found.update(zip(taken, np.split(outputs, offsets[1:-1]), strict=True))
-        return [found[index] for index in range(len(utterances))]
+        if not utterances:
+            return []
+        offsets = offsets_of(list(map(len, utterances)))
+        return np.split(self._transformer(np.concatenate(utterances), offsets), offsets[1:-1])
 
     def _in_windows(self, recording: Blocks) -> Iterator[Matrix]:
         def run(samples: Matrix) -> Matrix:
@@ -100,6 +92,11 @@ class EncoderRunner:
             if sum(length for _, length, _ in waiting) >= _BATCHED_FRAMES:
                 yield from batch()
         yield from batch()
+
+
+def precision_for(features: AudioSettings | EncoderChoice | None) -> CpuPrecision:
+    """Give the CPU's default precision for computing these features, and for running a network on them."""
+    return "int8" if isinstance(features, EncoderChoice) else "fp32"
 
 
 def open_extractor(ops: Ops, chosen: AudioSettings | EncoderChoice) -> FeatureExtractor:

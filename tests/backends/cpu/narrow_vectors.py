@@ -6,7 +6,7 @@ import llvmlite.binding as llvm
 import numba
 import numpy as np
 
-from tests.backends.cpu.products import check_products
+from tests.backends.cpu.products import check_integer_products, check_products
 from tnet.backends.cpu.matmul.tiles import WIDTH, multiply_tile
 
 
@@ -29,6 +29,7 @@ if __name__ == "__main__":
     assert WIDTH == 16
     for shape in ((5, 1, 33), (97, 259, 7), (55, 30, 531)):
         check_products(*shape)
+    check_integer_products(101, 512, 384)
     blocks = re.split(r"\n\.LBB\w+:", for_arm(tile.inspect_llvm(tile.signatures[0])))
     loop = max(blocks, key=lambda block: block.count("fmla"))
     print(loop[: loop.index("b.")])

@@ -29,3 +29,24 @@ def check_products(rows, inner, columns, precision="fp32"):
         right = ops.prepack(right) if prepacked else right
         ops.record(lambda: ops.matmul(left, right, out, keep))()  # noqa: B023
         np.testing.assert_array_equal(out.base, in_frame(a @ b + keep * old).base)
+
+
+def integer_product(a, weights, out, keep=0.0):
+    ops = CpuOps(precision="int8")
+    ops.record(lambda: ops.matmul(a, ops.prepack(weights).T, out, keep))()
+    return out
+
+
+def check_integer_products(rows, inner, width):
+    """Whole numbers that span all levels in each run lose nothing, even at both ends of the range."""
+    random = np.random.default_rng(0)
+    a = random.integers(-54, 201, (rows, inner)).astype(np.float32)
+    weights = random.integers(-127, 128, (width, inner)).astype(np.float32)
+    a[-1], weights[-1] = 200, 127
+    a[:, ::128], a[:, 1::128], weights[:, ::128] = -54, 200, -127
+    for keep in (0.0, 0.5):
+        around = np.full((rows + 2, width + 2), 8, np.float32)
+        out = integer_product(a, weights, around[1:-1, 1:-1], keep)
+        np.testing.assert_array_equal(out, a.astype(float) @ weights.T + 8 * keep)
+        out[...] = 8
+        assert (around == 8).all()

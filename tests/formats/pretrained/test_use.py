@@ -1,6 +1,7 @@
 """An encoder's features on their way through packing, training and use."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,14 +9,14 @@ import pytest
 
 import tnet
 from tests.formats.pretrained.tiny import change_json, features, nudge, recorded, set_up
-from tests.helpers import layer, train
+from tests.helpers import layer, make_network, train
 from tests.sounds import noise, packed, read, record, write
-from tnet.backends.cpu.ops import CpuOps
+from tnet.backends.cpu.ops import CpuOps, is_faster
 from tnet.backends.ops.augmentation import NOISE_PERIOD
 from tnet.base.errors import TnetError
 from tnet.base.options import validate
 from tnet.engine.weights import Weights
-from tnet.formats.networks import read_network
+from tnet.formats.networks import read_network, write_network
 from tnet.inference.batched import Forwarder
 from tnet.inference.windows import WindowSize
 from tnet.training.data.augment_options import AugmentOptions
@@ -270,3 +271,19 @@ def test_fine_tuning_needs_the_model_s_own_features(command):
     packed(command, "clips", "--labels", "labels.ctm", target="train.h5")
     with pytest.raises(TnetError, match=r"--features encoder,model=.*other,layer=0"):
         train(CpuOps(), recipe, Path("run"))
+
+
+@pytest.mark.skipif(not is_faster("int8"), reason="the processor has no integer products")
+def test_only_an_encoder_and_the_layers_above_it_run_in_8_bits_unless_asked(command):
+    set_up()
+    assert "cpu (int8)" in command("pack", "clips", "out.h5", *features(2))[2]
+    assert "cpu (fp32)" in command("pack", "clips", "out.h5", *features(2), "--precision", "fp32")[2]
+    frames = read().features
+    network = make_network(frames.shape[1], [layer("linear", units=384), layer("linear", units=384)])
+    write_network(network, Path("plain.h5"))
+    write_network(replace(network, audio=read().audio), Path("above.h5"))
+    exact = tnet.load("plain.h5", device="cpu").forward(frames)
+    np.testing.assert_array_equal(
+        tnet.load("above.h5", device="cpu", precision="fp32").forward(frames), exact
+    )
+    assert 0 < np.std(tnet.load("above.h5", device="cpu").forward(frames) - exact) < 0.02 * exact.std()

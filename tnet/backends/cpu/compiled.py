@@ -120,7 +120,7 @@ def _packed(argument: Any) -> tuple[Any, bytes]:
 
 
 def kernel(function: Callable[Concatenate[int, int, P], None]) -> Callable[Concatenate[int, int, P], Task]:
-    """Scheduled a loop into a function that makes a `Task`.
+    """Turn a loop into a function that makes a `Task`.
 
     In place of the range, that function takes the count of items and the cost of one.
     """

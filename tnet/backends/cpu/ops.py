@@ -1,9 +1,10 @@
 """`Ops` on the CPU: a program is runs of compiled tasks, with any NumPy or MPI calls between them."""
 
+import sys
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
-from functools import partial, wraps
+from functools import cache, partial, wraps
 from itertools import groupby
 from math import prod
 from typing import Any, Concatenate, ParamSpec
@@ -11,7 +12,7 @@ from typing import Any, Concatenate, ParamSpec
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from tnet.backends.arguments import Precision, Program, Rows, Targets
+from tnet.backends.arguments import CpuPrecision, Program, Rows, Targets
 from tnet.backends.cpu.compiled import Matrix, Task
 from tnet.backends.cpu.fusion import fuse_rows, update_together
 from tnet.backends.cpu.kernels import (
@@ -32,9 +33,10 @@ from tnet.backends.cpu.kernels import (
     update,
 )
 from tnet.backends.cpu.kernels.graphs import CpuGraphs
+from tnet.backends.cpu.matmul import amx, integers
 from tnet.backends.cpu.matmul.prepacked import Prepacked
 from tnet.backends.cpu.matmul.products import matmul, pack, product
-from tnet.backends.cpu.processor import HAS_BF16
+from tnet.backends.cpu.processor import HAS_BF16, HAS_INT8, IS_AMD
 from tnet.backends.cpu.threads import CACHE_LINE, in_parallel
 from tnet.backends.host import free_host_memory
 from tnet.backends.ops import Ops
@@ -69,16 +71,29 @@ def _in_numpy(function: Callable[P, None]) -> Callable[Concatenate["CpuOps", P],
     return op
 
 
+def is_faster(precision: CpuPrecision) -> bool:
+    """Tell whether this processor multiplies faster than in fp32. Intel's vectors do not in bf16."""
+    if precision == "bf16":
+        return HAS_BF16 and (IS_AMD or amx.is_granted())
+    return precision == "int8" and HAS_INT8
+
+
 class CpuOps(CpuGraphs, Ops):
     precisions = ("fp32", "bf16") if HAS_BF16 else ("fp32",)
     dtype = master_dtype = np.float32
     slice_bytes = 16 << 20
     shares_host_memory = True
 
-    def __init__(self, threads: int | None = None, precision: Precision = "fp32") -> None:
-        """In bf16 only products round their operands; all that is stored stays float32. tf32 means fp32."""
+    def __init__(self, threads: int | None = None, precision: CpuPrecision = "fp32") -> None:
+        """Only products round their operands; all that is stored stays float32.
+
+        tf32 means fp32. So does int8, except in the large products by frozen weights.
+        """
         self.threads, self._pairs = threads or thread_count(), precision == "bf16"
-        self.description = f"cpu ({'bf16' if self._pairs else 'fp32'})"
+        self._integers = precision == "int8"
+        self.description = f"cpu ({'fp32' if precision == 'tf32' else precision})"
+        if self._integers:
+            self.most_prepacked = sys.maxsize
         if self._pairs and "bf16" not in self.precisions:
             raise TnetError("this processor has no bf16 instructions (AVX-512 BF16); use --precision fp32")
 
@@ -100,12 +115,14 @@ class CpuOps(CpuGraphs, Ops):
 
     def _record(self, describe: Callable[[], object]) -> Program:
         self._work: list[Work] = []
+        # Products follow one another, so those of one shape can round their inputs into the same place.
+        self._shared_scratch = cache(self.scratch)
         describe()
         calls: list[Any] = []
         for are_tasks, run in groupby(self._work, lambda work: isinstance(work, Task)):
             works: list[Any] = list(run)
             calls += [in_parallel(update_together(fuse_rows(works)), self.threads)] if are_tasks else works
-        del self._work
+        del self._work, self._shared_scratch
 
         def program() -> None:
             for call in calls:
@@ -194,7 +211,9 @@ class CpuOps(CpuGraphs, Ops):
 
     def matmul(self, a: Matrix, b: Matrix, out: Matrix, keep: float = 0.0) -> None:
         check_product(a, b, out)
-        if isinstance(b, Prepacked) and b.nbytes <= _LARGEST_PACKED:
+        if self._integers and isinstance(b, Prepacked) and not b.scratch and integers.suits(a, b):
+            self._work += integers.product(a, self._rounded(b), out, keep, self._shared_scratch)
+        elif isinstance(b, Prepacked) and b.nbytes <= _LARGEST_PACKED:
             packed = self._packed(b)
             self._work.append(product(a, b, out, keep, self.threads, self._pairs, packed))
         else:
@@ -207,6 +226,13 @@ class CpuOps(CpuGraphs, Ops):
         view.scratch = scratch
         return view
 
+    def _rounded(self, b: Prepacked) -> integers.Rounded:
+        key = "int8", b.ctypes.data, b.shape, b.strides
+        if key not in b.packed:
+            b.packed[key] = integers.pack(b, self.zeros, lambda task: in_parallel([task], self.threads)())
+        rounded: integers.Rounded = b.packed[key]
+        return rounded
+
     def _packed(self, b: Prepacked) -> Matrix:
         key = b.ctypes.data, b.shape, b.strides
         if key not in b.packed:
@@ -216,7 +242,8 @@ class CpuOps(CpuGraphs, Ops):
             else:
                 in_parallel([task], self.threads)()
             b.packed[key] = packed
-        return b.packed[key]
+        panels: Matrix = b.packed[key]
+        return panels
 
     def grouped_matmul(self, products: Sequence[tuple[Matrix, Matrix, Matrix]], keep: float = 0.0) -> None:
         for index, (a, b, out) in enumerate(products):

@@ -105,7 +105,7 @@ def shift_and_scale(y: Matrix, shift: Matrix, scale: Matrix) -> None:
 
 @compiled
 def _ordered(bits: Any) -> Any:
-    """Scheduled the bits of floats into integers in the same order, and back."""
+    """Turn the bits of floats into integers in the same order, and back."""
     return np.int32(bits ^ ((bits >> 31) & 0x7FFFFFFF))
 
 
@@ -116,6 +116,16 @@ def maximum(x: Matrix) -> Any:
     for at in range(len(x)):
         best = max(best, _ordered(np.float32(x[at]).view(np.int32)))
     return np.int32(_ordered(best)).view(np.float32)
+
+
+@compiled
+def extremes(x: Matrix) -> tuple[Any, Any]:
+    """Return the least and the largest of the elements and 0, compared as `maximum` does."""
+    low, high = np.int32(0), np.int32(0)
+    for at in range(len(x)):
+        bits = _ordered(np.float32(x[at]).view(np.int32))
+        low, high = min(low, bits), max(high, bits)
+    return np.int32(_ordered(low)).view(np.float32), np.int32(_ordered(high)).view(np.float32)
 
 
 @compiled

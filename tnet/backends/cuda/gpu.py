@@ -194,7 +194,7 @@ class Gpu:
         return _Lane(stream, Cublas(self._cublas_library, self._index, stream.ptr, workspace))
 
     def capture(self, recorded: Sequence[Work]) -> Program:
-        """Scheduled work into a graph, in which pieces that do not depend on each other run side by side."""
+        """Turn work into a graph, in which pieces that do not depend on each other run side by side."""
         recorded = share_launches(fuse_rows(recorded), lambda table: self.upload(table, table.dtype))
         cuda, scheduled = self._cupy.cuda, schedule(recorded)
         with self._current():

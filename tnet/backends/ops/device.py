@@ -37,6 +37,7 @@ class DeviceOps(ABC):
     any_strides = True
     padding = 1  # `zeros` pads the last two axes to multiples of this
     inference_rows = 2048  # the most rows in a batch that does not train
+    most_prepacked = 256 << 20  # bytes of frozen weights that are kept twice, for a few percent of speed
     allocated = 0  # bytes of buffers and constants so far
     overhead = 0  # bytes that the back end took for itself when the device was opened
     ranks = ALONE  # who takes part in `all_sum` and `all_gather`

@@ -16,7 +16,7 @@ from tnet.backends.ops.augmentation import NOISE_PERIOD
 from tnet.base.errors import TnetError
 from tnet.corpus.reading import read_corpus
 from tnet.corpus.samples import mono_samples
-from tnet.inference.encoder import open_extractor
+from tnet.inference.encoder import open_extractor, precision_for
 from tnet.speech import filterbank
 from tnet.speech.features import AudioSettings, FeatureSettings
 from tnet.speech.frames import Matrix, no_frames
@@ -107,7 +107,8 @@ def _own_clips(folder: Path, length: int, rate: int, most: int) -> Iterator[Samp
 
 
 def _encoded(clips: list[Samples], settings: FeatureSettings) -> list[Matrix]:
-    encode, head = open_extractor(open_device("cpu"), settings).encode, no_frames("noise", 1)
+    ops = open_device("cpu", "auto", precision_for(settings))
+    encode, head = open_extractor(ops, settings).encode, no_frames("noise", 1)
     assert encode
     pairs = (
         (Utterance("noise"), Blocks.of(head, [clip[:, None].astype(np.float32)], len(clip))) for clip in clips

@@ -114,7 +114,7 @@ def _transposer(terms: int) -> Any:
 
     @instructions()
     def transpose(builder: Any, source: Any, partner: Any, stride: Any, count: Any, target: Any) -> None:
-        """Scheduled one or four terms from each of up to eight rows into eight columns of a panel."""
+        """Turn one or four terms from each of up to eight rows into eight columns of a panel."""
 
         def read(start: Any) -> list[Any]:
             places = (offset(builder, start, clamped(builder, row, count), stride) for row in range(8))

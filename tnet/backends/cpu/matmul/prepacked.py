@@ -14,7 +14,7 @@ class Prepacked(np.ndarray[Any, Any]):
     Its views, such as its transpose, share `packed`, in which each has an entry of its own.
     """
 
-    packed: dict[object, Matrix]
+    packed: dict[object, Any]
     #: Gives room within a step. Without it, the weights are packed at once and for good.
     scratch: Callable[[tuple[int, ...]], Matrix] | None
 

@@ -117,13 +117,14 @@ def _dot_pairs(builder: Any, x: Any, y: Any, z: Any) -> Any:
     return call_llvm(builder, "x86.avx512bf16.dpbf16ps.512", z.type, z, x, y)
 
 
-def _prefetch(builder: Any, address: Any) -> None:
-    call_llvm(builder, "prefetch.p0", ir.VoidType(), address, _INDEX(0), _INDEX(3), _INDEX(1))
+def emit_prefetch(builder: Any, address: Any, locality: int = 3) -> None:
+    """Ask for a line: with `locality` 3 for the first cache, and with 2 for the second."""
+    call_llvm(builder, "prefetch.p0", ir.VoidType(), address, _INDEX(0), _INDEX(locality), _INDEX(1))
 
 
 @instructions()
 def prefetch(builder: Any, address: Any) -> None:
-    _prefetch(builder, pointer(builder, address, ir.IntType(8)))
+    emit_prefetch(builder, pointer(builder, address, ir.IntType(8)))
 
 
 @instructions(types.int64)
@@ -182,7 +183,7 @@ def _tile(multiply: Callable[..., Any]) -> Any:
         with cgutils.for_range(builder, WORD(rounds)) as outer:
             for start, step, length in [(out, stride, WORD(4 * LANES * len(halves))), *coming]:
                 with cgutils.for_range_slice(builder, WORD(0), length, WORD(CACHE_LINE)) as (at, _):
-                    _prefetch(builder, offset(builder, builder.add(start, at), outer.index, step))
+                    emit_prefetch(builder, offset(builder, builder.add(start, at), outer.index, step))
             first = builder.mul(outer.index, round_length)
             with cgutils.for_range(
                 builder, _least(builder, builder.add(first, round_length), words), first
