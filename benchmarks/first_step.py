@@ -31,5 +31,5 @@ def _timed(function: Callable[..., Any]) -> Callable[..., Any]:
 if __name__ == "__main__":
     for owner, name in ((assembly, "scan"), (Loader, "load")):
         setattr(owner, name, _timed(getattr(owner, name)))
-    step = first_step(load_recipe(json.loads(sys.argv[1])), open_device(*sys.argv[2:]))
+    step = first_step(load_recipe(json.loads(sys.argv[1])), open_device(sys.argv[2], sys.argv[3]))
     print(step.ended, step.earlier_seconds + sum(passes))

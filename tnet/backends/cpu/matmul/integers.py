@@ -147,7 +147,7 @@ def _tile(builder: Any, left: Any, right: Any, runs: Any, rows: Any, keep: Any, 
 
 
 @compiled
-def _row(x: Matrix, row: int) -> tuple[int, int]:
+def _row(x: Matrix, row: int) -> tuple[Any, int]:
     """Return a row's address, and the distance to the next."""
     return np.int64(x.ctypes.data) + row * x.strides[0], x.strides[0]
 
