@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from tnet.backends.host import one_blas_thread
 from tnet.backends.ops import Ops
 from tnet.backends.ranks import ALONE, Ranks
 from tnet.base.errors import TnetError
@@ -64,7 +65,10 @@ class Assembly:
     def aligned(self, ops: Ops) -> "Assembly":
         """Return a copy with an aligner's labels for CTC's second loss, if this run uses that."""
         wanted = self.objective.aligned_weight(1, self.recipe.settings.schedule.epochs)
-        return replace(self, train=aligned(self.train, self.network, ops)) if wanted else self
+        if not wanted:
+            return self
+        with one_blas_thread():
+            return replace(self, train=aligned(self.train, self.network, ops))
 
 
 def assemble(recipe: Recipe, ranks: Ranks = ALONE, resumed_units: Units | None = None) -> Assembly:
