@@ -216,6 +216,17 @@ def test_a_missing_mpi4py_names_its_pip_line(monkeypatch):
         pass
 
 
+def test_a_command_in_the_shell_of_srun_runs_alone_but_a_task_started_from_there_does_not(monkeypatch):
+    monkeypatch.setenv("SLURM_STEP_NUM_TASKS", "4")
+    monkeypatch.setenv("SLURM_PTY_PORT", "40000")
+    monkeypatch.setitem(sys.modules, "mpi4py", None)
+    with together("cpu", "fp32") as ops:
+        assert ops.ranks.size == 1
+    monkeypatch.setenv("SLURM_TASK_PID", str(os.getpid()))
+    with pytest.raises(TnetError, match="unset SLURM_STEP_NUM_TASKS"), together("cpu", "fp32"):
+        pass
+
+
 @pytest.mark.gpu
 @pytest.mark.parametrize("name", ["conv", "words"])
 def test_nccl_with_one_rank_on_a_cuda_gpu(folder, name):

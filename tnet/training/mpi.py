@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from tnet.backends import count_gpus, open_device
 from tnet.backends.ops import Ops
-from tnet.backends.ranks import Ranks
+from tnet.backends.ranks import ALONE, Ranks
 from tnet.base.errors import TnetError
 from tnet.base.limits import allowed_cores, own_cores
 
@@ -90,26 +90,48 @@ class MpiRanks(Ranks):
             time.sleep(0.01)
 
 
+def _size_variable() -> str | None:
+    """Return the variable which says that several processes were started together, if one does."""
+    name = next((name for name in _SIZE_VARIABLES if os.environ.get(name)), None)
+    # What is typed into the shell of `srun --pty` inherits the step's variables, but is none of its tasks.
+    is_task = os.environ.get("SLURM_TASK_PID") == str(os.getpid()) or "PMIX_RANK" in os.environ
+    typed = name == "SLURM_STEP_NUM_TASKS" and "SLURM_PTY_PORT" in os.environ and not is_task
+    return name if name and not typed and int(os.environ[name]) > 1 else None
+
+
 @contextmanager
-def together(device: str, precision: str) -> Iterator[Ops]:
-    """Open this process's device, joined to those of any others that were started with it."""
-    started = next((int(os.environ[name]) for name in _SIZE_VARIABLES if os.environ.get(name)), 1)
-    if started == 1:
-        yield open_device(device, precision)
+def joined() -> Iterator[Ranks]:
+    """Join any processes that were started with this one, and take its share of the machine's cores."""
+    variable = _size_variable()
+    if not variable:
+        yield ALONE
         return
-    ranks = MpiRanks()
+    started, alone = int(os.environ[variable]), f"If this process is meant to run alone, unset {variable}"
+    try:
+        ranks = MpiRanks()
+    except TnetError as error:
+        raise TnetError(f"{error}. {alone}") from None
     if ranks.size != started:
         raise TnetError(
-            f"{started} processes were started but MPI joined {ranks.size}; use the mpiexec of the MPI "
-            "library that mpi4py loads, or srun with --mpi=pmix for Open MPI and --mpi=pmi2 for MPICH"
+            f"{started} processes were started but MPI joined {ranks.size}; use the mpiexec of the MPI library "
+            f"that mpi4py loads, or srun with --mpi=pmix for Open MPI and --mpi=pmi2 for MPICH. {alone}"
         )
     if ranks.rank:
         log.setLevel(logging.CRITICAL)
     try:
-        yield _open_own(ranks, device, precision)
+        os.environ.setdefault("OMP_NUM_THREADS", str(share_of_cores(ranks.neighbours(own_cores()))))
+        log.info("%d processes", ranks.size)
+        yield ranks
     except BaseException as error:
         ranks.fail(error)
         raise
+
+
+@contextmanager
+def together(device: str, precision: str) -> Iterator[Ops]:
+    """Open this process's device, joined to those of any others that were started with it."""
+    with joined() as ranks:
+        yield open_device(device, precision) if ranks is ALONE else _open_own(ranks, device, precision)
 
 
 def share_of_cores(neighbours: list[set[int]]) -> int:
@@ -123,9 +145,8 @@ def share_of_cores(neighbours: list[set[int]]) -> int:
     return max(1, len(own) // rivals if allowed_cores() == len(own) else allowed_cores() // len(neighbours))
 
 
-def _open_own(ranks: MpiRanks, device: str, precision: str) -> Ops:
+def _open_own(ranks: Ranks, device: str, precision: str) -> Ops:
     """Open this rank's device: one of the machine's GPUs, or its share of the cores."""
-    os.environ.setdefault("OMP_NUM_THREADS", str(share_of_cores(ranks.neighbours(own_cores()))))
     if device in ("auto", "cuda") and count_gpus():
         device = f"cuda:{ranks.local_rank % count_gpus()}"
     ops = open_device(device, precision)
@@ -134,5 +155,4 @@ def _open_own(ranks: MpiRanks, device: str, precision: str) -> Ops:
             "the processes differ in device or precision; give all the same --device and --precision"
         )
     ops.join(ranks)
-    log.info("%d processes", ranks.size)
     return ops
