@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tnet.backends.host import one_blas_thread
 from tnet.backends.ops import Ops
@@ -19,6 +20,7 @@ from tnet.corpus.labelled import check_head
 from tnet.engine.batching import Batching, cut_for_streams
 from tnet.engine.front_end import carried_context
 from tnet.engine.objectives.base import Objective
+from tnet.formats.hdf5.checkpoint import Checkpoint
 from tnet.formats.networks import FORMATS
 from tnet.speech.features import is_encoder
 from tnet.speech.frames import FrameBatch
@@ -31,6 +33,7 @@ from tnet.training.data.seeded_split import hold_out_by_seed
 from tnet.training.data.source import Source
 from tnet.training.data.split import hold_out
 from tnet.training.data.statistics import outputs_needed, scan
+from tnet.training.data.trained import NOTHING, Trained
 from tnet.training.new_units import add_outputs
 from tnet.training.recipe.building import build_network
 from tnet.training.recipe.schedules import ScheduleOptions
@@ -56,6 +59,9 @@ class Assembly:
     checksums: dict[Path, int]  # of each archive
     listed_classes: list[str] | None  # those that the archives name
     augmentation: Augmentation | None = None
+    earlier: Trained = NOTHING  # what the network's files have been trained on
+    #: The places of the held-out utterances, if an earlier run had a say in them. That run may not last.
+    held: NDArray[np.int64] | None = None
 
     @property
     def datasets(self) -> list[Dataset]:
@@ -71,8 +77,11 @@ class Assembly:
             return replace(self, train=aligned(self.train, self.network, ops))
 
 
-def assemble(recipe: Recipe, ranks: Ranks = ALONE, resumed_units: Units | None = None) -> Assembly:
-    """Open a recipe's archives, build its network, split off validation data, and check all of it."""
+def assemble(recipe: Recipe, ranks: Ranks = ALONE, saved: Checkpoint | None = None) -> Assembly:
+    """Open a recipe's archives, build its network, split off validation data, and check all of it.
+
+    A run that resumes from a `saved` checkpoint keeps its units and its validation data.
+    """
     settings, document, objective = recipe.settings, recipe.document, recipe.settings.make_objective()
     sources = {key: _open(recipe, key, objective) for key in ("train", "valid")}
     everything = sources["train"] + sources["valid"]
@@ -81,7 +90,7 @@ def assemble(recipe: Recipe, ranks: Ranks = ALONE, resumed_units: Units | None =
 
     train, valid = Dataset.of(sources["train"]), Dataset.of(sources["valid"]) if sources["valid"] else None
     if objective.transcribed:
-        network = _recognizer(recipe, train, classes, resumed_units)
+        network = _recognizer(recipe, train, classes, saved.units if saved else None)
         with document.at("data", "valid"):
             valid = valid and model_labelled.references(valid)
     else:
@@ -122,9 +131,12 @@ def assemble(recipe: Recipe, ranks: Ranks = ALONE, resumed_units: Units | None =
                     "this needs one label for each utterance, and a statistics_pool layer; remove it"
                 )
 
+    files = (entry.path for entry in recipe.entries if isinstance(entry, FileLayers) and not saved)
+    earlier, held = Trained.beside(files), saved.arrays.get("held") if saved else None
     if isinstance(settings.data.valid, float) and settings.data.valid:
-        split = partial(_split, recipe, network, objective)
+        split = partial(_split, recipe, network, objective, earlier, held)
         train, valid = model_labelled.split_references(train, split) if network.units else split(train)
+        held = valid.places if earlier.utterances else held
     if valid and network.units:
         train = model_labelled.apart_from(train, valid)
     batching, sizes = _batching(recipe, network, train, objective.transcribed)
@@ -147,19 +159,29 @@ def assemble(recipe: Recipe, ranks: Ranks = ALONE, resumed_units: Units | None =
     if network.units:
         train, valid = encoded(train, network, "training"), valid and encoded(valid, network, "validation")
     recipe = recipe.changed(sgd=sizes, schedule=_sized(recipe, batching, train))
-    return Assembly(recipe, objective, network, train, valid, batching, by_path, classes, augmentation)
+    return Assembly(
+        recipe, objective, network, train, valid, batching, by_path, classes, augmentation, earlier, held
+    )
 
 
 def _split(
-    recipe: Recipe, network: Network, objective: Objective, dataset: Dataset
+    recipe: Recipe,
+    network: Network,
+    objective: Objective,
+    earlier: Trained,
+    held: NDArray[np.int64] | None,
+    dataset: Dataset,
 ) -> tuple[Dataset, Dataset]:
-    """Hold out the fraction `data.valid` of the training data."""
+    """Hold out the fraction `data.valid` of the training data, or the utterances that were `held` before."""
+    if held is not None and (chosen := np.isin(dataset.places, held)).sum() == len(held):
+        return dataset.select(~chosen), dataset.select(chosen)
     fraction, classes, pooled = recipe.settings.data.valid, network.output_width, network.timing.pools
     if recipe.setup_version == 1:
         return hold_out_by_seed(dataset, fraction, recipe.settings.seed, classes if pooled else 0)
     if ("data", "valid") in recipe.inferred:
         log.info("data.train is not the recipe's own data, so its validation archive is not used")
-    return hold_out(dataset, fraction, 0 if network.vocabulary else classes, pooled, objective.transcribed)
+    classes, by_lot = 0 if network.vocabulary else classes, recipe.setup_version > 2
+    return hold_out(dataset, fraction, classes, pooled, objective.transcribed, earlier, by_lot)
 
 
 def _recognizer(

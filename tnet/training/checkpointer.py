@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack, closing, suppress
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +21,7 @@ from tnet.formats.hdf5.checkpoint import Checkpoint
 from tnet.formats.networks import read_network
 from tnet.inference.batched import Forwarder
 from tnet.training.assembly import Assembly
+from tnet.training.data.trained import FILE_NAME, Trained
 from tnet.training.folder import RunFolder, default_folder
 from tnet.training.identity import check_same, identify
 from tnet.training.journal import Events, RunLog, event_library
@@ -88,6 +90,12 @@ class Checkpointer(ExitStack):
             self._setup = describe_setup(assembly, self._ops.description)
             self._augmented = bool(assembly.augmentation)
             self._folder.begin(self._identity["recipe"])
+            self._held = [] if assembly.held is None else [("held", assembly.held)]
+            if assembly.valid:
+                names = dict.fromkeys(assembly.valid.listed("names"))
+                self._folder.keep("valid.txt", "".join(f"{name}\n" for name in names))
+            if not saved:
+                self._folder.keep(FILE_NAME, (assembly.earlier | Trained.of(assembly.train)).as_json())
             self._log.path = self._folder.path / "train.log"
             if assembly.recipe.settings.tensorboard:
                 self._events = self.enter_context(closing(Events(self._folder.path)))
@@ -137,7 +145,7 @@ class Checkpointer(ExitStack):
             parts = {"optimizer": moments, "average": learner.average.state.items()}
             parts |= {f"ranks/{rank}": own.items() for rank, own in enumerate(buffers)}
             arrays = ((f"{part}/{name}", array) for part, own in parts.items() for name, array in own)
-            checkpoint.write(self._folder.checkpoint, self._network, state, arrays)
+            checkpoint.write(self._folder.checkpoint, self._network, state, chain(self._held, arrays))
         self._ranks.allgather(None)  # no rank may leave before the file is whole
 
     def restore(self, saved: Checkpoint, progress: Progress, capacity: int) -> Position | None:

@@ -18,6 +18,8 @@ from tnet.base.folders import locked, remove_drafts
 from tnet.base.replacing import overwriting, set_aside_if_edited
 from tnet.components.network import Network
 from tnet.formats.networks import FORMATS, write_network
+from tnet.training.data import trained
+from tnet.training.recipe.document import run_heading
 
 log = logging.getLogger(__name__)
 
@@ -108,13 +110,17 @@ class RunFolder(ExitStack):
             self._lock()
             self._resume = False  # whatever is there now came from a run that started meanwhile
             self._check_free()
-        remove_drafts(self.path, lambda file: file.name in _FILES)
+        remove_drafts(self.path, lambda file: file.name in (*_FILES, "valid.txt", trained.FILE_NAME))
         (self.path / _METRICS).touch()
         text = yaml.safe_dump(recipe, sort_keys=False, default_flow_style=None, allow_unicode=True)
-        copy = self.path / "recipe.yaml"
-        if not copy.exists() or copy.read_text("utf-8", "replace") != text:
-            set_aside_if_edited(copy)
-            write_text(copy, text)
+        self.keep("recipe.yaml", run_heading(self.path) + text)
+
+    def keep(self, name: str, text: str) -> None:
+        """Write a file that describes the run. One that somebody has edited is set aside."""
+        path = self.path / name
+        if not path.exists() or path.read_text("utf-8", "replace") != text:
+            set_aside_if_edited(path)
+            write_text(path, text)
 
     def write_metrics(self, metrics: Sequence[dict[str, Any]]) -> None:
         self.rewrite(_METRICS, "".join(json.dumps(epoch) + "\n" for epoch in metrics))

@@ -113,8 +113,9 @@ def joined() -> Iterator[Ranks]:
         raise TnetError(f"{error}. {alone}") from None
     if ranks.size != started:
         raise TnetError(
-            f"{started} processes were started but MPI joined {ranks.size}; use the mpiexec of the MPI library "
-            f"that mpi4py loads, or srun with --mpi=pmix for Open MPI and --mpi=pmi2 for MPICH. {alone}"
+            f"{started} processes were started but MPI joined {ranks.size}; use the mpiexec of the MPI "
+            "library that mpi4py loads, or srun with --mpi=pmix for Open MPI and --mpi=pmi2 for MPICH. "
+            + alone
         )
     if ranks.rank:
         log.setLevel(logging.CRITICAL)

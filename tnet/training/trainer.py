@@ -353,7 +353,7 @@ def run_recipe(recipe: Recipe, output: Path | None, ops: Ops, resume: bool = Fal
             log.info("there is no checkpoint yet, so the run starts from the beginning")
         if saved:
             recipe = as_begun(recipe, saved.state)
-        trainer = Trainer(assemble(recipe, ops.ranks, saved.units if saved else None).aligned(ops), ops)
+        trainer = Trainer(assemble(recipe, ops.ranks, saved).aligned(ops), ops)
         if not saved:
             trainer.fit_to_data()
         checkpointer.begin(trainer.assembly, saved)

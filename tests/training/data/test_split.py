@@ -55,13 +55,13 @@ def classes_of(dataset):
 def test_whole_speakers_whatever_the_seed_and_the_order_of_the_archives(split):
     archives = [archive(name, 50, speakers=named(np.arange(50) % 10)) for name in "ab"]
     train, valid, log = split(archives, "data.valid=0.2")
-    assert len(valid.places) == 20 and not shared(train, valid, "speakers") and "2 of 10 speakers" in log
+    assert len(valid.places) == 10 and not shared(train, valid, "speakers") and "1 of 10 speakers" in log
     other = split(archives[::-1], "data.valid=0.2", "seed=7")[1]
     assert sorted(other.listed("names")) == sorted(valid.listed("names"))
 
 
 @pytest.mark.parametrize("main", ["anna", "zoe", "kim", "lu"])
-@pytest.mark.parametrize(("guest", "kind", "held"), [(5, "as whole speakers", 5), (2, "as utterances", 10)])
+@pytest.mark.parametrize(("guest", "kind", "held"), [(5, "as whole speakers", 5), (2, "as utterances", 13)])
 def test_the_main_speaker_is_trained_on(split, main, guest, kind, held):
     _, valid, log = split(archive("a", 100, speakers=[main] * (100 - guest) + ["mia"] * guest))
     assert len(valid.places) == held and kind in log
@@ -70,7 +70,7 @@ def test_the_main_speaker_is_trained_on(split, main, guest, kind, held):
 @pytest.mark.parametrize("speakers", [None, ["anna"] * 100 + ["zoe"] * 100])
 def test_whole_recordings_where_speakers_will_not_do(split, speakers):
     train, valid, log = split(archive("a", 200, speakers=speakers, recordings=named(np.arange(200) // 10)))
-    assert len(valid.places) == 20 and not shared(train, valid, "recordings")
+    assert len(valid.places) == 10 and not shared(train, valid, "recordings")
     assert "as whole recordings" in log and ("since whole speakers cannot" in log) == bool(speakers)
 
 
@@ -86,12 +86,12 @@ def test_an_unknown_speaker_stays_with_the_recording(split):
     recordings = named(np.arange(100) // 10)
     speakers = [name if index % 2 else "" for index, name in enumerate(recordings)]
     train, valid, _ = split(archive("a", 100, speakers=speakers, recordings=recordings), "data.valid=0.3")
-    assert len(valid.places) == 30 and not shared(train, valid, "recordings")
+    assert len(valid.places) == 20 and not shared(train, valid, "recordings")
 
 
 def test_an_archive_that_is_listed_twice_is_not_on_both_sides(split):
     train, valid, _ = split([archive("a", 50)] * 2)
-    assert len(valid.places) == 10 and not shared(train, valid, "names")
+    assert len(valid.places) == 16 and not shared(train, valid, "names")
 
 
 def test_nor_are_copies_of_a_recording(split):
@@ -149,6 +149,38 @@ def test_recordings_and_transcripts_are_never_cut(split):
     with pytest.raises(TnetError, match="no utterance to spare"):
         split(archive("a", 2, [0, 1]), POOLED)
     assert split(archive("a", 2, transcripts=["a", "b"]), "objective=ctc")[1].frames == 4
+
+
+@pytest.mark.parametrize("each", [1, 3], ids=["utterances", "speakers"])
+def test_more_data_moves_nobody_to_the_other_side(split, each):
+    archives = [
+        archive(name, 300, speakers=[f"{name}-{index // each}" for index in range(300)] if each > 1 else None)
+        for name in "abc"
+    ]
+    held = [set(split(archives[:count])[1].listed("names")) for count in (1, 2, 3)]
+    assert held[0] == {name for name in held[1] if name[0] == "a"}
+    assert held[1] == {name for name in held[2] if name[0] != "c"} and len(held[2]) == pytest.approx(
+        90, abs=25
+    )
+
+
+def test_a_run_that_goes_on_validates_on_nobody_whom_the_network_has_learnt(folder, command):
+    """Two speakers are split by utterances, and more of them as whole speakers, by lots that take n5."""
+    archive("a", 40, speakers=named(5 + np.arange(40) % 2))
+    archive("b", 160, speakers=named(10 + np.arange(160) % 8))
+    Path("r.yaml").write_text("data: {train: a.h5}\nnetwork: [linear, softmax]\nschedule: {epochs: 1}")
+
+    def held(run, *overrides):
+        status, _, log = command("train", "r.yaml", *overrides, "--output", run)
+        assert status == 0, log
+        return {name[0] for name in Path(run, "valid.txt").read_text().split()}, "been trained on" in log
+
+    more = ["data.train=[a.h5, b.h5]", "data.valid=0.2"]
+    assert held("first") == ({"a"}, False) and "a" in held("afresh", *more)[0]
+    assert held("second", *more, "network=first/final.h5") == ({"b"}, False)
+    Path("first/trained.json").unlink()
+    assert held("second", *more, "network=first/final.h5", "schedule.epochs=2", "--resume") == ({"b"}, False)
+    assert held("third", "data.valid=0.5", "network=second/final.h5") == ({"a"}, True)
 
 
 def test_a_named_archive_is_used_as_given(split):

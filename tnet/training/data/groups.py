@@ -1,6 +1,8 @@
 """Chooses whole groups of utterances, such as speakers, that make up a share of the data with every class.
 
-Groups are taken in the order of a hash of their names. No seed, and no order of the archives, changes it.
+A hash of its name gives each group a lot between 0 and 1, and those below the share are held out. So no seed,
+no order of the archives and no further group changes a group's side. Only where the lots miss the share by
+far, as they may among few groups, are others taken in the order of their lots.
 """
 
 import hashlib
@@ -31,19 +33,33 @@ class ClassPairs(NamedTuple):
         return cls(*np.divmod(np.unique(codes[changes]), count))
 
 
-def _hash(name: str) -> bytes:
-    return hashlib.blake2b(name.encode(errors="surrogatepass"), digest_size=8).digest()
+def _lot(name: str) -> float:
+    return (
+        int.from_bytes(hashlib.blake2b(name.encode(errors="surrogatepass"), digest_size=8).digest()) / 2**64
+    )
 
 
 class GroupChoice:
     """Holds out groups for a `fraction` of the data. A class's last group always stays in training.
 
-    `names` has the group of each utterance, and `sizes` what each utterance counts for.
+    `names` has the group of each utterance, and `sizes` what each utterance counts for. A group with a
+    `barred` utterance stays in training too. Without `by_lot`, groups are only taken in their lots' order.
     """
 
-    def __init__(self, names: Sequence[str], sizes: Indices, pairs: ClassPairs, fraction: float) -> None:
-        ranks = {name: rank for rank, name in enumerate(sorted(set(names), key=_hash))}
+    def __init__(
+        self,
+        names: Sequence[str],
+        sizes: Indices,
+        pairs: ClassPairs,
+        fraction: float,
+        barred: NDArray[np.bool_],
+        by_lot: bool,
+    ) -> None:
+        lots = sorted((_lot(name), name) for name in set(names))
+        ranks = {name: rank for rank, (_, name) in enumerate(lots)}
         self._groups = np.array([ranks[name] for name in names])
+        self._drawn = np.array([by_lot and lot < fraction for lot, _ in lots])
+        self._barred = np.bincount(self._groups, barred) > 0
         self._shares, self._fraction = np.bincount(self._groups, sizes) / sizes.sum(), fraction
         self._most = min(2 * fraction, (1 + fraction) / 2) + _ROUNDING
         self._pairs = ClassPairs.of(self._groups[pairs.owners], pairs.classes)
@@ -75,7 +91,7 @@ class GroupChoice:
     def _hold(self, group: int) -> bool:
         """Hold out a group, unless training needs it."""
         classes = self._pairs.classes[self._starts[group] : self._starts[group + 1]]
-        if (self._training_holders[classes] == 1).any():
+        if self._held[group] or self._barred[group] or (self._training_holders[classes] == 1).any():
             return False
         self._training_holders[classes] -= 1
         self._held[group] = True
@@ -101,6 +117,12 @@ class GroupChoice:
             wanted, before = self._fraction * self._shares[groups].sum(), self._share
             if nearest_first:
                 groups = groups[np.argsort(abs(self._shares[groups] - wanted), kind="stable")]
+            else:
+                for group in groups[self._drawn[groups]]:
+                    if self._share - before + self._shares[group] <= wanted * self._most / self._fraction:
+                        self._hold(group)
+                if self._share - before >= wanted / 2 - _ROUNDING:
+                    continue
             for group in groups:
                 taken = self._share - before
                 if taken + self._shares[group] / 2 <= wanted + _ROUNDING:  # it brings the share nearer

@@ -12,6 +12,7 @@ from tnet.base.errors import TnetError
 from tnet.speech.frames import FrameBatch
 from tnet.training.data.dataset import Dataset
 from tnet.training.data.groups import ClassPairs, GroupChoice, Indices
+from tnet.training.data.trained import NOTHING, Trained
 from tnet.training.wording import plural
 
 log = logging.getLogger(__name__)
@@ -128,12 +129,19 @@ def _describe(dataset: Dataset, kind: str, held: NDArray[np.bool_], sizes: Indic
 
 
 def hold_out(
-    dataset: Dataset, fraction: float, classes: int = 0, pooled: bool = False, transcribed: bool = False
+    dataset: Dataset,
+    fraction: float,
+    classes: int = 0,
+    pooled: bool = False,
+    transcribed: bool = False,
+    earlier: Trained = NOTHING,
+    by_lot: bool = True,
 ) -> tuple[Dataset, Dataset]:
     """Split whole archives into training data and about `fraction` of validation data.
 
     `classes` is the width of the network's output. If that is `pooled`, the share is of the utterances and
-    not of the frames. Such utterances, and `transcribed` ones, are never cut.
+    not of the frames. Such utterances, and `transcribed` ones, are never cut. What the network has learnt
+    from `earlier` is held out only if nothing else gives the share. `by_lot` is as in `GroupChoice`.
     """
     count, lengths = len(dataset.places), np.diff(dataset.offsets)
     sizes = np.ones_like(lengths) if pooled else lengths
@@ -145,20 +153,30 @@ def hold_out(
     # Classes are often balanced by copying files.
     originals = _originals(dataset, len(set(pairs.classes))) if pooled else range(count)
     levels = _group_names(dataset, originals)
-    for depth, (kind, names) in enumerate(levels.items()):
-        refined = np.zeros(count, bool)
-        if one_class_each:
-            names, refined = _refined(list(levels.values())[depth:], pairs)
-        if refined.mean() > 1 - _NAMED_SHARE:
-            continue
-        choice = GroupChoice(names, sizes, pairs, fraction)
-        if kind == "utterances" or (choice.fits and not (one_class_each and len(choice.missing_classes))):
+    for spared in dict.fromkeys([earlier, NOTHING]):
+        for depth, (kind, names) in enumerate(levels.items()):
+            refined = np.zeros(count, bool)
+            if one_class_each:
+                names, refined = _refined(list(levels.values())[depth:], pairs)
+            if refined.mean() > 1 - _NAMED_SHARE:
+                continue
+            barred = spared.covers(dataset, by_speaker=kind == "whole speakers")
+            choice = GroupChoice(names, sizes, pairs, fraction, barred, by_lot)
+            if kind == "utterances" or (choice.fits and not (one_class_each and len(choice.missing_classes))):
+                break
+        if choice.fits:
             break
     if not choice.fits and not (pooled or transcribed) and lengths.max() > 1:
         return _hold_out_ends(dataset, fraction)
     if not (choice.held.any() or choice.hold_smallest()):
         raise TnetError(f"{dataset.name}: there is no utterance to spare for validation; set data.valid to 0")
     log.info(_describe(dataset, kind, choice.held, sizes))
+    if known := earlier.covers(dataset, by_speaker=False)[choice.held].sum():
+        log.warning(
+            "the network has already been trained on %d of them, by their names, so their figures will be "
+            "too good; give data.valid an archive of other speakers",
+            known,
+        )
     if refined.any():
         log.info("classes that have only one speaker or recording are split within it")
     absent = len(set(pairs.classes) - set(pairs.classes[choice.held[pairs.owners]]))

@@ -1,8 +1,11 @@
 """Reads a recipe's YAML and applies overrides to it."""
 
+import json
+import os
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from glob import glob
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +21,12 @@ MAX_BYTES = 1 << 20
 MAX_VALUES = 100_000  # with aliases expanded
 MAX_DEPTH = 32
 _ODD_SPACES = {"\t": "tabs", "\N{NO-BREAK SPACE}": "no-break spaces"}
+_RUN_HEADING = "# If this run has moved together with its inputs, tnet finds them again. It was in "
+
+
+def run_heading(folder: Path) -> str:
+    """Return the first line of a run's recipe, which says where the run is."""
+    return f"{_RUN_HEADING}{json.dumps(str(folder.resolve()))}\n"
 
 
 class Document:
@@ -29,13 +38,17 @@ class Document:
         self._places: dict[Key, tuple[str, Path]] = {}
         self._count = 0
         self.overrides: list[str] = []
+        self._former_folder: Path | None = None  # of a run's own recipe
 
     @classmethod
     def from_file(cls, path: Path) -> "Document":
         if len(head(path, MAX_BYTES + 1)) > MAX_BYTES:
             raise TnetError(f"{path}: a recipe may have at most {MAX_BYTES} bytes; is this the right file?")
-        document = cls(str(path), path.parent)
-        document.values = document._parse(read_text(path), (), None)
+        document, text = cls(str(path), path.parent), read_text(path)
+        document.values = document._parse(text, (), None)
+        if text.startswith(_RUN_HEADING) and path.with_name("metrics.jsonl").exists():
+            with suppress(ValueError, TypeError):
+                document._former_folder = Path(json.loads(text.partition("\n")[0].removeprefix(_RUN_HEADING)))
         if not isinstance(document.values, dict):
             raise TnetError(f"{path}: this is not a recipe; write the keys 'data' and 'network' in it")
         return document
@@ -90,11 +103,21 @@ class Document:
 
     def resolve(self, key: Key, path: str | Path) -> Path:
         """Resolve a key's path against the recipe's folder, or the working folder for an override."""
-        folder, path = self._origin(key)[1], Path(path).expanduser()
+        (place, folder), path = self._origin(key), Path(path).expanduser()
+        if self._former_folder and path.is_absolute() and not place.startswith("override '"):
+            with suppress(ValueError):  # it was on another drive
+                moved = folder / os.path.relpath(path, self._former_folder)
+                path = moved.resolve() if moved.exists() else path
         if folder == STAGES and path.is_relative_to("runs"):
             with self.at(*key):
                 return earlier_output(Path(self.name), path)
         return (folder / path).resolve()
+
+    def matches(self, key: Key, pattern: Path) -> list[Path]:
+        """Return what a key's pattern matches, without hidden files. The folder's own name is no pattern."""
+        folder = self._origin(key)[1]
+        found = glob(str(pattern.expanduser()), root_dir=folder, recursive=True)  # noqa: PTH207 (it may be whole)
+        return sorted(folder / name for name in found)
 
     @contextmanager
     def at(self, *key: str | int) -> Iterator[None]:

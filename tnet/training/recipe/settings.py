@@ -30,6 +30,7 @@ from tnet.engine.objectives.base import Objective
 from tnet.engine.optimizers import OPTIMIZERS
 from tnet.engine.optimizers.base import Optimizer, Rule
 from tnet.engine.weights import Weights
+from tnet.formats.hdf5.folders import archives_in, check_finished
 from tnet.formats.pretrained.files import is_on_hub
 from tnet.speech.tokenizer import UnitOptions, UnitType
 from tnet.training.data.augment_options import AugmentOptions
@@ -45,8 +46,9 @@ from tnet.training.recipe.schedules import ScheduleOptions
 
 _DERIVED = ("channels", "input_shape", "branches", "layers")
 #: Counts the changes to how a run is set up, and a checkpoint keeps it. In 1, which tnet 0.1.0 wrote, the
-#: seed chose the validation data, and the bundled `classifier` was another.
-SETUP_VERSION = 2
+#: seed chose the validation data, and the bundled `classifier` was another. In 2, the validation data was not
+#: chosen by lot, and large data was shuffled as a whole and not in lanes.
+SETUP_VERSION = 3
 MAX_BATCH = 1 << 20
 Batch = Annotated[int, Field(ge=1, le=MAX_BATCH)]
 Size = Annotated[ByteSize, Field(ge=1), WithJsonSchema({"anyOf": [{"type": "string"}, {"type": "integer"}]})]
@@ -89,12 +91,12 @@ class DataOptions:
     """The archives to learn from."""
 
     train: Annotated[list[Path], BeforeValidator(_paths, json_schema_input_type=Path | list[Path])]
-    """An archive, or a list of them."""
+    """An archive, a folder of archives, a pattern such as `shards/*.h5`, or a list of these."""
     valid: Annotated[
         Any, PlainValidator(_paths_or_fraction, json_schema_input_type=Path | list[Path] | Fraction)
     ] = 0.1
-    """Archives, which are used as they are; or a fraction to [hold out](recipes.md#validation) of the
-    training data; or 0 for none.
+    """Archives, given in the same ways and used as they are; or a fraction to
+    [hold out](recipes.md#validation) of the training data; or 0 for none.
     """
     memory: Size | None = None
     """The budget for frames in memory, such as `200MB`. Data that needs more is streamed from disk. By
@@ -317,7 +319,17 @@ def load_recipe(source: str | PathLike[str] | Mapping[str, Any], overrides: Sequ
 
 
 def _resolve_archives(document: Document, key: str, paths: list[Path]) -> list[Path]:
-    return [document.resolve(("data", key, index), path) for index, path in enumerate(paths)]
+    """List the archives that some files, folders and patterns stand for."""
+    found: list[Path] = []
+    for index, given in enumerate(paths):
+        path = document.resolve(("data", key, index), given)
+        matches = [] if path.exists() else document.matches(("data", key, index), given)
+        with document.at("data", key, *[index] * (len(paths) > 1)):
+            for folder in dict.fromkeys(match.parent for match in matches):
+                check_finished(folder)
+            for match in matches or [path]:
+                found += archives_in(match) if match.is_dir() else [match]
+    return [path.resolve() for path in found]
 
 
 def _is_left_over(document: Document, train: list[Path], valid: list[Path]) -> bool:
