@@ -19,7 +19,7 @@ Random = np.random.Generator | None
 
 _ENOUGH_ROWS = 2048  # in a batch that does not train; more are taken only where they are cheap in memory
 #: With more multiplications in a batch of whole utterances, padding costs the CPU more than products gain.
-_CPU_BATCH_PRODUCTS, _FEWEST_CPU_ROWS = 1 << 33, 256
+_CPU_BATCH_PRODUCTS, _FEWEST_CPU_ROWS = 1 << 29, 256
 _MOST_STREAMS, _MOST_STEPS = 32, 64
 _LONG_UTTERANCE = 10_000
 #: The lengths that utterances are padded to: 1, 2, 3, 4, 6, 8, 12, ...; or eight in each octave, which are

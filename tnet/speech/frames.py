@@ -14,7 +14,7 @@ from tnet.speech.types import Utterance
 
 #: Readers hand utterances on in groups of about this many feature values, or one utterance if that is more.
 GROUP_VALUES = 1 << 20
-GROUP_FRAMES = 1 << 13
+GROUP_FRAMES = 1 << 15
 #: Arrays with a row for each frame, under the archive's dataset names. `features` is always there.
 Columns = dict[str, NDArray[Any]]
 Matrix = NDArray[np.float32]
