@@ -2,6 +2,7 @@
 
 import gc
 import importlib
+import logging
 import signal
 import sys
 
@@ -134,3 +135,9 @@ def spoilt_scratch(monkeypatch):
         return buffer
 
     monkeypatch.setattr(Arena, "take", spoilt)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def same_log_on_any_run():
+    """Whichever test comes first to a kernel would otherwise find a line about compiling in its log."""
+    logging.getLogger("tnet.backends.cpu.compiled").setLevel(logging.WARNING)

@@ -4,6 +4,8 @@ A kernel takes the first and the end of a range of items, usually rows, and then
 neither allocates nor raises. No item's result may depend on which range it falls in.
 """
 
+import itertools
+import logging
 import struct
 import zlib
 from collections.abc import Callable
@@ -23,7 +25,11 @@ from numba.core.registry import cpu_target
 from numba.extending import register_jitable
 from numpy.typing import NDArray
 
+from tnet.backends.cpu.linking import LinkOnlyCompiler
 from tnet.base.jit import CACHE_ERRORS, through_cache
+from tnet.base.progress import progress_bar
+
+log = logging.getLogger(__name__)
 
 F = TypeVar("F", bound=Callable[..., Any])
 P = ParamSpec("P")
@@ -33,18 +39,19 @@ Matrix = NDArray[Any]
 ABSENT: Matrix = np.zeros(0, np.float32)
 
 _OPTIONS = {"error_model": "numpy", "_nrt": False}
+_INNER_OPTIONS = {**_OPTIONS, "pipeline_class": LinkOnlyCompiler}
 # Numba notices only a change to the file of the function that it caches, not to those that it calls.
 _SOURCES = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py"))))
 
 
 def compiled(function: F) -> F:
     """Mark a function as one that kernels may call."""
-    return cast(F, register_jitable(fastmath={"contract"}, **_OPTIONS)(function))
+    return cast(F, register_jitable(fastmath={"contract"}, **_INNER_OPTIONS)(function))
 
 
 def reduction(function: F) -> F:
     """Do as `compiled` does, but let the function add its terms in the order that vectorises."""
-    return cast(F, register_jitable(fastmath={"contract", "reassoc"}, **_OPTIONS)(function))
+    return cast(F, register_jitable(fastmath={"contract", "reassoc"}, **_INNER_OPTIONS)(function))
 
 
 def or_absent(vector: Matrix | None) -> Matrix:
@@ -70,6 +77,7 @@ class Task:
 
 
 _body: Any = None
+_compilations = itertools.count()
 
 
 def _enter(first: int, end: int, words: Any) -> None:
@@ -100,7 +108,10 @@ def _entry(function: Callable[..., None], kinds: tuple[Any, ...]) -> tuple[int, 
         kept = FunctionCache(enter)._load_overload(signature, cpu_target.target_context)
         if kept:
             return kept.library.get_pointer_to_function(kept.fndesc.llvm_cfunc_wrapper_name), kept
-    made = through_cache(partial(numba.cfunc, **_OPTIONS), enter, signature)
+    if not (number := next(_compilations)):
+        log.info("compiling kernels for this processor; they are kept, so later runs start at once")
+    with progress_bar(title=f"compiling kernel {number + 1}", bar_format="{desc}"):
+        made = through_cache(partial(numba.cfunc, **_OPTIONS), enter, signature)
     return made.address, made
 
 
