@@ -1,4 +1,10 @@
-"""A GPU played by the host: the real kernels, built by g++, behind stand-ins for CuPy and cuBLAS."""
+"""A GPU played by the host: the real kernels, built by g++, behind stand-ins for CuPy and cuBLAS.
+
+They check every index, barriers, cuBLAS's alignment and the rules of capture, and trap undefined behaviour.
+Blocks, warps and lanes run in shuffled orders, and a graph's nodes in two opposite orders that its edges
+allow. Shared memory starts as NaN, device memory has a limit, and launches and copies from pinned memory are
+done only when the host waits for them. Every launch checks its arguments' types.
+"""
 
 from unittest.mock import patch
 

@@ -1,4 +1,9 @@
-"""Defines layers that see a row as an x by y by z array, z fastest: reshape, convolution and pooling."""
+"""Defines layers that see a row as an x by y by z array, z fastest: reshape, convolution and pooling.
+
+Axes left out of a shape or a size are 1. Input that fills no last window is not read. Convolution
+multiplies patches, of which a layer has two buffers of at most `ops.patch_bytes`, or of one frame's if that
+is more.
+"""
 
 from collections.abc import Iterator
 from math import prod

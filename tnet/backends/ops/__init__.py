@@ -3,6 +3,15 @@
 Compute ops do no work when called. They are called once, inside `Ops.record`, which returns a program that
 replays them; so a call may check, allocate and compile, and a replay does none of that. Every op writes
 into buffers that the caller owns.
+
+Neighbouring ops that work row by row become one pass on both devices, and no component knows of it. An op
+declares which arrays it takes by row, and `regions.py` decides from their addresses whether two ops may be
+joined. Where the best way differs by device, a component reads a capability, such as `runs_concurrently` or
+`patch_bytes`.
+
+In bf16, weights, momentum, sums and outputs stay in float32. Random numbers are a hash of a key, the step,
+the layer and the element, so every replay draws anew, a backward pass can draw the same again, and both
+devices draw alike.
 """
 
 from tnet.backends.ops.attention import AttentionOps

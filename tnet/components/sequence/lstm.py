@@ -1,4 +1,8 @@
-"""Defines the LSTM of Kaldi's nnet1, with peepholes, a projection and clipping, one-way or bidirectional."""
+"""Defines the LSTM of Kaldi's nnet1, with peepholes, a projection and clipping, one-way or bidirectional.
+
+The gates are in the order g, i, f, o. The forget biases start 1 above those of `init`. Biases and peepholes
+do not decay.
+"""
 
 from dataclasses import field
 

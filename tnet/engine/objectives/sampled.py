@@ -1,6 +1,9 @@
 """Defines the sampled softmax, whose cost follows the number of samples and not of classes.
 
 The partition is estimated by importance sampling, from classes that all rows of a batch share.
+
+They are drawn with replacement, by the training counts to the power 0.75. The training loss is the
+estimate, and has no accuracy; validation uses the exact softmax.
 """
 
 from collections.abc import Mapping

@@ -1,4 +1,23 @@
-"""The HDF5 archive of features and targets; docs/formats.md gives its layout."""
+"""The HDF5 archive of features and targets; docs/formats.md lists its datasets.
+
+Without `offsets`, the file is one utterance. An unknown speaker or recording is the empty string. Repeated
+ids in `target_ids` add up. Of several kinds of target, cross-entropy takes the first of `target_ids`,
+`labels` and `targets`, and squared error takes `targets` first. Labels with a column for each task count
+within their task's block of a `block_softmax`; other targets count over all outputs.
+
+The root attributes are `format` (`tnet-archive`), `version` and, where known, these:
+
+- `frame_shift`, in seconds.
+- `audio`, the feature settings as a JSON object. Its keys are the options' names with `_` for `-`, `kind`
+  (`fbank` or `mfcc`) and `normalize` (`none`, `utterance` or `speaker`). If `kind` is `encoder`, the other
+  keys are `model`, `layer`, `normalize`, `sample_frequency`, `shift_samples`, `window_samples`, `width` and
+  `checksum`.
+- `htk_processing`, a text such as `_Z` or `none` that names the normalisation of HTK's features.
+
+Everything that tnet writes has a checksum, so its strings are of fixed length. The attribute `format` is a
+NumPy string in an opaque type, which h5py reads as a `str`. Reading follows no link, virtual dataset or
+external storage.
+"""
 
 import math
 import os

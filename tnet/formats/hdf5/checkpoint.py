@@ -1,4 +1,9 @@
-"""A checkpoint: an HDF5 network, which opens as any other, with a group `training` beside its layers."""
+"""A checkpoint: an HDF5 network, which opens as any other, with a group `training` beside its layers.
+
+The group has its own `version`. Its `contents` is JSON stored as bytes, in which `state` has the recipe,
+the checksums of its files, the schedule and the position, and `arrays` names the datasets `0`, `1` and so
+on, such as the momentum.
+"""
 
 import json
 from collections.abc import Iterable

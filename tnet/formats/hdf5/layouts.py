@@ -1,4 +1,15 @@
-"""Other tools' feature archives: ESPnet, Lhotse, RETURNN, CURRENNT, Caffe and Keras."""
+"""Other tools' feature archives: ESPnet, Lhotse, RETURNN, CURRENNT, Caffe and Keras.
+
+- RETURNN's `HDFDataset` and CURRENNT's netCDF are known by `seqLengths`, and have their features in
+  `inputs`. RETURNN's labels are `targets/data/classes`, or else the only target with a row for each frame.
+  CURRENNT's are `targetClasses` or `targetPatterns`, and its file is held whole.
+- RETURNN's `NextGenHDFDataset` is known by `seq_names` and `streams`. Of several streams of a kind, `data`
+  has the features and `classes` the labels.
+- Caffe and Keras have `data` and `label` of equal length. One whole number a row is a class, and anything
+  else a dense target. They mark no utterances, so each row becomes one, and a splice never joins unrelated
+  rows.
+- ESPnet and Lhotse have one dataset for each utterance, and these are read in alphabetical order.
+"""
 
 import logging
 import mmap

@@ -1,4 +1,19 @@
-"""Networks in HDF5: every layer's options and parameters, with class names and priors."""
+"""Networks in HDF5: every layer's options and parameters, with class names and priors.
+
+- The root attributes are `format` (`tnet-network`), `version` and `layers` (their number), and optionally
+  `audio` and `htk_processing` as in an archive.
+- `layers/N` has the attributes `type`, `input_width` and `options` (JSON, as in a recipe), and a float32
+  dataset for each parameter. Its optional `origins` has the markers and options that a Kaldi file gave the
+  layer, as JSON.
+- `weights` has a row for each output. Equal blocks are stacked as (blocks, outputs, inputs), and unequal
+  ones lie end to end in a vector. A branch's parameters are named `BRANCH.LAYER.NAME`.
+- The optional `classes` is a JSON list stored as bytes, and `priors` has a float64 for each output.
+- A recogniser's `units` is a JSON object stored as bytes. It has the `type`, the `symbols` of the outputs
+  and the number of the `blank`. A symbol that begins with U+2581 begins a word. `capitals` says that words
+  are to be written in capitals, `pieces` is sentencepiece's model in Base64, and `lexicon` gives each word
+  a list of pronunciations. In the optional `orthography`, `dotless_i` is set for Turkish capitals, and
+  `signs` lists the punctuation marks that are letters.
+"""
 
 import json
 from pathlib import Path

@@ -156,7 +156,7 @@ def write(network: Network, folder: Path, int8: bool = False) -> None:
             draft.write_bytes(model)
         write_text(folder / TOKENS, _tokens(units), FileKind.TEXT)
     log.info(
-        "%s: load as sherpa-onnx's %s, with sample_rate=%d and feature_dim=%d (see docs/recognition.md)",
+        "%s: load as sherpa-onnx's %s, with sample_rate=%d and feature_dim=%d (see docs/deploying.md)",
         *(folder, _recognizer(settings), settings.sample_frequency, settings.width),
     )
     if units.lexicon:

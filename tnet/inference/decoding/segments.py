@@ -13,7 +13,7 @@ from tnet.components.network import Network
 from tnet.inference.decoding.decoder import DecodedTiers, Decoder
 from tnet.speech.types import Interval
 
-#: The log probability that a change of class costs; docs/audio.md has the measurements behind it.
+#: The log probability that a change of class costs; benchmarks/README.md has the measurements behind it.
 PENALTY = 10.0
 _PAUSE_NAME = re.compile(
     r"\W*(sil|sp$|pau|quiet|nois|background|bg$|other|unvoiced|garbage|ns$|no$|none|no[nt]?[-_ ]|non|nospeech"

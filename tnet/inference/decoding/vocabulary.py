@@ -38,7 +38,7 @@ _FIRST_PHONE = 0x10000  # a phone's letter is of no script that lacks spaces
 
 @options
 class SearchOptions:
-    """The flags of the search. Scores are natural logarithms; docs/recognition.md explains the defaults."""
+    """The flags of the search. Scores are natural logarithms; benchmarks/README.md explains the defaults."""
 
     lm: Path | None = None
     closed_vocabulary: bool = False
