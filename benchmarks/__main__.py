@@ -8,7 +8,7 @@ from importlib import import_module
 #: Each benchmark's module, which has `add_arguments` and `run`, and what it measures.
 BENCHMARKS = {
     "speed": ("speed", "speed and memory beside PyTorch, Kaldi and other peers"),
-    "publish": ("publish", "put figures that were measured elsewhere into docs/performance.md"),
+    "publish": ("publish", "put figures that were measured elsewhere into the published pages"),
     "profile": ("profile_step", "the ops of a training step, each beside its floor"),
     "recipes": ("accuracy.recipes", "the results of the bundled recipes"),
     "recognizer": ("accuracy.recognizer", "the bundled recogniser on a corpus of your choice"),

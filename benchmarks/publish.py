@@ -1,4 +1,4 @@
-"""Merge files of figures, from `speed` or scripts/check_gpu.sh, into docs/performance.{json,md}."""
+"""Merge files of figures, from `speed` or scripts/check_gpu.sh, into the published JSON and pages."""
 
 import argparse
 import json

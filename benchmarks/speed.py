@@ -1,4 +1,4 @@
-"""Measure tnet beside its peers, print the tables and write JSON. docs/performance.md gives the method."""
+"""Measure tnet beside its peers, print the tables and write JSON. README.md gives the method."""
 
 import argparse
 import json
@@ -35,10 +35,14 @@ SECTIONS = {
     "encoder": "encoder:SPEED",
     "hour": "encoder:HOUR",
 }
-PAGE = Path(__file__).parents[1] / "docs/performance.md"
-RESULTS = PAGE.with_suffix(".json")
+#: The page with every table, and the manual's page, which has the first table of some sections.
+PAGE = Path(__file__).with_name("README.md")
+SUMMARY = Path(__file__).parents[1] / "docs/performance.md"
+RESULTS = SUMMARY.with_suffix(".json")
+_SUMMARIZED = ("training", "inference", "alignment")
 _PACKAGES = re.compile(r"tnet|numpy|numba|torch|onnxruntime.*|cupy.*")
 _PAGE_WIDTH = 115
+_UNMEASURED = "Speed on this kind of device has not been measured."
 
 
 def load_section(name: str) -> Section:
@@ -74,10 +78,30 @@ def tables(results: dict[str, Any], device: str, names: Iterable[str] = SECTIONS
     return "\n\n".join(parts)
 
 
-def filled(page: str, results: dict[str, Any]) -> str:
-    """Return `page` with each device's tables between its two marks."""
-    marked = re.compile(r"(<!-- (cpu|cuda) -->\n).*?(<!-- end -->)", re.DOTALL)
-    return marked.sub(lambda match: f"{match[1]}\n{tables(results, match[2])}\n\n{match[3]}", page)
+def measured(results: dict[str, Any], device: str) -> str:
+    """Return the tables of the sections that have figures for a device."""
+    return tables(results, device, [name for name in SECTIONS if name in results.get(device, {})])
+
+
+def summarized(results: dict[str, Any], device: str) -> str:
+    """Return the first table of the sections that the manual shows, each headed by its hardware."""
+    own, parts = results.get(device, {}), []
+    for name in _SUMMARIZED:
+        if name in own:
+            section, hardware = load_section(name), own["machines"][name].rsplit("; ", 1)[0]
+            parts += [f"### {section.title}", f"On {hardware}:", section.table(own[name]).split("\n\n")[0]]
+    return "\n\n".join(parts)
+
+
+def filled(page: Path, results: dict[str, Any]) -> str:
+    """Return the text of `PAGE` or `SUMMARY` with each device's tables between its two marks."""
+    show = summarized if page == SUMMARY else measured
+    return re.sub(
+        r"(<!-- (cpu|cuda) -->\n).*?(<!-- end -->)",
+        lambda match: f"{match[1]}\n{show(results, match[2]) or _UNMEASURED}\n\n{match[3]}",
+        page.read_text("utf-8"),
+        flags=re.DOTALL,
+    )
 
 
 def merge(own: dict[str, Any], name: str, measured_on: str, rows: Rows) -> None:
@@ -88,10 +112,11 @@ def merge(own: dict[str, Any], name: str, measured_on: str, rows: Rows) -> None:
 
 
 def save(results: dict[str, Any], path: Path) -> None:
-    """Write the figures, and also the manual's page if they are the published ones."""
+    """Write the figures, and also the two pages if they are the published ones."""
     path.write_text(json.dumps(results, indent=1) + "\n")
     if path == RESULTS:
-        PAGE.write_text(filled(PAGE.read_text(), results))
+        for page in (PAGE, SUMMARY):
+            page.write_text(filled(page, results), "utf-8")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -118,7 +143,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=Path("benchmark.json"),
         help="to merge the figures into (default: benchmark.json)",
     )
-    output.add_argument("--publish", action="store_true", help="merge them into docs/performance.{json,md}")
+    output.add_argument("--publish", action="store_true", help="merge them into the published pages")
 
 
 def run(arguments: argparse.Namespace) -> None:

@@ -34,7 +34,7 @@ _PLAIN = re.compile(r"tnet-[\w ./:,=-]+")
 # Installing, downloading, testing and measuring are left out: they are slow, and reach beyond the folder.
 _LEFT_OUT = re.compile(r"^(pip install|scripts/|python -m benchmarks|tnet-.*hf:).*\n", re.M)
 # These recipes size their schedules for real corpora, and would take minutes.
-_SHORTENED = re.compile(r"^tnet-train (recognizer|classifier) \S+=\S+", re.M)
+_SHORTENED = re.compile(r"^tnet-train ((recognizer|classifier) \S+=\S+|demo data.train=phones.h5)", re.M)
 FEATURES = np.random.default_rng(0).normal(size=(6, 4)).astype(np.float32)
 RECIPE = {"data": {"train": "train.h5"}, "network": ["linear", "softmax"], "schedule": {"epochs": 2}}
 
@@ -44,15 +44,6 @@ def write(files):
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         Path(name).write_text(text)
         Path(name).chmod(0o755)
-
-
-def recordings():
-    sound = np.concatenate([voice(0.5), voice(0.5, seed=1) / 8])
-    for name in ["speech/anna/a01", "speech/ben/b01", "train/a01", "test/c01"]:
-        record(f"{name}.wav", sound)
-        write({f"{name}.phn": "0 8000 a\n8000 16000 b\n"})
-    record("hello.wav", sound)
-    write({"test.ctm": "c01 1 0 0.5 a\nc01 1 0.5 0.5 b\n"})
 
 
 def features_and_networks():
@@ -82,11 +73,11 @@ def features_and_networks():
 
 
 def deployable():
-    features_and_networks()
+    a_recognizer()
     network = make_network(23, [layer("linear", units=3, name="hidden"), "softmax"])
     network.audio = AudioSettings()
     write_network(network, Path("speech.h5"))
-    record("hello.wav")
+    run_shell("tnet-forward speech.h5 hello.wav posteriors.npz")
 
 
 def a_recognizer():
@@ -95,7 +86,7 @@ def a_recognizer():
     write({"test/a.txt": "bad\n", "sentences.txt": "a bad cab\n", "names.txt": "Abba\n"})
     Path("run").mkdir()
     write_network(recognizer(), Path("run/final.h5"))
-    run_shell("tnet-pack test/ test.h5 --text test/")
+    record("more/a.wav", speech("CAB"))
 
 
 def transcribed():
@@ -109,12 +100,6 @@ def for_python():
     Path("run/final.h5").rename("recognizer.h5")
     corpora.write_corpus(Path("corpus"), corpora.sentences(4))
     write({"lexicon.txt": corpora.LEXICON})
-
-
-def clips():
-    record("clips/a.wav")
-    write({"clips/a.txt": "a cab\n", "train.tsv": "path\tsentence\na.wav\tA cab.\n"})
-    write({"train/wav.scp": "a clips/a.wav\n", "train/text": "a a cab\n"})
 
 
 def an_encoder():
@@ -140,14 +125,6 @@ def sorted_clips():
         record(f"{folder}/{index}.wav", voice(0.2, seed=index))
 
 
-def a_bit_of_each():
-    transcribed()
-    for seed in range(8):
-        record(f"clips/{'yes' if seed % 2 else 'no'}/{seed}.wav", voice(0.5, seed=seed))
-    record("hello.wav")
-    shutil.copy(ROOT / "tests/golden/nnet3/deltas/final.mdl", ".")
-
-
 def recipe():
     toy_archive("train.h5")
     write({"recipe.yaml": yaml.safe_dump(RECIPE)})
@@ -155,13 +132,10 @@ def recipe():
 
 #: What a page's reader has, and some files that its examples must leave.
 SCENES = {
-    "README": (a_bit_of_each, ["hello.ctm", "answers.csv", "model.onnx", "kaldi.onnx", "run/report.html"]),
-    "tutorial": (recordings, ["slower/final.h5", "hello.ctm", "hidden.h5"]),
     "alignment": (transcribed, ["more-grids/0.TextGrid", "train.h5"]),
-    "audio": (recordings, ["hello.ctm"]),
-    "bundled-recipes": (None, ["runs/tdnn/final.h5", "tdnn.yaml"]),
-    "classification": (sorted_clips, ["answers.csv", "vectors.npz", "model.onnx"]),
+    "classification": (sorted_clips, ["answers.csv", "vectors.npz"]),
     "compatibility": (features_and_networks, ["outputs/u1.fea"]),
+    "deploying": (deployable, ["model.onnx", "deployed/tokens.txt"]),
     "encoders": (an_encoder, ["moved.h5", "model.onnx"]),
     "formats": (None, ["train.h5"]),
     "htk": (features_and_networks, ["train.h5", "posteriors/u1.fea"]),
@@ -169,14 +143,10 @@ SCENES = {
     "kaldi-tables": (features_and_networks, ["train.h5", "lat.ark", "out.ark"]),
     "long-runs": (recipe, ["run/checkpoint.h5"]),
     "nnet3": (kaldi_models, ["scores.npz", "scores.ark", "xvectors.npz", "run/final.h5"]),
-    "other-formats": (deployable, ["model.onnx", "extractor.onnx"]),
     "parallel": (recipe, ["run/final.h5"]),
     "python": (for_python, ["phones.nnet", "subtitles/a.srt", "aligner.h5"]),
-    "recognition": (a_recognizer, ["words.txt", "hello.srt", "deployed/tokens.txt"]),
-    "training-recognizers": (transcribed, ["run/final.h5"]),
-    "recipes": (None, []),
-    "sequences": (features_and_networks, []),
-    "transcripts": (clips, ["train.h5"]),
+    "recognition": (a_recognizer, ["words.txt", "hello.srt", "more.h5"]),
+    "recipes": (None, ["runs/tdnn/final.h5", "tdnn.yaml"]),
 }
 
 
@@ -209,10 +179,10 @@ def run_shell(text):
 
 
 def run_python(text):
-    given = {"features": FEATURES, "utterances": [FEATURES], "labels": [np.zeros(6, int)], "use": len}
+    given = {"features": FEATURES, "utterances": [FEATURES], "labels": [np.zeros(6, int)]}
     modules = {"np": np, "tnet": tnet, "onnxruntime": onnxruntime, "h5py": h5py}
-    exec(text, names := given | modules | {"pieces": np.split(FEATURES, 2)})
-    if Path("posteriors.npz").exists():  # the tutorial's deployed model must answer as the command did
+    exec(text, names := given | modules)
+    if "onnxruntime" in text and Path("posteriors.npz").exists():  # it must answer as the command did
         np.testing.assert_allclose(names["posteriors"], np.load("posteriors.npz")["hello"], atol=1e-4)
 
 
@@ -224,7 +194,25 @@ def run_yaml(text):
     load_recipe(RECIPE | ({"network": part} if isinstance(part, list) else part))
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)])
+def test_the_first_example_gives_what_it_shows_and_the_tutorial_goes_on_from_it(folder):
+    (first,), (same, *further) = examples("README"), examples("tutorial")
+    assert first == same
+    run_shell(first[1])
+    block = re.search(r"```text\n(.*?)```", PAGES["README"].read_text(), re.S)[1]
+    shown = np.array([line.split() for line in block.splitlines()])
+    written = np.loadtxt("grids/words.ctm", str)
+    written = written[written[:, 0] == shown[0, 0]]
+    assert written[:, [0, 1, 4]].tolist() == shown[:, [0, 1, 4]].tolist()
+    # Processors round differently, which moves a trained aligner's boundaries by a frame or two.
+    np.testing.assert_allclose(written[:, 2:4].astype(float), shown[:, 2:4].astype(float), atol=0.04)
+    for _, text in further:
+        run_shell(text)
+    assert all(Path(name).stat().st_size for name in ("words/final.h5", "hello.TextGrid", "phones.onnx"))
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if examples(page) and page not in ("README", "tutorial")]
+)
 def test_the_examples_run(folder, page):
     prepare, results = SCENES[page]
     if prepare:
@@ -234,7 +222,7 @@ def test_the_examples_run(folder, page):
     assert [name for name in results if not Path(name).stat().st_size] == []
 
 
-@pytest.mark.parametrize("page", PAGES.values(), ids=PAGES)
+@pytest.mark.parametrize("page", [*PAGES.values(), ROOT / "benchmarks/README.md"], ids=[*PAGES, "benchmarks"])
 def test_links_and_scripts_exist(page):
     text = page.read_text()
     for script in re.findall(r"\bscripts/[\w.]*\w", text):
@@ -249,3 +237,13 @@ def test_links_and_scripts_exist(page):
 
 def test_the_readme_leads_to_every_page():
     assert [name for name in PAGES if f"(docs/{name}.md)" not in PAGES["README"].read_text()] == ["README"]
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_the_manual_names_every_flag(command, capsys):
+    with pytest.raises(SystemExit):
+        pkgutil.resolve_name(COMMANDS[command])(["--help"])
+    flags = set(re.findall(r"^  (--[\w-]+)", capsys.readouterr().out, re.M))
+    manual = "".join(page.read_text("utf-8") for page in PAGES.values())
+    assert flags and command in manual
+    assert flags - set(re.findall(r"--[\w-]+", manual)) == set()

@@ -1,4 +1,4 @@
-"""Train the `classifier` recipe on the Free Spoken Digit Dataset: the table of docs/classification.md."""
+"""Train the `classifier` recipe on the Free Spoken Digit Dataset: the table of benchmarks/README.md."""
 
 import argparse
 import json

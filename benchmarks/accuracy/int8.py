@@ -1,4 +1,4 @@
-"""Train bundled recipes on the CPU, and print what --int8 costs: the table of docs/other-formats.md."""
+"""Train bundled recipes on the CPU, and print what --int8 costs: the table of benchmarks/README.md."""
 
 import argparse
 import tempfile

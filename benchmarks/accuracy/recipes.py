@@ -1,4 +1,4 @@
-"""Run the bundled recipes on the CPU, and print the table of docs/bundled-recipes.md."""
+"""Run the bundled recipes on the CPU, and print the table of benchmarks/README.md."""
 
 import argparse
 import json

@@ -1,4 +1,4 @@
-"""Train the bundled recogniser with several seeds, and print the tables of docs/training-recognizers.md.
+"""Train the bundled recogniser with several seeds, and print the tables of benchmarks/README.md.
 
 Relative paths in wav.scp start from the working folder. The language model is estimated from the
 training transcripts alone. The test recordings must be at 16 kHz.

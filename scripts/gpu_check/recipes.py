@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 HELD_OUT = "data/demo_valid.h5"
-#: Well short of the CPU's results in docs/bundled-recipes.md, which move with the rounding.
+#: Well short of the CPU's results in benchmarks/README.md, which move with the rounding.
 LEAST_ACCURACY, MOST_CHARACTER_ERRORS = 0.75, 0.3
 
 

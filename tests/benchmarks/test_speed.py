@@ -44,10 +44,12 @@ def test_commands_run_without_being_installed_and_a_failure_keeps_its_message(fo
         call("sh", "-c", "echo no good >&2; exit 3")
 
 
-def test_the_page_shows_the_stored_figures():
-    page, results = speed.PAGE.read_text(), json.loads(speed.RESULTS.read_text())
-    assert page == speed.filled(page, results)
-    assert all(speed.tables(results, device) in page for device in ("cpu", "cuda"))
+@pytest.mark.parametrize(("page", "show"), [(speed.PAGE, speed.measured), (speed.SUMMARY, speed.summarized)])
+def test_the_pages_show_the_stored_figures_and_no_empty_section(page, show):
+    text, results = page.read_text("utf-8"), json.loads(speed.RESULTS.read_text())
+    assert text == speed.filled(page, results)
+    assert "### Training" in text and "Not measured" not in text
+    assert all(show(results, device) in text for device in results)
 
 
 def test_a_section_without_figures_says_so():
@@ -172,7 +174,7 @@ def test_a_mode_that_fails_is_named_and_costs_no_other_figure(monkeypatch, folde
 
 
 def test_figures_from_several_calls_are_published_together(monkeypatch, folder):
-    for name in ("PAGE", "RESULTS"):
+    for name in ("PAGE", "SUMMARY", "RESULTS"):
         monkeypatch.setattr(speed, name, Path(shutil.copy(getattr(speed, name), folder)))
     before = json.loads(speed.RESULTS.read_text())["cpu"]
     for name, accuracy in (("fp32", 0.5), ("bf16", 0.625)):
@@ -180,3 +182,12 @@ def test_figures_from_several_calls_are_published_together(monkeypatch, folder):
         Path(name).write_text(json.dumps(figures))
     main(["publish", "fp32", "bf16"])
     assert "+12.50" in speed.PAGE.read_text() and json.loads(speed.RESULTS.read_text())["cpu"] == before
+
+
+def test_the_manual_shows_a_device_once_it_has_figures():
+    results = json.loads(speed.RESULTS.read_text())
+    cpu = results["cpu"]
+    assert "has not been measured" in speed.filled(speed.SUMMARY, {"cpu": cpu})
+    card = {"machines": {"inference": "a card; a host; numpy 2"}, "inference": cpu["inference"]}
+    text = speed.filled(speed.SUMMARY, {"cpu": cpu, "cuda": card})
+    assert "On a card; a host:" in text and "has not been measured" not in text
