@@ -29,6 +29,7 @@ class Passage(NamedTuple):
 
     observations: Matrix
     words: Sequence[Pronunciations]
+    starts: Sequence[int] = (0,)  # the first word of each sentence
 
 
 class Calibration(NamedTuple):

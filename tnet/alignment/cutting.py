@@ -1,80 +1,229 @@
-"""Cutting a long recording and its words into passages, in time and memory that grow only with its length."""
+"""Cutting a recording and its text into the sentences that were said, in time that grows with its length.
 
-from collections.abc import Iterator
+A window moves along the sound and takes the words that it finds there. Where the text is lost, it is looked
+for further on, and wherever it resembles the sound. Of all that was found, the best chain in the order of
+the text is kept, so a sentence that is quoted early or read twice misleads nothing.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tnet.alignment.acoustic_model import AcousticModel, Passage
-from tnet.engine.hmm.topology import FILLER, PAUSE
+from tnet.alignment.loose import Found, Kind, Matcher, find
+from tnet.engine.hmm.topology import FIRST_PHONE, PAUSE
+from tnet.speech.frames import Matrix
 
-#: In frames. An utterance up to this long is one passage.
+#: In frames of 10 ms. One sentence up to this long is one passage.
 LONGEST = 4000
-_WINDOW, _KEPT = 2000, 1500  # the end of a window is not kept, as what follows may still change it
-_FASTEST = 4  # frames a phone, over a whole window
-_FARTHEST = 2000  # phones of unspoken text that can be passed over
-_ANCHOR = 250  # so many frames of words in a row are no accident
-_SKIP_WEIGHT = -100.0
+# In seconds. The end of a window is not kept, as what follows may still change it.
+_WINDOW, _KEPT, _MARGIN = 20.0, 16.0, 0.5
+_AHEAD, _FURTHER = 450, (300, 600, 900, 1200)  # phones in a window's text, and where else it is tried
+_SURE = 50.0  # wrong frames. Words in a row that gain so much are no accident.
+_FREE_WORDS, _JUMP = 100, 40.0  # passing over more words costs so much for each e-fold
+_LEAST_HEARD = 20  # phones, to look for in the whole text
 
 
 class Cut(NamedTuple):
     frames: range
-    words: range
+    words: range  # none in a pause or in speech that has no text
 
     def of(self, whole: Passage) -> Passage:
         frames, words = (slice(span.start, span.stop) for span in self)
         return Passage(whole.observations[frames], whole.words[words])
 
 
-def _anchored(places: NDArray[np.int32]) -> int:
-    """Find the frame up to which a path can be believed: the end of its last long run of words."""
-    spoken, extra = places[:, 1] >= 0, (places[:, 1] < 0) & (places[:, 2] == FILLER)
-    if 4 * extra.sum() <= spoken.sum():
-        return len(places)
-    bounds = pairwise([0, *np.flatnonzero(extra).tolist(), len(places)])
-    return max((end for start, end in bounds if end - start >= _ANCHOR <= spoken[start:end].sum()), default=0)
+class _Link(NamedTuple):
+    """A sentence that was found, or a part of one, at the end of the best chain that leads to it."""
+
+    cut: Cut
+    total: float  # the chain's gain
+    sure: int  # the word after the chain's last run that was no accident
+    before: "_Link | None"
 
 
-def _cut_point(places: NDArray[np.int32], end: int) -> int:
-    """Choose a cut: late in a pause of the second half, or else at the start of a word."""
-    between = (places[:, 1] < 0) & (places[:, 2] == PAUSE)
-    if places[end, 1] < 0 and not between[end]:
-        return end
-    for candidates in (between[:-4] & between[4:], np.diff(places[:, 0]) > 0):
-        if len(found := np.flatnonzero(candidates[end // 2 : end])):
-            return int(end // 2 + found[-1] + 1)
-    return end
+def _jump(words: int) -> float:
+    return _JUMP * math.log(max(1, abs(words) / _FREE_WORDS))
 
 
-def cuts(acoustic_model: AcousticModel, whole: Passage) -> Iterator[Cut]:
-    """Cut an utterance into passages. They cover every frame, but not the words that were not found.
+class _Chains:
+    """Keeps what was found, and the `best` chain through it."""
 
-    A window moves along the audio and takes as many of the next words as it finds there.
+    def __init__(self) -> None:
+        self.best = self.latest = _Link(Cut(range(0), range(0)), 0.0, 0, None)
+        self._links = [(self.best, 0.0)]  # each with the best total so far
+
+    def add(self, cut: Cut, gain: float, is_sure: bool) -> None:
+        before, total = self.best, -math.inf
+        for link, most in reversed(self._links):
+            if most <= total:
+                break
+            passed = cut.words.start - link.cut.words.stop
+            # A recording may start anywhere in a book.
+            own = link.total - _jump(passed) * (1 if link.before else 0.2)
+            before, total = (link, own) if passed >= 0 and own > total else (before, total)
+        self.latest = _Link(cut, total + max(gain, 1), cut.words.stop if is_sure else before.sure, before)
+        self.best = self.latest if self.latest.total > self.best.total else self.best
+        self._links.append((self.latest, self.best.total))
+
+    def cuts(self) -> list[Cut]:
+        found, link = [], self.best
+        while link.before:
+            found.append(link.cut)
+            link = link.before
+        return found[::-1]
+
+
+class _Words:
+    """The words on a window's path, each with its frames, and whether its run was no accident."""
+
+    def __init__(self, found: Found) -> None:
+        self.is_other = found.kinds == Kind.OTHER
+        self.numbers, self.starts, self.ends = found.words()
+        self.gains = np.diff(np.r_[0, found.gains.cumsum()][np.r_[self.starts, len(found.gains)]])
+        self.runs = self.is_other.cumsum()[self.starts]
+        self.is_sure = np.bincount(self.runs, self.gains)[self.runs] >= _SURE
+
+
+class _Cutter:
+    def __init__(self, matcher: Matcher, whole: Passage) -> None:
+        self._matcher, self._whole, self._chains = matcher, whole, _Chains()
+        self._window, self._kept, self._margin = (
+            max(1, round(seconds / matcher.shift)) for seconds in (_WINDOW, _KEPT, _MARGIN)
+        )
+        self._phones = [[phone for phone in ways[0][0] if phone >= 0] for ways in whole.words]
+        self._offsets = np.cumsum([0, *(max(1, len(phones)) for phones in self._phones)])
+        self._starts = {*whole.starts, len(whole.words)}
+
+    def _after(self, word: int, phones: int) -> int:
+        """Find the word so many phones on."""
+        return min(int(np.searchsorted(self._offsets, self._offsets[word] + phones)), len(self._phones))
+
+    @cached_property
+    def _spelt(self) -> str:
+        return "".join(chr(phone + 1) for phones in self._phones for phone in phones or [-1])
+
+    def _resembling(self, scores: Matrix, word: int) -> list[int]:
+        """Find where in the whole text the likeliest phones of a window stand, if there are enough."""
+        from rapidfuzz import distance, process
+
+        topology = self._matcher.topology
+        units = scores[:, FIRST_PHONE : topology.units].argmax(1)
+        best = np.where(scores[:, PAUSE] < 0, units // topology.states, -1)
+        firsts = np.flatnonzero(np.diff(best, prepend=-2))
+        lasting = best[firsts[np.diff(firsts, append=len(best)) >= topology.states]]
+        heard = "".join(chr(phone + 1) for phone in lasting if phone >= 0)
+        if len(heard) < _LEAST_HEARD:
+            return []
+        offsets = np.arange(0, len(self._spelt), len(heard) // 4)
+        blocks = [self._spelt[offset : offset + len(heard) * 5 // 4] for offset in offsets.tolist()]
+        shared = process.cdist([heard], blocks, scorer=distance.LCSseq.similarity)[0]
+        # Of equal places, the next one is the likeliest.
+        distances = (offsets - self._offsets[word]) % len(self._spelt) / len(self._spelt)
+        offset = offsets[(shared - 0.05 * len(heard) * np.sqrt(distances)).argmax()]
+        return [int(np.searchsorted(self._offsets, max(0, offset - _AHEAD // 4)))]
+
+    def _search(self, scores: Matrix, is_last: bool) -> _Words:
+        """Find a window's words after the best chain, or else in the other likely places."""
+        chains = self._chains
+        word = chains.best.cut.words.stop
+
+        def tried(first: int, origin: int) -> Found:
+            words = range(first, self._after(origin, _AHEAD))
+            found = find(self._matcher, scores, self._whole, words, origin, is_last)
+            assert found
+            return found._replace(score=found.score - _jump(origin - word) - 10 * (origin != word))
+
+        found = tried(max(chains.best.sure, self._after(word, -_AHEAD)), word)
+        near, spoken = _Words(found), scores[:, PAUSE] < 0
+        end = near.ends[near.is_sure].max() if near.is_sure.any() else len(scores)
+        if 2 * (spoken & near.is_other)[:end].sum() <= spoken[:end].sum():
+            return near
+        further = [self._after(word, phones) for phones in _FURTHER]
+        origins = [chains.latest.cut.words.stop, *self._resembling(scores, word), *further]
+        for origin in dict.fromkeys(origins):
+            if origin not in (word, len(self._phones)):
+                other = tried(origin, origin)
+                found = other if other.score > found.score and _Words(other).is_sure.any() else found
+        return _Words(found)
+
+    def _settled(self, words: _Words) -> tuple[int, int]:
+        """Count the words of a window that later sound cannot change, and give the frame to go on from."""
+        count, following = int((words.ends <= self._kept).sum()), np.r_[words.starts[1:], self._window]
+        if words.is_sure[:count].any():
+            count = int(np.flatnonzero(words.is_sure[:count])[-1]) + 1
+        elif count == len(words.ends) or not count or words.runs[count] != words.runs[count - 1]:
+            before = int(np.r_[words.starts, self._window][count]) - self._margin
+            last = int(words.ends[count - 1]) if count else 0
+            return count, min(self._kept, max(last, before)) if count or before > 0 else self._kept
+        ends, pauses = words.ends[:count], (following - words.ends)[:count]
+        is_end = np.array([number + 1 in self._starts for number in words.numbers[:count].tolist()])
+        last = int((ends + self._kept / 4 * (is_end * 1.0 + (pauses > 0))).argmax())
+        return last + 1, int(ends[last] + min(pauses[last] // 2, self._margin))
+
+    def _keep(self, words: _Words, count: int, frames: range) -> None:
+        """Add the first words of a window, cut at the ends of sentences and at whatever is no text."""
+        numbers, starts, ends = words.numbers.tolist(), words.starts, words.ends
+        is_first = [
+            not at or numbers[at] in self._starts or words.runs[at] != words.runs[at - 1]
+            for at in range(count)
+        ]
+        bounds = [*np.r_[0, (ends[:-1] + starts[1:]) // 2][:count].tolist(), len(frames)]
+        for first, stop in pairwise([*np.flatnonzero(is_first).tolist(), count]):
+            start = max(bounds[first], starts[first] - self._margin)
+            end = min(bounds[stop], ends[stop - 1] + self._margin)
+            start += np.flatnonzero(np.r_[True, words.is_other[start : starts[first]]])[-1]
+            end = ends[stop - 1] + np.r_[words.is_other[ends[stop - 1] : end], True].argmax()
+            cut = Cut(frames[start:end], range(numbers[first], numbers[stop - 1] + 1))
+            self._chains.add(cut, float(words.gains[first:stop].sum()), bool(words.is_sure[first]))
+
+    def said(self, progress: Callable[[float], object]) -> list[Cut]:
+        frame, frames = 0, len(self._whole.observations)
+        while frame < frames:
+            is_last = frames - frame <= self._window
+            scores = self._matcher.window(self._whole.observations[frame : frame + self._window])
+            words = self._search(scores, is_last)
+            count, end = (len(words.ends), len(scores)) if is_last else self._settled(words)
+            self._keep(words, count, range(frame, frame + end))
+            frame += end
+            progress(end * self._matcher.shift)
+        return self._chains.cuts()
+
+
+def is_one_passage(whole: Passage, shift: float = 0.01) -> bool:
+    """Tell whether an utterance is one short sentence, whose words are all taken to be said."""
+    return len(whole.observations) * shift <= LONGEST * 0.01 and len(whole.starts) < 2
+
+
+def loose_cuts(
+    matcher: Matcher, whole: Passage, progress: Callable[[float], object] = float
+) -> Iterator[Cut]:
+    """Cut an utterance into passages. They cover every frame, but not the words that were not said.
+
+    `progress` is told the seconds of sound as they are done.
     """
-    frames, frame, word = len(whole.observations), 0, 0
-    if frames <= LONGEST:
+    frames, frame, longest = len(whole.observations), 0, round(_WINDOW / matcher.shift)
+    if is_one_passage(whole, matcher.shift):
+        progress(frames * matcher.shift)
         yield Cut(range(frames), range(len(whole.words)))
         return
-    phones = np.cumsum([0, *(min(len(way) for way, _ in ways) for ways in whole.words)])
-    while frame < frames:
-        last = frames - frame <= _WINDOW
-        scores = acoustic_model.scores([whole.observations[frame : frame + _WINDOW]])
-        for phones_ahead, late_start in ((_WINDOW // _FASTEST, None), (_FARTHEST, _SKIP_WEIGHT)):
-            ahead = whole.words[word : np.searchsorted(phones, phones[word] + phones_ahead)]
-            hmm = acoustic_model.hmm(ahead, open_end=True, late_start=late_start)
-            places = hmm.places[acoustic_model.best_paths(scores, [hmm])[0]]
-            if (end := _anchored(places)) or (last and late_start is None and len(places) < 2 * _ANCHOR):
-                break
-        if end and not (last and end == len(places)):
-            end = _cut_point(places, min(end, _KEPT))
-            first, stop = word + int(places[0, 0]), word + int(places[end, 0])
-        elif end:
-            first, stop = word + int(places[0, 0]), word + int(places[-1, 0]) + int(places[-1, 1] >= 0)
-        else:
-            end, first, stop = len(places) if last else _WINDOW // 2, word, word
-        if frame + end == frames and _FASTEST * (phones[-1] - phones[first]) <= end:
-            stop = len(whole.words)  # nothing obliged the window to phones_ahead the last words
-        yield Cut(range(frame, frame + end), range(first, stop))
-        frame, word = frame + end, stop
+    for cut in [*_Cutter(matcher, whole).said(progress), Cut(range(frames, frames), range(0))]:
+        between = [*range(frame, cut.frames.start, longest), cut.frames.start]
+        yield from (Cut(range(*span), range(0)) for span in pairwise(between))
+        yield from [cut] if cut.words else []
+        frame = cut.frames.stop
+
+
+def cuts(
+    acoustic_model: AcousticModel, whole: Passage, progress: Callable[[float], object] = float
+) -> Iterator[Cut]:
+    """Cut an utterance by an aligner's model."""
+
+    def scores(observations: Matrix) -> Matrix:
+        return acoustic_model.scores([observations])[0] / np.float32(acoustic_model.usual.wrong)
+
+    return loose_cuts(Matcher(acoustic_model.topology, acoustic_model.search, scores, 0.01), whole, progress)

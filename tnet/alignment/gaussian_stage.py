@@ -107,7 +107,9 @@ def train_gaussians(ops: Ops, topology: Topology, wholes: Sequence[Passage]) -> 
         model = _from_long_recordings(ops, topology, long)
         for frames in (_OPENING_FRAMES, _ENOUGH_FRAMES):
             if model:
-                openings = [Passage(whole.observations[:frames], whole.words) for whole in long[:_OPENINGS]]
+                openings = [
+                    whole._replace(observations=whole.observations[:frames]) for whole in long[:_OPENINGS]
+                ]
                 passages = short + passages_of(AcousticModel(ops, topology, model, Calibration()), openings)
                 model = _flat(ops, topology, passages) if passages and frames < _ENOUGH_FRAMES else None
     if not passages:

@@ -7,14 +7,19 @@ from typing import Any
 
 import numpy as np
 
+from tnet.alignment.script import Script
 from tnet.base.errors import TnetError
 from tnet.base.progress import progress_bar
 from tnet.base.spill import Spill
 from tnet.corpus.extractor import FeatureExtractor, lowest_rate
-from tnet.engine.hmm.observations import Cepstra, Sums, aligner_settings, cepstra_of
+from tnet.engine.hmm.observations import Cepstra, Norm, Sums, aligner_settings, cepstra_of
 from tnet.speech.features import AudioSettings
-from tnet.speech.text import Orthography, Word, words
+from tnet.speech.frames import Matrix
+from tnet.speech.numbers import check_language
+from tnet.speech.text import Orthography, words
 from tnet.speech.types import Corpus, Utterance
+
+_BLOCK, _CONTEXT = 1 << 15, 8  # frames; the second more than the slopes reach
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +29,11 @@ class PreparedUtterance:
     is_silent: bool  # digital silence, in which every frame is the same
     key: int  # of its cepstra on disk
 
+    @property
+    def seconds(self) -> float:
+        """Its length, rounded down to what a TextGrid holds."""
+        return int(self.utterance.duration * 1e6 + 1e-4) / 1e6
+
 
 class PreparedCorpus:
     """The utterances to align. `read` computes their cepstra, which wait on disk.
@@ -31,7 +41,10 @@ class PreparedCorpus:
     The features are an aligner's `settings`, or without those the best that all recordings allow.
     """
 
-    def __init__(self, corpus: Corpus, settings: AudioSettings | None) -> None:
+    def __init__(self, corpus: Corpus, settings: AudioSettings | None, language: str | None = None) -> None:
+        if language is not None:
+            check_language(language)
+        self.language = language
         rate = lowest_rate(corpus.utterances)
         self.corpus, self.settings = corpus, settings or aligner_settings(rate)
         if rate < self.settings.sample_frequency:
@@ -43,7 +56,9 @@ class PreparedCorpus:
                 f"{self.settings.sample_frequency} Hz; leave out --model to train on these recordings"
             )
         self._orthography = Orthography.of(utterance.text or "" for utterance in corpus)
-        self.vocabulary = Counter(word.spelling for utterance in corpus for word in self.words(utterance))
+        self.vocabulary = Counter(
+            word.spelling for utterance in corpus for word in words(utterance.text or "", self._orthography)
+        )
         if not self.vocabulary:
             raise TnetError(
                 f"{corpus.name}: every transcript is empty; check them, or give others with --text"
@@ -61,9 +76,8 @@ class PreparedCorpus:
             is_silent = bool(len(energies) and np.ptp(energies) == 0)
             self.speaker_sums[utterance.speaker] += 0 * cepstra.sums if is_silent else cepstra.sums
             self.items.append(PreparedUtterance(utterance, len(energies), is_silent, key))
-            digest.update(
-                repr((utterance.id, utterance.speaker or "", utterance.text)).encode() + energies.tobytes()
-            )
+            digest.update(repr((utterance.id, utterance.speaker or "", utterance.text)).encode())
+            digest.update(energies.ravel().data)
         if all(item.is_silent for item in self.items):
             channel = self.items[0].utterance.channel
             raise TnetError(
@@ -73,9 +87,25 @@ class PreparedCorpus:
             )
         return digest.hexdigest()
 
-    def words(self, utterance: Utterance) -> list[Word]:
-        return words(utterance.text or "", self._orthography)
+    def script(self, utterance: Utterance) -> Script:
+        return Script(utterance, self._orthography)
+
+    def progress(self, title: str) -> Any:
+        """Make a progress bar that counts the seconds of sound."""
+        seconds = sum(item.frames for item in self.items) * self.settings.frame_shift
+        layout = "{l_bar}{bar}| {elapsed}<{remaining}"
+        return progress_bar(None, title, total=seconds + 1, bar_format=layout)
 
     def cepstra(self, item: PreparedUtterance) -> tuple[Cepstra, Sums]:
         """Give an utterance's cepstra, and the sums of its speaker's."""
         return self._cepstra[item.key], self.speaker_sums[item.utterance.speaker]
+
+    def observations(self, item: PreparedUtterance, norm: Norm) -> Matrix:
+        """Give what an aligner observes of an utterance. It is computed in blocks, to spare memory."""
+        cepstra, speaker = self.cepstra(item)
+        found = np.empty((item.frames, len(norm.deviations)), np.float32)
+        for first in range(0, item.frames, _BLOCK):
+            before = min(first, _CONTEXT)
+            block = cepstra._replace(values=cepstra.values[first - before : first + _BLOCK + _CONTEXT])
+            found[first : first + _BLOCK] = norm.observations(block, speaker)[before : before + _BLOCK]
+        return found

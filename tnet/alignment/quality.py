@@ -33,6 +33,7 @@ class Status(StrEnum):
     SILENT = "the recording is silent"
     EMPTY = "empty transcript"
     MISSING = "no transcript"
+    NOT_SAID = "not said"
 
 
 class Quality(NamedTuple):
@@ -41,7 +42,7 @@ class Quality(NamedTuple):
     frame: int = 0  # the middle of the span that fits worst
 
 
-def _worst_span(excess: NDArray[np.float64]) -> tuple[float, slice]:
+def worst_span(excess: NDArray[np.float64]) -> tuple[float, slice]:
     """Find the run of frames with the greatest sum."""
     sums = np.r_[0, excess.cumsum(dtype=np.float64)]
     end = int((sums - np.minimum.accumulate(sums)).argmax())
@@ -72,7 +73,7 @@ def validate(placements: Sequence[Placement], usual: Calibration, unplaced: int)
     weights = np.maximum(1, _LEAST_LENGTH * usual.frames_a_phone / lengths)
     least = max(_LEAST_FIT, _LEAST_SHARE * usual.contrast)
     excess = weights * (np.where(extra, _EXTRA_COST, cost) - (1 - least))
-    gathered, span = _worst_span(np.nan_to_num(excess))
+    gathered, span = worst_span(np.nan_to_num(excess))
     allowed = _WRONG_FRAMES * (1 + np.log10(max(1, known.sum() / _SHORT_FRAMES)))
     score = min(
         np.interp(1 - np.average(cost[known], weights=weights[known]), [0, least, 1], [0, LEAST_SCORE, 1]),

@@ -5,16 +5,15 @@ import io
 import wave
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 
 import numpy as np
 
+from tnet.alignment.clips import excerpt
 from tnet.alignment.preparation import PreparedCorpus
 from tnet.alignment.quality import LEAST_SCORE, Quality, Status
-from tnet.base.errors import TnetError
-from tnet.corpus.samples import mono_samples, sample_span
+from tnet.corpus.survey import by_source, opened
 from tnet.formats.audio.pcm import seekable
-from tnet.speech.audio import Samples
+from tnet.speech.audio import AudioReader, Samples
 from tnet.speech.features import AudioSettings
 from tnet.speech.types import Utterance
 from tnet.training.report.drawing import LEVELS, label, page, picture, rectangle, svg, table, text
@@ -25,16 +24,6 @@ _LISTED = 2000
 _SECONDS = 8.0
 _WIDTH, _HEIGHT, _TIER = 1000, 150, 22
 _DECIBELS = 65
-_NOTHING = np.zeros(0, np.float32)
-
-
-def _samples(utterance: Utterance, rate: int, start: float, end: float) -> Samples:
-    with utterance.audio.source.opened() as opened, seekable(opened) as reader:
-        span = sample_span(reader, start, end)
-        # The channels that cancel in a quiet excerpt did not in the whole recording.
-        with suppress(TnetError):
-            return np.concatenate([_NOTHING, *mono_samples(reader, rate, utterance.source_channel, span)])
-    return _NOTHING
 
 
 def _player(samples: Samples, rate: int) -> str:
@@ -61,7 +50,7 @@ def _tiers(utterance: Utterance, start: float, end: float) -> Iterator[str]:
     def place(time: float) -> float:
         return _WIDTH * (min(max(time, start), end) - start) / (end - start)
 
-    for row, tier in enumerate((utterance.tiers["phones"], utterance.tiers["words"])):
+    for row, tier in enumerate((utterance.tiers.get("phones", ()), utterance.tiers["words"])):
         top = _HEIGHT + 2 + row * _TIER
         for first, last, name, *_ in (item for item in tier if start < item.end and item.start < end):
             left, right = place(first), place(last)
@@ -76,12 +65,12 @@ def _tiers(utterance: Utterance, start: float, end: float) -> Iterator[str]:
         yield label(place(time), _HEIGHT + 2 * _TIER + 12, f"{time:g} s")
 
 
-def _utterance(settings: AudioSettings, utterance: Utterance, quality: Quality) -> str:
+def _utterance(settings: AudioSettings, reader: AudioReader, utterance: Utterance, quality: Quality) -> str:
     """Draw an utterance, or the part of a long one that fits worst."""
     (score, status, frame), rate, seconds = quality, settings.sample_frequency, utterance.duration
     start = utterance.start + max(0, min(frame * settings.frame_shift - _SECONDS / 2, seconds - _SECONDS))
     end, drawn = min(utterance.start + seconds, start + _SECONDS), ""
-    if len(samples := _samples(utterance, rate, start, end)):
+    if len(samples := excerpt(reader, utterance, rate, start, end)):
         parts = [_spectrogram(samples, rate), *_tiers(utterance, start, end)]
         drawn = svg(_WIDTH, _HEIGHT + 2 * _TIER + 22, utterance.id, parts) + _player(samples, rate)
     kind = "" if status is Status.OK else ' class="rejected"'
@@ -89,6 +78,16 @@ def _utterance(settings: AudioSettings, utterance: Utterance, quality: Quality) 
         f"<section><h2>{text(utterance.id)}<span>score {score:.3f}</span><span{kind}>{status}</span></h2>"
         f"<p>{text(utterance.text or '', 400)}</p>{drawn}</section>\n"
     )
+
+
+def _drawn(settings: AudioSettings, worst: Sequence[tuple[Utterance, Quality]]) -> list[str]:
+    """Draw utterances. Each recording is opened once, since a compressed one is then decoded whole."""
+    found = [""] * len(worst)
+    for shared in by_source([utterance for utterance, _ in worst]):
+        with opened(next(iter(shared.values())).audio) as whole, seekable(whole) as reader:
+            for at in shared:
+                found[at] = _utterance(settings, reader, *worst[at])
+    return found
 
 
 def _listing(title: str, heads: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
@@ -118,7 +117,7 @@ def render(
     body = (
         f'<p class="aside">The least trusted come first. A score under {LEAST_SCORE} is not ok. '
         "This page holds their sound and words, so share it only as you would the recordings.</p>\n"
-        + "".join(_utterance(prepared.settings, *pair) for pair in worst)
+        + "".join(_drawn(prepared.settings, worst))
         + _listing("All utterances", ("name", "score", "status"), rows)
         + _listing("Words missing from the lexicon", ("word", "count"), missing.most_common())
     )

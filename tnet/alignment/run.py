@@ -1,39 +1,96 @@
-"""A whole run: read the corpus, train an aligner or take a given one, align, and write."""
+"""A whole run: read the corpus, train an aligner or take a given model, align, and write."""
 
 import hashlib
 import logging
+import tempfile
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from tnet.alignment import report
-from tnet.alignment.aligner import AlignmentModel, align
-from tnet.alignment.output import MISSING, MODEL, REPORT, AlignmentFolder
+from tnet.alignment import by_aligner, report
+from tnet.alignment.aligner import AlignmentModel
+from tnet.alignment.output import MISSING, MODEL, REPORT, SENTENCES, AlignmentFolder, one_file, write_one_file
 from tnet.alignment.preparation import PreparedCorpus
 from tnet.alignment.pronouncing import Lexicon
 from tnet.alignment.quality import Quality, Status
+from tnet.alignment.results import Aligned
+from tnet.alignment.script import spoken_vocabulary
 from tnet.alignment.stored import read_aligner, write_aligner
 from tnet.alignment.trainer import train_model
 from tnet.backends.ops import Ops
 from tnet.base.errors import TnetError, located
-from tnet.base.files import write_text
-from tnet.base.progress import progress_bar
+from tnet.base.files import Inputs, write_text
+from tnet.components.network import Network
+from tnet.formats.hdf5 import common as hdf5
+from tnet.formats.networks import network_files, read_network
 from tnet.speech.lexicon import read_lexicon
 from tnet.speech.types import Corpus, Utterance
 
 log = logging.getLogger(__name__)
 
+#: An aligner, or a recogniser.
+Model = AlignmentModel | Network
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    lexicon: Path | None
+    model: Path | None
+    language: str | None
+    clips: bool
+    seed: int
+    resume: bool
+
+
+def read_model(path: Path) -> tuple[Model, str]:
+    """Read an aligner or a recogniser, and what tells it from any other."""
+    if path.is_file() and hdf5.is_hdf5(path):
+        with hdf5.open_hdf5(path) as file, hdf5.damage_reported(path):
+            is_aligner = "aligner" in file
+        if is_aligner:
+            return read_aligner(path)
+    network = read_network(path)
+    if not (network.units and network.softmax and network.audio):
+        raise TnetError(
+            f"{path}: this is no aligner, nor a recogniser of sound; give the aligner.h5 that tnet-align "
+            "wrote, or the final.h5 of a recogniser that was trained on packed audio"
+        )
+    return network, str(network.checksum())
+
+
+def with_lexicon(model: Model, path: Path | None) -> Model:
+    """Add the pronunciations in a file to a model's own."""
+    if not path:
+        return model
+    if isinstance(model, Network):
+        raise TnetError(f"{path}: a recogniser spells words in its own units; leave out --lexicon")
+    entries = read_lexicon(path)
+    with located(path):
+        return model.with_entries(entries)
+
+
+def prepare(corpus: Corpus, model: Model | None, language: str | None) -> PreparedCorpus:
+    return PreparedCorpus(corpus, model.settings if isinstance(model, AlignmentModel) else None, language)
+
 
 def missing_words(
     prepared: PreparedCorpus,
-    lexicon: Lexicon,
+    known: Model | Lexicon,
     to_learn_from: Path | None = None,
     listed_in: Path | None = None,
 ) -> Counter[str]:
-    """Count the words that a lexicon lacks, and warn of them. A file `to_learn_from` must have some."""
-    spoken = prepared.vocabulary
-    missing = lexicon.missing(spoken)
+    """Count the words that are not `known`, and warn of them. A file `to_learn_from` must have some."""
+    if isinstance(known, Network):
+        from tnet.alignment.by_recognizer import Spelling
+
+        spoken = spoken_vocabulary(prepared.vocabulary, Lexicon(None), prepared.language)
+        missing = Spelling(known).missing(spoken)
+    else:
+        lexicon = known if isinstance(known, Lexicon) else known.lexicon
+        missing = lexicon.missing(
+            spoken := spoken_vocabulary(prepared.vocabulary, lexicon, prepared.language)
+        )
     if missing == spoken and to_learn_from:
         raise TnetError(
             f"{to_learn_from}: none of the transcripts' words, such as {next(iter(spoken))!r}, is in this "
@@ -41,67 +98,102 @@ def missing_words(
         )
     if missing:
         log.warning(
-            "warning: %d word(s), which are %.1f%% of the text, are not in the lexicon: %s%s",
+            "warning: %d word(s), which are %.1f%% of the text, %s: %s%s",
             len(missing),
             100 * missing.total() / spoken.total(),
+            "cannot be spelt by the recogniser" if isinstance(known, Network) else "are not in the lexicon",
             ", ".join(f"{word:.40} ({count})" for word, count in missing.most_common(5)),
             f"; see {listed_in}" if listed_in else "",
         )
     return missing
 
 
+def align(ops: Ops, model: Model, prepared: PreparedCorpus) -> Iterator[Aligned]:
+    """Give every utterance in order, with its tiers and its sentences, and how well they fit."""
+    if isinstance(model, AlignmentModel):
+        return by_aligner.align(ops, model, prepared)
+    from tnet.alignment import by_recognizer  # only here, to spare the start of other runs
+
+    return by_recognizer.align(ops, model, prepared)
+
+
+class _Summary:
+    """Notes the statuses of the utterances that pass by, and the sentences that fit worst."""
+
+    def __init__(self) -> None:
+        self.scored, self.worst = list[Utterance](), list[tuple[Utterance, Quality]]()
+        self._counts, self._examples = Counter[str | None](), dict[str | None, str]()
+        self._noun = "utterance"
+
+    def noted(self, results: Iterable[Aligned]) -> Iterator[Aligned]:
+        for result in results:
+            self.scored.append(replace(result.utterance, tiers={}))
+            is_cut = len(result.sentences) > 1
+            shown = [sentence[:2] for sentence in result.sentences] if is_cut else [result[:2]]
+            self._noun = "sentence" if is_cut else self._noun
+            for own, _ in shown:
+                self._counts[own.status] += 1
+                self._examples.setdefault(
+                    own.status, f"{own.text!r:.60} in " * is_cut + repr(result.utterance.id)
+                )
+            said = [pair for pair in shown if pair[1].status is not Status.NOT_SAID] or [result[:2]]
+            self.worst = sorted([*self.worst, *said], key=lambda pair: pair[1].score)[: report.SHOWN]
+            yield result
+
+    def log(self, output: Path, is_folder: bool) -> None:
+        total = self._counts.total()
+        log.info("%s: %d of %d %s(s) are ok", output, self._counts.pop(Status.OK, 0), total, self._noun)
+        details = f"; see {output / (SENTENCES if self._noun == 'sentence' else REPORT)}" * is_folder
+        for status, count in self._counts.most_common():
+            log.warning("warning: %s: %d, such as %s%s", status, count, self._examples[status], details)
+
+
 def _write(
-    ops: Ops, model: AlignmentModel, prepared: PreparedCorpus, folder: AlignmentFolder, missing: Counter[str]
+    results: Iterable[Aligned], prepared: PreparedCorpus, folder: AlignmentFolder, missing: Counter[str]
 ) -> None:
-    scored, worst = list[Utterance](), list[tuple[Utterance, Quality]]()
-
-    def noted() -> Iterator[Utterance]:
-        for utterance, quality in progress_bar(
-            align(ops, model, prepared), "aligning", total=len(prepared.items)
-        ):
-            scored.append(replace(utterance, tiers={}))
-            worst[:] = sorted([*worst, (utterance, quality)], key=lambda pair: pair[1].score)[: report.SHOWN]
-            yield utterance
-
-    folder.write_times(noted())
+    summary = _Summary()
+    folder.write_times(summary.noted(results))
     write_text(folder.path / MISSING, (f"{word} {count}\n" for word, count in missing.most_common()))
-    write_text(
-        folder.path / REPORT, report.render(folder.path.resolve().name, prepared, scored, worst, missing)
-    )
-    folder.finish(scored)
-    counts = Counter(utterance.status for utterance in scored)
-    log.info("%s: %d of %d utterance(s) are ok", folder.path, counts.pop(Status.OK, 0), len(scored))
-    for status, count in counts.most_common():
-        name = next(utterance.id for utterance in scored if utterance.status == status)
-        log.warning("warning: %s: %d, such as %r; see %s", status, count, name, folder.path / REPORT)
+    page = report.render(folder.path.resolve().name, prepared, summary.scored, summary.worst, missing)
+    write_text(folder.path / REPORT, page)
+    folder.finish(summary.scored)
+    summary.log(folder.path, is_folder=True)
 
 
-def run_alignment(
-    ops: Ops,
-    corpus: Corpus,
-    output: Path,
-    lexicon_file: Path | None,
-    model_file: Path | None,
-    seed: int,
-    resume: bool,
-) -> None:
-    """Fill the folder `output`, as `tnet-align` does."""
-    entries = read_lexicon(lexicon_file) if lexicon_file else None
-    model, origin = read_aligner(model_file) if model_file else (None, "")
-    if model and entries:
-        with located(lexicon_file):
-            model = model.with_entries(entries)
-    prepared = PreparedCorpus(corpus, model.settings if model else None)
-    lexicon = model.lexicon if model else Lexicon(entries)
-    with AlignmentFolder(output, corpus, [lexicon_file, model_file], resume) as folder:
-        missing = missing_words(prepared, lexicon, None if model else lexicon_file, output / MISSING)
-        run = hashlib.sha256(repr((prepared.read(), entries, origin or seed)).encode()).hexdigest()
-        if not folder.begin(run):
+def run_alignment(ops: Ops, corpus: Corpus, output: Path, options: RunOptions) -> None:
+    """Fill the folder `output`, or write that one file, as `tnet-align` does."""
+    model, origin = read_model(options.model) if options.model else (None, "")
+    entries = read_lexicon(options.lexicon) if options.lexicon else None
+    model = with_lexicon(model, options.lexicon) if model else None
+    prepared, lexicon = prepare(corpus, model, options.language), Lexicon(entries)
+    given = [options.lexicon, *(network_files(options.model) if options.model else ())]
+    to_learn_from = None if model else options.lexicon
+    if file := one_file(output, Inputs([*corpus.files, *given]), corpus):
+        if options.clips:
+            raise TnetError(f"{output}: clips go into a folder; give one as OUTPUT, or leave out --clips")
+        missing_words(prepared, model or lexicon, to_learn_from)
+        prepared.read()
+        with tempfile.TemporaryDirectory() as work:
+            model = model or train_model(ops, prepared, lexicon, Path(work), options.seed)
+        summary = _Summary()
+        write_one_file(file, summary.noted(align(ops, model, prepared)))
+        summary.log(output, is_folder=False)
+        return
+    has_phones = not isinstance(model, Network)
+    with AlignmentFolder(output, corpus, given, options.resume, has_phones, options.clips) as folder:
+        missing = missing_words(prepared, model or lexicon, to_learn_from, output / MISSING)
+        choices = (
+            prepared.read(),
+            entries,
+            origin or options.seed,
+            *filter(None, [options.language, options.clips]),
+        )
+        if not folder.begin(run := hashlib.sha256(repr(choices).encode()).hexdigest()):
             log.info("%s: this run has finished already", output)
             return
         if (output / MODEL).exists():
             model = read_aligner(output / MODEL)[0]
-        else:
-            model = model or train_model(ops, prepared, lexicon, folder.work, seed)
+        elif not isinstance(model, Network):
+            model = model or train_model(ops, prepared, lexicon, folder.work, options.seed)
             write_aligner(model, output / MODEL, run)
-        _write(ops, model, prepared, folder, missing)
+        _write(align(ops, model, prepared), prepared, folder, missing)

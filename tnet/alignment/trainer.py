@@ -1,14 +1,14 @@
 """Training an aligner: Gaussians, then a network on their labels, and the choice between the two."""
 
 import logging
+from collections import Counter
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from tnet.alignment.acoustic_model import Calibration, Passage
-from tnet.alignment.aligner import AlignmentModel, whole_passage
+from tnet.alignment.aligner import AlignmentModel
 from tnet.alignment.cutting import LONGEST
 from tnet.alignment.edges import with_true_pauses
 from tnet.alignment.gaussian_stage import (
@@ -22,6 +22,7 @@ from tnet.alignment.gaussian_stage import (
 from tnet.alignment.network_stage import train_network
 from tnet.alignment.preparation import PreparedCorpus, PreparedUtterance
 from tnet.alignment.pronouncing import Lexicon
+from tnet.alignment.script import Pronouncer, spoken_vocabulary
 from tnet.backends.ops import Ops
 from tnet.base.errors import TnetError
 from tnet.base.files import atomic_write
@@ -40,7 +41,7 @@ _HELD_OUT = 10  # one passage in so many
 def _sample(prepared: PreparedCorpus, seed: int) -> list[PreparedUtterance]:
     """Draw the utterances to learn from."""
     shuffled = (prepared.items[at] for at in np.random.default_rng(seed).permutation(len(prepared.items)))
-    order = [item for item in shuffled if prepared.words(item.utterance) and not item.is_silent]
+    order = [item for item in shuffled if prepared.script(item.utterance).words and not item.is_silent]
     if not order:
         raise TnetError(f"{prepared.corpus.name}: every recording with a transcript is silent; check them")
     return order[: np.searchsorted(np.cumsum([item.frames for item in order]), _MOST_FRAMES) + 1]
@@ -76,10 +77,11 @@ def train_model(
     """Train an aligner. What an interrupted run has left in the folder `work` is taken up."""
     chosen, mean = _sample(prepared, seed), mean_of(np.sum([*prepared.speaker_sums.values()], 0))
     observations, deviations = fitted_observations(list(map(prepared.cepstra, chosen)), mean)
-    norm, transcripts = Norm(mean, deviations), [prepared.words(item.utterance) for item in chosen]
-    lexicon = lexicon.trained_on(word.spelling for words in transcripts for word in words)
+    norm, scripts = Norm(mean, deviations), [prepared.script(item.utterance) for item in chosen]
+    written = Counter(word.spelling for script in scripts for word in script.words)
+    lexicon = lexicon.trained_on(spoken_vocabulary(written, lexicon, prepared.language).elements())
     topology = Topology(len(lexicon.phones))
-    wholes = map(partial(whole_passage, lexicon=lexicon), observations, transcripts)
+    wholes = map(Pronouncer.of(lexicon, prepared.language).passage, observations, scripts)
     usable = [whole for whole in wholes if fits(topology, whole)]
     gaussians = _gaussians(ops, topology, usable, work / "gaussians.npy")
     if (frames := sum(len(whole.observations) for whole in usable)) < _FEW_FRAMES:

@@ -4,15 +4,15 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from tnet.alignment import aligner
+from tnet.alignment import run
+from tnet.alignment.aligner import AlignmentModel
 from tnet.alignment.preparation import PreparedCorpus
 from tnet.alignment.pronouncing import Lexicon
-from tnet.alignment.run import missing_words, run_alignment
-from tnet.alignment.stored import read_aligner, write_aligner
+from tnet.alignment.stored import write_aligner
 from tnet.alignment.trainer import train_model
 from tnet.api.arguments import corpus_of, refuse_keywords, with_transcripts
 from tnet.backends import open_device
-from tnet.base.errors import TnetError, located
+from tnet.base.errors import TnetError
 from tnet.base.files import File, as_path
 from tnet.corpus.speakers import FOLDERS, with_speakers
 from tnet.speech.lexicon import read_lexicon
@@ -41,31 +41,32 @@ def _checked_seed(seed: object) -> int:
 class Aligner:
     """Finds the times of words and phones, as `train_aligner` and `load_aligner` return it."""
 
-    def __init__(self, model: aligner.AlignmentModel, run: str, device: str, precision: str) -> None:
-        self._model, self._run, self._device, self._precision = model, run, device, precision
+    def __init__(self, model: run.Model, digest: str, device: str, precision: str) -> None:
+        self._model, self._digest, self._device, self._precision = model, digest, device, precision
 
-    def align(self, corpus: Any, *, lexicon: File | None = None, **options: Any) -> list[Utterance]:
+    def align(
+        self, corpus: Any, *, lexicon: File | None = None, language: str | None = None, **options: Any
+    ) -> list[Utterance]:
         """Align utterances. Each comes back with the tiers `words` and `phones`, a `score` and a `status`.
+
+        A recogniser gives no `phones`.
 
         Args:
             corpus: Audio with transcripts, as `Model` describes it. They may lie beside the recordings.
             lexicon: Further pronunciations, in the aligner's phones.
+            language: A code such as "en", for the way in which numbers in digits are said.
             options: The keywords of `read_corpus` that `Model` lists.
 
         Example:
             >>> good = [utterance for utterance in aligner.align("more/") if utterance.status == "ok"]
             >>> tnet.write(good, "textgrid:grids")
         """
-        model = self._model
-        if lexicon:
-            entries = read_lexicon(as_path(lexicon))
-            with located(lexicon):
-                model = model.with_entries(entries)
-        prepared = PreparedCorpus(_transcribed(corpus, options), model.settings)
-        missing_words(prepared, model.lexicon)
+        model = run.with_lexicon(self._model, as_path(lexicon) if lexicon else None)
+        prepared = run.prepare(_transcribed(corpus, options), model, language)
+        run.missing_words(prepared, model)
         prepared.read()
         ops = open_device(self._device, self._precision)
-        return [utterance for utterance, _ in aligner.align(ops, model, prepared)]
+        return [result.utterance for result in run.align(ops, model, prepared)]
 
     def save(self, path: File) -> None:
         """Write the aligner, for `load_aligner` and `tnet-align --model`.
@@ -73,13 +74,16 @@ class Aligner:
         Example:
             >>> aligner.save("aligner.h5")
         """
-        write_aligner(self._model, as_path(path), self._run)
+        if not isinstance(self._model, AlignmentModel):
+            raise TnetError(f"{path}: a recogniser is no aligner to save; keep its own file")
+        write_aligner(self._model, as_path(path), self._digest)
 
 
 def train_aligner(
     corpus: Any,
     *,
     lexicon: File | None = None,
+    language: str | None = None,
     seed: int = 1,
     device: str = "auto",
     precision: str = "fp32",
@@ -90,6 +94,7 @@ def train_aligner(
     Args:
         corpus: Audio with transcripts, as `Aligner.align` takes it.
         lexicon: A file of the words' phones. Without it, letters are the phones.
+        language: As in `Aligner.align`.
         seed: Decides the training.
         device, precision: As in `load`.
         options: The keywords of `read_corpus` that `Model` lists.
@@ -104,9 +109,9 @@ def train_aligner(
     )
     words, prepared = (
         Lexicon(read_lexicon(path) if path else None),
-        PreparedCorpus(_transcribed(corpus, options), None),
+        PreparedCorpus(_transcribed(corpus, options), None, language),
     )
-    missing_words(prepared, words, to_learn_from=path)
+    run.missing_words(prepared, words, to_learn_from=path)
     digest = prepared.read()
     with tempfile.TemporaryDirectory() as work:
         model = train_model(ops, prepared, words, Path(work), seed)
@@ -114,16 +119,16 @@ def train_aligner(
 
 
 def load_aligner(path: File, *, device: str = "auto", precision: str = "fp32") -> Aligner:
-    """Read an aligner that `tnet-align` or `Aligner.save` wrote.
+    """Read an aligner that `tnet-align` or `Aligner.save` wrote, or any recogniser to align with.
 
     Args:
-        path: The file.
+        path: The file, or whatever `load` takes.
         device, precision: As in `load`.
 
     Example:
         >>> aligner = tnet.load_aligner("grids/aligner.h5")
     """
-    return Aligner(*read_aligner(as_path(path)), device, precision)
+    return Aligner(*run.read_model(as_path(path)), device, precision)
 
 
 def align(
@@ -132,6 +137,8 @@ def align(
     *,
     lexicon: File | None = None,
     model: File | None = None,
+    language: str | None = None,
+    clips: bool = False,
     seed: int = 1,
     resume: bool = False,
     device: str = "auto",
@@ -142,14 +149,16 @@ def align(
 
     Args:
         corpus: Audio with transcripts, as `Aligner.align` takes it.
-        output: The folder.
-        model: An aligner's file, to use in place of training.
+        output: The folder. Or one file, whose suffix tells the format.
+        model: An aligner's file or a recogniser's, to use in place of training.
+        clips: Whether to cut out the good sentences, as a corpus to train on.
         resume: Whether to go on with the run in the folder.
-        lexicon, seed, device, precision, options: As in `train_aligner`.
+        lexicon, language, seed, device, precision, options: As in `train_aligner`.
 
     Example:
         >>> tnet.align("corpus/", "grids/", lexicon="words.dict")
     """
     ops, seed = open_device(device, precision), _checked_seed(seed)
     lexicon, model = (as_path(file) if file else None for file in (lexicon, model))
-    run_alignment(ops, _transcribed(corpus, options), as_path(output), lexicon, model, seed, resume)
+    chosen = run.RunOptions(lexicon, model, language, clips, seed, resume)
+    run.run_alignment(ops, _transcribed(corpus, options), as_path(output), chosen)

@@ -40,7 +40,7 @@ def assumed_shift(network: Network, source: object) -> float:
     return (network.audio.frame_shift if network.audio else USUAL_SHIFT) * network.timing.stride
 
 
-def _lead(network: Network) -> float:
+def lead_of(network: Network) -> float:
     """Give the time of the first output. As in Kaldi and HTK, only a window of three shifts moves it."""
     return math.floor(network.audio.lead) * network.audio.frame_shift if network.audio else 0
 
@@ -49,7 +49,7 @@ def recognized(
     network: Network, log_probabilities: ForwardPass, decoder: Decoder, features: UtteranceStream
 ) -> Iterator[Utterance]:
     """Give each utterance the tier `words`. Its `text` stays the reference, until `with_hypothesis`."""
-    lengths, shift, lead, stride = deque[int | None](), 0.0, _lead(network), network.timing.stride
+    lengths, shift, lead, stride = deque[int | None](), 0.0, lead_of(network), network.timing.stride
 
     def counted() -> Iterator[Part]:
         for part in features.batched():
@@ -88,7 +88,7 @@ def segmented(
     network: Network, log_probabilities: UtteranceStream, penalty: float, selection: Selection
 ) -> Iterator[Utterance]:
     """Give each utterance a tier for each softmax block: `classes`, `classes2`, and so on."""
-    smoother, shift, lead = Smoother(network, penalty), 0.0, _lead(network)
+    smoother, shift, lead = Smoother(network, penalty), 0.0, lead_of(network)
     for utterance, scores in log_probabilities:
         shift = scores.head.frame_shift or shift or assumed_shift(network, scores.head.source)
         tiers, duration = {}, 0.0

@@ -14,6 +14,7 @@ PAUSE, FILLER = 0, 1
 FIRST_PHONE = 2  # the unit of the first state of phone 0
 UNKNOWN = -1  # a phone that has no model, and is given the filler's
 SILENT = -2  # a phone that is given the pause's model
+BREAK = -3  # where a word, such as a number, may have a pause inside it
 
 #: A word's pronunciations, each as its phones' numbers and a log probability.
 Pronunciations = Sequence[tuple[Sequence[int], float]]
@@ -51,13 +52,13 @@ class _GraphBuilder:
         self.arcs += [(state, state, 0) for state in range(end - loops, end)]
         return end - 1
 
-    def finished(self, ends: Sequence[int] | None, fewest: int) -> Hmm:
+    def finished(self, ends: Sequence[int], fewest: int) -> Hmm:
         columns = np.array(self.arcs).T
         (sources, targets), weights = columns[:2].astype(np.int32), columns[2].astype(np.float32)
         start, final = np.full((2, len(self.units)), -np.inf, np.float32)
         first = sources == _START
         np.maximum.at(start, targets[first], weights[first])
-        final[slice(None) if ends is None else [end for end in ends if end != _START]] = 0
+        final[[end for end in ends if end != _START]] = 0
         arcs = sources[~first], targets[~first], weights[~first]
         graph = StateGraph(np.array(self.units, np.int32), start, final, *arcs, max(1, fewest))
         return Hmm(graph, np.array(self.places, np.int32))
@@ -78,20 +79,20 @@ class Topology:
         return range(FIRST_PHONE + self.states * phone, FIRST_PHONE + self.states * (phone + 1))
 
     def fewest_frames(self, words: Sequence[Pronunciations]) -> int:
-        return self.states * sum(min(len(phones) for phones, _ in word) for word in words)
+        return self.states * sum(
+            min(len(phones) - phones.count(BREAK) for phones, _ in word) for word in words
+        )
 
     def hmm(
         self,
         words: Sequence[Pronunciations],
         extra_speech: float | None = None,
-        open_end: bool = False,
-        late_start: float | None = None,
         hurried: bool = False,
     ) -> Hmm:
         """Build the HMM of some words.
 
-        With the weight `extra_speech`, the filler may stand between words. With `late_start`, the path may
-        begin at any word. With `open_end`, it may end anywhere. A `hurried` phone has only its middle state.
+        With the weight `extra_speech`, the filler may stand between words. A `hurried` phone has only its
+        middle state.
         """
         built, ends = _GraphBuilder(), [_START]
         kept = slice(self.states // 2, self.states // 2 + 1) if hurried else slice(None)
@@ -103,18 +104,18 @@ class Topology:
             if extra_speech is not None:
                 ends.append(built.chain([FILLER], (index, -1, FILLER), ends, extra_speech, 1))
                 built.arcs.append((ends[-1], pause, 0))
-            if late_start is not None:
-                built.arcs += [(_START, state, late_start) for state in range(pause, len(built.units))]
             if index < len(words):
                 before, ends = ends, []
                 for choice, (phones, weight) in enumerate(words[index]):
                     last = before
                     for position, phone in enumerate(phones):
                         place, units = (index, choice, position), self.units_of(phone)[kept]
-                        last = [built.chain(units, place, last, 0 if position else weight, len(units))]
+                        if phone == BREAK:
+                            last = [*last, built.chain([PAUSE] * (2 * self.states - 1), place, last, 0, 1)]
+                        else:
+                            last = [built.chain(units, place, last, 0 if position else weight, len(units))]
                     ends += last
-        fewest = 1 if open_end else self.fewest_frames(words) // (self.states if hurried else 1)
-        return built.finished(None if open_end else ends, fewest)
+        return built.finished(ends, self.fewest_frames(words) // (self.states if hurried else 1))
 
 
 def chain_graph(units: NDArray[np.integer[Any]]) -> StateGraph:
