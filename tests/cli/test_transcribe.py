@@ -101,7 +101,7 @@ def test_every_timed_output_of_segments_counts_from_the_start_of_the_recording(t
     late, _ = json.loads(transcribe("parts.jsonl", "out.json"))
     assert (late["recording"], late["words"][0]["start"]) == ("my talk", float(lines[1][2]))
     transcribe("parts.jsonl", "out.TextGrid")
-    (grid,) = read_tiers(Path("out.TextGrid")).values()
+    grid = read_tiers(Path("out.TextGrid"))["words"]
     assert [(round(word.start, 1), word.label) for word in grid if word.label] == [(0.1, "AB"), (1.5, "CAB")]
     assert grid[-1].end == 2.1
 
@@ -122,7 +122,8 @@ def test_tiers_cut_a_recording_for_every_command(transcribe, command, refusal):
     assert (data.speakers, data.transcripts) == (["bo", "ann"], ["ab", "Cab!"])
     assert json.loads(command("info", "my talk.wav", "--json", *flags)[1])["seconds"] == 1.2
     assert command("score", "final.h5", "my talk.wav", *flags)[1].startswith("word error rate 0.00%, words 2")
-    assert "['ann', 'bo', 'notes']" in refusal("transcribe", "final.h5", "my talk.wav", "--tier", "cy")
+    message = refusal("transcribe", "final.h5", "my talk.wav", "--tier", "cy")
+    assert re.findall(r"\n  '(\w+)'", message) == ["ann", "bo", "notes"]
 
 
 @pytest.mark.parametrize(("name", "output"), [("transcribe", "out.txt"), ("forward", "out.npz")])

@@ -15,7 +15,7 @@ from tnet.alignment.stored import read_aligner
 from tnet.base.errors import TnetError
 from tnet.base.files import DRAFT_PREFIX, Inputs, atomic_write, write_text
 from tnet.base.folders import locked, remove_drafts
-from tnet.formats.annotations import answers, ctm, textgrid
+from tnet.formats.annotations import answers, ctm
 from tnet.formats.annotations.timeline import recording_name
 from tnet.formats.annotations.writing import WORD_FORMATS, AnnotationOutput, annotation_output
 from tnet.formats.spreadsheets import row_text
@@ -87,7 +87,7 @@ class AlignmentFolder(ExitStack):
         self.path, self.work, self._resume = path, path / _WORK, resume
         self._run, inputs = self.work / "run.txt", Inputs([*corpus.files, *given])
         self._inputs = inputs
-        self._grids = AnnotationOutput("textgrid", path, True, inputs, corpus.utterances)
+        self._grids = AnnotationOutput("textgrid", path, True, inputs, corpus.utterances, copies=True)
         AnnotationOutput("ctm", path / "words.ctm", False, inputs, corpus.utterances)  # checks the names
         work = self.work.resolve()
         if any(grid.is_relative_to(work) for grid in self._grids.files):
@@ -128,7 +128,7 @@ class AlignmentFolder(ExitStack):
                 "undo the change, or choose another folder"
             )
         for folder in {self.path, *(grid.parent for grid in self._grids.files)}:
-            remove_drafts(folder, lambda file: file.name in _FILES or file.suffix == ".TextGrid")
+            remove_drafts(folder, lambda file: file.name in _FILES or file.suffix in (".TextGrid", ".eaf"))
         for folder in {drafts.parent for drafts in (self.path / _CLIPS).rglob(f"{DRAFT_PREFIX}*")}:
             remove_drafts(folder, lambda file: file.name == METADATA or file.suffix == ".wav")
         if not finished:
@@ -165,8 +165,7 @@ class AlignmentFolder(ExitStack):
             files, table = {tier: opened(f"{tier}.ctm") for tier in self._tiers}, opened(SENTENCES)
             table.write(row_text(["recording", "start", "end", "text", "score", "status"]))
             for grid, group in self._grids.placed(map(listed, results)):
-                grid.parent.mkdir(parents=True, exist_ok=True)
-                write_text(grid, textgrid.write(group))
+                self._grids.write_file(grid, group)
                 for tier, file in files.items():
                     file.writelines(ctm.write(replace(own, tiers={tier: own.tiers[tier]}) for own in group))
         if self._clips is not None:

@@ -21,7 +21,7 @@ from tnet.speech.types import Corpus, Utterance
 
 def _transcribed(source: Any, options: dict[str, Any]) -> Corpus:
     """Open audio with its transcripts. Where nothing names the speakers, each folder is one."""
-    corpus, rest = corpus_of(source, options, needs_all_texts=False)
+    corpus, rest = corpus_of(source, options, needs_all_texts=False, transcribed=True)
     refuse_keywords("an aligner has no such option", rest)
     if not corpus.is_audio:
         raise TnetError(

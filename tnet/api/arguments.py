@@ -62,16 +62,22 @@ def as_corpus(utterances: Sequence[Utterance]) -> Corpus:
     if not all(isinstance(utterance, Utterance) for utterance in utterances):
         raise TnetError("some of these are no utterances; give those of a corpus, or a model's results")
     files = {utterance.recording.source.file for utterance in utterances if utterance.recording}
+    files |= {utterance.annotation_file for utterance in utterances}
     return Corpus("the utterances", utterances, tuple(filter(None, files)))
 
 
 def corpus_of(
-    source: Any, options: Mapping[str, Any], tool: str = "TNET", needs_all_texts: bool = True
+    source: Any,
+    options: Mapping[str, Any],
+    tool: str = "TNET",
+    needs_all_texts: bool = True,
+    transcribed: bool = False,
 ) -> tuple[Corpus, dict[str, Any]]:
     """Open a source by the keywords of `READING`, and give the other keywords back.
 
-    Unlike `read_corpus`, this looks for no transcripts unless `text` names them. `tool` is the old program
-    whose lines in `htk_config` count.
+    Unlike `read_corpus`, this looks for no transcripts unless `text` or `tier` names them. A corpus that
+    must be `transcribed` is also cut by the annotation files that it has. `tool` is the old program whose
+    lines in `htk_config` count.
     """
     reading = {name: value for name, value in options.items() if name in READING and value is not None}
     rest = {name: value for name, value in options.items() if name not in READING}
@@ -83,11 +89,13 @@ def corpus_of(
     if isinstance(source, Corpus):
         refuse_keywords("this corpus has been read already", reading | {"allow_commands": False})
         return source, rest
-    text = reading.pop("text", None)
-    corpus = open_corpus(source, tool=tool, **reading)
+    text = as_path(reading.pop("text")) if "text" in reading else None
+    corpus = open_corpus(
+        source, text=text, search="after texts" if transcribed else None, tool=tool, **reading
+    )
     if text is None:
         return corpus, rest
-    corpus = with_texts(corpus, as_path(text))[0]
+    corpus = with_texts(corpus, text, tier=reading.get("tier"))[0]
     is_useless = all(utterance.text is None for utterance in corpus.audio_utterances)
     return require_texts(corpus, text) if needs_all_texts or is_useless else corpus, rest
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from tnet.api.arguments import corpus_of, refuse_keywords
 from tnet.api.summaries import Summary, archive_facts, as_lines, layer_table, network_facts
+from tnet.corpus.annotation_files import is_annotation_file
 from tnet.corpus.extractor import feature_stream
 from tnet.corpus.recordings import is_audio
 from tnet.formats import text
@@ -59,6 +60,8 @@ def _file_summary(source: str | PathLike[str]) -> Summary | None:
     """Describe a file that is no corpus, or an archive whose header tells all."""
     path = network_file(Path(source))
     is_file = not (is_specifier(source) or path.is_dir())
+    if is_file and is_annotation_file(path.name):
+        return None
     if is_checkpoint(path) or (is_file and is_network(path)):
         network = read_network(Path(source))
         facts = network_facts(network)

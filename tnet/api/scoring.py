@@ -196,7 +196,7 @@ def score(
     """
     runtime = runtime_of(model, device, precision)
     if runtime.network.units:
-        corpus, rest = corpus_of(corpus, options)
+        corpus, rest = corpus_of(corpus, options, transcribed=True)
         refuse_keywords(
             f"{runtime.name}: this is a recogniser", {name: rest.get(name) for name in _SELECTING}
         )

@@ -144,7 +144,8 @@ def _logging_errors(recognized: Iterable[Utterance], tokenizer: Tokenizer) -> It
 
     total = ErrorCounts()
     for utterance in recognized:
-        total += ErrorCounts.of(utterance.text or "", hypothesis(utterance), tokenizer.orthography)
+        if utterance.text is not None:
+            total += ErrorCounts.of(utterance.text, hypothesis(utterance), tokenizer.orthography)
         yield utterance
     log.info("word error rate against the transcripts: %.2f%%", 100 * total.word_error_rate)
 

@@ -26,14 +26,14 @@ def add_reading(parser: ArgumentParser) -> None:
         "--text",
         metavar="SOURCE",
         type=Path,
-        help="the transcripts: a file of 'name words...' lines, or a folder with a .txt or .lab for each "
-        "recording (default: those of a data directory or a manifest)",
+        help="the transcripts: a file of 'name words...' lines, a folder with a .txt, a .lab or an "
+        "annotation file for each recording, or one such file (default: those that INPUT brings)",
     )
     group.add_argument(
         "--tier",
         metavar="PATTERN",
-        help="take the utterances from these tiers of the TextGrid beside each recording; with tnet-pack's "
-        "--labels, the labels' tier or suffix",
+        help="take the utterances from these tiers of each recording's .eaf, .TextGrid, .srt or .vtt, as in "
+        "'tx@*' or 'Anna,Ben'; with tnet-pack's --labels, the labels' tier or suffix",
     )
     group.add_argument(
         "--skip-unreadable", action="store_true", help="go on without bad recordings, and list them"

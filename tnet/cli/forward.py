@@ -17,7 +17,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         "output",
         metavar="OUTPUT",
         help="for rows: a name that ends in .h5 or .npz, htk:DIR, or a Kaldi table (ark:FILE); for segments: "
-        "a name that ends in .ctm, .rttm, .TextGrid or .txt (Audacity), textgrid:DIR, audacity:DIR, "
+        "a name that ends in .ctm, .rttm, .TextGrid, .eaf or .txt (Audacity), textgrid:DIR, eaf:DIR, "
+        "audacity:DIR, "
         "or Kaldi's file named segments; for one class a recording: .csv or .tsv",
     )
     parser.add_argument("--transform", metavar="NETWORK", type=Path, help="a front end to run first")

@@ -18,8 +18,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         "output",
         metavar="OUTPUT",
         nargs="?",
-        help="a name that ends in .txt, .ctm, .json, .srt, .vtt or .TextGrid; or srt:DIR, vtt:DIR or "
-        "textgrid:DIR (default: text on standard output)",
+        help="a name that ends in .txt, .ctm, .json, .srt, .vtt, .TextGrid or .eaf; or srt:DIR, vtt:DIR, "
+        "textgrid:DIR or eaf:DIR (default: text on standard output)",
     )
     add_search(parser)
     return execute(parser, argv, lambda flags: transcribe(**vars(flags)))

@@ -14,7 +14,7 @@ from tnet.formats.sheets import Sheet, find_layout, has_table_suffix, read_sheet
 from tnet.speech.types import Origin, Utterance
 
 #: Where a value stands, the name that it is for, and the value.
-Entry = tuple[tuple[Path | str, int], str, str | None]
+Entry = tuple[Origin | tuple[Path, int], str, str | None]
 
 
 def _of_lines(path: Path, role: str, is_known: Callable[[str], bool]) -> Iterator[Entry]:

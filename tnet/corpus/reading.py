@@ -3,11 +3,13 @@
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from tnet.base.errors import TnetError
+from tnet.corpus.annotation_files import Pairs, find_pairs, holds_only_annotations, recordings_of
 from tnet.corpus.labels.by_utterance import UtteranceLabels
 from tnet.corpus.labels.sources import LabelSource, StoredLabels
 from tnet.corpus.labels.timed import TimedLabels
@@ -16,7 +18,14 @@ from tnet.corpus.recordings import find_utterances, is_audio, whole
 from tnet.corpus.speakers import with_own_speakers, with_speakers
 from tnet.corpus.stored import open_features, open_text_corpus, passed_through
 from tnet.corpus.survey import without_unreadable
-from tnet.corpus.texts import BESIDE, require_texts, with_texts, with_texts_beside
+from tnet.corpus.texts import (
+    beside,
+    has_own_texts,
+    is_annotation_source,
+    require_texts,
+    with_texts,
+    with_texts_beside,
+)
 from tnet.corpus.tiers import cut_by_tiers
 from tnet.formats import data_directory, npz
 from tnet.formats.audio.sources import as_source
@@ -30,6 +39,8 @@ from tnet.speech.types import Corpus, Recording, Utterance
 log = logging.getLogger(__name__)
 
 File = str | PathLike[str]
+#: How annotation files are looked for without a flag: also, or only, where no .txt lies beside them.
+Search = Literal["before texts", "after texts"]
 
 
 @dataclass(frozen=True)
@@ -81,6 +92,37 @@ def _on_channel(corpus: Corpus, channel: int) -> Corpus:
     )
 
 
+def _by_annotations(
+    corpus: Corpus, pairs: Pairs, given: Path | None, tier: str | None, search: Search | None
+) -> Corpus:
+    """Cut a corpus by its annotation files: those that are asked for, or else those that transcribe it."""
+    whole, required = corpus, bool(given or tier or pairs)
+    if not (required or (search and not has_own_texts(corpus) and not _has_own_labels(corpus.utterances))):
+        return corpus
+    if given or not pairs:
+        corpus, pairs = find_pairs(corpus, given, required)
+    if not pairs:
+        return corpus
+    first = next(iter(pairs.values()))[0]
+    # Beside a plain transcript, a TextGrid is what an aligner made of it.
+    texts_count = not required and (search == "after texts" or first.suffix.lower() == ".textgrid")
+    if texts_count and all(beside(utterance) for utterance in corpus if utterance.id in pairs):
+        log.info(
+            "the plain transcripts count, and not files such as %s; --tier takes those",
+            first,
+        )
+        return whole
+    if cut := cut_by_tiers(corpus, pairs, tier):
+        return with_texts_beside(cut) if search and not all(own.annotation_file for own in cut) else cut
+    problem = (
+        f"{first}: the tiers hold single words or phones; choose one with --tier, or give them to --labels"
+    )
+    if required:
+        raise TnetError(problem)
+    log.warning("warning: %s", problem)
+    return whole
+
+
 def open_corpus(
     source: Any,
     *,
@@ -91,19 +133,26 @@ def open_corpus(
     sample_rate: int | None = None,
     skip_unreadable: bool = False,
     tier: str | None = None,
+    text: Path | None = None,
+    search: Search | None = None,
     tool: str = "TNET",
 ) -> Corpus:
-    """Open the audio or the features of an INPUT, without looking for transcripts or labels.
+    """Open the audio or the features of an INPUT, and cut the audio by its annotation files.
 
-    `tool` is the old program whose lines in `htk_config` count.
+    Those are read for a `tier`, for a `text` that names them, and for a `search`. No other transcripts or
+    labels are looked for. `tool` is the old program whose lines in `htk_config` count.
     """
+    pairs, given = Pairs(), text if text and is_annotation_source(text, tier) else None
     if not isinstance(source, str | PathLike):
         corpus = _handed_over(source, sample_rate)
     elif sample_rate is not None:
         raise TnetError(f"{source}: files tell their own rate; leave out sample_rate")
     else:
         named = _table_or_path(source, allow_commands)
-        if utterances := find_utterances(named, allow_commands):
+        if isinstance(named, Path) and holds_only_annotations(named):
+            utterances, pairs = recordings_of(named)
+            corpus = _audio_corpus(str(source), utterances, [*chain(*pairs.values())], named)
+        elif utterances := find_utterances(named, allow_commands):
             path = named.path if isinstance(named, Table) else named
             corpus = _audio_corpus(str(source), utterances, _files_of(named), path)
         else:
@@ -115,6 +164,7 @@ def open_corpus(
             speakers=speakers,
             skip_unreadable=skip_unreadable,
             tier=tier,
+            text=given,
         )
         return corpus
     refuse_flags(f"{corpus.name}: these are not HTK features", htk_config=htk_config)
@@ -124,11 +174,11 @@ def open_corpus(
         number = channel if isinstance(channel, int) else 0
         chosen = [replace(item, channel=item.channel or number) for item in _on_channel(corpus, number)]
         corpus = replace(corpus, utterances=chosen)
-    if tier:
-        corpus = cut_by_tiers(corpus, tier)
+    if tier or given or (search and not text and not is_specifier(source)):
+        corpus = _by_annotations(corpus, pairs, given, tier, search)
     if speakers:
         corpus = with_speakers(corpus, speakers if isinstance(speakers, str) else Path(speakers))
-    elif not (tier or is_specifier(source)):
+    elif not (is_specifier(source) or any(own.speaker and own.annotation_file for own in corpus)):
         corpus = with_own_speakers(corpus)
     return without_unreadable(corpus) if skip_unreadable else corpus
 
@@ -191,7 +241,6 @@ def _name_unused(corpus: Corpus) -> None:
         return
     tables = [path for path in sorted(corpus.path.iterdir()) if has_table_suffix(path) and path.is_file()]
     manifests = [path.name for path in tables if path.name not in IN_FOLDERS and is_manifest(path)]
-    first = corpus.utterances[0].path or corpus.path
     if manifests and (inner := corpus.utterances[0].id.partition("/")[0]) in ("clips", "audio"):
         raise TnetError(
             f"{corpus.name}: the tables {some(manifests)} would not be used; give one of them as INPUT, or "
@@ -199,8 +248,8 @@ def _name_unused(corpus: Corpus) -> None:
         )
     if tables:
         log.warning("no text or label is taken from %s; give it to --text or --utterance-labels", tables[0])
-    elif beside := next(filter(Path.is_file, map(first.with_suffix, BESIDE)), None):
-        log.warning("files such as %s are not used; give their folder to --text or --labels", beside)
+    elif unused := beside(corpus.utterances[0]):
+        log.warning("files such as %s are not used; give their folder to --text or --labels", unused)
 
 
 def _has_own_labels(utterances: Sequence[Utterance]) -> bool:
@@ -243,13 +292,14 @@ def read_corpus(
         source: A sound file, a folder, a list, a manifest, a Kaldi data directory or table, an archive of
             features, or a plain text. Or audio in memory: bytes, an open file, an array of samples, an
             iterator of such arrays, or a dictionary of any of these by name.
-        text: A file of `name words...` lines, or a folder with a transcript for each recording.
+        text: A file of `name words...` lines, a folder with a transcript for each recording, or the
+            transcript of a single one. An ELAN file, a TextGrid or subtitles are found without this.
         speakers: A file of `name speaker` lines, or "folders".
         channel: The channel to take of every recording, counted from 1, or "mean".
         labels: A CTM, an RTTM, an MLF, a folder of label files, a Kaldi table or an .npz.
         utterance_labels: A list or table with one label for each recording, or "folders".
-        tier: The tiers that hold speech, in the TextGrid beside each recording. With `labels`, their tier
-            or the suffix of their files.
+        tier: The tiers that hold speech, in the annotation file of each recording. With `labels`, their
+            tier or the suffix of their files.
         gaps: The class of the frames between the labels; by default "sil", unless they mark pauses.
         ignore: The labels whose frames count for nothing.
         label_map: A file of the class names, in the order of the outputs.
@@ -300,6 +350,8 @@ def read_corpus(
         sample_rate=sample_rate,
         skip_unreadable=skip_unreadable,
         tier=None if labels else tier,
+        text=Path(text) if text else None,
+        search=None if labels or utterance_labels else "after texts" if keep_unlabelled else "before texts",
     )
     classes = read_label_map(Path(label_map)) if label_map else None
     found: LabelSource | None = None
@@ -314,7 +366,7 @@ def read_corpus(
         corpus = _with_labels(corpus, found)
         corpus = _without_unlabelled(corpus, found.has, found.name) if skip_unlabelled else corpus
 
-    corpus, texts = with_texts(corpus, Path(text) if text else None, optional=bool(found))
+    corpus, texts = with_texts(corpus, Path(text) if text else None, bool(found), None if labels else tier)
     if keep_unlabelled:
         corpus = with_texts_beside(corpus) if corpus.is_audio and not (texts or tier) else corpus
     elif not (found or texts):

@@ -18,7 +18,7 @@ from tnet.corpus.names import absolute, names_within, some
 from tnet.corpus.published import without_noise
 from tnet.formats import data_directory
 from tnet.formats.audio import containers
-from tnet.formats.audio.sources import SUFFIX_RANKS, AudioCommand, AudioFile, has_audio_suffix
+from tnet.formats.audio.sources import SUFFIX_RANKS, AudioCommand, AudioFile, has_audio_suffix, is_video
 from tnet.formats.kaldi import streams as kaldi_streams
 from tnet.formats.kaldi.primitives import BINARY
 from tnet.formats.kaldi.tables import Table, check_allowed
@@ -198,6 +198,8 @@ def _rank(path: Path) -> int:
 def _is_copy(other: Path, best: Path) -> bool:
     if _rank(other) == _rank(best) and other.with_suffix("") == best.with_suffix(""):
         return False  # neither is the better, so the user must choose
+    if is_video(other) and not is_video(best) and best.with_suffix(".eaf").is_file():
+        return True  # ELAN plays them together, even if they start apart
     with suppress(TnetError):  # both then stay, and the fault is told
         return abs(AudioFile(other).duration() - AudioFile(best).duration()) < _SAME_LENGTH
     return False

@@ -12,6 +12,7 @@ from pathlib import Path
 from tnet.base.errors import TnetError
 from tnet.base.folders import files_under
 from tnet.base.text import read_lines
+from tnet.corpus.annotation_files import annotation_files, is_annotation_file
 from tnet.corpus.listings import add_entries, read_entries
 from tnet.corpus.names import NameIndex, name_key, names_within, some
 from tnet.corpus.published import speakers_in_paths
@@ -139,7 +140,8 @@ class Transcripts:
 def lacking(names: Sequence[str], source: object, remedy: str = "remove it") -> TnetError:
     return TnetError(
         f"{source}: {len(names)} utterance(s) have no transcript: {some(names)}; "
-        f"give each a line of 'name words...', a filled cell or a .txt file of its name, or {remedy}"
+        f"give each a line of 'name words...', a filled cell, or a .txt or an annotation file of its "
+        f"name, or {remedy}"
     )
 
 
@@ -167,12 +169,32 @@ def _own_source(corpus: Corpus, folder: Path) -> Path | None:
     return listing or (folder if speakers_in_paths(corpus.utterances) else None)
 
 
-def with_texts(corpus: Corpus, given: Path | None, optional: bool = False) -> tuple[Corpus, object]:
+def has_own_texts(corpus: Corpus) -> bool:
+    """Whether a corpus brings its transcripts, as a data directory, a table or a published one does."""
+    path = corpus.path or Path()
+    if path.name == SOUNDS or (corpus.path and ((path / SOUNDS).is_file() or _own_source(corpus, path))):
+        return True
+    return any(utterance.text is not None for utterance in corpus)
+
+
+def is_annotation_source(given: Path, tier: str | None) -> bool:
+    """Whether `--text` names annotation files. Without a `tier`, a folder's plain ones come first."""
+    if not given.is_dir():
+        return is_annotation_file(given.name)
+    has_plain = any(f"/{path.name.lower()}".endswith((*BESIDE, *_LISTINGS)) for path in files_under(given))
+    return bool((tier or not has_plain) and annotation_files(given))
+
+
+def with_texts(
+    corpus: Corpus, given: Path | None, optional: bool = False, tier: str | None = None
+) -> tuple[Corpus, object]:
     """Attach the transcripts of `--text`, or else those of a manifest, a data directory or an audio folder.
 
     Also gives their source, or None if there is none. Transcripts that only came along are `optional` beside
     labels, and are then left out if they are faulty.
     """
+    if given and is_annotation_source(given, tier):  # `open_corpus` has read those
+        return corpus, given
     if given:
         return Transcripts(given, corpus.audio_utterances).attach(corpus), given
     if not (corpus.is_audio and corpus.path):
@@ -194,14 +216,19 @@ def with_texts(corpus: Corpus, given: Path | None, optional: bool = False) -> tu
         return replace(corpus, utterances=[utterance.with_text(None) for utterance in corpus]), None
 
 
+def beside(utterance: Utterance) -> Path | None:
+    """Find the plain transcript that lies beside a whole recording."""
+    audio = None if utterance.is_segment else utterance.path
+    return audio and next(filter(Path.is_file, map(audio.with_suffix, BESIDE)), None)
+
+
 def with_texts_beside(corpus: Corpus) -> Corpus:
     """Attach the transcripts in a corpus's folder, or else those in the files beside its recordings."""
-    if corpus.path and corpus.path.is_dir():
+    if corpus.path and corpus.path.is_dir() and not any(utterance.annotation_file for utterance in corpus):
         return Transcripts(corpus.path, corpus.utterances).attach(corpus)
     utterances, files = [], list(corpus.files)
     for utterance in corpus:
-        audio = None if utterance.is_segment else utterance.path
-        path = audio and next(filter(Path.is_file, map(audio.with_suffix, BESIDE)), None)
+        path = None if utterance.annotation_file else beside(utterance)
         utterances.append(_with_whole_file(utterance, path) if path else utterance)
         files += [path] if path else []
     return replace(corpus, utterances=utterances, files=tuple(files))

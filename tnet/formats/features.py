@@ -41,6 +41,6 @@ def choose_writer(
     if path.suffix.lower() not in _WRITERS:
         raise TnetError(
             f"{path}: the name does not tell the format; end it in .h5 or .npz (for segments: .ctm, "
-            ".rttm, .TextGrid or .txt; for a class a recording: .csv), or give htk:DIR or ark:FILE"
+            ".rttm, .TextGrid, .eaf or .txt; for a class a recording: .csv), or give htk:DIR or ark:FILE"
         )
     return partial(_WRITERS[path.suffix.lower()], path=path)

@@ -1,21 +1,17 @@
 """Cuts what a recogniser heard into utterances to train on, and decides which of them to trust."""
 
 import math
-from bisect import bisect_left
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import pairwise
 
 import numpy as np
 
+from tnet.speech import pauses
 from tnet.speech.types import Interval, Utterance
 
-Tiers = Mapping[str, Sequence[Interval]]
-
 # In seconds.
-_SHORTEST, _LONGEST = 3.0, 15.0  # of a stretch, where there is a choice
 _BREAK = 1.5  # a pause that always ends a stretch, so that noise is judged apart from the speech near it
-_MARGIN = 0.4  # of sound beside the words, which begin before their first unit and end after their last
+_MARGIN = 0.4  # of sound beside the words
 #: Whatever the recogniser, a confidence below the first is doubted, and one above the second is trusted.
 _NEVER, _ALWAYS = 0.5, 0.9
 _MISTAKE_COST = 1.5  # of keeping a share of the nonsense, against losing that share of the sound
@@ -29,52 +25,28 @@ def confidence(words: Sequence[Interval]) -> float:
     return math.exp(total / letters) if letters else 0.0
 
 
-def _pieces(tiers: Tiers) -> Iterator[Interval]:
-    """Give what may be cut apart: words with their spaces, or the characters of a long unspaced word."""
-    characters = tiers.get("characters", ())
-    starts = [character.start for character in characters]
-    for word in tiers["words"]:
-        own = characters[bisect_left(starts, word.start) : bisect_left(starts, word.end)]
-        parts = own if own and word.end - word.start > _SHORTEST else [word]
-        score = (word.score or 0) ** (1 / len(parts))
-        for place, part in enumerate(parts, 1):
-            yield Interval(part.start, part.end, part.label + " " * (place == len(parts)), score)
-
-
-def _runs(pieces: list[Interval]) -> Iterator[range]:
-    """Divide pieces into runs. Each ends at a break, or else at the longest pause within its reach."""
-    pauses = [after.start - before.end for before, after in pairwise(pieces)]
-    first, pauses = 0, [*pauses, math.inf]
-    while first < len(pieces):
-        last, start = first, pieces[first].start
-        while pauses[last] < _BREAK and pieces[last + 1].end - start <= _LONGEST - 2 * _MARGIN:
-            last += 1
-        ends = (place for place in range(first, last + 1) if pieces[place].end - start >= _SHORTEST)
-        last = max(ends, key=pauses.__getitem__, default=last)
-        yield range(first, last + 1)
-        first = last + 1
-
-
-def stretches(utterance: Utterance, tiers: Tiers) -> Iterator[Utterance]:
+def stretches(utterance: Utterance, tiers: pauses.Tiers) -> Iterator[Utterance]:
     """Give the stretches of an utterance in which words were heard, with their text and `confidence`.
 
     A short utterance stays whole. The stretches of a long one are named by their times in its recording.
     """
-    pieces, end = list(_pieces(tiers)), utterance.start + utterance.duration
-    is_short = utterance.duration <= _LONGEST
-    for run in [range(len(pieces))] if is_short and pieces else _runs(pieces):
-        own = pieces[run.start : run.stop]
-        text = "".join(piece.label for piece in own).strip()
-        found = replace(utterance, text=text, score=confidence(own), model_labelled=True)
-        if is_short:
-            yield found
-            continue
-        before = (pieces[run.start - 1].end + own[0].start) / 2 if run.start else utterance.start
-        after = (own[-1].end + pieces[run.stop].start) / 2 if run.stop < len(pieces) else end
-        first, last = max(before, own[0].start - _MARGIN), min(after, own[-1].end + _MARGIN)
-        if last - first <= 2 * _LONGEST:  # a longer word is a fault
+    if utterance.duration <= pauses.LONGEST:
+        if own := list(pauses.pieces_of(tiers)):
+            yield replace(utterance, text=pauses.text_of(own), score=confidence(own), model_labelled=True)
+        return
+    end = utterance.start + utterance.duration
+    for (first, last, text, *_), own in pauses.stretches(tiers, utterance.start, end, _BREAK, _MARGIN):
+        if last - first <= 2 * pauses.LONGEST:  # a longer word is a fault
             name = f"{utterance.id}-{round(100 * first):07}-{round(100 * last):07}"
-            yield replace(found, id=name, start=first, end=last)
+            yield replace(
+                utterance,
+                id=name,
+                start=first,
+                end=last,
+                text=text,
+                score=confidence(own),
+                model_labelled=True,
+            )
 
 
 def least_confidence(heard: Sequence[float], nonsense: Sequence[float]) -> float:

@@ -18,8 +18,11 @@ class Origin(NamedTuple):
 
     file: Path | str
     line: int = 0
+    tier: str | None = None  # for an annotation; the outputs that have tiers then keep all of its file's
 
     def __str__(self) -> str:
+        if self.tier and not self.line:
+            return f"{self.file}, tier {self.tier!r}"
         return f"{self.file}, line {self.line}" if self.line else str(self.file)
 
 
@@ -92,6 +95,11 @@ class Utterance:
         """Give it a text that no model wrote. `dataclasses.replace` would take three times as long."""
         values: tuple[Any, ...] = (*_BEFORE_TEXT(self), text, *_AFTER_TEXT(self))
         return Utterance(*values)
+
+    @property
+    def annotation_file(self) -> Path | None:
+        """The ELAN file, TextGrid or subtitles that it is an annotation of."""
+        return Path(self.origin.file) if self.origin and self.origin.tier is not None else None
 
     @property
     def is_segment(self) -> bool:

@@ -21,9 +21,10 @@ Tiers = Mapping[str, Sequence[Interval]]
 #: By preference: beside TIMIT's .phn, or an aligner's TextGrid, the later kinds hold words or transcripts.
 _SUFFIXES = [
     suffix.lower()
-    for name in ("textgrid", "labels", "audacity", "ctm", "rttm")
+    for name in ("textgrid", "labels", "audacity", "ctm", "rttm", "eaf")
     for suffix in FORMATS[name].suffixes
 ]
+_TIERED = (".textgrid", ".eaf")
 _USUAL_TIERS = ("phones", "phone", "phonemes", "phoneme")
 _TIMIT_RATE = 16_000
 _LEAST_PAUSE = 0.035  # seconds; an aligner's last frame ends a window before the recording
@@ -32,7 +33,7 @@ _LEAST_PAUSE = 0.035  # seconds; an aligner's last frame ends a window before th
 def _label_files(folder: Path, tier: str | None) -> list[Path]:
     found = list(files_under(folder))
     present = {path.suffix.lower() for path in found}
-    wanted = (f".{tier.lower().lstrip('.')}", ".textgrid") if tier else _SUFFIXES
+    wanted = (f".{tier.lower().lstrip('.')}", *_TIERED) if tier else _SUFFIXES
     if not (chosen := next((suffix for suffix in wanted if suffix in present), None)):
         raise TnetError(
             f"{folder}: no label file here ends in {', '.join(wanted)}; check the path and --tier"
@@ -85,15 +86,15 @@ class LabelFiles:
         self.paths = _label_files(source, tier) if self._is_folder else [source]
         suffix = self.paths[0].suffix.lower()
         self._form = format_to_read(self.paths[0])
-        if self._is_folder and suffix not in (".textgrid", ".ctm", ".rttm"):
+        if self._is_folder and suffix not in (*_TIERED, ".ctm", ".rttm"):
             self._form = FORMATS["labels"]
-        if tier and not self._is_folder and suffix not in (".textgrid", f".{tier.lower().lstrip('.')}"):
+        if tier and not self._is_folder and suffix not in (*_TIERED, f".{tier.lower().lstrip('.')}"):
             raise TnetError(f"{source}: this file has no tiers; leave out --tier")
         self.mlf = Mlf(source) if self._form is FORMATS["mlf"] else None
         #: Whether each line names its utterance and its channel.
         self.is_table = not (self.mlf or self._form.holds_one)
         #: Whether nothing but custom says that a line's second number is an end.
-        self.may_hold_durations = not self.is_table and suffix != ".textgrid"
+        self.may_hold_durations = not self.is_table and suffix not in _TIERED
         #: The file of each entry.
         self.entries: dict[str, Path] = {}
         self.channels: dict[str, int] = {}
@@ -138,11 +139,7 @@ class LabelFiles:
             return dict(tiers)
         assert self._form.read
         (utterance,) = self._form.read(path, self._options)
-        return (
-            chosen_tiers(utterance.tiers, self._tier, path)
-            if self._form is FORMATS["textgrid"]
-            else utterance.tiers
-        )
+        return chosen_tiers(utterance.tiers, self._tier, path) if self._form.load else utterance.tiers
 
     def read(self, entry: str, recording: Recording | None = None) -> Tiers:
         """Read an entry. Times that are whole numbers count the samples of `recording`, once that is open."""

@@ -4,7 +4,7 @@ import html
 import unicodedata
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from operator import attrgetter
 
 from tnet.speech.types import Interval, Utterance
@@ -19,6 +19,7 @@ class _Cue:
     start: float
     end: float
     lines: list[str]
+    voice: str | None
 
     def add(self, piece: Interval, space: str) -> bool:
         """Add a word or a part of one, and tell whether it fitted."""
@@ -57,7 +58,7 @@ def _pieces(word: Interval, utterance: Utterance) -> list[Interval]:
     return pieces
 
 
-def _cues(utterances: Iterable[Utterance]) -> Iterator[tuple[float, float, list[str]]]:
+def _cues(utterances: Iterable[Utterance]) -> Iterator[_Cue]:
     """Group words into cues. Utterances that overlap, as those of two channels do, stay apart."""
     cues: list[_Cue] = []
     for utterance in utterances:
@@ -65,19 +66,21 @@ def _cues(utterances: Iterable[Utterance]) -> Iterator[tuple[float, float, list[
         for word in utterance.tiers.get("words", ()):
             for index, piece in enumerate(_pieces(word, utterance)):
                 if len(cues) == earlier or not cues[-1].add(piece, "" if index else " "):
-                    cues.append(_Cue(piece.start, piece.end, [piece.label]))
+                    cues.append(_Cue(piece.start, piece.end, [piece.label], utterance.speaker))
     cues.sort(key=attrgetter("start"))
     for index, cue in enumerate(cues, 1):
         following = cues[index].start if index < len(cues) else 0
-        yield cue.start, min(max(following, cue.end), cue.end + _LINGER, cue.start + _LONGEST), cue.lines
+        yield replace(cue, end=min(max(following, cue.end), cue.end + _LINGER, cue.start + _LONGEST))
 
 
 def write(utterances: Iterable[Utterance], form: str) -> Iterator[str]:
-    """Write the tier `words` in the `form` `srt` or `vtt`."""
+    """Write the tier `words` in the `form` `srt` or `vtt`. WebVTT names the voices, if there are several."""
     import pysubs2  # only here, to spare the start of other commands
 
-    file = pysubs2.SSAFile()
-    for start, end, lines in _cues(utterances):
-        text = r"\N".join(html.escape(line, quote=False) if form == "vtt" else line for line in lines)
-        file.append(pysubs2.SSAEvent(round(1000 * start), round(1000 * end), text))
+    file, cues = pysubs2.SSAFile(), list(_cues(utterances))
+    names_voices = form == "vtt" and len({cue.voice for cue in cues}) > 1
+    for cue in cues:
+        text = r"\N".join(html.escape(line, quote=False) if form == "vtt" else line for line in cue.lines)
+        voice = f"<v {html.escape(cue.voice, quote=False)}>" if names_voices and cue.voice else ""
+        file.append(pysubs2.SSAEvent(round(1000 * cue.start), round(1000 * cue.end), voice + text))
     yield file.to_string(form, keep_ssa_tags=True)  # or a word in braces would be dropped

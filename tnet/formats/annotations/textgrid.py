@@ -1,16 +1,15 @@
 """Praat's TextGrid, in its long, short and chronological text forms."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from decimal import Decimal
 from pathlib import Path
 
 from tnet.base.errors import TnetError
 from tnet.base.files import head
-from tnet.base.text import read_lines
-from tnet.formats.annotations import timeline
-from tnet.formats.annotations.columns import LabelOptions
-from tnet.speech.text import composed
-from tnet.speech.types import Interval, Origin, Utterance
+from tnet.base.text import read_text
+from tnet.formats.annotations.document import AnnotationFile, Output, Tier
+from tnet.speech.types import Interval
 
 # Every form is a row of strings and numbers; the long one only has words between them.
 _TOKEN = re.compile(r'"((?:[^"]|"")*+)"|![^\n]*|\[[^\]\n]*\]|(?<![^\s=])([-+.\d]\S*)')
@@ -21,7 +20,7 @@ def _text(path: Path) -> str:
     if (start := head(path)).startswith(b"ooBinaryFile"):
         raise TnetError(f"{path}: this TextGrid is binary; save it from Praat as a text file")
     try:
-        return "\n".join(line for _, line in read_lines(path, keep_blank=True))
+        return read_text(path)
     except TnetError:
         if not start[:1].isascii() or re.search(b"[\0\x80-\x9f]", path.read_bytes()):
             raise
@@ -71,92 +70,103 @@ class _Values:
     def span(self) -> tuple[float, float]:
         return self.number(), self.number()
 
-    def entry(self, kind: str) -> Interval | None:
-        """An interval, or nothing for a point."""
-        if kind == "IntervalTier":
-            return Interval(*self.span(), composed(self.text()), None, self.line)
-        self.number(), self.text()
-        return None
+    def entry(self, has_points: bool) -> Interval:
+        start = self.number()
+        return Interval(start, start if has_points else self.number(), self.text(), None, self.line)
 
 
-def read_tiers(path: Path) -> dict[str, list[Interval]]:
-    """Read the interval tiers. A name that occurs again is kept apart by a space at its end."""
-    values, tiers = _Values(path), list[tuple[str, str, list[Interval | None]]]()
+def load(path: Path, recording: Path | None = None) -> AnnotationFile:
+    values, tiers = _Values(path), list[tuple[str, bool, list[Interval]]]()
     chronological = (form := values.text()).startswith("Praat chronological TextGrid")
     if not chronological and (not form.startswith("ooTextFile") or values.text() != "TextGrid"):
         raise TnetError(f"{path}: this is no TextGrid; save one from Praat as a text file")
-    values.span()
+    span = values.span()
     for _ in range(int(values.number())):
-        kind, name = values.text(), values.text()
+        has_points, name = values.text() != "IntervalTier", values.text()
         values.span()
-        entries = [] if chronological else [values.entry(kind) for _ in range(int(values.number()))]
-        tiers.append((kind, composed(name), entries))
+        entries = [] if chronological else [values.entry(has_points) for _ in range(int(values.number()))]
+        tiers.append((name, has_points, entries))
     while not values.ended:
         number = values.number()
         if not chronological:
             raise values.error("no more than the counts of tiers and intervals promise")
         if number not in range(1, len(tiers) + 1):
             raise values.error("the number of a tier")
-        kind, _, entries = tiers[int(number) - 1]
-        entries.append(values.entry(kind))
-    found: dict[str, list[Interval]] = {}
-    for kind, name, entries in tiers:
-        if kind == "IntervalTier":
-            while name in found:
-                name += " "
-            found[name] = list(filter(None, entries))
-    return found
+        _, has_points, entries = tiers[int(number) - 1]
+        entries.append(values.entry(has_points))
+    return AnnotationFile(
+        path, [Tier(name, entries, has_points=points) for name, points, entries in tiers], span
+    )
 
 
-def read(path: Path, options: LabelOptions) -> Iterator[Utterance]:
-    yield Utterance(path.stem, tiers=read_tiers(path), origin=Origin(path))
+def read_tiers(path: Path) -> dict[str, list[Interval]]:
+    return load(path).interval_tiers()
 
 
 def _time(seconds: float) -> str:
-    """Not every reader takes an exponent."""
-    return f"{seconds:.6f}".rstrip("0").rstrip(".")
+    """Give every digit, but no exponent, which not every reader takes."""
+    return format(Decimal(repr(float(seconds))), "f").removesuffix(".0")
 
 
 def _quoted(text: str) -> str:
     return '"' + text.replace('"', '""') + '"'
 
 
-def _without_gaps(intervals: Iterable[Interval], duration: float) -> Iterator[tuple[float, float, str]]:
-    covered = 0.0
+def _without_gaps(
+    intervals: Iterable[Interval], covered: float, last: float
+) -> Iterator[tuple[float, float, str]]:
     for start, end, text in sorted(interval[:3] for interval in intervals):
-        start, end = max(covered, round(start, 6)), min(round(end, 6), duration)
+        start, end = max(covered, start), min(end, last)
         if start < end:
             if covered < start:
                 yield covered, start, ""
             yield start, (covered := end), text
-    if covered < duration:
-        yield covered, duration, ""
+    if covered < last:
+        yield covered, last, ""
 
 
-def long_form(tiers: Mapping[str, Iterable[Interval]], duration: float) -> str:
+def _long_form(tiers: Sequence[Tier], first: float, last: float) -> str:
     """Write tiers. Praat needs intervals that have a length and fill their tier, so gaps become empty ones.
 
-    What overlaps an earlier interval or lies past `duration` is cut off.
+    What overlaps an earlier interval or lies past `last` is cut off.
     """
-    duration = max(round(duration, 6), 1e-6)
-    extent = ["xmin = 0", f"xmax = {_time(duration)}"]
+    last = max(last, first + 1e-6)
+    extent = [f"xmin = {_time(first)}", f"xmax = {_time(last)}"]
     lines = ['File type = "ooTextFile"', 'Object class = "TextGrid"', "", *extent]
     lines += ["tiers? <exists>", f"size = {len(tiers)}", "item []:"]
-    for number, (name, intervals) in enumerate(tiers.items(), 1):
-        filled = list(_without_gaps(intervals, duration))
-        tier = ['class = "IntervalTier"', f"name = {_quoted(name)}", *extent]
-        tier.append(f"intervals: size = {len(filled)}")
-        for index, (start, end, text) in enumerate(filled, 1):
-            fields = f"xmin = {_time(start)}", f"xmax = {_time(end)}", f"text = {_quoted(text)}"
-            tier += [f"intervals [{index}]:", *(f"    {line}" for line in fields)]
-        lines += [f"    item [{number}]:", *(f"        {line}" for line in tier)]
+    for number, tier in enumerate(tiers, 1):
+        kind, noun = ("TextTier", "points") if tier.has_points else ("IntervalTier", "intervals")
+        entries = [
+            [f"number = {_time(start)}", f"mark = {_quoted(text)}"]
+            if tier.has_points
+            else [f"xmin = {_time(start)}", f"xmax = {_time(end)}", f"text = {_quoted(text)}"]
+            for start, end, text, *_ in (
+                tier.intervals if tier.has_points else _without_gaps(tier.intervals, first, last)
+            )
+        ]
+        own = [f'class = "{kind}"', f"name = {_quoted(tier.name)}", *extent, f"{noun}: size = {len(entries)}"]
+        for index, fields in enumerate(entries, 1):
+            own += [f"{noun} [{index}]:", *(f"    {line}" for line in fields)]
+        lines += [f"    item [{number}]:", *(f"        {line}" for line in own)]
     return "\n".join(lines) + "\n"
 
 
-def write(utterances: Iterable[Utterance]) -> Iterator[str]:
-    """Write one TextGrid for the utterances of one recording."""
-    own = list(utterances)
-    tiers = timeline.merged_tiers(own)
-    ends = (interval.end for tier in tiers.values() for interval in tier)
-    recording = own[0].recording
-    yield long_form(tiers, timeline.duration(recording) if recording else own[0].end or max(ends, default=0))
+def render(output: Output) -> str:
+    """Write the source's tiers with their times as they are, and the new ones to the microsecond."""
+    kept = output.source_tiers
+    added = [
+        tier._replace(
+            intervals=[
+                Interval(round(start, 6), round(end, 6), text) for start, end, text, *_ in tier.intervals
+            ]
+        )
+        for tier in output.tiers
+    ]
+    span = output.source.span if output.source and output.source.span else (0, round(output.duration, 6))
+    times = [*span, *(time for tier in kept for interval in tier.intervals for time in interval[:2])]
+    return _long_form([*kept, *added], min(times), max(times))
+
+
+def long_form(tiers: Mapping[str, Sequence[Interval]], duration: float) -> str:
+    """Write interval tiers that are given by name."""
+    return render(Output(Path(), None, duration, None, [Tier(*item) for item in tiers.items()]))

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, count
 
+from tnet.formats.annotations.document import AnnotationFile
 from tnet.speech.types import Interval, Recording, Utterance
 
 _ROUNDING = 1e-6  # in seconds
@@ -56,28 +57,30 @@ def _lanes(utterances: Sequence[Utterance], owners: Sequence[str]) -> dict[str, 
         name = owner
         if intervals:
             start = min(interval.start for interval in intervals) + _ROUNDING
-            names = chain([owner], (f"{owner} {number}" for number in count(2)))
+            names = chain([owner], (f"{owner or 'speaker'} {number}" for number in count(2)))
             name = next(name for name in names if ends.get(name, 0) <= start)
             ends[name] = max(interval.end for interval in intervals)
         lanes[name].append(utterance)
     return lanes
 
 
-def merged_tiers(utterances: Sequence[Utterance]) -> dict[str, list[Interval]]:
-    """Join the tiers of one recording's utterances.
+def lanes(utterances: Sequence[Utterance], source: AnnotationFile | None) -> dict[str, list[Utterance]]:
+    """Group one recording's utterances under the names that their tiers begin with.
 
-    A tier holds one interval at a time. So several channels get tiers such as `channel 2 - words`, and
-    speakers who talk at once get tiers such as `anna - words`.
+    A tier holds one interval at a time. So the speakers of the `source` get tiers such as `anna - words`, as
+    do other speakers who talk at once, and several channels get tiers such as `channel 2 - words`.
     """
+    if source:
+        speakers = {tier.name: tier.speaker for tier in source.tiers}
+        owners = [
+            speakers.get((utterance.origin and utterance.origin.tier) or "", "") for utterance in utterances
+        ]
+        order = [*speakers.values(), ""]
+        places = sorted(range(len(owners)), key=lambda at: (order.index(owners[at]), utterances[at].start))
+        return _lanes([utterances[at] for at in places], [owners[at] for at in places])
     if len(set(map(channel, utterances))) > 1:
-        lanes = _lanes(utterances, [f"channel {channel(utterance) or 'mean'}" for utterance in utterances])
-    else:
-        lanes = _lanes(utterances, [""] * len(utterances))
-        if len(lanes) > 1:
-            lanes = _lanes(utterances, [utterance.speaker or "speaker" for utterance in utterances])
-    tiers = defaultdict[str, list[Interval]](list)
-    for lane, own in lanes.items():
-        for utterance in own:
-            for name, tier in utterance.tiers.items():
-                tiers[f"{lane} - {name}" if lane else name] += tier
-    return tiers
+        return _lanes(utterances, [f"channel {channel(utterance) or 'mean'}" for utterance in utterances])
+    found = _lanes(utterances, [""] * len(utterances))
+    if len(found) > 1:
+        found = _lanes(utterances, [utterance.speaker or "speaker" for utterance in utterances])
+    return found

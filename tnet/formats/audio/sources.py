@@ -40,6 +40,10 @@ def has_audio_suffix(name: str) -> bool:
     return name[name.rfind(".") :].lower() in SUFFIX_RANKS
 
 
+def is_video(path: Path) -> bool:
+    return SUFFIX_RANKS.get(path.suffix.lower()) == SUFFIX_RANKS[".mp4"]
+
+
 class _Encoded(AudioSource):
     @abstractmethod
     def _bytes(self) -> AbstractContextManager[IO[bytes]]: ...

@@ -53,7 +53,7 @@ _WITH_GAPS = ("speakers", "recordings")  # in which the empty string is one that
 _MODEL_LABELLED = "model_labelled"  # 1 for each utterance whose transcript a model wrote, and otherwise 0
 _SUFFIXES_OF_OTHER_FORMATS = (
     *(".npz", ".npy", ".ark", ".scp", ".fea", ".htk", ".mlf", ".nnet", ".kaldi", ".onnx", ".pt", ".parquet"),
-    *(".txt", ".csv", ".tsv", ".json", ".jsonl", ".yaml", ".ctm", ".textgrid"),
+    *(".txt", ".csv", ".tsv", ".json", ".jsonl", ".yaml", ".ctm", ".textgrid", ".eaf", ".srt", ".vtt"),
     *(".wav", ".flac", ".mp3", ".zip", ".tar", ".gz"),
 )
 _CHUNK_BYTES = 1 << 18
