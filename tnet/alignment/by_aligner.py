@@ -10,7 +10,7 @@ from tnet.alignment.placing import Placement, place
 from tnet.alignment.preparation import PreparedCorpus, PreparedUtterance
 from tnet.alignment.pronouncing import NOISE
 from tnet.alignment.quality import Quality, validate
-from tnet.alignment.results import Aligned, Part, assembled
+from tnet.alignment.results import Aligned, Stretch, assembled
 from tnet.alignment.script import Pronouncer, Script
 from tnet.backends.ops import Ops
 from tnet.engine.hmm.topology import Topology
@@ -29,7 +29,7 @@ def _part(
     cut: Cut,
     placement: Placement,
     shift: float,
-) -> Part:
+) -> Stretch:
     times = ((cut.frames.start + placement.bounds) * shift).round(3).tolist()
     times[-1] = item.seconds if cut.frames.stop == item.frames else times[-1]
     words, phones = list[Interval](), list[Interval]()
@@ -41,7 +41,7 @@ def _part(
             words.append(Interval(own[0].start, own[-1].end, word.written))
             is_noise = all(phone.label == NOISE for phone in own)
             phones += [words[-1]._replace(label=NOISE)] if is_noise else own
-    return Part(times[0], times[-1], cut.words, {"words": words, "phones": phones}, placement)
+    return Stretch(times[0], times[-1], cut.words, {"words": words, "phones": phones}, placement)
 
 
 def align(ops: Ops, model: AlignmentModel, prepared: PreparedCorpus) -> Iterator[Aligned]:
@@ -57,7 +57,7 @@ def align(ops: Ops, model: AlignmentModel, prepared: PreparedCorpus) -> Iterator
         for first, end in runs(offsets_of([item.frames for item in prepared.items]), _GROUP_FRAMES):
             results, passages = [], []
             for item in prepared.items[first:end]:
-                script, parts = prepared.script(item.utterance), list[Part]()
+                script, parts = prepared.script(item.utterance), list[Stretch]()
                 results.append((item, script, parts))
                 if script.words and not item.is_silent:
                     whole = pronouncer.passage(prepared.observations(item, model.norm), script)

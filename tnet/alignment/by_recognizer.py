@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tnet.alignment.cutting import loose_cuts
-from tnet.alignment.loose import Found, Kind, Matcher, find
+from tnet.alignment.loose import Found, Matcher, Role, find
 from tnet.alignment.preparation import PreparedCorpus, PreparedUtterance
 from tnet.alignment.quality import LEAST_SCORE, Quality, Status, worst_span
 from tnet.alignment.refining import Heard, Refiner
-from tnet.alignment.results import Aligned, Part, assembled
+from tnet.alignment.results import Aligned, Stretch, assembled
 from tnet.alignment.script import Pronouncer, Way
 from tnet.backends.ops import Ops
 from tnet.base.spill import Spill
@@ -46,7 +46,7 @@ def _unaccented(word: str) -> str:
     return "".join(sign for sign in unicodedata.normalize("NFD", word) if not unicodedata.combining(sign))
 
 
-class Spelling:
+class CtcUnits:
     """A recogniser's units as the phones of an HMM with one state each. Blanks and spaces are its pause."""
 
     def __init__(self, network: Network) -> None:
@@ -89,7 +89,7 @@ class Spelling:
 
 
 def _outputs(
-    ops: Ops, network: Network, spelling: Spelling, prepared: PreparedCorpus, shift: float
+    ops: Ops, network: Network, spelling: CtcUnits, prepared: PreparedCorpus, shift: float
 ) -> Spill[int, Matrix]:
     assert network.audio
     found, features = (
@@ -136,7 +136,7 @@ class _Listener:
 
     def __init__(self, ops: Ops, network: Network, prepared: PreparedCorpus) -> None:
         assert network.audio
-        self._spelling = spelling = Spelling(network)
+        self._spelling = spelling = CtcUnits(network)
         self._prepared, self._lead = prepared, lead_of(network)
         shift = network.audio.frame_shift * network.timing.stride
         self._matcher = Matcher(spelling.topology, Search(ops), spelling.scores, shift)
@@ -147,17 +147,17 @@ class _Listener:
 
     def _costs(self, found: Found, pause: Matrix) -> Costs:
         costs = np.minimum(found.scores / -self._spelling.weight, 1)
-        costs[(found.kinds != Kind.PHONE) & (pause == 0)] = np.nan
-        costs[found.kinds == Kind.UNKNOWN] = np.nan
-        is_other = (found.kinds == Kind.OTHER) & (pause < 0)
+        costs[(found.roles != Role.PHONE) & (pause == 0)] = np.nan
+        costs[found.roles == Role.UNKNOWN] = np.nan
+        is_other = (found.roles == Role.OTHER) & (pause < 0)
         return np.where(is_other, pause / self._spelling.weight, costs)
 
     def __call__(
         self, item: PreparedUtterance, progress: Callable[[float], object]
-    ) -> tuple[list[Part], list[Heard]]:
+    ) -> tuple[list[Stretch], list[Heard]]:
         """Give an utterance's parts, still without times for their words, and all that was heard in it."""
         script, matcher = self._prepared.script(item.utterance), self._matcher
-        parts, heard = list[Part](), list[Heard]()
+        parts, heard = list[Stretch](), list[Heard]()
         if not script.words or item.is_silent:
             return parts, heard
         whole = self._pronouncer.passage(self._outputs[item.key], script)
@@ -168,7 +168,7 @@ class _Listener:
             frames = np.arange(cut.frames.start, cut.frames.stop + 1)
             times = np.minimum(self._lead + matcher.shift * frames, item.seconds).tolist()
             costs = self._costs(found, scores[:, PAUSE])
-            parts.append(Part(times[0], times[-1], cut.words, {}, costs))
+            parts.append(Stretch(times[0], times[-1], cut.words, {}, costs))
             is_good = _judge([costs], 0).score > LEAST_SCORE / 2
             heard += [Heard(times[at], times[at + 1], (), False) for at in np.flatnonzero(costs < 0).tolist()]
             for number, start, end in zip(*found.words(), strict=True):
@@ -181,7 +181,7 @@ def align(ops: Ops, network: Network, prepared: PreparedCorpus) -> Iterator[Alig
     """Give every utterance in order, with the tier `words`, and how well they fit."""
     listen, parts, heard = (
         _Listener(ops, network, prepared),
-        Spill[int, list[Part]](),
+        Spill[int, list[Stretch]](),
         Spill[int, list[Heard]](),
     )
     with prepared.progress("aligning") as bar:

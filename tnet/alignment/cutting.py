@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tnet.alignment.acoustic_model import AcousticModel, Passage
-from tnet.alignment.loose import Found, Kind, Matcher, find
+from tnet.alignment.loose import Found, Matcher, Role, find
 from tnet.engine.hmm.topology import FIRST_PHONE, PAUSE
 from tnet.speech.frames import Matrix
 
@@ -78,11 +78,11 @@ class _Chains:
         return found[::-1]
 
 
-class _Words:
+class _WindowWords:
     """The words on a window's path, each with its frames, and whether its run was no accident."""
 
     def __init__(self, found: Found) -> None:
-        self.is_other = found.kinds == Kind.OTHER
+        self.is_other = found.roles == Role.OTHER
         self.numbers, self.starts, self.ends = found.words()
         self.gains = np.diff(np.r_[0, found.gains.cumsum()][np.r_[self.starts, len(found.gains)]])
         self.runs = self.is_other.cumsum()[self.starts]
@@ -127,7 +127,7 @@ class _Cutter:
         offset = offsets[(shared - 0.05 * len(heard) * np.sqrt(distances)).argmax()]
         return [int(np.searchsorted(self._offsets, max(0, offset - _AHEAD // 4)))]
 
-    def _search(self, scores: Matrix, is_last: bool) -> _Words:
+    def _search(self, scores: Matrix, is_last: bool) -> _WindowWords:
         """Find a window's words after the best chain, or else in the other likely places."""
         chains = self._chains
         word = chains.best.cut.words.stop
@@ -139,7 +139,7 @@ class _Cutter:
             return found._replace(score=found.score - _jump(origin - word) - 10 * (origin != word))
 
         found = tried(max(chains.best.sure, self._after(word, -_AHEAD)), word)
-        near, spoken = _Words(found), scores[:, PAUSE] < 0
+        near, spoken = _WindowWords(found), scores[:, PAUSE] < 0
         end = near.ends[near.is_sure].max() if near.is_sure.any() else len(scores)
         if 2 * (spoken & near.is_other)[:end].sum() <= spoken[:end].sum():
             return near
@@ -148,10 +148,10 @@ class _Cutter:
         for origin in dict.fromkeys(origins):
             if origin not in (word, len(self._phones)):
                 other = tried(origin, origin)
-                found = other if other.score > found.score and _Words(other).is_sure.any() else found
-        return _Words(found)
+                found = other if other.score > found.score and _WindowWords(other).is_sure.any() else found
+        return _WindowWords(found)
 
-    def _settled(self, words: _Words) -> tuple[int, int]:
+    def _settled(self, words: _WindowWords) -> tuple[int, int]:
         """Count the words of a window that later sound cannot change, and give the frame to go on from."""
         count, following = int((words.ends <= self._kept).sum()), np.r_[words.starts[1:], self._window]
         if words.is_sure[:count].any():
@@ -165,7 +165,7 @@ class _Cutter:
         last = int((ends + self._kept / 4 * (is_end * 1.0 + (pauses > 0))).argmax())
         return last + 1, int(ends[last] + min(pauses[last] // 2, self._margin))
 
-    def _keep(self, words: _Words, count: int, frames: range) -> None:
+    def _keep(self, words: _WindowWords, count: int, frames: range) -> None:
         """Add the first words of a window, cut at the ends of sentences and at whatever is no text."""
         numbers, starts, ends = words.numbers.tolist(), words.starts, words.ends
         is_first = [

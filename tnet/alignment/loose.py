@@ -29,7 +29,7 @@ _SKIPPED_SENTENCE = 0.1
 _UNKNOWN_COST, _INNER_PAUSE_COST, _OTHER_PAUSE_COST = 0.02, 0.03, 0.005
 
 
-class Kind(IntEnum):
+class Role(IntEnum):
     """What a frame is taken for. The negative ones are the columns that are added to a model's scores."""
 
     OTHER = -3  # speech without text, or a pause in it
@@ -61,7 +61,7 @@ class Found(NamedTuple):
 
     score: float
     places: NDArray[np.int32]  # as in `Hmm`, with words counted in the whole text
-    kinds: NDArray[np.int32]
+    roles: NDArray[np.int32]
     scores: NDArray[np.float32]
     gains: NDArray[np.float32]  # how much better the words fit than any other speech would
 
@@ -126,12 +126,12 @@ def find(
     """
     hmm = matcher.topology.hmm(text.words[words.start : words.stop], extra_speech=0)
     units, is_word = hmm.graph.units, hmm.places[:, 1] >= 0
-    kinds = np.select(
+    roles = np.select(
         [units == PAUSE, units == FILLER],
-        [np.where(is_word, Kind.INNER_PAUSE, Kind.PAUSE), np.where(is_word, Kind.UNKNOWN, Kind.OTHER)],
-        Kind.PHONE,
+        [np.where(is_word, Role.INNER_PAUSE, Role.PAUSE), np.where(is_word, Role.UNKNOWN, Role.OTHER)],
+        Role.PHONE,
     )
-    units[kinds < 0] = scores.shape[1] + kinds[kinds < 0]
+    units[roles < 0] = scores.shape[1] + roles[roles < 0]
     ends = "anywhere" if not is_last else "early" if words.stop < len(text.words) else "last"
     is_start = _sentence_starts(text.starts, words, len(text.words))
     graph = _loosened(hmm, is_start, None if origin is None else origin - words.start, ends)
@@ -142,6 +142,6 @@ def find(
                 scores[np.arange(len(path)), units[path]],
             )
             return Found(
-                score / _NATS, places, kinds[path], own, (own - scores[:, Kind.OTHER]) * is_word[path]
+                score / _NATS, places, roles[path], own, (own - scores[:, Role.OTHER]) * is_word[path]
             )
     return None

@@ -14,7 +14,7 @@ from tnet.speech.types import Interval, Utterance
 _LONGEST_SECONDS, _MOST_WORDS = 40, 150  # a longer sentence is given in the parts between its pauses
 
 
-class Part(NamedTuple):
+class Stretch(NamedTuple):
     """A passage with its times, which count from the start of the utterance."""
 
     start: float
@@ -40,7 +40,7 @@ class Aligned(NamedTuple):
     sentences: list[Sentence]
 
 
-def _spans(script: Script, parts: Sequence[Part]) -> Iterator[tuple[range, Sequence[Part]]]:
+def _spans(script: Script, parts: Sequence[Stretch]) -> Iterator[tuple[range, Sequence[Stretch]]]:
     """Give each sentence's words with its parts, among which are those without words."""
     starts = [sentence.start for sentence in script.sentences]
     said = (at for at, part in enumerate(parts) if part.words)
@@ -60,17 +60,19 @@ def _spans(script: Script, parts: Sequence[Part]) -> Iterator[tuple[range, Seque
         yield from ((range(*span), pieces.get(range(*span), [])) for span in pairwise(sorted(bounds)))
 
 
-def _filled(utterance: Utterance, parts: Sequence[Part], names: Sequence[str], quality: Quality) -> Utterance:
+def _filled(
+    utterance: Utterance, parts: Sequence[Stretch], names: Sequence[str], quality: Quality
+) -> Utterance:
     tiers = {name: [interval for part in parts for interval in part.tiers[name]] for name in names}
     return replace(utterance, tiers=tiers, score=quality.score, status=quality.status.value)
 
 
 def assembled(
-    item: PreparedUtterance, script: Script, parts: Sequence[Part], names: Sequence[str], judge: Judge
+    item: PreparedUtterance, script: Script, parts: Sequence[Stretch], names: Sequence[str], judge: Judge
 ) -> Aligned:
     """Fill in an utterance from its parts, which have the tiers with these `names`."""
 
-    def judged(words: int, own: Sequence[Part]) -> Quality:
+    def judged(words: int, own: Sequence[Stretch]) -> Quality:
         return judge([part.evidence for part in own], words - sum(len(part.words) for part in own))
 
     utterance, sentences = item.utterance, []

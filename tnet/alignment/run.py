@@ -82,10 +82,10 @@ def missing_words(
 ) -> Counter[str]:
     """Count the words that are not `known`, and warn of them. A file `to_learn_from` must have some."""
     if isinstance(known, Network):
-        from tnet.alignment.by_recognizer import Spelling
+        from tnet.alignment.by_recognizer import CtcUnits
 
         spoken = spoken_vocabulary(prepared.vocabulary, Lexicon(None), prepared.language)
-        missing = Spelling(known).missing(spoken)
+        missing = CtcUnits(known).missing(spoken)
     else:
         lexicon = known if isinstance(known, Lexicon) else known.lexicon
         missing = lexicon.missing(
