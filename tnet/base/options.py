@@ -76,11 +76,12 @@ def validate(cls: type[T], values: object) -> T:
 
 def as_plain(instance: object) -> Any:
     """Give the options of an object as values that JSON and YAML can hold."""
-    return _adapter(type(instance)).dump_python(instance, mode="json", exclude_none=True)  # type: ignore[arg-type]
+    return _adapter(type(instance)).dump_python(instance, mode="json", exclude_none=True, by_alias=True)  # type: ignore[arg-type]
 
 
 def _keys(cls: Any) -> list[str]:
-    return [option.name for option in fields(cls)] if is_dataclass(cls) else []
+    """List the keys of a class. One that Python reserves, such as `from`, has a field that ends in `_`."""
+    return [option.name.removesuffix("_") for option in fields(cls)] if is_dataclass(cls) else []
 
 
 def _explain(cls: Any, problem: Any) -> str:

@@ -169,8 +169,8 @@ class Document:
                     place = override or f"{self.name}, line {name.start_mark.line + 1}"
                     raise TnetError(f"{place}: '{word}' is given twice; keep one")
                 children[word] = (name, child)
-        elif re.fullmatch(r"[-+]?0[0-9]+", node.value):
-            return node.value  # YAML would read 010 as eight
+        elif re.fullmatch(r"[-+]?0[0-9]+|[-+0-9]+:[0-9:.]+", node.value):
+            return node.value  # YAML would read 010 as eight, and 1:0:1 as 3601
         else:
             return loader.construct_object(node)
         values = {}

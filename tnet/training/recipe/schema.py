@@ -73,7 +73,7 @@ class _Generator(GenerateJsonSchema):
         cls, result = schema["cls"], super().dataclass_schema(schema)
         descriptions = _descriptions(cls)
         for field in fields(cls):
-            own = result["properties"][field.name]
+            own = result["properties"][field.name.removesuffix("_")]
             if "owners" in field.metadata:
                 own["description"] = _describe_owned(field.name, field.metadata["owners"])
             elif field.name in descriptions:
