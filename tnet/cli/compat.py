@@ -22,8 +22,8 @@ def run(arguments: argparse.Namespace) -> None:
         with overwriting():  # as the originals did, and their scripts expect
             PROGRAMS[name](words, arguments.device, arguments.precision)
     except TnetError:
-        # What scripts look for in a log.
-        print(f"ERROR ({name})" if name.startswith("nnet") else "Exception thrown", file=sys.stderr)
+        # What scripts look for in a log. Only Kaldi's names have dashes.
+        print(f"ERROR ({name})" if "-" in name else "Exception thrown", file=sys.stderr)
         raise
 
 

@@ -13,7 +13,8 @@ from tnet.base.files import atomic_write, head
 from tnet.base.replacing import overwriting
 from tnet.compat.kaldi import program as kaldi_program
 from tnet.compat.kaldi.forward import Forward
-from tnet.compat.kaldi.models import Concat, Info, Initialize, NnetCopy
+from tnet.compat.kaldi.models import CmvnToNnet, Concat, Info, Initialize, NnetCopy, TransfToNnet
+from tnet.compat.kaldi.rbm import RbmToNnet, RbmTrainer
 from tnet.compat.kaldi.trainers import FrameShuffling, Multistream, MultistreamPerUtterance, PerUtterance
 from tnet.compat.tnet import tnet2snet
 from tnet.compat.tnet.command_line import run_program
@@ -24,8 +25,9 @@ from tnet.compat.tnet.recurrent import TRecurrentCu
 from tnet.compat.tnet.train import TNet, TNetCu
 
 _OF_TNET = (TNet, TNetCu, TFeaCat, TFeaCatCu, TNorm, TNormCu, TRbmCu, TRecurrentCu)
-_KALDI_TRAINERS = (FrameShuffling, PerUtterance, Multistream, MultistreamPerUtterance)
-_OF_KALDI = (Forward, *_KALDI_TRAINERS, Initialize, NnetCopy, Concat, Info)
+_KALDI_TRAINERS = (FrameShuffling, PerUtterance, Multistream, MultistreamPerUtterance, RbmTrainer)
+_KALDI_EDITORS = (Initialize, NnetCopy, Concat, CmvnToNnet, TransfToNnet, RbmToNnet)
+_OF_KALDI = (Forward, *_KALDI_TRAINERS, *_KALDI_EDITORS, Info, kaldi_program.GpuAvailable)
 #: Each is called with its arguments, the device and the precision.
 PROGRAMS: dict[str, Callable[[Sequence[str], str, str], None]] = {
     **{program.__name__: partial(run_program, program) for program in _OF_TNET},

@@ -1,6 +1,7 @@
 """nnet1's objectives: their weighting of frames, and the figures that they report."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -50,6 +51,12 @@ def _within(data: FrameBatch, columns: slice) -> tuple[NDArray[np.int32], NDArra
     return np.where(inside, ids - columns.start, -1), data.columns["target_weights"] * inside
 
 
+def mse_report(loss: float, width: int, frames: int, progress: Sequence[float] = ()) -> str:
+    """Give Kaldi's log lines about half the mean squared error."""
+    rms, earlier = (loss / width) ** 0.5, "".join(f"{value:g} " for value in progress)
+    return f"AvgLoss: {loss:g} (Mse), [RMS {rms:g}, frames {frames}]\nprogress: [{earlier}]\n"
+
+
 class Loss:
     """Holds one task's targets: `scored` for its totals, and `derivatives` for spans of its columns."""
 
@@ -78,8 +85,7 @@ class Loss:
         if self.task.kind == "mse":
             count = sum(int(self._weights[frames].sum()) for frames in used)
             loss = totals[Total.LOSS] / 2 / (count or 1)
-            rms = (loss / (self.task.columns.stop - self.task.columns.start)) ** 0.5
-            return loss, f"AvgLoss: {loss:g} (Mse), [RMS {rms:g}, frames {count}]\nprogress: []\n"
+            return loss, mse_report(loss, self.task.columns.stop - self.task.columns.start, count)
         frames = np.concatenate(used)
         weights, values = self._weights[frames].astype(np.float64), self._values[frames]
         mass = weights @ values.sum(axis=1) or 1

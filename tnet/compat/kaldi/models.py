@@ -11,12 +11,16 @@ from pydantic import Field
 
 from tnet.base.errors import TnetError, located
 from tnet.base.files import Inputs
-from tnet.base.options import options
+from tnet.base.options import NonNegative, Positive, options
 from tnet.compat.kaldi.program import KaldiProgram, Writing, files_of, read_model
+from tnet.components.network import Network
+from tnet.formats.kaldi import cmvn
 from tnet.formats.kaldi import network as kaldi_network
 from tnet.formats.kaldi import streams as kaldi_streams
-from tnet.formats.kaldi.nnet1 import Record
+from tnet.formats.kaldi.nnet1 import RATE, Record
 from tnet.formats.kaldi.nnet1_export import records_of
+from tnet.formats.kaldi.nnet1_import import layers_of
+from tnet.formats.kaldi.primitives import Reader
 from tnet.formats.networks import FORMATS, warn_of_losses
 
 Count = Annotated[int, Field(ge=0)]
@@ -29,6 +33,14 @@ def _read_records(location: str, target: str | None = None) -> list[Record]:
         warn_of_losses(network, target, FORMATS["kaldi"])
     with located(location):
         return records_of(network.layers)
+
+
+def _checked(records: list[Record], source: str) -> list[Record]:
+    """Refuse new components that no program could read, such as an empty matrix or one with NaN."""
+    with located(source):
+        network = Network(layers_of(records))
+        network.check_finite()
+    return records_of(network.layers)
 
 
 def _nested(records: list[Record]) -> Iterator[Record]:
@@ -115,6 +127,43 @@ class Concat(Writing):
                 )
             records += more
         self.write(records, target, Inputs(files_of(*sources)))
+
+
+@options
+class CmvnToNnet(Writing):
+    """Turns CMVN statistics into <AddShift> and <Rescale>."""
+
+    name, usage, takes = "cmvn-to-nnet", "<transf-in> <nnet-out>", range(2, 3)
+
+    binary: bool = False
+    learn_rate_coef: NonNegative = 0.0
+    std_dev: Positive = 1.0
+    var_floor: Positive = cmvn.VARIANCE_FLOOR
+
+    def run(self, *arguments: str) -> None:
+        mean, variance = kaldi_streams.read_object(arguments[0], cmvn.read_moments)
+        if floored := np.count_nonzero(variance <= self.var_floor):
+            self.log(f"Very small variance in {floored} columns, flooring to {self.var_floor:g}", "WARNING")
+        scale = self.std_dev / np.maximum(variance, self.var_floor) ** 0.5
+        records = [
+            Record(marker, len(mean), len(mean), {RATE: self.learn_rate_coef}, [values])
+            for marker, values in (("<AddShift>", -mean), ("<Rescale>", scale))
+        ]
+        self.write(_checked(records, arguments[0]), arguments[1], Inputs(files_of(arguments[0])))
+
+
+@options
+class TransfToNnet(Writing):
+    """Turns a matrix into a <LinearTransform>."""
+
+    name, usage, takes = "transf-to-nnet", "<transf-in> <nnet-out>", range(2, 3)
+
+    binary: bool = False
+
+    def run(self, *arguments: str) -> None:
+        matrix = kaldi_streams.read_object(arguments[0], Reader.matrix)
+        records = [Record("<LinearTransform>", len(matrix), matrix.shape[1], items=[matrix], place="it")]
+        self.write(_checked(records, arguments[0]), arguments[1], Inputs(files_of(arguments[0])))
 
 
 def _weights(record: Record) -> list[NDArray[Any]]:

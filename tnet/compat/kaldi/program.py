@@ -75,6 +75,19 @@ class Computing(KaldiProgram):
         return transform
 
 
+@options
+class GpuAvailable(KaldiProgram):
+    """Succeeds if tnet's device can be used, be it the CPU. Kaldi's scripts ask before they train."""
+
+    name, usage, takes = "cuda-gpu-available", "", range(1)
+
+    def start(self, device: str, precision: str) -> None:
+        self.log(f"tnet's programs run on {open_device(device, precision).description}")
+
+    def run(self, *arguments: str) -> None:
+        """The exit status is the answer."""
+
+
 def read_model(location: str) -> Network:
     """Read a network: from a file in any format that tnet reads, or from a pipe in Kaldi's."""
     if kaldi_streams.is_stream(location) or kaldi_streams.file_read(location) != Path(location):

@@ -10,7 +10,7 @@ from pydantic import Field
 from tnet.base.errors import TnetError
 from tnet.base.options import Positive, options
 from tnet.compat.kaldi.losses import Steps
-from tnet.compat.kaldi.training import Count, NnetTrainer
+from tnet.compat.kaldi.training import Count, NnetTrainer, minibatches
 from tnet.components.base import Memory
 from tnet.components.network import Network
 from tnet.engine.front_end import carried_context
@@ -54,16 +54,11 @@ class FrameShuffling(NnetTrainer):
             )
 
     def steps(self, data: FrameBatch) -> Steps:
-        random, size, steps = np.random.default_rng(self.randomizer_seed), self.minibatch_size, Steps()
+        shuffles = self.randomize and not self.cross_validate
+        random = np.random.default_rng(self.randomizer_seed) if shuffles else None
         kept = np.flatnonzero(data.columns["weights"])
-        ends, done = np.searchsorted(kept, data.offsets[1:]), 0
-        for end in ends:
-            if end - done > self.randomizer_size or end == len(kept):
-                if self.randomize and not self.cross_validate:
-                    random.shuffle(kept[done:end])
-                steps += (kept[None, first : first + size] for first in range(done, end - size + 1, size))
-                done = len(steps) * size
-        return steps
+        ends = np.searchsorted(kept, data.offsets[1:])
+        return minibatches(kept, ends, self.minibatch_size, self.randomizer_size, random)
 
 
 @options

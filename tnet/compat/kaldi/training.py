@@ -25,6 +25,7 @@ from tnet.components.timing import Timing
 from tnet.corpus.extractor import feature_stream
 from tnet.corpus.labelled import check_features, check_targets, join
 from tnet.corpus.reading import open_corpus
+from tnet.engine.batching import Random
 from tnet.engine.optimizers.base import Rule
 from tnet.engine.weights import Weights
 from tnet.formats.kaldi import streams as kaldi_streams
@@ -41,7 +42,55 @@ Count = Annotated[int, Field(ge=1, lt=2**31)]
 
 
 @options
-class NnetTrainer(Computing, Writing):
+class Learning(Computing, Writing):
+    """The base of programs that hold a table of features in memory, and train on it."""
+
+    loss_report_frames: int = 1_800_000
+
+    def behind_transform(
+        self, network: Network, groups: Iterator[FrameBatch]
+    ) -> tuple[Network, Iterator[FrameBatch]]:
+        """Put --feature-transform between the frames and the network.
+
+        A usual transform joins the network, so that the frames stay unspliced.
+        """
+        transform = self.read_transform(network)
+        if not transform:
+            return network, groups
+        check_frame_rate(transform, self.feature_transform)
+        freeze(transform.layers)
+        above_splice = transform.layers[1:] if transform.layers[0].kind == "splice" else transform.layers
+        if transform.memory or Timing.of(above_splice) != Timing():
+            return network, forward_batches(self.ops, transform, groups)
+        return network.after(transform), groups
+
+
+def check_target(location: str, inputs: Inputs) -> None:
+    """Fail before the training as writing its result would."""
+    if not kaldi_streams.is_stream(location):
+        inputs.check_spared(Path(location))
+        check_writable(Path(location))
+
+
+def minibatches(
+    frames: NDArray[np.int64], ends: NDArray[np.int64], size: int, room: int, random: Random
+) -> Steps:
+    """Cut frames into steps as Kaldi's randomizer does, and leave the unused ones at the end of `frames`.
+
+    Utterances, which end at `ends`, join a buffer until it holds more than `room`; then it is shuffled.
+    """
+    steps, done = Steps(), 0
+    for end in ends:
+        if end - done > room or end == len(frames):
+            if random:
+                random.shuffle(frames[done:end])
+            steps += (frames[None, first : first + size] for first in range(done, end - size + 1, size))
+            done = len(steps) * size
+    return steps
+
+
+@options
+class NnetTrainer(Learning):
     """The base of the trainers, which run one epoch of training or cross-validation."""
 
     usage, takes = "<feature-rspecifier> <targets-rspecifier> <model-in> [<model-out>]", range(3, 5)
@@ -53,7 +102,6 @@ class NnetTrainer(Computing, Writing):
     l1_penalty: NonNegative = 0.0
     l2_penalty: NonNegative = 0.0
     length_tolerance: Annotated[int, Field(ge=0)] = 5
-    loss_report_frames: int = 1_800_000
     objective_function: str = "xent"
     randomize: bool = False
     utt_weights = ""  # a flag only where a trainer declares it
@@ -110,24 +158,12 @@ class NnetTrainer(Computing, Writing):
         self.log(f"{key}, {reason}", "WARNING")
         self._skipped[kind] += 1
 
-    def _corpus(
-        self, source: str, targets: str, network: Network, transform: Network | None
-    ) -> tuple[FrameBatch, Network]:
-        """Read the frames, and give them with the network that takes them.
-
-        A usual transform joins that network, so that the frames stay unspliced.
-        """
+    def _corpus(self, source: str, targets: str, network: Network) -> tuple[FrameBatch, Network]:
+        """Read the frames, and give them with the network that takes them."""
         features = open_corpus(source, allow_commands=True)
         self._files += features.files
         groups = grouped(f"{source} with {targets}", self._paired(features, targets))
-        if transform:
-            check_frame_rate(transform, self.feature_transform)
-            freeze(transform.layers)
-            above_splice = transform.layers[1:] if transform.layers[0].kind == "splice" else transform.layers
-            if transform.memory or Timing.of(above_splice) != Timing():
-                groups = forward_batches(self.ops, transform, groups)
-            else:
-                network = network.after(transform)
+        network, groups = self.behind_transform(network, groups)
         self.check(network)
         parts = list(groups)
         if not parts:
@@ -157,10 +193,9 @@ class NnetTrainer(Computing, Writing):
         tasks = tasks_of(self.objective_function, network.output_width)
         activity, start = "TRAINING" if target else "CROSS-VALIDATION", time.perf_counter()
         self.log(f"{activity} STARTED")
-        data, whole = self._corpus(source, targets, network, self.read_transform(network))
-        if target and not kaldi_streams.is_stream(target[0]):
-            Inputs(self._files).check_spared(Path(target[0]))
-            check_writable(Path(target[0]))
+        data, whole = self._corpus(source, targets, network)
+        if target:
+            check_target(target[0], Inputs(self._files))
         steps = self.steps(data)
         if not steps:
             raise TnetError(

@@ -1,12 +1,13 @@
 """Pre-trains an RBM by one step of contrastive divergence."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tnet.backends.arguments import Array, Targets
+from tnet.backends.ops import Ops
 from tnet.base.errors import TnetError
 from tnet.components.base import Step, set_rate_factor
 from tnet.components.network import Network
@@ -22,6 +23,9 @@ class ContrastiveDivergence(Objective):
     """Pre-trains a last `rbm` layer to reconstruct its input."""
 
     top = Top(layers=1, exact=False)
+
+    def observe(self, ops: Ops, data: Array, reconstruction: Array) -> None:
+        """Record anything further that is to be known of a batch's visible units."""
 
     def prepare(self, network: Network, columns: Mapping[str, NDArray[Any]]) -> None:
         """Make the last layer, with its visible bias, the only one that learns."""
@@ -41,10 +45,17 @@ class ContrastiveDivergence(Objective):
     def record(self, plan: Plan, totals: Array) -> None:
         rbm = plan.network.layers[-1]
         assert isinstance(rbm, Rbm)
-        _contrast(rbm, plan.steps[-1], plan.output, totals, plan.optimizer)
+        _contrast(rbm, plan.steps[-1], plan.output, totals, plan.optimizer, self.observe)
 
 
-def _contrast(rbm: Rbm, step: Step, x: Array, totals: Array, optimizer: Optimizer | None) -> None:
+def _contrast(
+    rbm: Rbm,
+    step: Step,
+    x: Array,
+    totals: Array,
+    optimizer: Optimizer | None,
+    observe: Callable[[Ops, Array, Array], None],
+) -> None:
     """Record the squared error of the reconstruction and, with an optimiser, the update."""
     ops, rows, count = step.ops, step.rows, x.shape[0]
     # The data and the reconstruction lie one above the other, so that the gradient is one product.
@@ -62,6 +73,7 @@ def _contrast(rbm: Rbm, step: Step, x: Array, totals: Array, optimizer: Optimize
     ops.matmul(states, step[rbm.weights].operand, error)
     ops.activate(function_of(rbm.visible), error, step[rbm.visible_bias].value, error)
     ops.copy(error, visible[count:])
+    observe(ops, x, error)
     ops.add_scaled(x, -1, error)
     ops.squared_error(error, rows, Targets(None, None, None), totals, None)
     if not optimizer:
