@@ -14,13 +14,18 @@ from tnet.speech.features import EncoderSettings
 ARPA = "arpa"
 
 
+def _marks(network: Network) -> list[tuple[int, int]]:
+    return [(layer.output_width, Network([layer]).checksum()) for layer in network.layers]
+
+
 def _check_not_cut_from(network: Network, target: Path) -> None:
     """Refuse a `target` that has these very layers and more, since the arguments were then swapped."""
     if target.is_file() and holds_network(target):
-        whole, count = read_network(target), len(network.layers)
-        if len(whole.layers) > count and Network(whole.layers[:count]).checksum() == network.checksum():
+        whole, part = _marks(read_network(target)), _marks(network)
+        runs = (whole[start : start + len(part)] for start in range(len(whole)))
+        if len(whole) > len(part) and part in runs:
             raise TnetError(
-                f"{target}: the output would replace this network with its own first layers; "
+                f"{target}: the output would replace this network with some of its own layers; "
                 "give SOURCE before TARGET, or remove it"
             )
 
@@ -41,6 +46,7 @@ def convert(
     target: File,
     *,
     to: str | None = None,
+    from_: str | None = None,
     layer: str | None = None,
     subsample: int = 1,
     encoder: str | None = None,
@@ -53,6 +59,7 @@ def convert(
         source: The network, in any format; or for the format `arpa`, sentences.
         target: The file to write, or for sherpa-onnx the folder.
         to: The format. By default the target's suffix tells.
+        from_: The layer at which the network is to start, as with `--from`.
         layer: The layer or Kaldi node at which the network is to end.
         subsample: To give only the first of so many outputs.
         encoder: Where the pretrained encoder that the features come from now lies.
@@ -66,15 +73,15 @@ def convert(
     flags = [flag for flag, given in {"waveform": waveform, "int8": int8}.items() if given]
     check_distinct(target, network_files(source))
     if to == ARPA or (to is None and target.suffix.lower() == f".{ARPA}"):
-        _estimate(source, target, has_flags=bool(flags or layer or encoder or subsample != 1))
+        _estimate(source, target, has_flags=bool(flags or from_ or layer or encoder or subsample != 1))
         return
     if not choose_format(target, to, flags).is_folder:
         check_writable(target, FileKind.NETWORK)  # before the wait for a large source
-    network = cut_network(read_network(source), source, layer, subsample)
+    whole = read_network(source)
+    _check_not_cut_from(whole, target)
+    network = cut_network(whole, source, layer, subsample, from_)
     if encoder:
         if not isinstance(network.audio, EncoderSettings):
             raise TnetError(f"{source}: its features come from no encoder; leave out --encoder")
         network.audio = reopen_encoder(network.audio, encoder).settings
-    if not layer:
-        _check_not_cut_from(network, target)
     write_network(network, target, to, flags=flags)

@@ -24,6 +24,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         choices=[*FORMATS, ARPA],
         help="default: by TARGET's suffix, .nnet, .h5, .onnx, .kaldi or .arpa",
     )
+    parser.add_argument(
+        "--from",
+        dest="from_",
+        metavar="LAYER",
+        help="start the network at this layer, so that an old script can apply its own feature transform",
+    )
     add_outputs(parser)
     parser.add_argument(
         "--encoder", metavar="MODEL", help="where the pretrained encoder that the features come from now lies"

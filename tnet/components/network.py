@@ -144,6 +144,20 @@ class Network:
         end = self.names.index(name) + 1
         return self if end == len(self.layers) else self._on_same_input(self.layers[:end])
 
+    def starting_at(self, name: str) -> "Network":
+        """Return the network without the layers before `name`. How its input is computed is then unknown."""
+        if name not in self.names:
+            raise TnetError(f"there is no layer '{name}' to start from; {suggest(name, self.names)}")
+        start = self.names.index(name)
+        return Network(self.layers[start:], self.classes, self.priors, units=self.units) if start else self
+
+    def between(self, first: str | None, last: str | None) -> "Network":
+        """Return the layers from `first` to `last`. None stands for the network's own first or last."""
+        network = self.up_to(last) if last else self
+        if first in self.names and first not in network.names:
+            raise TnetError(f"the first layer, '{first}', comes after the last, '{last}'; swap them")
+        return network.starting_at(first) if first else network
+
     def _on_same_input(self, layers: list[Component]) -> "Network":
         return Network(layers, audio=self.audio, htk_processing=self.htk_processing)
 

@@ -93,10 +93,12 @@ def _read_by_start(path: Path) -> Network:
     return network
 
 
-def cut_network(network: Network, source: object, layer: str | None, subsample: int) -> Network:
-    """End a network at `layer`, if that is given, and make it give the first of every few outputs."""
+def cut_network(
+    network: Network, source: object, layer: str | None, subsample: int, first: str | None = None
+) -> Network:
+    """Take the layers from `first` to `layer`, and make them give the first of every few outputs."""
     with located(source):
-        network = network.up_to(layer) if layer else network
+        network = network.between(first, layer)
     with located(f"--subsample {subsample}"):
         return network.subsampled(subsample)
 

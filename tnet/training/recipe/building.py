@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from tnet.backends.host import free_host_memory, size_text
-from tnet.base.errors import TnetError, located
+from tnet.base.errors import TnetError, located, suggest
 from tnet.base.seeds import INITIAL
-from tnet.components.base import Component, set_rate_factor
+from tnet.components.base import Component, set_rate_factor, walk
 from tnet.components.columns import BlockTransform, Ivector, Transpose
 from tnet.components.embedding import Embedding
 from tnet.components.linear import Affine, DiscreteLinear, Linear
@@ -161,11 +161,40 @@ def _above_the_features(model: Path, data: FrameBatch) -> Network:
     return encoders.read(model, settings.layer)
 
 
+def _set_factors(layers: dict[str, Component], factors: float | list[float] | dict[str, float]) -> None:
+    """Give a file's layers their factors on the learning rate: one for all, one for each, or by name."""
+    learners = {name: layer for name, layer in layers.items() if layer.rate_factor}
+    if isinstance(factors, dict):
+        learners |= {layer.name: layer for layer in walk(layers.values()) if layer.name and layer.rate_factor}
+        by_key = {name.lower(): layer for name, layer in learners.items()}  # a recipe's keys ignore case
+        for name, factor in factors.items():
+            if name.lower() not in by_key:
+                raise TnetError(
+                    f"learning_rate_factor names '{name}', which is no taken layer that learns; "
+                    f"{suggest(name, learners)}"
+                )
+            set_rate_factor([by_key[name.lower()]], factor)
+    elif isinstance(factors, list):
+        if len(factors) != len(learners):
+            raise TnetError(
+                f"learning_rate_factor has {len(factors)} factors but {len(learners)} of the taken layers "
+                f"learn; give one for each of: {', '.join(learners):.500}"
+            )
+        for layer, factor in zip(learners.values(), factors, strict=True):
+            set_rate_factor([layer], factor)
+    else:
+        set_rate_factor(layers.values(), factors)
+
+
 def _load(entry: FileLayers, data: FrameBatch, width: int, giver: str) -> Network:
     """Read the layers of a `file` entry, which must take the `width` that `giver` names in a message."""
     network = _above_the_features(entry.path, data) if is_checkpoint(entry.path) else read_network(entry.path)
     with located(entry.path):
-        network = network.up_to(entry.up_to) if entry.up_to else network
+        # Automatic names count from the file's first layer, wherever the range starts.
+        names = dict(zip(network.layers, network.names, strict=True))
+        network = network.between(entry.from_, entry.up_to)
+        named = zip(network.layers, network.names, strict=True)
+        _set_factors({names.get(layer, name): layer for layer, name in named}, entry.learning_rate_factor)
     first = network.layers[0]
     if isinstance(first, Ivector):
         if first.output_width == width:
@@ -176,6 +205,5 @@ def _load(entry: FileLayers, data: FrameBatch, width: int, giver: str) -> Networ
         raise TnetError(
             f"{entry.path} takes {network.input_width} values but {giver} {width}; make the widths meet"
         )
-    set_rate_factor(network.layers, entry.learning_rate_factor)
     network.layers[-1].name = entry.name or network.layers[-1].name
     return network

@@ -1,12 +1,20 @@
 """Declares and loads the keys of a recipe. Their descriptions are the source of the recipe reference."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import BeforeValidator, ByteSize, Field, PlainValidator, WithJsonSchema
+from pydantic import (
+    BeforeValidator,
+    ByteSize,
+    Field,
+    PlainValidator,
+    ValidationError,
+    WithJsonSchema,
+    WrapValidator,
+)
 
 from tnet.base.errors import TnetError
 from tnet.base.options import (
@@ -75,6 +83,16 @@ def _paths_or_fraction(value: Any) -> list[Path] | float:
 def _layers(value: Any) -> Any:
     """Let the path of a network file stand for a list with one `file` layer."""
     return [{"type": "file", "path": value}] if isinstance(value, str | PathLike) else value
+
+
+def _factors(value: Any, check: Callable[[Any], Any]) -> Any:
+    """Take TNet's 0:1:1 for a list, and give one message for all the forms of a factor."""
+    try:
+        return check(value.split(":") if isinstance(value, str) and ":" in value else value)
+    except ValidationError:
+        raise ValueError(
+            f"{value!r:.60} is no factor; give a number of 0 or more, a list of them, or {{LAYER: number}}"
+        ) from None
 
 
 def _section(cls: type, names: Any = None) -> BeforeValidator:
@@ -238,12 +256,18 @@ class FileLayers:
     """A network in any format that tnet reads; or a pretrained encoder, as a folder or `hf:OWNER/NAME`, of
     which the layers above the archive's are taken.
     """
+    from_: Annotated[str | None, Field(alias="from")] = None
+    """The first layer to take, by the name that `tnet-info` shows; those before it are left out."""
     up_to: str | None = None
-    """The last layer to take, by the name that `tnet-info` shows; those above it are left out."""
+    """The last layer to take; those after it are left out."""
     name: str | None = None
     """A new name for the last layer taken."""
-    learning_rate_factor: NonNegative = 1.0
-    """Applies to all the layers; 0 freezes them."""
+    learning_rate_factor: Annotated[
+        NonNegative | list[NonNegative] | dict[str, NonNegative], WrapValidator(_factors)
+    ] = 1.0
+    """One factor for all the layers, a list with one for each taken layer that learns, or factors by name,
+    as in `{linear1: 0, linear2: 0.1}`, where the other layers have 1. A factor of 0 freezes a layer.
+    """
 
 
 Entry = Component | FileLayers | HammingDct
