@@ -183,7 +183,7 @@ def test_a_network_does_not_give_way_to_its_own_trunk(command, refusal, folder):
     write_network(make_network(4, [layer("linear", units=3), layer("linear", units=2)]), Path("whole.h5"))
     for _ in range(2):
         assert command("convert", "whole.h5", "trunk.h5", "--layer", "linear1")[0] == 0
-    assert "its own first layers" in refusal("convert", "trunk.h5", "whole.h5")
+    assert "some of its own layers" in refusal("convert", "trunk.h5", "whole.h5")
 
 
 def test_an_old_program_overwrites_a_network_from_anywhere(command, folder):

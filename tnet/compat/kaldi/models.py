@@ -36,7 +36,7 @@ def _read_records(location: str, target: str | None = None) -> list[Record]:
 
 
 def _checked(records: list[Record], source: str) -> list[Record]:
-    """Refuse new components that no program could read, such as an empty matrix or one with NaN."""
+    """Refuse new components that no program could read, such as those with NaN."""
     with located(source):
         network = Network(layers_of(records))
         network.check_finite()
@@ -162,7 +162,9 @@ class TransfToNnet(Writing):
 
     def run(self, *arguments: str) -> None:
         matrix = kaldi_streams.read_object(arguments[0], Reader.matrix)
-        records = [Record("<LinearTransform>", len(matrix), matrix.shape[1], items=[matrix], place="it")]
+        if not matrix.size:
+            raise TnetError(f"{arguments[0]}: the matrix is empty; give a transform such as final.mat")
+        records = [Record("<LinearTransform>", len(matrix), matrix.shape[1], items=[matrix])]
         self.write(_checked(records, arguments[0]), arguments[1], Inputs(files_of(arguments[0])))
 
 

@@ -9,10 +9,11 @@ from typing import Annotated, ClassVar, Literal
 
 from tnet.backends import open_device
 from tnet.backends.ops import Ops
-from tnet.base.errors import TnetError, located, suggest
+from tnet.base.errors import TnetError, suggest
 from tnet.base.files import Inputs
 from tnet.base.kinds import FileKind
 from tnet.base.options import AnyCase, OptionError, options, validate
+from tnet.compat.transforms import joined
 from tnet.components.network import Network
 from tnet.formats.kaldi import network as kaldi_network
 from tnet.formats.kaldi import streams as kaldi_streams
@@ -70,8 +71,7 @@ class Computing(KaldiProgram):
         if not self.feature_transform:
             return None
         transform = read_model(self.feature_transform)
-        with located(f"{self.feature_transform} followed by the network"):
-            network.after(transform)
+        joined(transform, self.feature_transform, network, "the network")
         return transform
 
 

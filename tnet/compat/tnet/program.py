@@ -8,10 +8,11 @@ from typing import Annotated, ClassVar
 from pydantic import Field
 
 from tnet.backends.ops import Ops
-from tnet.base.errors import TnetError, located
+from tnet.base.errors import TnetError
 from tnet.base.files import Inputs
 from tnet.base.options import options
 from tnet.compat.frame_rate import check_frame_rate
+from tnet.compat.transforms import joined
 from tnet.components.network import Network
 from tnet.formats.htk import sets as htk_sets
 from tnet.formats.htk.config import Integer, Switch
@@ -84,8 +85,7 @@ class Transforming(Program):
         if not self.feature_transform:
             return None, network, network
         transform = self.read_network(self.feature_transform)
-        with located(f"{self.feature_transform} followed by {self.source_mmf}"):
-            return transform, network, network.after(transform)
+        return transform, network, joined(transform, self.feature_transform, network, self.source_mmf)
 
 
 @options
