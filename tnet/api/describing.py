@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from tnet.api.arguments import corpus_of, refuse_keywords
+from tnet.api.runs import compare_runs
 from tnet.api.summaries import Summary, archive_facts, as_lines, layer_table, network_facts
 from tnet.corpus.annotation_files import is_annotation_file
 from tnet.corpus.extractor import feature_stream
@@ -76,17 +77,18 @@ def _file_summary(source: str | PathLike[str]) -> Summary | None:
 
 
 def info(source: Any, **options: Any) -> Summary:
-    """Describe a network, an archive, a text, or a corpus, as `tnet-info` does.
+    """Describe a network, an archive, a text, a corpus or some runs, as `tnet-info` does.
 
     Args:
-        source: A file, a corpus, or anything that `read_corpus` takes.
+        source: A file, a corpus, or anything that `read_corpus` takes; or a run's folder, a list of
+            those, or a pattern such as `runs/*`.
         options: For audio and features, the keywords of `read_corpus` that `Model` lists.
 
     Example:
         >>> tnet.info("clips/").seconds
         12.5
     """
-    summary = _file_summary(source) if isinstance(source, str | PathLike) else None
+    summary = compare_runs(source) or (_file_summary(source) if isinstance(source, str | PathLike) else None)
     if summary:
         refuse_keywords(f"{source}: this is not audio", options | {"allow_commands": False})
         return summary

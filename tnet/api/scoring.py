@@ -1,40 +1,30 @@
 """Measuring a model's errors on labelled or transcribed data."""
 
-import logging
 import tempfile
-from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
-from functools import reduce
-from operator import iadd
 from pathlib import Path
 from typing import Any
 
-from tnet.api.arguments import READING, corpus_of, refuse_keywords, validated, with_transcripts
+from tnet.api.arguments import READING, corpus_of, refuse_keywords, validated
 from tnet.api.forwarding import SelectionOptions
 from tnet.api.model import Model, runtime_of
 from tnet.api.runtime import Runtime
 from tnet.api.summaries import Summary
+from tnet.api.word_errors import score_recognizer, score_texts
 from tnet.base.errors import TnetError, located
 from tnet.base.files import File, as_path
-from tnet.corpus.texts import require_texts
+from tnet.corpus.hypotheses import Texts
 from tnet.formats.hdf5.archive import Archive
 from tnet.inference.decoding.selection import Selection
 from tnet.inference.decoding.vocabulary import SearchOptions
-from tnet.inference.results import hypothesis, units_of
 from tnet.inference.scoring.breakdown import Breakdown, break_down
-from tnet.inference.scoring.error_rates import ErrorCounts
 from tnet.speech.features import check_same
-from tnet.speech.tokenizer import Tokenizer
-from tnet.speech.types import Corpus
+from tnet.speech.types import Corpus, Utterance
 
-log = logging.getLogger(__name__)
-
-_CONFUSIONS, _CLASSES_SHOWN, _SPEAKERS_SHOWN = 10, 64, 64
+_CLASSES_SHOWN = 64
 _CONFUSED = "label -> answer"
 _SELECTING = ("penalty", "keep", "min_duration", "pad")
-_AGREEMENT = "all transcripts are model-labelled, so these figures show how far two models differ, not errors"
-_NOTHING = "***"  # as NIST's and Kaldi's tools write it
 
 
 def _counted(values: Any, unit: str) -> dict[str, Any]:
@@ -87,66 +77,6 @@ def _class_lines(breakdown: Breakdown, unit: str) -> Iterator[str]:
         )
 
 
-def _word_figures(counts: ErrorCounts) -> dict[str, object]:
-    rates = {"word_error_rate": counts.word_error_rate, "character_error_rate": counts.character_error_rate}
-    return rates | {key: value for key, value in vars(counts).items() if key != "confusions"}
-
-
-def _word_lines(total: ErrorCounts, speakers: list[tuple[str, ErrorCounts]]) -> Iterator[str]:
-    yield (
-        f"word error rate {total.word_error_rate:.2%}, words {total.words}, substitutions "
-        f"{total.substitutions}, deletions {total.deletions}, insertions {total.insertions}"
-    )
-    yield f"character error rate {total.character_error_rate:.2%}, characters {total.characters}"
-    yield f"utterances {total.utterances}, with errors {total.wrong_utterances}"
-    shown = speakers[:_SPEAKERS_SHOWN]
-    confused = {
-        f"{wanted or _NOTHING} -> {found or _NOTHING}": count
-        for (wanted, found), count in total.confusions.most_common(_CONFUSIONS)
-    }
-    width = max(map(len, ["said -> answer", *confused, *dict(shown)]))
-    if shown:
-        yield f"\n{'speaker':{width}} {'words':>9} {'errors':>9}"
-    yield from (f"{name:{width}} {counts.words:9} {counts.word_error_rate:9.2%}" for name, counts in shown)
-    if rest := len(speakers) - len(shown):
-        yield f"and {rest} speakers with lower rates, whom --json lists"
-    if confused:
-        yield f"\n{'said -> answer':{width}} {'times':>9}"
-    yield from (f"{pair:{width}} {count:9}" for pair, count in confused.items())
-
-
-def _score_words(runtime: Runtime, corpus: Corpus, search: SearchOptions) -> Summary:
-    if corpus.is_audio:
-        corpus = require_texts(with_transcripts(corpus), corpus.name)
-    orthography = Tokenizer(units_of(runtime.network)).orthography
-    # Each speaker's counts, apart for the references and for the model-labelled transcripts.
-    references, by_model = (defaultdict[str | None, ErrorCounts](ErrorCounts) for _ in range(2))
-    with runtime.recognized(corpus, search) as recognized:
-        for utterance in recognized:
-            if utterance.text is None:
-                raise TnetError(f"{corpus.name}: there are no transcripts to score against; give --text")
-            counts = ErrorCounts.of(utterance.text, hypothesis(utterance), orthography)
-            (by_model if utterance.model_labelled else references)[utterance.speaker] += counts
-    by_speaker, others = references or by_model, sum(counts.utterances for counts in by_model.values())
-    if others and references:
-        log.warning("%s: %d model-labelled utterance(s) are left out of the figures", corpus.name, others)
-    elif others:
-        log.warning("%s: %s", corpus.name, _AGREEMENT)
-    total = reduce(iadd, by_speaker.values(), ErrorCounts())
-    speakers = [(name, counts) for name, counts in by_speaker.items() if name]
-    speakers.sort(key=lambda item: -item[1].word_error_rate)
-    return Summary(
-        "\n".join([*_word_lines(total, speakers), *[f"\n{_AGREEMENT}"] * bool(others and not references)]),
-        **_word_figures(total),
-        **({"model_labelled": others} if others else {}),
-        speakers=[{"name": name} | _word_figures(counts) for name, counts in speakers],
-        confusions=[
-            {"said": wanted, "answer": found, "times": count}
-            for (wanted, found), count in total.confusions.most_common(_CONFUSIONS)
-        ],
-    )
-
-
 def _score_classes(runtime: Runtime, path: Path, chosen: SelectionOptions) -> Summary:
     from tnet.training.loop.scoring import score_archive  # only here, to spare a recogniser's start
 
@@ -169,20 +99,37 @@ def _score_classes(runtime: Runtime, path: Path, chosen: SelectionOptions) -> Su
     return Summary("\n".join(lines), **figures, **(_class_figures(breakdown, unit) if breakdown else {}))
 
 
+def _score_hypotheses(hypotheses: Any, details: Path | None, options: dict[str, Any]) -> Summary:
+    text, speakers = options.pop("text", None), options.pop("speakers", None)
+    refuse_keywords("--hypotheses are scored as they are written", options)
+    are_several = isinstance(hypotheses, list | tuple) and not any(
+        isinstance(item, Utterance) for item in hypotheses
+    )
+    sources = hypotheses if are_several else [hypotheses]
+    if text is None or len(sources) not in (1, 2):
+        raise TnetError("give the references with --text, and one or two files with --hypotheses")
+    return score_texts(text, sources, speakers, details)
+
+
 def score(
-    model: Model | File,
-    corpus: Any,
+    model: Model | File | None = None,
+    corpus: Any = None,
     *,
+    hypotheses: Texts | Sequence[Texts] | None = None,
+    details: File | None = None,
     device: str | None = None,
     precision: str | None = None,
     **options: Any,
 ) -> Summary:
-    """Measure a model's errors, as `tnet-score` does.
+    """Measure the errors of a model, or of any program's text, as `tnet-score` does.
 
     Args:
         model: A model, or its file.
         corpus: For a recogniser, utterances with transcripts, as `Model.recognize` takes them. For any other
             network, an archive, or a corpus with labels.
+        hypotheses: In place of a model and a corpus: a file, a dictionary of texts by name, or recognised
+            utterances; or a list of two of these, to compare them. `text` gives the references likewise.
+        details: A file to write each utterance's aligned words to.
         device, precision: For a model's file, as in `load`.
         options: For a recogniser, those of `Model.recognize`. Otherwise `penalty`, `keep`, `min_duration`
             and `pad`.
@@ -193,16 +140,23 @@ def score(
     Example:
         >>> tnet.score(model, tnet.read_corpus("test/"), lm="sentences.txt").word_error_rate
         0.08
+        >>> tnet.score(text="test/text", hypotheses=["ours.txt", "theirs.txt"]).p_value
+        0.03
     """
+    details = None if details is None else as_path(details)
+    if hypotheses is not None and model is None and corpus is None:
+        return _score_hypotheses(hypotheses, details, options)
+    if hypotheses is not None or model is None or corpus is None:
+        raise TnetError("give either a network and its data, or --text and --hypotheses")
     runtime = runtime_of(model, device, precision)
     if runtime.network.units:
         corpus, rest = corpus_of(corpus, options, transcribed=True)
         refuse_keywords(
             f"{runtime.name}: this is a recogniser", {name: rest.get(name) for name in _SELECTING}
         )
-        return _score_words(runtime, corpus, validated(SearchOptions, rest))
+        return score_recognizer(runtime, corpus, validated(SearchOptions, rest), details)
     others = {name: options.pop(name, None) for name in (*READING, *SearchOptions.__annotations__)}
-    refuse_keywords(f"{runtime.name}: this is no recogniser", others)
+    refuse_keywords(f"{runtime.name}: this is no recogniser", others | {"details": details})
     chosen = validated(SelectionOptions, options)
     with runtime.lock:
         if not isinstance(corpus, Corpus):

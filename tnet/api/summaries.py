@@ -1,5 +1,6 @@
 """Descriptions of networks and archives."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -104,6 +105,11 @@ def as_lines(facts: dict[str, Any]) -> str:
     return "\n".join(f"{key}: {value}" for key, value in (shown | facts.get("datasets", {})).items())
 
 
+def as_table(rows: Sequence[Sequence[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
 def layer_table(network: Network) -> str:
     rows: list[tuple[str, ...]] = [("layer", "type", "inputs", "outputs", "parameters")]
     for layer in network_facts(network)["layers"]:
@@ -114,5 +120,4 @@ def layer_table(network: Network) -> str:
             for key, figures in layer["parameters"].items()
         ]
         rows += [(*(cells if index == 0 else ("",) * 4), line) for index, line in enumerate(lines or [""])]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    return as_table(rows)

@@ -1,4 +1,4 @@
-"""Say what a network, an archive or any input of tnet-pack holds; or test a device."""
+"""Say what a network, an archive or any input of tnet-pack holds; compare runs; or test a device."""
 
 import json
 from argparse import ArgumentParser, Namespace
@@ -6,15 +6,17 @@ from collections.abc import Sequence
 from functools import partial
 
 from tnet.api.describing import info
+from tnet.api.runs import run_folders
 from tnet.backends import device_lines
+from tnet.base.errors import TnetError
 from tnet.cli.common import ExitingAction, execute, new_parser
 from tnet.cli.flags import add_reading
 
 
 def run(parser: ArgumentParser, arguments: Namespace) -> None:
     flags = vars(arguments)
-    file, as_json, self_test, device = map(flags.pop, ("file", "json", "self_test", "device"))
-    if self_test == (file is not None):
+    files, as_json, self_test, device = map(flags.pop, ("files", "json", "self_test", "device"))
+    if self_test == bool(files):
         parser.error("give either FILE or --self-test")
     if self_test:
         from tnet.api.training import try_device  # the trainer takes a while to import
@@ -22,7 +24,9 @@ def run(parser: ArgumentParser, arguments: Namespace) -> None:
         for line in try_device(device):
             print(line, flush=True)
     else:
-        summary = info(file, **flags)
+        if len(files) > 1 and not run_folders(files):
+            raise TnetError(f"{files[0]} and the others are no runs' folders; describe one file at a time")
+        summary = info(files if len(files) > 1 else files[0], **flags)
         print(json.dumps(summary.as_dict(), indent=1) if as_json else summary)
 
 
@@ -33,7 +37,10 @@ def _devices(arguments: Namespace) -> None:
 def main(argv: Sequence[str] | None = None) -> int:
     parser = new_parser("tnet-info", __doc__, "tnet-info run/final.h5")
     parser.add_argument(
-        "file", metavar="FILE", nargs="?", help="a network, or an INPUT as tnet-pack takes it"
+        "files",
+        metavar="FILE",
+        nargs="*",
+        help="a network, an INPUT as tnet-pack takes it, or the folders of runs",
     )
     parser.add_argument("--json", action="store_true", help="print JSON about FILE")
     add_reading(parser)

@@ -1,4 +1,4 @@
-"""Measure a network's loss, accuracy and phone error rate on labelled data, or a recogniser's errors."""
+"""Measure a network's errors on labelled or transcribed data, or the word errors of any program's text."""
 
 import json
 from argparse import Namespace
@@ -20,9 +20,20 @@ def run(arguments: Namespace) -> None:
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = new_parser("tnet-score", __doc__, "tnet-score run/final.h5 test.h5", "auto")
-    parser.add_argument("model", metavar="NETWORK", type=Path)
-    parser.add_argument("corpus", metavar="ARCHIVE", help="for a recogniser, audio will also do")
+    parser.add_argument("model", metavar="NETWORK", nargs="?", type=Path)
+    parser.add_argument("corpus", metavar="ARCHIVE", nargs="?", help="for a recogniser, audio will also do")
     parser.add_argument("--json", action="store_true", help="print JSON, with rates as fractions")
+    parser.add_argument(
+        "--hypotheses",
+        metavar="FILE",
+        nargs="+",
+        action="extend",
+        type=Path,
+        help="score this text against --text, with no network; two files are compared by a paired test",
+    )
+    parser.add_argument(
+        "--details", metavar="FILE", type=Path, help="write each utterance's aligned words, as text or .json"
+    )
     add_reading(parser)
     add_segments(parser, "segments, for the phone error rate and for missed and false-alarm time")
     add_search(parser)

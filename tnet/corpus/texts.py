@@ -133,6 +133,10 @@ class Transcripts:
                 yield utterance.with_text(" ".join(text.split()))
         self._index.report_unused(self.source, self._texts or self._paths)
 
+    def listed(self) -> list[Utterance]:
+        """Give an utterance without audio for each transcript."""
+        return list(self._attached(map(Utterance, self._entries)))
+
     def attach(self, corpus: Corpus) -> Corpus:
         return passed_through(replace(corpus, files=(*corpus.files, *self.files)), self._attached)
 

@@ -53,19 +53,27 @@ def write(
         hdf5.store_text(group, "contents", json.dumps({"state": state, "arrays": names}))
 
 
+def _contents(file: h5py.File) -> tuple[h5py.Group, dict[str, Any]]:
+    group = hdf5.member(file, "training", h5py.Group)
+    if group is None:
+        raise TnetError("this is a network but no checkpoint; start a new run from it, with 'network: PATH'")
+    if group.attrs["version"] > _VERSION:
+        raise TnetError(
+            f"a later tnet wrote this checkpoint (version {group.attrs['version']}); upgrade tnet"
+        )
+    return group, json.loads(hdf5.member(group, "contents")[()].tobytes())
+
+
+def read_state(path: Path) -> dict[str, Any]:
+    """Read a checkpoint's state without its arrays."""
+    with hdf5.reading(path) as file:
+        return dict(_contents(file)[1]["state"])
+
+
 def read(path: Path) -> Checkpoint:
     network = hdf5_network.read(path)
     parameters = [parameter.value for parameter in network.parameters()]
     with hdf5.reading(path) as file:
-        group = hdf5.member(file, "training", h5py.Group)
-        if group is None:
-            raise TnetError(
-                "this is a network but no checkpoint; start a new run from it, with 'network: PATH'"
-            )
-        if group.attrs["version"] > _VERSION:
-            raise TnetError(
-                f"a later tnet wrote this checkpoint (version {group.attrs['version']}); upgrade tnet"
-            )
-        contents = json.loads(hdf5.member(group, "contents")[()].tobytes())
+        group, contents = _contents(file)
         arrays = {name: hdf5.member(group, str(index))[()] for index, name in enumerate(contents["arrays"])}
         return Checkpoint(parameters, contents["state"], arrays, network.units)

@@ -16,6 +16,7 @@ from tnet.speech.tokenizer import scored_words
 Row = NDArray[np.int32]
 #: A word of the reference and one of the hypothesis. None is the missing side of an insertion or a deletion.
 Pair = tuple[str | None, str | None]
+NOTHING = "***"  # for that side, as NIST's and Kaldi's tools write it
 _FAR = 1 << 30  # the distance of a place that lies outside the table
 _FEW_ERRORS = 31  # rapidfuzz tries so narrow a band first, and widens it as needed
 
@@ -95,8 +96,13 @@ class ErrorCounts:
     @staticmethod
     def of(reference: str, hypothesis: str, orthography: Orthography | None = None) -> "ErrorCounts":
         """Count the errors of one utterance."""
-        wanted, found = scored_words(reference, hypothesis, orthography)
-        wrong = [pair for pair in word_pairs(wanted, found) if pair[0] != pair[1]]
+        return ErrorCounts.of_pairs(word_pairs(*scored_words(reference, hypothesis, orthography)))
+
+    @staticmethod
+    def of_pairs(pairs: Sequence[Pair]) -> "ErrorCounts":
+        """Count the errors of one utterance whose words are aligned."""
+        wanted, found = [word for word, _ in pairs if word], [word for _, word in pairs if word]
+        wrong = [pair for pair in pairs if pair[0] != pair[1]]
         return ErrorCounts(
             utterances=1,
             wrong_utterances=int(bool(wrong)),
@@ -119,9 +125,13 @@ class ErrorCounts:
         return self
 
     @property
+    def errors(self) -> int:
+        return self.substitutions + self.deletions + self.insertions
+
+    @property
     def word_error_rate(self) -> float:
         """The errors as a fraction of the words. For an empty reference, it is their number."""
-        return (self.substitutions + self.deletions + self.insertions) / max(self.words, 1)
+        return self.errors / max(self.words, 1)
 
     @property
     def character_error_rate(self) -> float:
