@@ -130,17 +130,29 @@ def recipe():
     write({"recipe.yaml": yaml.safe_dump(RECIPE)})
 
 
+def an_old_network():
+    features_and_networks()
+    toy_archive("old.h5")
+    write_network(make_network(4, [layer("splice", context=1)]), Path("transform"), "tnet")
+    layers = [layer("linear", units=5), "sigmoid", layer("linear", units=3), "softmax"]
+    write_network(make_network(12, layers), Path("old.nnet"))
+
+
+def two_systems():
+    recipe()
+    write({"test/text": "a the cat sat\n", "ours.txt": "a the hat sat down\n", "theirs.txt": "a the cat\n"})
+
+
 #: What a page's reader has, and some files that its examples must leave.
 SCENES = {
     "alignment": (transcribed, ["more-grids/0.TextGrid", "train.h5"]),
     "classification": (sorted_clips, ["answers.csv", "vectors.npz"]),
-    "compatibility": (features_and_networks, ["outputs/u1.fea"]),
+    "compatibility": (an_old_network, ["outputs/u1.fea", "adapted/outputs/u1.fea", "posteriors/u1.fea"]),
     "deploying": (deployable, ["model.onnx", "deployed/tokens.txt"]),
     "encoders": (an_encoder, ["moved.h5", "model.onnx"]),
+    "experiments": (two_systems, ["runs/momentum/final.h5", "words.txt"]),
     "formats": (None, ["train.h5"]),
-    "htk": (features_and_networks, ["train.h5", "posteriors/u1.fea"]),
-    "kaldi": (features_and_networks, ["final.nnet", "final.onnx", "copy.nnet"]),
-    "kaldi-tables": (features_and_networks, ["train.h5", "lat.ark", "out.ark"]),
+    "kaldi": (features_and_networks, ["final.nnet", "final.onnx", "copy.nnet", "lat.ark", "out.ark"]),
     "long-runs": (recipe, ["run/checkpoint.h5"]),
     "nnet3": (kaldi_models, ["scores.npz", "scores.ark", "xvectors.npz", "run/final.h5"]),
     "parallel": (recipe, ["run/final.h5"]),

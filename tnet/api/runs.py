@@ -54,6 +54,10 @@ def _settings(value: Any, key: str = "") -> Iterator[tuple[str, Any]]:
 
 
 def _shown(value: Any) -> str:
+    if isinstance(value, str) and Path(value).is_relative_to(Path.cwd()):
+        return str(Path(value).relative_to(Path.cwd()))
+    if isinstance(value, list) and len(value) > 3 and all(Path(str(item)).is_absolute() for item in value):
+        return f"[{_shown(value[0])} and {len(value) - 1} more]"
     if isinstance(value, list):
         return _shown(value[0]) if len(value) == 1 else f"[{','.join(map(_shown, value))}]"
     return "-" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
@@ -140,7 +144,7 @@ def _key_columns(runs: list[_Run], keys: list[str]) -> Iterator[list[str]]:
         cells = [_shown(run.settings.get(key)) for run in runs]
         if len(set(cells)) == 1:  # a file was changed between the runs
             cells = [f"{cells[0]} (checksum {sum(run.checksums(key)) % 2**32:08x})" for run in runs]
-        yield [key, *(cell if len(cell) <= 200 else f"{cell[:98]} .. {cell[-98:]}" for cell in cells)]
+        yield [key, *cells]
 
 
 def _result_columns(runs: list[dict[str, Any]]) -> Iterator[list[str]]:
