@@ -21,6 +21,7 @@ from benchmarks.workloads import WORKLOADS
 
 #: Where in `benchmarks.sections` each section is.
 SECTIONS = {
+    "commands": "whole_commands:COMMANDS",
     "training": "training:TRAINING",
     "bf16": "training:BF16",
     "avx2": "training:AVX2",

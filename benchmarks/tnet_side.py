@@ -110,3 +110,13 @@ def model_speed(network: Path, device: str, batches: int) -> float:
     model = tnet.load(network, device=device)
     x = np.random.default_rng(0).standard_normal((INFERENCE_BATCH, model.input_width), np.float32)
     return INFERENCE_BATCH / seconds_per_call(lambda: model.forward(x), lambda: None, batches)
+
+
+def call_seconds(command: str, *words: str) -> float:
+    """Do in Python what a command does with these words, from loading the model on."""
+    start = time.perf_counter()
+    if command == "tnet-pack":
+        tnet.pack(words[1], tnet.read_corpus(words[0]), extractor=words[3] if words[2:] else None)
+    else:
+        {"tnet-transcribe": tnet.transcribe, "tnet-forward": tnet.forward}[command](*words)
+    return time.perf_counter() - start

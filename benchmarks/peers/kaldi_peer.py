@@ -1,18 +1,20 @@
-"""Kaldi's nnet-train-frmshuff on the workloads that are plain sigmoid networks."""
+"""Kaldi's filterbanks, and its trainer on the workloads that are plain sigmoid networks."""
 
 import shutil
 import struct
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks.commands import wall_seconds
+from benchmarks.commands import call, wall_seconds
+from benchmarks.peers.sharing import CORES
 from benchmarks.workloads import SGD, Workload
 
 NETWORKS = ("mlp", "dnn")
-_TRAINER = "nnet-train-frmshuff"
+_TRAINER, FBANK = "nnet-train-frmshuff", "compute-fbank-feats"
 _EPOCHS = 3  # that the long run has more than the short one
 
 
@@ -69,3 +71,16 @@ def prepare(workload: Workload, folder: Path) -> Callable[[], float]:
         )
 
     return lambda: steps * workload.batch / (seconds("long") - seconds("short"))
+
+
+def compute_fbank(clips: str, target: str) -> None:
+    """Run a `compute-fbank-feats` on each core, without dither, which would slow it."""
+    paths = sorted(Path(clips).iterdir())
+
+    def compute(core: int) -> None:
+        listed = Path(f"{target}.{core}.scp")
+        listed.write_text("".join(f"{path.stem} {path}\n" for path in paths[core::CORES]), "utf-8")
+        call(FBANK, "--dither=0", f"scp:{listed}", f"ark:{target}.{core}.ark", OPENBLAS_NUM_THREADS="1")
+
+    with ThreadPoolExecutor(CORES) as pool:
+        list(pool.map(compute, range(min(CORES, len(paths)))))

@@ -209,11 +209,12 @@ def inference_speed(name: str, mode: str, device: str, batches: int) -> float:
         return INFERENCE_BATCH / seconds_per_call(lambda: model(x.to(device)).cpu(), waiter(device), batches)
 
 
-def export_onnx(name: str, path: Path) -> None:
+def export_onnx(name: str, path: Path, any_rows: bool = False) -> None:
     """PyTorch's graph and not tnet's, so that ONNX Runtime gets what it is tuned for."""
     with warnings.catch_warnings(action="ignore"):
         x = torch.randn(INFERENCE_BATCH, WORKLOADS[name].width)
-        torch.onnx.export(_classifier(name), (x,), path, input_names=["x"], dynamo=False)
+        axes = {"x": {0: "rows"}} if any_rows else {}
+        torch.onnx.export(_classifier(name), (x,), path, input_names=["x"], dynamic_axes=axes, dynamo=False)
 
 
 def pooling_seconds(name: str, device: str) -> float:

@@ -48,7 +48,15 @@ def measure_speed(run: Run) -> Measured:
             }
             for mode in _MODES[run.device]:
                 sides[mode] = partial(
-                    speed, torch, "peers.encoder_peer.packing_seconds", model, clips, theirs, mode, *how
+                    speed,
+                    torch,
+                    "peers.encoder_peer.packing_seconds",
+                    model,
+                    _LAYER,
+                    clips,
+                    theirs,
+                    mode,
+                    *how,
                 )
             alternate(1, **sides)  # which loads the kernels
             speeds = alternate(run.rounds, **sides)
