@@ -17,6 +17,7 @@ from tnet.speech.frames import Matrix
 
 #: Kaldi's defaults, which no setting changes.
 PREEMPHASIS, LEAST_ENERGY, _LIFTER = 0.97, float(np.finfo(np.float32).eps), 22
+_BAND = 28  # outputs of one product
 _CACHED_VALUES = 1 << 18  # are transformed together; the passes over more would leave the cache
 
 
@@ -50,12 +51,21 @@ def cosine_transform(bins: int, count: int) -> NDArray[Any]:
     return np.asarray(cosines * np.sqrt(np.where(orders, 2, 1) / bins) * lifter)
 
 
-def row_products(rows: Matrix, weights: Matrix) -> Matrix:
-    """Multiply each row by a matrix that has a row for each output.
+class RowProduct:
+    """Multiplies rows by a matrix that has a row for each output, and skips the zeros beside its diagonal.
 
-    A product of whole matrices would start BLAS's threads, and round a row by its place among the others.
+    A product of whole matrices would round a row by its place among the others.
     """
-    return np.asarray(rows[:, None] @ weights.T)[:, 0]
+
+    def __init__(self, weights: NDArray[Any]) -> None:
+        self._bands = []
+        for band in np.array_split(weights.astype(np.float32), -(-len(weights) // _BAND)):
+            used = np.flatnonzero(band.any(axis=0))
+            inputs = slice(used[0], used[-1] + 1) if len(used) else slice(1)
+            self._bands.append((inputs, band[:, inputs].copy().T))
+
+    def __call__(self, rows: Matrix) -> Matrix:
+        return np.concatenate([rows[:, None, inputs] @ band for inputs, band in self._bands], axis=2)[:, 0]
 
 
 def _logarithm(energies: Matrix) -> Matrix:
@@ -68,10 +78,10 @@ class _Transform:
     def __init__(self, settings: AudioSettings) -> None:
         self._settings, self._size = settings, settings.transform_size
         self._window = (window_of(settings) * self._size).astype(np.float32)
-        self._filters = np.ascontiguousarray(mel_filters(settings, self._size).T, np.float32)
-        cosines = cosine_transform(settings.num_mel_bins, settings.num_ceps or 0)
-        self._cosines = np.ascontiguousarray(cosines.T, np.float32)
-        if not self._filters.any(axis=1).all():
+        filters, ceps = mel_filters(settings, self._size).T, settings.num_ceps
+        self._filters = RowProduct(filters)
+        self._cosines = RowProduct(cosine_transform(len(filters), ceps).T) if ceps else None
+        if not filters.any(axis=1).all():
             raise TnetError(
                 f"{settings} cannot be computed, because a mel bin holds no frequency; "
                 "lower num_mel_bins in --features, or raise frame_length"
@@ -87,8 +97,8 @@ class _Transform:
         np.multiply(centred, self._window, out=padded[:, :length])
         # Only a scaled transform stays in float32, and so is fast. The window undoes the scale.
         power = np.abs(np.fft.rfft(padded, norm="forward"))
-        values = _logarithm(row_products(np.square(power, out=power), self._filters))
-        values = row_products(values, self._cosines) if settings.num_ceps else values
+        values = _logarithm(self._filters(np.square(power, out=power)))
+        values = self._cosines(values) if self._cosines else values
         out[:, -values.shape[1] :] = values
         if energies is not None:  # which come first, and among cepstra take the place of the lowest
             out[:, 0] = _logarithm(energies)

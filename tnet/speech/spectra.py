@@ -45,10 +45,14 @@ class MelSpectra(ABC):
     def filters(self) -> Matrix:
         """Make a row of weights for each mel bin."""
 
+    @cached_property
+    def _filter(self) -> filterbank.RowProduct:
+        return filterbank.RowProduct(self.filters)
+
     def energies(self, samples: Matrix) -> Matrix:
         spectra = self.transform(sliding_window_view(samples, self.length)[:: self.hop].astype(np.float64))
         power = (spectra.real**2 + spectra.imag**2).astype(np.float32)
-        return filterbank.row_products(power, self.filters).clip(self.least_energy)
+        return self._filter(power).clip(self.least_energy)
 
 
 class WhisperPatches(MelSpectra):

@@ -26,12 +26,13 @@ def _sequential(sound_file: type) -> Any:
 class _PcmReader(AudioReader):
     def __init__(self, sound: Any) -> None:
         self._sound, is_known = sound, sound.frames < containers.UNKNOWN_LENGTH
+        self._is_16_bit = (subtype := sound.subtype) == "PCM_16"
         self._promised = sound.frames if is_known else 0
         duration = sound.frames / sound.samplerate if is_known else None
         self.header = AudioHeader(sound.samplerate, sound.channels, duration)
-        if is_known and re.match("PCM|FLOAT|DOUBLE|[UA]LAW", sound.subtype):
+        if is_known and re.match("PCM|FLOAT|DOUBLE|[UA]LAW", subtype):
             self.seekable_length = sound.frames
-            self.may_hide_damage = sound.format == "FLAC" or sound.subtype in ("FLOAT", "DOUBLE")
+            self.may_hide_damage = sound.format == "FLAC" or subtype in ("FLOAT", "DOUBLE")
 
     def check_end(self) -> None:
         if self._sound.format == "FLAC" and self._promised:
@@ -42,9 +43,8 @@ class _PcmReader(AudioReader):
 
     def _read(self, count: int) -> Samples:
         # libsndfile converts a few thousand samples at a time, with a system call for each piece.
-        as_stored = self._sound.subtype == "PCM_16"
-        block: Samples = self._sound.read(count, "int16" if as_stored else "float32", True)
-        return np.multiply(block, 2.0**-15, dtype=np.float32) if as_stored else block
+        block: Samples = self._sound.read(count, "int16" if self._is_16_bit else "float32", True)
+        return np.multiply(block, 2.0**-15, dtype=np.float32) if self._is_16_bit else block
 
     def blocks(self, span: range | None = None) -> Iterator[Samples]:
         at, end = (
