@@ -1,13 +1,15 @@
 """Computing features from audio: on all cores, each recording decoded once, and normalised."""
 
 import logging
+import math
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import BrokenExecutor, Executor, ThreadPoolExecutor
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
+from multiprocessing import current_process
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +18,7 @@ from numpy.typing import NDArray
 
 from tnet.base.errors import TnetError, located
 from tnet.base.limits import thread_count
+from tnet.base.processes import process_pool
 from tnet.base.spill import Spill
 from tnet.corpus.samples import mono_samples, sample_span
 from tnet.corpus.speakers import with_default_speakers
@@ -29,9 +32,9 @@ from tnet.corpus.survey import (
 )
 from tnet.formats.audio.pcm import seekable
 from tnet.speech import filterbank
-from tnet.speech.audio import AudioReader
+from tnet.speech.audio import AudioHeader, AudioReader, AudioSource
 from tnet.speech.features import AudioSettings, FeatureSettings
-from tnet.speech.frames import Columns, FrameBatch, Matrix, moments, no_frames
+from tnet.speech.frames import Columns, FrameBatch, Matrix, moments, no_frames, offsets_of, runs
 from tnet.speech.stream import Blocks, Pair, UtteranceStream
 from tnet.speech.types import Corpus, Utterance
 
@@ -39,8 +42,30 @@ log = logging.getLogger(__name__)
 
 _SHOWN = 20
 _HELD_VALUES = 1 << 22  # of one recording's segments; the later ones wait on disk
+#: Once it has freed a block this large, glibc keeps smaller ones, and no clip pays for fresh pages.
 _KEPT_BYTES = 1 << 23
+#: So many pay for the start of worker processes. More than some of those would only wait for the writer.
+MANY_SOURCES, _MOST_PROCESSES = 1000, 8
+_RUN_SECONDS = 200  # of sound that a worker process takes at a time
 _LEAST_VARIANCE = 1e-6  # digital silence has none
+
+
+_Shared = dict[int, Utterance]  # the utterances of one source, under their places
+
+
+def _source_of(shared: _Shared) -> AudioSource:
+    return next(iter(shared.values())).audio.source
+
+
+def _short_runs(sources: list[_Shared]) -> Iterator[list[_Shared]]:
+    """Group neighbouring short files. Any other source is a run of its own."""
+
+    def seconds(shared: _Shared) -> int:
+        source = _source_of(shared)
+        duration = source.known_header.duration if source.file and source.known_header else None
+        return _RUN_SECONDS + 1 if duration is None else math.ceil(duration)
+
+    return (sources[first:end] for first, end in runs(offsets_of(list(map(seconds, sources))), _RUN_SECONDS))
 
 
 def lowest_rate(utterances: Sequence[Utterance]) -> int:
@@ -106,7 +131,7 @@ class FeatureExtractor:
         with opened(utterance.audio) as reader:
             yield from self._read(reader, utterance, False)
 
-    def _read_source(self, shared: dict[int, Utterance], head: FrameBatch) -> dict[int, Blocks]:
+    def _read_source(self, shared: _Shared, head: FrameBatch) -> dict[int, Blocks]:
         group = list(shared.values())
         cut = len(group) > 1 or group[0].is_segment
         if group[0].audio.source.is_live and not cut:  # whose blocks are made as they are asked for
@@ -121,33 +146,61 @@ class FeatureExtractor:
                 room -= blocks.count() * blocks.width
             return found
 
+    def _read_short(self, run: list[_Shared]) -> list[tuple[AudioHeader, list[Matrix]]]:
+        """Compute the features of short sources in a worker process. Reading may correct their headers."""
+        head = no_frames("", self.settings.width)
+        np.empty(_KEPT_BYTES, np.uint8)
+        features = [
+            [blocks.whole()["features"] for blocks in self._read_source(shared, head).values()]
+            for shared in run
+        ]
+        return [(_source_of(shared).header(), own) for shared, own in zip(run, features, strict=True)]
+
+    def _read_run(
+        self, run: list[_Shared], head: FrameBatch, workers: Executor | None
+    ) -> Iterable[dict[int, Blocks]]:
+        if not workers or len(run) == 1:
+            return [self._read_source(shared, head) for shared in run]
+        try:
+            results = workers.submit(self._read_short, run).result()
+        except (TnetError, BrokenExecutor):  # whoever takes them one by one learns which is bad
+            return (self._read_source(shared, head) for shared in run)
+        found = []
+        for shared, (header, features) in zip(run, results, strict=True):
+            _source_of(shared).known_header = header
+            blocks = (Blocks(head, [{"features": own}], len(own)) for own in features)
+            found.append(dict(zip(shared, blocks, strict=True)))
+        return found
+
     def _read_all(self, utterances: Sequence[Utterance], head: FrameBatch) -> Iterator[dict[int, Blocks]]:
-        """Read the sources in threads, which stay only a few ahead of whoever takes the results."""
+        """Read the sources on all cores, which stay only a few ahead of whoever takes the results."""
         sources = by_source(utterances)
         if len(sources) == 1:
             yield self._read_source(sources[0], head)
             return
-        self.check(utterances)
-        # Once it has freed a block this large, glibc keeps smaller ones, and no clip pays for fresh pages.
-        np.empty(_KEPT_BYTES, np.uint8)
         # An encoder is far slower than one reader, and samples take much room while they wait.
-        threads, lead = (1, 1) if self.encode else (thread_count(), 4)
-        pool, started = ThreadPoolExecutor(threads), deque[Future[dict[int, Blocks]]]()
-        done = 0
-        futures = (pool.submit(self._read_source, shared, head) for shared in sources)
-        try:
-            started.extend(islice(futures, lead * threads))
-            while started:
-                yield started.popleft().result()
-                done += 1
-                started.extend(islice(futures, 1))
-        except TnetError:
-            pool.shutdown(cancel_futures=True)
-            remaining = [utterance for shared in sources[done + 1 :] for utterance in shared.values()]
-            refuse_unreadable(list(sources[done].values()), remaining, len(utterances))
-            raise
-        finally:
-            pool.shutdown(cancel_futures=True)
+        cores, lead = (1, 1) if self.encode else (thread_count(), 4)
+        is_many = cores > 1 and len(sources) >= MANY_SOURCES and not current_process().daemon
+        with process_pool(min(cores, _MOST_PROCESSES), __name__) if is_many else nullcontext() as workers:
+            self.check(utterances)
+            np.empty(_KEPT_BYTES, np.uint8)
+            grouped = _short_runs(sources) if workers else ([shared] for shared in sources)
+            pool, done = ThreadPoolExecutor(cores * (2 if workers else 1)), 0
+            futures = (pool.submit(self._read_run, run, head, workers) for run in grouped)
+            try:
+                started = deque(islice(futures, lead * cores))
+                while started:
+                    for found in started.popleft().result():
+                        yield found
+                        done += 1
+                    started.extend(islice(futures, 1))
+            except TnetError:
+                pool.shutdown(cancel_futures=True)
+                remaining = [utterance for shared in sources[done + 1 :] for utterance in shared.values()]
+                refuse_unreadable(list(sources[done].values()), remaining, len(utterances))
+                raise
+            finally:
+                pool.shutdown(cancel_futures=True)
 
     def _in_order(self, utterances: Sequence[Utterance], head: FrameBatch) -> Iterator[Pair]:
         """Give the utterances in their order. Those that were read before their turn wait on disk."""

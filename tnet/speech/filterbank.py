@@ -18,7 +18,7 @@ from tnet.speech.frames import Matrix
 #: Kaldi's defaults, which no setting changes.
 PREEMPHASIS, LEAST_ENERGY, _LIFTER = 0.97, float(np.finfo(np.float32).eps), 22
 _BAND = 28  # outputs of one product
-_CACHED_VALUES = 1 << 18  # are transformed together; the passes over more would leave the cache
+_CACHED_VALUES = 1 << 19  # are transformed together; the passes over more would leave the cache
 
 
 def window_of(settings: AudioSettings) -> NDArray[Any]:
