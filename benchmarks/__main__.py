@@ -12,6 +12,7 @@ BENCHMARKS = {
     "profile": ("profile_step", "the ops of a training step, each beside its floor"),
     "recipes": ("accuracy.recipes", "the results of the bundled recipes"),
     "recognizer": ("accuracy.recognizer", "the bundled recogniser on a corpus of your choice"),
+    "race": ("accuracy.race", "the time that the recogniser takes to reach the errors of one in PyTorch"),
     "classifier": ("accuracy.classifier", "the bundled classifier on the Free Spoken Digit Dataset"),
     "encoder": ("accuracy.encoder", "a pretrained encoder beside filterbanks on speechocean762"),
     "int8": ("accuracy.int8", "what exporting to int8 costs in accuracy"),

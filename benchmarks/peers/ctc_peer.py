@@ -128,11 +128,11 @@ class Batch:
     letter_counts: list[int]
 
 
-def _batches(workload: Recognizer, device: str) -> list[Batch]:
-    """Return the batches, which are the same in each epoch, so that compiled and graphed shapes return."""
+def padded_batches(utterances: list[tuple[Any, Any]], most: int, device: str) -> list[Batch]:
+    """Group pairs of frames and letters into batches of at `most` frames, with their padding."""
     groups: list[list[tuple[Any, Any]]] = [[]]
-    for frames, letters in sorted(workload.utterances(device), key=lambda pair: len(pair[0])):
-        if (len(groups[-1]) + 1) * len(frames) > workload.batch:
+    for frames, letters in sorted(utterances, key=lambda pair: len(pair[0])):
+        if (len(groups[-1]) + 1) * len(frames) > most and groups[-1]:
             groups.append([])
         groups[-1].append((torch.from_numpy(frames), torch.from_numpy(letters + 1)))
     return [
@@ -167,7 +167,7 @@ class Trainer:
     def __init__(self, workload: Recognizer, mode: str, device: str, precision: str) -> None:
         self.model, self._device, self._bf16 = Network(workload).to(device), device, precision == "bf16"
         self.graphed = device == "cuda" and mode != "eager"
-        self._adam = torch.optim.AdamW(
+        self.adam = torch.optim.AdamW(
             self.model.parameters(),
             ADAMW["learning_rate"],
             (0.9, 0.98),
@@ -194,10 +194,10 @@ class Trainer:
         return torch.autograd.grad(loss / sum(batch.output_lengths), scores)[0]
 
     def _update(self, scores: Any, gradient: Any) -> None:
-        self._adam.zero_grad()
+        self.adam.zero_grad()
         scores.backward(gradient)
         nn.utils.clip_grad_norm_(self.model.parameters(), ADAMW["clip_norm"], foreach=True)
-        self._adam.step()
+        self.adam.step()
 
     def step(self, batch: Batch) -> None:
         scores = self._forward(batch)
@@ -255,7 +255,8 @@ def _training_epoch(name: str, mode: str, device: str, precision: str) -> tuple[
     prepare(mode, precision)
     torch.backends.cudnn.benchmark = False  # it would search anew for each length
     workload, random = RECOGNIZERS[name].on(device), np.random.default_rng(0)
-    batches = _batches(workload, device)
+    # They are the same in each epoch, so that compiled and graphed shapes return.
+    batches = padded_batches(workload.utterances(device), workload.batch, device)
     steps = Trainer(workload, mode, device, precision).steps(batches)
 
     def epoch() -> None:

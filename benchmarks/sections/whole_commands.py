@@ -104,6 +104,8 @@ class Inputs:
 
 def _jobs(inputs: Inputs, recognizer: Path) -> Iterator[Job]:
     """Prepare each job only when its turn comes."""
+    command: list[object]
+    modes: list[list[object]]
     folder, kaldi = inputs.folder, [["kaldi_peer.compute_fbank", ...]] * bool(shutil.which(kaldi_peer.FBANK))
     hours = partial(inputs.recordings, _HOUR, _HOUR)
     for kind, recordings in (("clips", inputs.clips), ("long recordings", hours)):
@@ -168,7 +170,7 @@ def _compared(job: Job, rounds: int) -> Measured:
             row = {"title": job.title, "seconds": seconds, "times": np.round(times, 3).tolist()}
             yield (
                 f"{job.title}, {seconds} s",
-                row | ({"peer": job.peer, "mode": Path(str(best[0][-1])).name} if best else {}),
+                row | ({"peer": job.peer} if best else {}),
             )
 
 
@@ -182,7 +184,7 @@ def _alone(inputs: Inputs, recognizer: Path, rounds: int) -> Measured:
 
     call("tnet-pack", second, folder / "second.h5")
     (folder / "text").write_text("0 one\n", "utf-8")
-    jobs = {
+    jobs: dict[str, Callable[[], float]] = {
         "`tnet-transcribe`, first run": first_run,
         "`tnet-score`": partial(wall_seconds, "tnet-score", recognizer, second, "--text", folder / "text"),
         "`tnet-info`": partial(wall_seconds, "tnet-info", folder / "second.h5"),
