@@ -84,6 +84,7 @@ def test_unfinished_and_damaged_runs(run, refusal):
         {"h.txt": "\ufeffb A DOG\r\n\r\na.wav the hat sat down\r\nc\r\nd more\r\n"},
         {"h.csv": 'id;text\na;"The hat sat, down"\nb;a dog\n'},
         {"h.jsonl": '{"name": "a", "text": "the hat sat down"}\n{"name": "b", "text": "a dog"}\n'},
+        {"h.csv": "path,text,pred_text\nx/a.wav,The cat sat.,the hat sat down\nx/b.wav,a dog,a dog\n"},
         {"h.hyp": "<s> the hat sat down </s> (a -301)\na dog (b -77)\n(c -5)\n"},
         {
             "h.ctm": "".join(
@@ -130,6 +131,11 @@ def test_details_and_missing_hypotheses(command):
     ]
 
 
+def test_first_words_that_pass_for_names_are_pointed_out(command):
+    write("ref", "the cat sat\n"), write("hyp", "the hat sat\n")
+    assert "'the' are taken as names" in command("score", "--text", "ref", "--hypotheses", "hyp")[2]
+
+
 def test_a_model_gives_the_details_and_figures_of_its_text():
     write_network(recognizer(), Path("final.h5"))
     record("clips/a.wav", speech("AB BAD")), write("clips/a.txt", "ab cab")
@@ -169,7 +175,7 @@ def test_the_p_value_at_its_ends():
         ("--text text --hypotheses one --lm text", "--lm"),
         ("--text text --hypotheses nameless", "start each line with the utterance's name"),
         ("--text text --hypotheses twice", "line 2: 'a' has another transcript"),
-        ("--text text --hypotheses cut.trn", "line 2: the other lines end in (NAME)"),
+        ("--text text --hypotheses cut.trn", "line 2: it does not end in (NAME)"),
         ("--text empty --hypotheses one", "texts are missing"),
         ("--text text --hypotheses one --details one", "would overwrite an input"),
     ],

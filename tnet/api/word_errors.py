@@ -12,6 +12,7 @@ from tnet.api.runtime import Runtime
 from tnet.api.summaries import Summary
 from tnet.base.errors import TnetError
 from tnet.base.files import File, check_distinct, check_writable
+from tnet.base.kinds import FileKind
 from tnet.corpus.hypotheses import Texts, matched, read_references, read_texts
 from tnet.corpus.texts import require_texts
 from tnet.inference.decoding.vocabulary import SearchOptions
@@ -97,7 +98,7 @@ def score_recognizer(
         corpus = require_texts(with_transcripts(corpus), corpus.name)
     if details:
         check_distinct(details, [*corpus.files, search.lm, search.lexicon])
-        check_writable(details)
+        check_writable(details, FileKind.TEXT)
     orthography = Tokenizer(units_of(runtime.network)).orthography
     references, by_model = (_SystemErrors(orthography, bool(details)) for _ in range(2))
     with runtime.recognized(corpus, search) as recognized:

@@ -16,6 +16,7 @@ from tnet.corpus.texts import Transcripts
 from tnet.formats import data_directory
 from tnet.formats.annotations import ctm
 from tnet.formats.annotations.columns import LabelOptions
+from tnet.formats.sheets import find_layout, read_sheet
 from tnet.speech.types import Corpus, Utterance
 
 log = logging.getLogger(__name__)
@@ -23,18 +24,20 @@ log = logging.getLogger(__name__)
 #: A file or folder, texts by name, or utterances that have texts.
 Texts = File | Mapping[str, str] | Iterable[Utterance]
 _TRN = re.compile(r"(.*)\(([^\s()]+)(?: -?\d+)?\)")  # Sphinx puts a score after the name
+_ANSWERS = ("hypothesis", "hyp", "prediction", "pred_text")  # the last is NeMo's
 
 
 def _of_trn(path: Path) -> dict[str, str]:
     """Read NIST's lines of `words... (name)`. Gives nothing for a file of another kind."""
-    if path.is_dir() or not _TRN.fullmatch(first_line(path)):
+    is_named_so = path.suffix.lower() == ".trn"
+    if path.is_dir() or not (_TRN.fullmatch(first_line(path)) or is_named_so):
         return {}
     lines = [(number, _TRN.fullmatch(line)) for number, line in read_lines(path)]
     entries = [((path, number), match[2], match[1]) for number, match in lines if match]
     texts: dict[str, str] = {}
-    if path.suffix.lower() == ".trn" or len({name for _, name, _ in entries}) > max(1, len(lines) / 2):
+    if is_named_so or len({name for _, name, _ in entries}) > max(1, len(lines) / 2):
         if unnamed := [number for number, match in lines if not match]:
-            raise TnetError(f"{path}, line {unnamed[0]}: the other lines end in (NAME); end this one so too")
+            raise TnetError(f"{path}, line {unnamed[0]}: it does not end in (NAME); add the utterance's name")
         add_entries(texts, entries, "transcript")
     return texts
 
@@ -47,12 +50,27 @@ def _of_ctm(path: Path) -> dict[str, str]:
     return {name: " ".join(labels) for name, labels in words.items()}
 
 
+def _of_answers(path: Path) -> dict[str, str]:
+    """Read a table's column of hypotheses, if it has one. Its column `text` then holds the references."""
+    layout, texts = None if path.is_dir() else find_layout(path), dict[str, str]()
+    column = layout and next((name for name in _ANSWERS if name in (layout.columns or ())), None)
+    if layout and column:
+        sheet = read_sheet(path, layout)
+        key = sheet.column("sound", "name")
+        rows = ((origin, sheet.value(row, key) or "", sheet.value(row, column)) for origin, row in sheet.rows)
+        add_entries(texts, rows, "hypothesis")
+        sheet.report_unused(key, column)
+        if not texts:
+            raise TnetError(f"{path}: the column {column!r} is empty; fill it, or remove it")
+    return texts
+
+
 def read_texts(source: Texts, name: str, known: Sequence[Utterance] = ()) -> Corpus:
-    """Give an utterance for each text. The `known` utterances help to tell a file's names from its words."""
+    """Give an utterance for each text. Hypotheses come with the references, which are then `known`."""
     files: Sequence[Path] = []
     if isinstance(source, str | PathLike):
         path, name = Path(source), str(source)
-        source, files = _of_ctm(path) or _of_trn(path), [path]
+        source, files = _of_ctm(path) or _of_trn(path) or (_of_answers(path) if known else {}), [path]
         if not source:
             transcripts = Transcripts(path, known)
             source, files = transcripts.listed(), transcripts.files
@@ -67,6 +85,15 @@ def read_texts(source: Texts, name: str, known: Sequence[Utterance] = ()) -> Cor
 def read_references(source: Texts, speakers: File | None) -> Corpus:
     """Read references with their `speakers`, by default those of their Kaldi data directory."""
     corpus = read_texts(source, "the references")
+    names = [utterance.id for utterance in corpus]
+    if (
+        corpus.files
+        and Path(corpus.name).is_file()
+        and all(name.isalpha() and len(name) > 1 for name in names)
+    ):
+        log.warning(
+            "%s: %s are taken as names; if they were said, start each line with a name", source, some(names)
+        )
     if not speakers and corpus.files and corpus.files[0].name == data_directory.TEXT:
         beside = corpus.files[0].with_name(data_directory.SPEAKERS)
         speakers = beside if beside.is_file() else None
