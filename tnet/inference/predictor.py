@@ -9,6 +9,7 @@ import numpy as np
 from tnet.backends.ops import Ops
 from tnet.components.base import Memory
 from tnet.components.network import Network
+from tnet.components.sequence.caches import with_caches
 from tnet.components.sequence.whole_utterance import StatisticsPool
 from tnet.engine.batching import Batching
 from tnet.engine.weights import Weights
@@ -21,6 +22,7 @@ from tnet.speech.frames import Columns, FrameBatch, Matrix, concatenated, moment
 from tnet.speech.stream import Blocks, Part, UtteranceStream, as_batch, head_of, split
 
 USUAL_SHIFT = 0.01  # in seconds, for features that do not record theirs
+_ATTENTION_STEP = 1024  # outputs; each step computes again those that it looks ahead to
 
 
 class _PooledUtterance:
@@ -64,7 +66,7 @@ class Predictor:
         self.network, self.weights, self._blank = network, weights, blank
         self.forwarder = Forwarder(network, weights)
         self._timing, self._batch_frames = network.timing, output_frames(network)
-        self._needs_all = network.memory is Memory.WHOLE
+        self._needs_all = with_caches(network).memory is Memory.WHOLE
         trims = any(isinstance(layer, StatisticsPool) and layer.margins for layer in network.layers)
         # An encoder's features were cut into windows already, and are too large to hold.
         self._may_cut = not self._needs_all or blank is not None or (is_encoder(network.audio) and not trims)
@@ -101,7 +103,8 @@ class Predictor:
                 blank=self._blank,
             )
         batching = Batching.for_inference(network, offsets_of([size.frames]), self.weights.ops)
-        return LiveUtterance(network, self.weights, batching.shape[1], fills_steps=True)
+        step = _ATTENTION_STEP if network.memory is Memory.WHOLE else batching.shape[1]
+        return LiveUtterance(network, self.weights, step, fills_steps=True)
 
     def _with_outputs(self, batch: FrameBatch, outputs: Matrix) -> FrameBatch:
         """Put outputs in place of the features. Targets stay, so bottleneck features can be trained on."""

@@ -14,7 +14,7 @@ from tnet.components.containers.container import Container, positions_from
 from tnet.components.execution.chain import Chain
 from tnet.components.initial import BY_INPUTS
 from tnet.components.sequence.attention import Attention, Window
-from tnet.components.sequence.depthwise import Taps
+from tnet.components.sequence.depthwise import Ahead, Taps
 from tnet.components.splice import MAX_OFFSET
 
 Entry = dict[str, Any]
@@ -94,6 +94,8 @@ class Conformer(Block):
     """How many frames the attention sees on each side, or `[before, after]`. By default it sees all."""
     size: Taps = 15
     """How many frames the convolution covers."""
+    ahead: Ahead | None = None
+    """How many of those are later ones. By default, half are."""
     hidden: Width | None = None
     """The units inside a feed-forward step. By default they are four times the width."""
 
@@ -105,6 +107,10 @@ class Conformer(Block):
         attention = self.branch(norm, _layer("attention", heads=self.heads, window=self.window))
         gated = [norm, _linear(2 * width), _layer("glu")]
         convolution = self.branch(
-            *gated, _layer("depthwise_conv", size=self.size), norm, swish, _linear(width)
+            *gated,
+            _layer("depthwise_conv", size=self.size, ahead=self.ahead),
+            norm,
+            swish,
+            _linear(width),
         )
         return [half_step, attention, convolution, half_step, norm]

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from tnet.backends.arguments import Array
+from tnet.backends.arguments import Array, Rows
 from tnet.backends.ops.attention import MAX_DISTANCE, MAX_HEAD_WIDTH, Distances, Heads
 from tnet.base.errors import TnetError
 from tnet.base.options import Width, one_or_pair
@@ -87,11 +87,14 @@ class Attention(Biased):
         gradient = step.scratch(table.shape, step.ops.master_dtype) if step.backward else None
         return Distances(table, self.distances[0], gradient)
 
+    def heads_over(self, step: Step, rows: Rows) -> Heads:
+        """Return what the attention ops need to know of these rows."""
+        length, window = rows.frames.shape[1], self.window or (UNLIMITED, UNLIMITED)
+        rotations = step.ops.constant(_rotations(length, self.head_width)) if self.rotary else None
+        return Heads(rows, self.heads, window, rotations, step.scratch, self._distances(step))
+
     def multiply(self, step: Step, x: Array, y: Array) -> None:
-        ops, length = step.ops, step.rows.frames.shape[1]
-        rotations = ops.constant(_rotations(length, self.head_width)) if self.rotary else None
-        window = self.window or (UNLIMITED, UNLIMITED)
-        heads = Heads(step.rows, self.heads, window, rotations, step.scratch, self._distances(step))
+        ops, heads = step.ops, self.heads_over(step, step.rows)
         projected, mixed = step.scratch((x.shape[0], 3 * self.input_width)), step.scratch(x.shape)
         ops.matmul(x, step[self.input_weights].operand.mT, projected)
         ops.attend(projected, step[self.input_bias].value, heads, mixed)

@@ -6,10 +6,12 @@ import numpy as np
 from pydantic import Field
 
 from tnet.backends.arguments import Array
+from tnet.base.errors import TnetError
 from tnet.components.base import Biased, Component, Step, component
 from tnet.components.initial import BY_INPUTS
 
 Taps = Annotated[int, Field(ge=1, le=1000)]
+Ahead = Annotated[int, Field(ge=0)]
 
 
 @component("depthwise_conv")
@@ -20,8 +22,12 @@ class DepthwiseConv(Biased):
     """How many frames the filter covers. An even size reads one more before a frame than after it."""
     causal: bool = False
     """If true, the filter ends at the frame itself and reads no later one."""
+    ahead: Ahead | None = None
+    """Instead of `causal`, how many later frames the filter reads."""
 
     def build(self, input_width: int) -> int:
+        if self.ahead is not None and (self.causal or self.ahead >= self.size):
+            raise TnetError("'ahead' must be less than 'size', and takes the place of 'causal'")
         self.weights = self.add_parameter("weights", (self.size, input_width))
         self.weights.in_products = False
         self.add_bias(input_width)
@@ -34,8 +40,9 @@ class DepthwiseConv(Biased):
 
     @property
     def context_frames(self) -> tuple[int, int]:
-        left = self.size - 1 if self.causal else self.size // 2
-        return left, self.size - 1 - left
+        usual = 0 if self.causal else (self.size - 1) // 2
+        right = usual if self.ahead is None else self.ahead
+        return self.size - 1 - right, right
 
     def multiply(self, step: Step, x: Array, y: Array) -> None:
         step.ops.depthwise_conv(x, step.rows, step[self.weights].value, self.context_frames[0], y)

@@ -10,7 +10,6 @@ import numpy as np
 
 from tnet.backends.cpu.compiled import Matrix, Task, compiled, kernel
 from tnet.backends.cpu.intrinsics import floats_at, line, part
-from tnet.backends.cpu.kernels.frames import rows_around
 from tnet.backends.cpu.kernels.sums import column_sums
 from tnet.backends.cpu.lanes import address, broadcast, choose_if_less, load, store, weight_of
 from tnet.backends.cpu.matmul.packing import UNPAIRED, copy_row, pack_panels
@@ -51,13 +50,13 @@ def _rotate(
 
 
 @compiled
-def _utterance(frames: Matrix, chunk: int, low: int, high: int, reach: Matrix, spacing: int) -> Any:
-    """Return the range of times of a chunk's utterance, if it has any between `low` and `high`."""
-    for time in range(low, high):
-        if frames[chunk, time] >= 0:
-            before, after = rows_around(frames[chunk, time], reach, spacing)
-            return max(0, time - before), min(frames.shape[1], time + after + 1)
-    return 0, 0
+def _utterance(frames: Matrix, chunk: int, low: int, high: int) -> Any:
+    """Return the range of times between `low` and `high` at which a chunk has no padding."""
+    while low < high and frames[chunk, low] < 0:
+        low += 1
+    while low < high and frames[chunk, high - 1] < 0:
+        high -= 1
+    return low, high
 
 
 @compiled
@@ -160,8 +159,6 @@ def _attend(
     end: int,
     x: Matrix,
     frames: Matrix,
-    reach: Matrix,
-    spacing: int,
     left: int,
     right: int,
     log_totals: Matrix,
@@ -178,7 +175,7 @@ def _attend(
     for item in range(first, end):
         (chunk, head), low = divmod(item // blocks, heads), item % blocks * WIDTH
         top, column, high = chunk * length, head * size, min(low + WIDTH, length)
-        begin, stop = _utterance(frames, chunk, low, high, reach, spacing)
+        begin, stop = _utterance(frames, chunk, max(0, low - left), min(length, high + right))
         for time in range(low, high):
             if not begin <= time < stop:
                 fill(part(line(out, top + time), column, size), ZERO)
@@ -235,8 +232,6 @@ def _attend_back(
     y: Matrix,
     dy: Matrix,
     frames: Matrix,
-    reach: Matrix,
-    spacing: int,
     left: int,
     right: int,
     log_totals: Matrix,
@@ -258,7 +253,7 @@ def _attend_back(
     for item in range(first, end):
         chunk, head = divmod(item, heads)
         top, column = chunk * length, head * size
-        begin, stop = _utterance(frames, chunk, 0, length, reach, spacing)
+        begin, stop = _utterance(frames, chunk, 0, length)
         table_part = address(table_parts, item, 0)
         fill(floats_at(table_part, distances * size), ZERO)
         for time in range(begin, stop):
@@ -304,12 +299,12 @@ def _rotation_task(x: Matrix, bias: Matrix, heads: Heads, sign: float) -> Task:
     return _rotate(len(x), 2 * x.shape[1], x, bias, heads.rows.frames, rotations, heads.count, sign)
 
 
-def _seen(heads: Heads) -> tuple[Matrix, Matrix, int, int, int, Matrix, Matrix, int]:
+def _seen(heads: Heads) -> tuple[Matrix, int, int, Matrix, Matrix, int]:
     """Return the kernel arguments for the keys that a query sees, its log-sum of weights, and distances."""
     rows, (left, right), log_totals = heads.rows, heads.window, heads.saved["log_totals"]
     given = heads.distances
     table, before = (given.table, given.before) if given else (log_totals[:0], 0)
-    return rows.frames, rows.reach, rows.stride, left, right, log_totals, table, before
+    return rows.frames, left, right, log_totals, table, before
 
 
 def _cost(heads: Heads, y: Matrix) -> int:
