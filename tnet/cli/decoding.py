@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from tnet.cli.common import number
+from tnet.inference.decoding.phrases import THRESHOLD
 from tnet.inference.decoding.segments import PENALTY
 from tnet.inference.decoding.vocabulary import SearchOptions
 
@@ -39,6 +40,19 @@ def add_search(parser: ArgumentParser) -> None:
             type=number(float, least, 100, f"number from {least} to 100"),
             help=f"{text} (default: {default:g})",
         )
+
+
+def add_phrases(parser: ArgumentParser) -> None:
+    group = parser.add_argument_group("hearing only listed phrases, one a line", argument_default=SUPPRESS)
+    add_list = partial(group.add_argument, metavar="FILE", type=Path)
+    add_list("--commands", help="each utterance gives one whole phrase, or nothing")
+    add_list("--keywords", help="find these words or phrases wherever they are said")
+    group.add_argument(
+        "--threshold",
+        metavar="X",
+        type=number(float, 0, 1, "number from 0 to 1"),
+        help=f"the least score of a command or a keyword, from 0 to 1 (default: {THRESHOLD:g})",
+    )
 
 
 def add_segments(parser: ArgumentParser, title: str) -> None:

@@ -11,6 +11,7 @@ import numpy as np
 
 from tnet.inference.decoding.best_path import BestPath, Ending, Ids
 from tnet.inference.decoding.decoder import DecodedTiers, Decoder
+from tnet.inference.decoding.phrases import choose_phrases
 from tnet.inference.decoding.prefixes import PAUSE, PrefixTree, TreeNode
 from tnet.inference.decoding.vocabulary import SearchOptions, Vocabulary
 from tnet.speech.frames import Matrix
@@ -184,6 +185,8 @@ class BeamSearch(BestPath):
 
 def choose_search(units: Units, chosen: SearchOptions) -> Decoder:
     """Make the decoder that the options ask for. Phones always take a search, or they would form no words."""
+    if (chosen.commands, chosen.keywords, chosen.threshold) != (None, None, None):
+        return choose_phrases(units, chosen)
     if chosen.lm or chosen.lexicon or chosen.boost or chosen.closed_vocabulary or units.lexicon:
         return BeamSearch(units, chosen)
     return BestPath(Tokenizer(units))

@@ -48,10 +48,18 @@ class SearchOptions:
     word_bonus: Annotated[float, Field(ge=-100, le=100)] = 2.0
     boost_weight: Annotated[float, Field(ge=0, le=100)] = 1.0
     beam: Annotated[float, Field(ge=1, le=100)] = 12.0
+    commands: Path | tuple[str, ...] | None = None
+    keywords: Path | tuple[str, ...] | None = None
+    threshold: Annotated[float, Field(ge=0, le=1)] | None = None
+
+    @property
+    def phrases(self) -> Path | tuple[str, ...] | None:
+        """The one list of phrases that a search can have."""
+        return self.boost or self.commands or self.keywords
 
     @property
     def files(self) -> list[Path]:
-        return [path for path in (self.lm, self.lexicon, self.boost) if isinstance(path, Path)]
+        return [path for path in (self.lm, self.lexicon, self.phrases) if isinstance(path, Path)]
 
 
 def _examples(words: list[str]) -> str:
@@ -144,8 +152,8 @@ class Vocabulary:
                 score = self.other + share if chosen.lm or lexicon else _TIE
                 if not self._add_plain(word, word.translate(self._plain), OTHER, score):
                     self._add((word,), (OTHER,), score)
-        if chosen.boost:
-            self._boost(chosen.boost)
+        if chosen.phrases:
+            self._boost(chosen.phrases)
         if not (self.terms or self.is_open):
             raise TnetError("--closed-vocabulary needs the words; give them with --lm")
 
@@ -285,5 +293,5 @@ class Vocabulary:
                 )
             unknown += [] if is_usable else [" ".join(phrase)]
         if phrases:
-            source = boost if isinstance(boost, Path) else "boost"
+            source = boost if isinstance(boost, Path) else "boost" if self._chosen.boost else "the list"
             _left_out(source, unknown, len(unknown) < len(phrases), self._why_unknown)
