@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from tnet.api.arguments import corpus_of, one_utterance, validated
 from tnet.api.forwarding import Forwarding, OutputOptions, SegmentOptions
+from tnet.api.listening import Listener, ListenOptions
 from tnet.api.runtime import Runtime
 from tnet.base.errors import TnetError
 from tnet.base.files import File, as_path
@@ -139,8 +140,9 @@ class Model:
             corpus: The utterances.
             sample_rate: The rate of arrays of samples, in Hz.
             options: The flags of the search: `lm`, `closed_vocabulary`, `lexicon`, `boost`, `lm_weight`,
-                `word_bonus`, `boost_weight` and `beam`. `boost` is a file or a list of phrases. The search is
-                built again only when its options or files change.
+                `word_bonus`, `boost_weight` and `beam`; or `commands` or `keywords`, with `threshold`.
+                `boost`, `commands` and `keywords` are files or lists of phrases. The search is built again
+                only when its options or files change.
 
         Example:
             >>> (utterance,) = model.recognize("hello.wav", lm="sentences.txt")
@@ -150,6 +152,23 @@ class Model:
         corpus, rest = corpus_of(corpus, options | {"sample_rate": sample_rate})
         with self._runtime.recognized(corpus, validated(SearchOptions, rest)) as utterances:
             return list(map(with_hypothesis, utterances))
+
+    def listen(self, sample_rate: int, **options: Any) -> Listener:
+        """Make a listener, which recognises sound while it arrives. Each has a state of its own.
+
+        Its `feed(samples)` and `finish()` give the lines of `tnet-transcribe MODEL -`, as dictionaries.
+
+        Args:
+            sample_rate: The rate of the samples, in Hz.
+            options: Those of the search, as for `recognize`, and `pause`: the seconds that end an utterance.
+
+        Example:
+            >>> listener = model.listen(16000)
+            >>> results = listener.feed(samples) + listener.finish()
+            >>> [result["text"] for result in results if result["final"]]
+            ['hello']
+        """
+        return Listener(self._runtime, sample_rate, validated(ListenOptions, options))
 
     def segment(self, corpus: Any, sample_rate: int | None = None, **options: Any) -> list[Utterance]:
         """Join a frame classifier's answers into segments. Each utterance comes back with the tier `classes`.

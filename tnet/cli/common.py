@@ -38,7 +38,7 @@ def new_parser(
     return parser
 
 
-def number(kind: type[int | float], least: int, most: float, complaint: str) -> Callable[[str], float]:
+def number(kind: type[int | float], least: float, most: float, complaint: str) -> Callable[[str], float]:
     """Make the type of a flag with a range. A whole number is digits alone."""
 
     def parse(text: str) -> float:

@@ -92,7 +92,7 @@ class FeatureExtractor:
     encode: Callable[[Iterable[Pair]], Iterator[Pair]] | None = None
     files: Sequence[Path] = ()
 
-    def _check_rate(self, rate: int) -> None:
+    def check_rate(self, rate: int) -> None:
         """Refuse upsampling. It leaves the highest bins empty, which a network takes for another sound."""
         settings = self.settings
         if isinstance(settings, AudioSettings) and rate < 2 * settings.highest_frequency:
@@ -112,13 +112,13 @@ class FeatureExtractor:
         narrow = [str(source) for source, rate in rates.items() if rate == lowest]
         more = f" and {len(narrow) - _SHOWN} more" if len(narrow) > _SHOWN else ""
         with located(", ".join(narrow[:_SHOWN]) + more):
-            self._check_rate(lowest)
+            self.check_rate(lowest)
 
     def _read(self, reader: AudioReader, utterance: Utterance, cut: bool) -> Iterator[Matrix]:
         """Compute an utterance's filterbanks, or for an encoder read its samples."""
         settings = self.settings
         check_channel(utterance, reader.header.channels)
-        self._check_rate(reader.header.sample_rate)
+        self.check_rate(reader.header.sample_rate)
         with located(f"utterance {utterance.id!r}") if cut else nullcontext():
             span = sample_span(reader, utterance.start, utterance.end) if cut else None
             samples = mono_samples(reader, settings.sample_frequency, utterance.source_channel, span)

@@ -104,10 +104,17 @@ def _resampled(blocks: Iterator[Samples], up: int, down: int) -> Iterator[Sample
     held = np.zeros(margin, np.float32)
     for block in blocks:
         held = np.concatenate([held, block])
-        if (ready := (len(held) - 2 * margin) // down * down) > 0:
-            yield resample_poly(held, up, down, window=taps)[margin * up // down :][: ready * up // down]
-            held = held[ready:]
+        ready = max(0, len(held) - 2 * margin) // down * down
+        done = resample_poly(held, up, down, window=taps) if ready else held
+        yield done[margin * up // down :][: ready * up // down]
+        held = held[ready:]
     yield resample_poly(held, up, down, window=taps)[margin * up // down :]
+
+
+def resampled(blocks: Iterator[Samples], own_rate: int, rate: int) -> Iterator[Samples]:
+    """Give the samples at `rate` that each block completes, even if none, and then those of the end."""
+    common = math.gcd(rate, own_rate)
+    return blocks if rate == own_rate else _resampled(blocks, rate // common, own_rate // common)
 
 
 def mono_samples(
@@ -115,6 +122,4 @@ def mono_samples(
 ) -> Iterator[Samples]:
     """Read one channel, counted from 1, or else the mean of all, on the scale of 16-bit integers."""
     mono = _mono(reader.whole() if span is None else reader.blocks(span), channel)
-    common = math.gcd(rate, reader.header.sample_rate)
-    up, down = rate // common, reader.header.sample_rate // common
-    return mono if up == down else _resampled(mono, up, down)
+    return resampled(mono, reader.header.sample_rate, rate)

@@ -90,7 +90,7 @@ class AudioSource(ABC):
         return duration
 
 
-def _as_samples(audio: Any) -> Samples:
+def as_samples(audio: Any) -> Samples:
     """Convert an array of any usual layout and type to the form of a reader's blocks."""
     try:
         array = np.asarray(audio)
@@ -110,7 +110,7 @@ def _as_samples(audio: Any) -> Samples:
     return np.ascontiguousarray(array / np.float32(2**15) if is_int16 else array, np.float32)
 
 
-def _checked_rate(rate: Any) -> int:
+def checked_rate(rate: Any) -> int:
     if not (
         isinstance(rate, int | float | np.number) and _RATES.start <= rate < _RATES.stop and rate == int(rate)
     ):
@@ -133,7 +133,7 @@ class _LiveReader(AudioReader):
         self._arrays, self.header = arrays, AudioHeader(rate, 1)
 
     def blocks(self, span: range | None = None) -> Iterator[Samples]:
-        for block in filter(len, map(_as_samples, self._arrays)):
+        for block in filter(len, map(as_samples, self._arrays)):
             if block.shape[1] != 1:
                 raise TnetError(f"a block has {block.shape[1]} channels; give live audio as one channel")
             yield block
@@ -143,10 +143,8 @@ class SampleSource(AudioSource):
     """Samples in memory: one array, or an iterator that gives arrays as they arrive, as a microphone does."""
 
     def __init__(self, samples: Any, sample_rate: Any) -> None:
-        rate, self.is_live = _checked_rate(sample_rate), isinstance(samples, Iterator)
-        self._reader = (
-            _LiveReader(samples, rate) if self.is_live else _ArrayReader(_as_samples(samples), rate)
-        )
+        rate, self.is_live = checked_rate(sample_rate), isinstance(samples, Iterator)
+        self._reader = _LiveReader(samples, rate) if self.is_live else _ArrayReader(as_samples(samples), rate)
 
     def __str__(self) -> str:
         return "the samples"

@@ -121,19 +121,19 @@ _transform_for = lru_cache(16)(_Transform)
 def _mirrored(blocks: Iterable[Samples], shift: int, length: int) -> Iterator[Samples]:
     """Extend the samples at both ends by their mirror images, so that each shift has a window around it."""
     before, total, last = length // 2 - shift // 2, 0, np.zeros(0, np.float32)
-    for block in filter(len, blocks):
+    for block in blocks:
         last, total = np.concatenate([last[-length:], block]), total + len(block)
         if total - len(block) >= length:
             yield block
-        elif total >= length:
-            yield np.pad(last, (before, 0), "symmetric")
+        else:
+            yield np.pad(last, (before, 0), "symmetric") if total >= length else block[:0]
     if count := (total + shift // 2) // shift:
         after = max(0, (count - 1) * shift + length - before - total)
         yield np.pad(last, (before, after), "symmetric")[0 if total < length else before + len(last) :]
 
 
 def feature_blocks(blocks: Iterable[Samples], settings: AudioSettings) -> Iterator[Matrix]:
-    """Give the features that each block completes, and then those of the end."""
+    """Give the features that each block completes, even if none, and then those of the end."""
     transform, shift, held = _transform_for(settings), settings.shift_samples, np.zeros(0, np.float32)
     for block in blocks if settings.snip_edges else _mirrored(blocks, shift, settings.window_samples):
         held = np.concatenate([held, block], dtype=np.float32)

@@ -34,3 +34,10 @@ def recognizer(features="", rate=RATE, symbols=("a", "b", SPACE, "c", "d")):
         weights[unit, frame.argmax()], bias[unit] = 3, -3 * (frame.max() - 3)
     units = Units(type="characters", symbols=[*symbols, BLANK], blank=5, capitals=True)
     return replace(network, audio=settings, units=units)
+
+
+def streaming_recognizer(features=""):
+    """It gives an output every 40 ms, and a Conformer that looks one output ahead has a small say."""
+    plain, block = recognizer(features), layer("conformer", heads=1, hidden=4, size=3, ahead=1, window=[4, 0])
+    top = make_network(6, [layer("subsample", factor=4), layer("residual", layers=[block], scale=0.1)])
+    return replace(plain, layers=[plain.layers[0], *top.layers, plain.layers[1]])
