@@ -207,7 +207,7 @@ def add_network(graph: Graph, network: Network, x: str) -> str:
         if layer.kind not in LAYERS:
             raise TnetError(f"layer '{name}' is a {layer.kind}, which has no ONNX form; use --to hdf5")
         graph.scope = f"{outer}/{name}"
-        x = onnx_edges.resized(graph, LAYERS[layer.kind](graph, layer, x), margins.get(index, 0))
+        x = onnx_edges.resized(graph, graph.layer(LAYERS[layer.kind], layer, x), margins.get(index, 0))
     graph.scope = outer
     return x
 

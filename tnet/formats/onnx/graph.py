@@ -1,7 +1,7 @@
 """An ONNX graph under construction. Only this file needs the `onnx` package."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -14,6 +14,7 @@ Port = tuple[str, DTypeLike, Sequence[int | str]]
 # Old enough for the runtimes that people have deployed.
 _OPSET, _IR_VERSION = 17, 8
 FLOAT, DOUBLE, _INT64 = 1, 11, 7  # among ONNX's element types
+G = TypeVar("G", bound="Graph")
 
 
 def ints(values: Any) -> NDArray[np.int64]:
@@ -42,9 +43,9 @@ class Graph:
         self.int8, self._exact = int8, list[str]()
         self._takes_optional, self._optional = takes_optional, set[str]()
 
-    def subgraph(self, scope: str) -> "Graph":
+    def subgraph(self, scope: str, kind: type[G]) -> G:
         """Start a graph for the body of a node. It is quantised as this one is."""
-        inner = Graph(scope, self.int8)
+        inner = kind(scope, self.int8)
         inner._exact = self._exact
         return inner
 
@@ -88,6 +89,10 @@ class Graph:
 
     def __call__(self, operator: str, *inputs: str | NDArray[Any], **attributes: Any) -> str:
         return self.several(1, operator, *inputs, **attributes)[0]
+
+    def layer(self, add: Callable[["Graph", Any, str], str], layer: Any, x: str) -> str:
+        """Add a layer by its function. A graph that streams does more."""
+        return add(self, layer, x)
 
     def rows(self, x: str, *shape: int) -> str:
         """Reshape `x` to as many rows of this shape as it fills."""

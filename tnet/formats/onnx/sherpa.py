@@ -1,11 +1,11 @@
-"""A recogniser as `model.onnx` and `tokens.txt`, for sherpa-onnx's offline CTC recognisers.
+"""A recogniser as `model.onnx` and `tokens.txt`, for sherpa-onnx's CTC recognisers.
 
 sherpa-onnx computes the features itself, and each kind of recogniser fixes how. `fire_red_asr_ctc` has
-Kaldi's defaults, which are tnet's; `zipformer_ctc` has sherpa-onnx's own. Both take the same graph.
+Kaldi's defaults, which are tnet's; `zipformer_ctc` has sherpa-onnx's own. Both are offline, and take the
+same graph. A recogniser that streams gets that of `sherpa_online.py`.
 """
 
 import logging
-import math
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -19,6 +19,7 @@ from tnet.components.network import Network
 from tnet.formats.onnx.export import add_network, check_size
 from tnet.formats.onnx.graph import Graph, floats, ints
 from tnet.formats.onnx.normalization import normalized
+from tnet.formats.onnx.sherpa_online import ASSUMED_STRIDE, SCALE, given_features, online_graph, streams
 from tnet.speech.features import AudioSettings
 from tnet.speech.tokenizer import Tokenizer
 from tnet.speech.units import BLANK, SPACE, Units
@@ -26,8 +27,6 @@ from tnet.speech.units import BLANK, SPACE, Units
 log = logging.getLogger(__name__)
 
 MODEL, TOKENS = "model.onnx", "tokens.txt"
-#: What samples between -1 and 1 lack of a log energy on the scale of 16-bit integers.
-_SCALE = 2 * math.log(32768)
 _ABOVE_ALL = 1e-6  # as a log probability
 _USUAL_FLAG = "--features fbank,num-mel-bins=80,snip-edges=false,high-freq=-400"
 
@@ -102,15 +101,22 @@ def _with_pauses(graph: Graph, y: str, units: Units, shift: float) -> str:
     return graph("ScatterND", y, places, graph("Expand", floats(_ABOVE_ALL), graph("Shape", pauses)))
 
 
-def _graph(network: Network, units: Units, settings: AudioSettings, int8: bool) -> Graph:
-    """Make the graph. It runs a batch one utterance at a time, so that no padding reaches the network."""
+def _graph(
+    network: Network, units: Units, settings: AudioSettings, int8: bool
+) -> tuple[Graph, dict[str, str]]:
+    """Make the graph and its metadata.
+
+    It runs a batch one utterance at a time, so that no padding reaches the network.
+    """
+    if streams(network, settings):
+        return online_graph(network, units, settings, int8)
     graph = Graph(int8=int8)
-    step = graph.subgraph("utterance")
+    step = graph.subgraph("utterance", Graph)
     batch = graph.input("features", np.float32, "batch", "time", network.input_width)
     lengths = graph.input("lengths", np.int64, "batch")
 
     x = step("Slice", "padded", ints([0]), step("Reshape", "length", ints([1])), ints([0]))
-    x, has_frames = step.padded(step("Add", x, floats(_SCALE)), 1, rank=2)
+    x, has_frames = step.padded(step("Add", x, floats(SCALE)), 1, rank=2)
     y = add_network(step, network, x if settings.normalize == "none" else normalized(step, x))
     y = step("Log", step("Max", step.rows_if(has_frames, y), floats(1e-30)))
     y = _with_pauses(step, y, units, settings.frame_shift * network.timing.stride)
@@ -127,7 +133,37 @@ def _graph(network: Network, units: Units, settings: AudioSettings, int8: bool) 
     scores = graph("Slice", scores, ints([0]), graph("ReduceMax", counts), ints([1]))
     graph.output(scores, "log_probs", np.float32, "batch", "outputs", network.output_width)
     graph.output(counts, "output_lengths", np.int64, "batch")
-    return graph
+    return graph, {
+        "model_type": "fire-red-asr-2-ctc",
+        "subsampling_factor": str(network.timing.stride),
+        # That recogniser subtracts these, so the graph gets its features on the same scale from both.
+        "cmvn_mean": ",".join([repr(SCALE)] * settings.width),
+        "cmvn_inv_stddev": ",".join(["1"] * settings.width),
+    }
+
+
+def _log_use(folder: Path, network: Network, settings: AudioSettings) -> None:
+    """Say how to load the model, and where sherpa-onnx will differ from tnet."""
+    is_online, stride = streams(network, settings), network.timing.stride
+    name, given = (
+        ("zipformer2_ctc", given_features(settings)) if is_online else (_recognizer(settings), settings)
+    )
+    log.info(
+        "%s: load as sherpa-onnx's %s, with sample_rate=%d and feature_dim=%d (an %s recogniser). It gives "
+        "the best path: no language model, commands or keywords are exported",
+        *(folder, name, given.sample_frequency, given.width, "online" if is_online else "offline"),
+    )
+    if is_online and settings.snip_edges:
+        log.warning(
+            "%s: sherpa-onnx's features are close to this model's but not the same, so a few words will "
+            "differ; for the very same, train on recordings that were packed with %s",
+            *(folder, _USUAL_FLAG),
+        )
+    if is_online and stride != ASSUMED_STRIDE:
+        log.warning(
+            "%s: sherpa-onnx takes each output for 40 ms, so multiply its times by %g",
+            *(folder, stride / ASSUMED_STRIDE),
+        )
 
 
 def check_writable(network: Network, int8: bool = False) -> None:
@@ -138,15 +174,8 @@ def check_writable(network: Network, int8: bool = False) -> None:
 def write(network: Network, folder: Path, int8: bool = False) -> None:
     """Export a recogniser into a folder, and log how to load it."""
     units, settings = _checked(network)
-    metadata = {
-        "model_type": "fire-red-asr-2-ctc",
-        "subsampling_factor": str(network.timing.stride),
-        # That recogniser subtracts these, so the graph gets its features on the same scale from both.
-        "cmvn_mean": ",".join([repr(_SCALE)] * settings.width),
-        "cmvn_inv_stddev": ",".join(["1"] * settings.width),
-        "audio": settings.as_json(),
-    }
-    model = _graph(network, units, settings, int8).serialized(metadata)
+    graph, metadata = _graph(network, units, settings, int8)
+    model = graph.serialized(metadata | {"audio": settings.as_json()})
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
@@ -155,10 +184,7 @@ def write(network: Network, folder: Path, int8: bool = False) -> None:
         with atomic_write(folder / MODEL, FileKind.NETWORK) as draft:
             draft.write_bytes(model)
         write_text(folder / TOKENS, _tokens(units), FileKind.TEXT)
-    log.info(
-        "%s: load as sherpa-onnx's %s, with sample_rate=%d and feature_dim=%d (see docs/deploying.md)",
-        *(folder, _recognizer(settings), settings.sample_frequency, settings.width),
-    )
+    _log_use(folder, network, settings)
     if units.lexicon:
         log.warning("%s: sherpa-onnx has no lexicon, so it will write phones, with | between words", folder)
     elif any("\u1100" <= symbol <= "\u11ff" for symbol in units.symbols):
