@@ -13,6 +13,7 @@ BENCHMARKS = {
     "recipes": ("accuracy.recipes", "the results of the bundled recipes"),
     "recognizer": ("accuracy.recognizer", "the bundled recogniser on a corpus of your choice"),
     "race": ("accuracy.race", "the time that the recogniser takes to reach the errors of one in PyTorch"),
+    "live": ("accuracy.live", "the streaming recogniser, commands and keywords on a corpus of your choice"),
     "classifier": ("accuracy.classifier", "the bundled classifier on the Free Spoken Digit Dataset"),
     "encoder": ("accuracy.encoder", "a pretrained encoder beside filterbanks on speechocean762"),
     "int8": ("accuracy.int8", "what exporting to int8 costs in accuracy"),

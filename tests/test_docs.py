@@ -31,10 +31,12 @@ COMMANDS = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["scri
 _BLOCK = re.compile(r"^```(sh|python|yaml)\n(.*?)^```", re.S | re.M)
 _PLAIN = re.compile(r"tnet-[\w ./:,=-]+")
 
-# Installing, downloading, testing and measuring are left out: they are slow, and reach beyond the folder.
-_LEFT_OUT = re.compile(r"^(pip install|scripts/|python -m benchmarks|tnet-.*hf:).*\n", re.M)
+# Installing, downloading, recording, testing and measuring are left out: they reach beyond the folder.
+_LEFT_OUT = re.compile(r"^(pip install|arecord|scripts/|python -m benchmarks|tnet-.*hf:).*\n", re.M)
 # These recipes size their schedules for real corpora, and would take minutes.
-_SHORTENED = re.compile(r"^tnet-train ((recognizer|classifier) \S+=\S+|demo data.train=phones.h5)", re.M)
+_SHORTENED = re.compile(
+    r"^tnet-train ((recognizer|streaming|classifier) \S+=\S+|demo data.train=phones.h5)", re.M
+)
 FEATURES = np.random.default_rng(0).normal(size=(6, 4)).astype(np.float32)
 RECIPE = {"data": {"train": "train.h5"}, "network": ["linear", "softmax"], "schedule": {"epochs": 2}}
 
@@ -95,6 +97,13 @@ def transcribed():
     write({"lexicon.txt": corpora.LEXICON})
 
 
+def for_listening():
+    for folder in ("corpus", "clips", "archive"):
+        corpora.write_corpus(Path(folder), corpora.sentences(4))
+    record("hello.wav")
+    write(dict.fromkeys(["commands.txt", "words.txt"], corpora.sentences(1)[0]))
+
+
 def for_python():
     a_recognizer()
     Path("run/final.h5").rename("recognizer.h5")
@@ -153,6 +162,7 @@ SCENES = {
     "experiments": (two_systems, ["runs/momentum/final.h5", "words.txt"]),
     "formats": (None, ["train.h5"]),
     "kaldi": (features_and_networks, ["final.nnet", "final.onnx", "copy.nnet", "lat.ark", "out.ark"]),
+    "live": (for_listening, ["heard.txt", "deployed/model.onnx"]),
     "long-runs": (recipe, ["run/checkpoint.h5"]),
     "nnet3": (kaldi_models, ["scores.npz", "scores.ark", "xvectors.npz", "run/final.h5"]),
     "parallel": (recipe, ["run/final.h5"]),
