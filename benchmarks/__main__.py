@@ -16,6 +16,8 @@ BENCHMARKS = {
     "live": ("accuracy.live", "the streaming recogniser, commands and keywords on a corpus of your choice"),
     "classifier": ("accuracy.classifier", "the bundled classifier on the Free Spoken Digit Dataset"),
     "encoder": ("accuracy.encoder", "a pretrained encoder beside filterbanks on speechocean762"),
+    "boundaries": ("accuracy.boundaries", "the aligner's times beside those that phoneticians corrected"),
+    "statuses": ("accuracy.statuses", "how many right and wrong transcripts the aligner calls ok"),
     "int8": ("accuracy.int8", "what exporting to int8 costs in accuracy"),
     "bigram": ("accuracy.bigram", "the perplexity of bigram models"),
 }
