@@ -20,3 +20,15 @@ def test_a_letter_has_a_model_for_each_place_where_it_often_stands():
 def test_a_lexicons_phone_has_one_model_wherever_it_stands():
     lexicon = {"oh": {("OW1",): 1.0}, "go": {("G", "OW0"): 1.0}}
     assert Lexicon(lexicon).trained_on(["oh", "go"] * 10).phones == ["G", "OW"]
+
+
+def test_a_missing_word_gets_the_phones_that_its_letters_have_between_the_same_neighbours():
+    """In this language c is S before i, and K elsewhere; x is two phones, and a final e is silent."""
+    starts = {"ca": "K A", "ci": "S I", "ta": "T A", "ti": "T I", "mi": "M I", "xa": "K S A", "ma": "M A"}
+    ends = starts | {"te": "T", "me": "M"}
+    entries = {a + b: {(*starts[a].split(), *ends[b].split()): 1.0} for a in starts for b in ends}
+    lexicon = Lexicon(entries)
+    assert list(lexicon.pronunciations("xacicame")) == [tuple("KSASIKAM")]
+    assert list(lexicon.pronunciations("\u0436aci")) == [("\u0436", *"ASI")]  # a letter that no entry has
+    assert list(lexicon.pronunciations("ca4")) == [("spn", "spn")]
+    assert lexicon.missing(["xacicame", "caci"]) == {"xacicame": 1}

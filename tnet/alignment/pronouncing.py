@@ -4,9 +4,11 @@ import logging
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache
 from itertools import chain
 
+from tnet.alignment.guessing import Guesser
 from tnet.engine.hmm.topology import SILENT, UNKNOWN, Pronunciations
 from tnet.speech.lexicon import LexiconEntries, look_up
 from tnet.speech.text import is_tag, letters
@@ -30,8 +32,14 @@ def _modelled(phone: str) -> str:
 class Lexicon:
     """Pronunciations, and the phones that have models. Without entries, letters are the phones."""
 
-    def __init__(self, entries: LexiconEntries | None, phones: Sequence[str] = ()) -> None:
+    def __init__(
+        self,
+        entries: LexiconEntries | None,
+        phones: Sequence[str] = (),
+        guess: Callable[[str], tuple[str, ...]] | None = None,
+    ) -> None:
         self.entries, self.phones = entries, list(phones)
+        self._guess = guess or cache(Guesser(entries or {}))
         self._ids = {phone: number for number, phone in enumerate(phones)}
 
     def _listed(self, word: str) -> dict[tuple[str, ...], float] | None:
@@ -50,10 +58,18 @@ class Lexicon:
         return Counter({word: counts[word] for word in counts if not (is_tag(word) or self._listed(word))})
 
     def pronunciations(self, word: str) -> dict[tuple[str, ...], float]:
-        """Give a word's pronunciations. A missing word is noise, with a phone for every two letters."""
+        """Give a word's pronunciations. Those of a missing word are guessed.
+
+        A tag is noise. So is a missing word with digits, which has a phone for every two signs.
+        """
         if word in _SILENCES and is_tag(word):
             return {("sil",): 1.0}
-        return self._listed(word) or {(NOISE,) * (1 if is_tag(word) else len(word) // 2 + 1): 1.0}
+        if listed := self._listed(word):
+            return listed
+        if is_tag(word):
+            return {(NOISE,): 1.0}
+        guessed = () if any(map(str.isdigit, word)) else self._guess(word)
+        return {guessed or (NOISE,) * (len(word) // 2 + 1): 1.0}
 
     def _placed(self, phones: Sequence[str]) -> Iterator[tuple[str, str]]:
         """Give each phone the mark of its place. A lexicon's phones sound alike everywhere."""
@@ -94,4 +110,5 @@ class Lexicon:
                 _MOST_PHONES,
                 len(used),
             )
-        return Lexicon(self.entries, sorted(phone for phone, _ in used.most_common(_MOST_PHONES)))
+        phones = sorted(phone for phone, _ in used.most_common(_MOST_PHONES))
+        return Lexicon(self.entries, phones, self._guess)
