@@ -48,9 +48,9 @@ def write_case(case: Case, corpus: Sequence[Utterance], lexicon: Path, folder: P
     chosen = corpus[: case.utterances]
     texts = [utterance.text or "" for utterance in chosen]
     written = [case.wrong(texts, at) if at % case.every == 0 else text for at, text in enumerate(texts)]
-    tables = {
+    tables: dict[str, Sequence[object]] = {
         "text": written,
-        "wav.scp": [Path(utterance.audio.source).resolve() for utterance in chosen],
+        "wav.scp": [Path(str(utterance.audio.source)).resolve() for utterance in chosen],
         "utt2spk": [utterance.speaker or "all" for utterance in chosen],
     }
     for name, values in tables.items():
@@ -68,7 +68,9 @@ def measure(case: Case, corpus: Sequence[Utterance], lexicon: Path, folder: Path
     flags = ["--lexicon", folder / "lexicon.txt"] if case.listed else []
     call("tnet-align", folder, grids, "--device", "cpu", *flags)
     rows = list(csv.DictReader((grids / "scores.csv").read_text("utf-8").splitlines()))
-    kinds = ([row["status"] == "ok" for row in rows if is_right[row["name"]] == kind] for kind in (True, False))
+    kinds = (
+        [row["status"] == "ok" for row in rows if is_right[row["name"]] == kind] for kind in (True, False)
+    )
     return [f"{sum(is_ok)} of {len(is_ok)}" for is_ok in kinds]
 
 

@@ -1,5 +1,7 @@
 """What the network is given to learn from."""
 
+from types import SimpleNamespace
+
 import numpy as np
 
 from tests.devices import open_ops
@@ -15,7 +17,8 @@ def test_a_passage_in_which_a_state_swallows_speech_is_not_learnt():
         passages = [
             Passage(10 * np.eye(5, dtype=np.float32).repeat(each, 0), [[([0], 0.0)]]) for each in lengths
         ]
-        return sorted(trusted_labels(Search(open_ops("cpu")), Topology(1), passages, lambda scores: scores))
+        search, norm = Search(open_ops("cpu")), SimpleNamespace(energies=lambda scores: 10 - scores[:, :1])
+        return sorted(trusted_labels(search, Topology(1), passages, lambda scores: scores, norm))
 
     usual, long_pause, slow = (5, 0, 4, 4, 4), (200, 0, 4, 4, 4), (5, 0, 4, 60, 4)
     assert kept(usual, slow, long_pause, usual) == [0, 2, 3]

@@ -64,7 +64,8 @@ def align(ops: Ops, model: AlignmentModel, prepared: PreparedCorpus) -> Iterator
                     found = cuts(acoustic_model, whole, lambda seconds: bar.update(_CUTTING_SHARE * seconds))
                     passages += [(cut.of(whole), cut, results[-1]) for cut in found]
             for start, stop in runs(offsets_of([len(cut.frames) for _, cut, _ in passages]), _GROUP_FRAMES):
-                placements = place(acoustic_model, [passage for passage, _, _ in passages[start:stop]])
+                group = [passage for passage, _, _ in passages[start:stop]]
+                placements = place(acoustic_model, group, model.norm)
                 for (_, cut, (item, script, parts)), placement in zip(
                     passages[start:stop], placements, strict=True
                 ):

@@ -7,16 +7,18 @@ import numpy as np
 
 from tnet.alignment.acoustic_model import AcousticModel, Calibration, Passage
 from tnet.alignment.cutting import LONGEST, cuts
+from tnet.alignment.edges import with_true_pauses
 from tnet.backends.ops import Ops
 from tnet.components.network import Network
 from tnet.engine.hmm.flat_start import Labels, flat_start, refitted, unit_labels
 from tnet.engine.hmm.gaussians import Gaussians
+from tnet.engine.hmm.observations import Norm
 from tnet.engine.hmm.search import Search
 from tnet.engine.hmm.topology import FIRST_PHONE, Topology
 
 log = logging.getLogger(__name__)
 
-_COMPONENTS, _MIXTURE_ROUNDS = 4, 2
+_COMPONENTS, _MIXTURE_ROUNDS = 4, 4
 _ENOUGH_FRAMES = 30_000  # for a flat start
 _OPENING_FRAMES, _OPENINGS, _THINNING = 12_000, 8, 3
 _CALIBRATION_PASSAGES = 200
@@ -58,13 +60,14 @@ def longest_stay(labels: Labels) -> int:
 
 
 def trusted_labels(
-    search: Search, topology: Topology, passages: Sequence[Passage], model: Gaussians
+    search: Search, topology: Topology, passages: Sequence[Passage], model: Gaussians, norm: Norm
 ) -> dict[int, Labels]:
     """Label the passages, except those in which one state swallows speech that has no text."""
     observations = [passage.observations for passage in passages]
     labels = unit_labels(
         search, observations, [topology.hmm(passage.words).graph for passage in passages], model
     )
+    labels = {at: with_true_pauses(own, norm.energies(observations[at])) for at, own in labels.items()}
     stays = {at: longest_stay(own) for at, own in labels.items()}
     most = max(_LONGEST_STAY, 2 * np.median([*stays.values(), 0]))
     return {at: labels[at] for at in labels if stays[at] <= most} or labels
@@ -97,7 +100,7 @@ def _from_long_recordings(ops: Ops, topology: Topology, wholes: Sequence[Passage
     return Gaussians(_flat(ops, coarse, thinned).coefficients.repeat(repeats, axis=2))
 
 
-def train_gaussians(ops: Ops, topology: Topology, wholes: Sequence[Passage]) -> Gaussians | None:
+def train_gaussians(ops: Ops, topology: Topology, wholes: Sequence[Passage], norm: Norm) -> Gaussians | None:
     """Train mixtures from a flat start. Give None if nothing can be learnt from the utterances."""
     short = [whole for whole in wholes if len(whole.observations) <= LONGEST]
     long = [whole for whole in wholes if len(whole.observations) > LONGEST]
@@ -121,6 +124,6 @@ def train_gaussians(ops: Ops, topology: Topology, wholes: Sequence[Passage]) -> 
     log.info("Gaussians: mixtures of %d", _COMPONENTS)
     observations = [passage.observations for passage in passages]
     for _ in range(_MIXTURE_ROUNDS):
-        labels = trusted_labels(acoustic_model.search, topology, passages, model)
+        labels = trusted_labels(acoustic_model.search, topology, passages, model, norm)
         model = refitted(observations, labels, topology.units, _COMPONENTS)
     return model

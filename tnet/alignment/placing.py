@@ -7,12 +7,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tnet.alignment.acoustic_model import AcousticModel, Passage
+from tnet.alignment.edges import true_edges
+from tnet.engine.hmm.observations import Norm
 from tnet.engine.hmm.topology import FILLER, PAUSE, Hmm, chain_graph
 from tnet.speech.frames import Matrix
 
 #: What a frame under a wrong transcript costs while boundaries are found. So low a weight lets the frames
 #: around a boundary share in it, and their mean is nearer to the truth than the best path is.
-_BOUNDARY_NATS = 2.0
+_BOUNDARY_NATS = 1.5
+#: People put a boundary where the spectrum changes fastest. So a frame's share grows with this power of the
+#: change, but only where the model gives it more than the least probability.
+_CHANGE_POWER, _LEAST_PROBABILITY = 3, 1e-4
 _UNKNOWN_FRAMES = 100, 50  # the most for a word without a pronunciation: once, and for each of its phones
 
 
@@ -43,7 +48,19 @@ def _fit(
     return cost, extra
 
 
-def place(acoustic_model: AcousticModel, passages: Sequence[Passage]) -> list[Placement | None]:
+def _bounds(shares: Matrix, energies: Matrix) -> NDArray[np.float64]:
+    """Give the mean start of each phone and the end of the last, from their probabilities in each frame."""
+    frames, order = np.arange(len(shares)), np.arange(shares.shape[1])
+    padded = np.pad(energies, ((2, 1), (0, 0)), "edge")
+    change = 1 + np.linalg.norm(padded[3:] + padded[2:-1] - padded[1:-2] - padded[:-3], axis=1)
+    begun = shares[:, ::-1].cumsum(1)[:, ::-1]
+    starting = np.maximum(0, np.diff(begun, axis=0, prepend=np.float32(0)) - _LEAST_PROBABILITY)
+    totals, sums = np.stack([frames**0, frames]) * change**_CHANGE_POWER @ starting
+    starts = np.maximum.accumulate(sums / totals - order) + order  # a frame apart at least
+    return np.append(starts, len(shares))
+
+
+def place(acoustic_model: AcousticModel, passages: Sequence[Passage], norm: Norm) -> list[Placement | None]:
     """Find the times of each passage's phones. Give None where its words cannot fit."""
     topology = acoustic_model.topology
     kept = [
@@ -63,9 +80,10 @@ def place(acoustic_model: AcousticModel, passages: Sequence[Passage]) -> list[Pl
         [scores[at] for at in order], graphs, scorer, of_states=True
     ):
         index = order[outcome.utterance]
-        places, frames = chains[index][:, :-1], len(outcome.values)
-        firsts = _changes(places)
-        bounds = np.r_[np.r_[0, outcome.values.sum(0).cumsum()][firsts], frames]
+        chain, energies = chains[index], norm.energies(passages[kept[index]].observations)
+        firsts = _changes(chain[:, :-1])
+        bounds = _bounds(np.add.reduceat(outcome.values[:, : len(chain)], firsts, axis=1), energies)
+        bounds = true_edges(bounds, chain[firsts, -1] == PAUSE, energies)
         fit = _fit(acoustic_model, hmms[index], paths[index], scores[index])
-        found[kept[index]] = Placement(places[firsts], bounds, *fit)
+        found[kept[index]] = Placement(chain[firsts, :-1], bounds, *fit)
     return found

@@ -10,7 +10,6 @@ import numpy as np
 from tnet.alignment.acoustic_model import Calibration, Passage
 from tnet.alignment.aligner import AlignmentModel
 from tnet.alignment.cutting import LONGEST
-from tnet.alignment.edges import with_true_pauses
 from tnet.alignment.gaussian_stage import (
     calibrated,
     fits,
@@ -47,10 +46,10 @@ def _sample(prepared: PreparedCorpus, seed: int) -> list[PreparedUtterance]:
     return order[: np.searchsorted(np.cumsum([item.frames for item in order]), _MOST_FRAMES) + 1]
 
 
-def _gaussians(ops: Ops, topology: Topology, wholes: Sequence[Passage], saved: Path) -> Gaussians:
+def _gaussians(ops: Ops, topology: Topology, wholes: Sequence[Passage], norm: Norm, saved: Path) -> Gaussians:
     if saved.exists():
         return Gaussians(np.load(saved))
-    if not (topology.phones and (gaussians := train_gaussians(ops, topology, wholes))):
+    if not (topology.phones and (gaussians := train_gaussians(ops, topology, wholes, norm))):
         raise TnetError(
             "no utterance can be learnt from, as each has more text than fits its sound or no word with a "
             "pronunciation; check that the transcripts and the lexicon belong to these recordings"
@@ -83,7 +82,7 @@ def train_model(
     topology = Topology(len(lexicon.phones))
     wholes = map(Pronouncer.of(lexicon, prepared.language).passage, observations, scripts)
     usable = [whole for whole in wholes if fits(topology, whole)]
-    gaussians = _gaussians(ops, topology, usable, work / "gaussians.npy")
+    gaussians = _gaussians(ops, topology, usable, norm, work / "gaussians.npy")
     if (frames := sum(len(whole.observations) for whole in usable)) < _FEW_FRAMES:
         log.warning(
             "warning: %.0f s is little to learn from, so neither times nor statuses are sure; "
@@ -100,8 +99,7 @@ def train_model(
     passages = plausible(rough, passages)
 
     observations = [passage.observations for passage in passages]
-    labels = trusted_labels(rough.search, topology, passages, gaussians)
-    labels = {at: with_true_pauses(own, norm.loudness(observations[at])) for at, own in labels.items()}
+    labels = trusted_labels(rough.search, topology, passages, gaussians, norm)
     held = sorted(labels)[_HELD_OUT - 1 :: _HELD_OUT] or sorted(labels)[-1:]
     learnt = sorted(set(labels) - set(held)) or held
     train, valid = ([(observations[at], labels[at]) for at in part] for part in (learnt, held))

@@ -41,8 +41,14 @@ class Cepstra(NamedTuple):
 
 
 def aligner_settings(rate: int) -> AudioSettings:
-    """Choose the energies for `cepstra_of`. With the edges reflected, the frames' times are true."""
-    return AudioSettings(sample_frequency=min(rate, 16_000), snip_edges=False, num_mel_bins=_BINS)
+    """Choose the energies for `cepstra_of`.
+
+    With the edges reflected, the frames' times are true. A loud sound spreads by half a window into a faint
+    one beside it, so the window is short.
+    """
+    return AudioSettings(
+        sample_frequency=min(rate, 16_000), frame_length_ms=15, snip_edges=False, num_mel_bins=_BINS
+    )
 
 
 def _spoken_frames(loudness: Matrix) -> NDArray[np.bool_]:
@@ -152,17 +158,17 @@ class Norm(NamedTuple):
     def observations(self, cepstra: Cepstra, speaker: Sums) -> Matrix:
         return _unscaled(cepstra, speaker, self.mean) / self.deviations
 
-    def loudness(self, observations: Matrix) -> Matrix:
-        """Give each frame's mean log energy, up to a constant."""
-        return np.asarray(observations[:, 0] * self.deviations[0] / _BINS)
+    def energies(self, observations: Matrix) -> Matrix:
+        """Give back the filterbank's log energies, smoothed, as the usual microphone would hear them."""
+        return np.asarray((observations[:, :_CEPSTRA] * self.deviations[:_CEPSTRA] + self.mean) @ _INVERSE)
 
     def disturbed(self, observations: Matrix, random: np.random.Generator) -> Matrix:
         """Make observations sound like a new speaker's, through another microphone in a noisier room."""
-        energies = ((observations * self.deviations)[:, :_CEPSTRA] + self.mean) @ _INVERSE
+        energies = self.energies(observations)
         spectrum = random.uniform(-8, -1.5) + random.uniform(-2, 3.5) * np.linspace(-1, 1, _BINS)
         # The narrow bins at the bottom fluctuate most, and neighbouring windows overlap.
         jitter = random.normal(size=(len(energies) + 1, _BINS)) * np.linspace(0.5, 0.2, _BINS)
         noisy = np.logaddexp(energies, spectrum + jitter[1:] + jitter[:-1])
         microphone = _COSINES[:, 1:4] @ random.normal(0, 0.4, 3)
-        cepstra = cepstra_of(noisy + microphone)
+        cepstra = cepstra_of((noisy + microphone).astype(np.float32))
         return self.observations(cepstra, cepstra.sums)
