@@ -50,7 +50,7 @@ def write_case(case: Case, corpus: Sequence[Utterance], lexicon: Path, folder: P
     written = [case.wrong(texts, at) if at % case.every == 0 else text for at, text in enumerate(texts)]
     tables: dict[str, Sequence[object]] = {
         "text": written,
-        "wav.scp": [Path(str(utterance.audio.source)).resolve() for utterance in chosen],
+        "wav.scp": [Path(str(utterance.path)).resolve() for utterance in chosen],
         "utt2spk": [utterance.speaker or "all" for utterance in chosen],
     }
     for name, values in tables.items():
