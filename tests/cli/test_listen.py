@@ -35,8 +35,8 @@ def talk(rate=RATE, texts=SAID):
     return np.int16(sound[: -rate // 10] * 32767)
 
 
-def wav(samples, subtype="PCM_16"):
-    soundfile.write(file := io.BytesIO(), samples, RATE, subtype, format="WAV")
+def wav(samples, subtype="PCM_16", rate=RATE):
+    soundfile.write(file := io.BytesIO(), samples, rate, subtype, format="WAV")
     return file.getvalue()
 
 
@@ -129,6 +129,8 @@ def test_raw_samples_with_an_odd_byte_and_wav_streams_give_the_results_of_python
         pipe(content)
         status, out, log = command("transcribe", "final.h5", "-", *flags)
         assert (status, list(map(json.loads, out.splitlines()))) == (0, expected), log
+    pipe(wav(talk(44_100), rate=44_100))
+    assert finals(map(json.loads, command("transcribe", "final.h5", "-")[1].splitlines())) == SAID
     pipe(b"")
     assert command("transcribe", "final.h5", "-", "--rate", RATE)[:2] == (0, "")
 

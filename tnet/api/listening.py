@@ -70,9 +70,7 @@ class Listener:
         self._lock, network = runtime.lock, runtime.network
         with located(runtime.name):
             self._settings, units = live_settings(network), units_of(network)
-        self._rate, self._stride = checked_rate(sample_rate), network.timing.stride
-        FeatureExtractor(self._settings).check_rate(self._rate)
-        ahead = with_caches(network).timing.right
+        self._stride, ahead = network.timing.stride, with_caches(network).timing.right
         if (seconds := ahead * self._settings.frame_shift) > _NOTICEABLE:
             log.warning(
                 "warning: this recogniser looks %.1f s ahead, so its words come that late; "
@@ -86,11 +84,16 @@ class Listener:
         with self._lock:
             predictor = runtime.predictor(runtime.device, None)
             self._network = LiveUtterance(predictor.network, predictor.weights)
-            # The usual steps are recorded now, so that the first words do not wait for that.
-            for outputs in range(1, SHORT_STEP + 1):
-                self._network.feed(np.zeros((outputs * self._stride, network.input_width), np.float32))
-                self._network.finish()
+        self.prepare(sample_rate)
+
+    def prepare(self, sample_rate: int) -> None:
+        """Expect samples at this rate. The usual steps are run once, so that no word waits for that."""
+        self._rate = checked_rate(sample_rate)
+        FeatureExtractor(self._settings).check_rate(self._rate)
         self._begin()
+        for outputs in range(1, SHORT_STEP + 1):
+            self.feed(np.zeros(round(outputs * self._stride * self._settings.frame_shift * self._rate)))
+            self.finish()
 
     def _begin(self) -> None:
         self._raw, self._frames = RawSamples(), 0
@@ -151,14 +154,16 @@ def listen_to_input(runtime: Runtime, rate: int | None, channel: int | str | Non
     """Recognise standard input, and print the results as lines of JSON. Ctrl-C ends the sound."""
     chosen, name = validated(ListenOptions, options), "standard input"
     with located(runtime.name):
-        live_settings(runtime.network)
+        likely_rate = rate or live_settings(runtime.network).sample_frequency
     if sys.stdin.isatty():
         raise TnetError(f"{name} is a terminal; pipe sound into it, as in: arecord -f S16_LE -r 16000 | ...")
+    listener = Listener(runtime, likely_rate, chosen)  # before any sound is waiting
     with noting_signals() as signals:
         with located(name):
             header, chunks = open_stream(arriving(sys.stdin.fileno(), signals), rate)
             raw = RawSamples(header.channels, channel if isinstance(channel, int) else None)
-        listener = Listener(runtime, header.sample_rate, chosen)
+            if header.sample_rate != likely_rate:
+                listener.prepare(header.sample_rate)
         log.info("listening at %d Hz", header.sample_rate)
         for chunk in chunks:
             _show(listener.feed(raw(chunk)))

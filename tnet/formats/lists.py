@@ -1,6 +1,7 @@
-"""Text files of lines and words: label maps and class counts."""
+"""Text files of lines and words: label maps, phrases and class counts."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -54,6 +55,18 @@ def read_label_map(path: Path) -> list[str]:
             )
         lines[name] = number
     return list(lines)
+
+
+def read_phrases(path: Path, are_sentences: bool) -> Iterator[str]:
+    """Read a phrase from each line, and refuse a line with several cells. A sentence may have commas."""
+    between = r"[\t;|]|,(?=\S)" if are_sentences else r"[\t;|,\uff0c\u3001]"
+    for number, line in read_lines(path):
+        if sum(bool(re.search(r"\w", cell)) for cell in re.split(between, line)) > 1:
+            raise TnetError(
+                f"{path}, line {number}: {line!r:.60} has several entries or columns; "
+                "give one word or phrase on each line, and nothing else"
+            )
+        yield line
 
 
 def unknown_label(name: str, classes: Iterable[str]) -> str:

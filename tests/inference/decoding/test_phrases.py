@@ -88,6 +88,20 @@ def test_a_lexicon_says_how_a_phrase_sounds():
     ]
 
 
+def test_a_list_may_have_empty_cells_but_no_second_column():
+    scores = scores_of(tokenizer := speller_of("characters"), "cat sat")
+    write("list.csv", '\ufeff"Cat, sat!",,\r\n;\r\n')
+    assert labels(tokenizer, scores, commands="list.csv") == ["cat", "sat"]
+    for option, text in (
+        ("keywords", "mat\ncat, sat"),
+        ("commands", "mat\ncat,sat"),
+        ("commands", "\ncat\tsat"),
+    ):
+        write("list.csv", text)
+        with pytest.raises(TnetError, match=r"line 2: .* several entries"):
+            labels(tokenizer, scores, **{option: "list.csv"})
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

@@ -16,6 +16,7 @@ from tnet.base.cache import Arrays, as_array, as_text, cached
 from tnet.base.errors import TnetError
 from tnet.base.options import options
 from tnet.base.text import read_lines
+from tnet.formats.lists import read_phrases
 from tnet.inference.decoding.language_model import read_language_model
 from tnet.speech.lexicon import pronunciations, read_lexicon
 from tnet.speech.ngrams import OTHER, History, NgramModel
@@ -275,7 +276,9 @@ class Vocabulary:
 
     def _boost(self, boost: Path | tuple[str, ...]) -> None:
         """Add each phrase as a term that is at least as likely as an average word."""
-        lines = (line for _, line in read_lines(boost)) if isinstance(boost, Path) else boost
+        lines: Iterable[str] = (line for _, line in read_lines(boost)) if isinstance(boost, Path) else boost
+        if isinstance(boost, Path) and not self._chosen.boost:
+            lines = read_phrases(boost, are_sentences=bool(self._chosen.commands))
         phrases, unknown = (
             dict.fromkeys(filter(None, (tuple(self.tokenizer.split(line)) for line in lines))),
             [],
