@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import tnet
+from tests.devices import open_ops
 from tests.helpers import forward, layer, make_network
 from tnet.components.sequence.caches import with_caches
 from tnet.engine.weights import Weights
@@ -37,6 +38,15 @@ def test_pieces_add_up_to_the_whole_for_one_utterance_after_another(ops, name):
         features = random.normal(size=(length, 4)).astype(np.float32)
         pieces = [*map(live.feed, np.split(features, cuts)), live.finish()]
         np.testing.assert_allclose(np.vstack(pieces), forward(ops, network, features, [length]), atol=2e-5)
+
+
+@pytest.mark.parametrize("device", ["host", "cuda"])
+def test_the_caches_hold_bf16(device):
+    ops, network = open_ops(f"{device}-bf16"), make_network(4, NETWORKS["conformer"])
+    live = LiveUtterance(network, Weights(ops, network), longest_step=2)
+    features = np.random.default_rng(0).normal(size=(24, 4)).astype(np.float32)
+    pieces = np.vstack([live.feed(features), live.finish()])
+    np.testing.assert_allclose(pieces, forward(open_ops("cpu"), network, features), atol=0.1)
 
 
 def test_an_output_comes_with_the_last_frame_that_it_needs_and_a_copy_goes_on_alike(folder):

@@ -27,7 +27,11 @@ class LayerNorm(Trainable):
         state = LayerNormState(
             step[self.gain].value, step.scratch(x.shape), step.scratch(x.shape[:1], np.float32)
         )
-        step.ops.layer_norm(x, state, step[self.bias].value, self.epsilon, y)
+        # The op writes the activations' type, whereas a network's output has full precision.
+        out = y if y.dtype == state.normalized.dtype else step.scratch(y.shape)
+        step.ops.layer_norm(x, state, step[self.bias].value, self.epsilon, out)
+        if out is not y:
+            step.ops.copy(out, y)
         step.saved["state"] = state
 
     def backward(self, step: Step, x: Array, y: Array, dy: Array, dx: Array) -> None:
