@@ -19,7 +19,7 @@ from tnet.components.network import Network
 from tnet.formats.onnx.export import add_network, check_size
 from tnet.formats.onnx.graph import Graph, floats, ints
 from tnet.formats.onnx.normalization import normalized
-from tnet.formats.onnx.sherpa_online import ASSUMED_STRIDE, SCALE, given_features, online_graph, streams
+from tnet.formats.onnx.sherpa_online import ASSUMED_STRIDE, SCALE, online_graph, streams
 from tnet.speech.features import AudioSettings
 from tnet.speech.tokenizer import Tokenizer
 from tnet.speech.units import BLANK, SPACE, Units
@@ -145,13 +145,11 @@ def _graph(
 def _log_use(folder: Path, network: Network, settings: AudioSettings) -> None:
     """Say how to load the model, and where sherpa-onnx will differ from tnet."""
     is_online, stride = streams(network, settings), network.timing.stride
-    name, given = (
-        ("zipformer2_ctc", given_features(settings)) if is_online else (_recognizer(settings), settings)
-    )
+    name = "zipformer2_ctc" if is_online else _recognizer(settings)
     log.info(
         "%s: load as sherpa-onnx's %s, with sample_rate=%d and feature_dim=%d (an %s recogniser). It gives "
         "the best path: no language model, commands or keywords are exported",
-        *(folder, name, given.sample_frequency, given.width, "online" if is_online else "offline"),
+        *(folder, name, settings.sample_frequency, settings.width, "online" if is_online else "offline"),
     )
     if is_online and settings.snip_edges:
         log.warning(

@@ -29,7 +29,6 @@ from tnet.speech.units import SPACE, Units
 SCALE = 2 * math.log(32768)
 #: sherpa-onnx takes an output for so many frames, whatever the model is.
 ASSUMED_STRIDE = 4
-_USUAL_BINS = 80
 _LEAST = 1e-30  # probability
 _CHUNK_FRAMES, _MOST_AHEAD = 8, 50
 #: The shapes of the states that pass through. None is the size of the batch.
@@ -47,12 +46,6 @@ def streams(network: Network, settings: AudioSettings) -> bool:
         and not cached.timing.gap
         and settings.normalize == "none"
     )
-
-
-def given_features(settings: AudioSettings) -> AudioSettings:
-    """Give the features that sherpa-onnx is to compute: the network's, or else finer ones."""
-    bins = _USUAL_BINS if settings.snip_edges else settings.num_mel_bins
-    return replace(settings, snip_edges=False, high_freq=-400, num_mel_bins=bins)
 
 
 class _ChunkGraph(Graph):
@@ -88,12 +81,13 @@ class _ChunkGraph(Graph):
         return self("Slice", x, first, ints([np.iinfo(np.int64).max]), ints([0]))
 
 
-def _regrouping(given: AudioSettings, settings: AudioSettings) -> NDArray[np.float32]:
-    """Find the sums of the given mel filters that come closest to the network's."""
+def _regrouping(settings: AudioSettings) -> NDArray[np.float32]:
+    """Find the sums of sherpa-onnx's mel filters that come closest to the network's."""
     from scipy.optimize import nnls  # slow to import
 
-    fine, wanted = (mel_filters(features, settings.transform_size) for features in (given, settings))
-    return floats([nnls(fine, column)[0] for column in wanted.T]).T
+    theirs = replace(settings, high_freq=-400)
+    given, wanted = (mel_filters(features, settings.transform_size) for features in (theirs, settings))
+    return floats([nnls(given, column)[0] for column in wanted.T]).T
 
 
 def _features(graph: Graph, x: str, settings: AudioSettings) -> str:
@@ -102,7 +96,7 @@ def _features(graph: Graph, x: str, settings: AudioSettings) -> str:
     floor = math.log(LEAST_ENERGY)
     is_sound = graph("Greater", graph("ReduceMax", x, axes=[1]), floats(floor + 0.01))
     if settings.snip_edges:
-        energies = graph.exact_product(graph("Exp", x), _regrouping(given_features(settings), settings))
+        energies = graph.exact_product(graph("Exp", x), _regrouping(settings))
         x = graph("Log", graph("Max", energies, floats(LEAST_ENERGY)))
     return graph("Where", is_sound, graph("Add", x, floats(SCALE)), floats(floor))
 
@@ -135,7 +129,7 @@ def online_graph(
     network: Network, units: Units, settings: AudioSettings, int8: bool
 ) -> tuple[Graph, dict[str, str]]:
     """Make the graph and its metadata. It runs a batch one stream at a time."""
-    timing, width = with_caches(network).timing, given_features(settings).width
+    timing, width = with_caches(network).timing, settings.width
     outputs = timing.strides(_CHUNK_FRAMES)
     # A frame that is not snipped lies nearly one shift earlier than one that is.
     frames, skipped = outputs * timing.stride, int(settings.snip_edges)
