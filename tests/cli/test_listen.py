@@ -80,7 +80,7 @@ def test_the_results_are_those_of_the_file_however_the_samples_are_cut(rate, fea
 
 def test_a_final_result_comes_when_the_pause_has_passed(model):
     samples = np.int16(np.pad(speech("AB"), (0, 2 * RATE)) * 32767)
-    for pause, due in ((None, 0.7), (0.3, 0.3)):
+    for pause, due in ((None, 0.8), (0.3, 0.3)):
         listener = model.listen(RATE, pause=pause)
         (late,) = (
             (first + 160) / RATE - result["end"]

@@ -30,10 +30,11 @@ from tnet.speech.audio import BLOCK_SAMPLES, Samples, as_samples, checked_rate
 from tnet.speech.features import AudioSettings
 from tnet.speech.filterbank import feature_blocks
 from tnet.speech.frames import Matrix
-from tnet.speech.tokenizer import LONG_PAUSE_SECONDS, PAUSE_SECONDS
+from tnet.speech.tokenizer import LONG_PAUSE_SECONDS
 
 log = logging.getLogger(__name__)
 
+_PAUSE_SECONDS = 0.8  # between letters; people hesitate for less within a sentence
 _NOTICEABLE = 1.0  # seconds of looking ahead
 _TINY = np.finfo(np.float32).tiny
 
@@ -79,7 +80,7 @@ class Listener:
             )
         decoder = choose_search(units, chosen)
         decoder.shift = self._settings.frame_shift * self._stride
-        pause = chosen.pause or (LONG_PAUSE_SECONDS if units.pieces else PAUSE_SECONDS)
+        pause = chosen.pause or (LONG_PAUSE_SECONDS if units.pieces else _PAUSE_SECONDS)
         self._reporter = Reporter(decoder, units, pause, lead_of(network))
         with self._lock:
             predictor = runtime.predictor(runtime.device, None)

@@ -54,6 +54,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         "--pause",
         metavar="SECONDS",
         type=number(float, 0.1, 10, "number from 0.1 to 10"),
-        help="the silence that ends an utterance (default: 0.7, or 1 for BPE)",
+        help="the silence that ends an utterance (default: 0.8, or 1 for BPE)",
     )
     return execute(parser, argv, lambda flags: _run(**vars(flags)))

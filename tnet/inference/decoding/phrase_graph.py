@@ -78,6 +78,14 @@ class PhraseGraph:
         #: The state that follows each term's last letter.
         self.ends = np.array(ends)
         self.is_spoken = np.array([column >= 0 and column != blank for column in self._columns])
+        fewest = [0]
+        for state, sources in enumerate(self._sources[1:], 1):
+            is_unit = self.is_spoken[state] or (
+                self._columns[state] == Column.GAP and len(self.prefixes[state]) > 1
+            )
+            fewest.append(min(fewest[source] for source in sources if source != state) + int(is_unit))
+        #: The fewest units that spell each term.
+        self.lengths = np.array(fewest)[self.ends]
         bounds = np.cumsum([0, *map(len, self._sources)])
         self._states = np.column_stack([self._columns, self.is_spoken, bounds[:-1], bounds[1:]])
         self._all_sources = np.concatenate(self._sources)

@@ -2,7 +2,6 @@
 
 import math
 import re
-from abc import abstractmethod
 from collections.abc import Iterator
 from typing import Any
 
@@ -22,12 +21,16 @@ from tnet.speech.units import Units
 THRESHOLD = 0.5
 #: So many seconds without a unit part two words as a space does.
 _GAP_SECONDS = 0.4
+#: The cost that a phrase may have grows with this power of its units. In proportion, a long one could have a
+#: whole word wrong.
+_GROWTH = 0.75
 
 
 class _PhraseDecoder(Decoder):
     """Turns a network's scores into costs, and a phrase's cost into its score."""
 
     anywhere: bool
+    allowance: float  # the cost at which a phrase of one unit has the score 0.5
 
     def __init__(self, units: Units, chosen: SearchOptions) -> None:
         vocabulary = Vocabulary(units, chosen)
@@ -41,15 +44,12 @@ class _PhraseDecoder(Decoder):
         self._unspaced = np.array([bool(re.match(f"[{UNSPACED}]", letters)) for letters in self._letters])
         self._graph = PhraseGraph(self._terms, self._letters, self._blank, self.anywhere)
         #: The cost at which each term's score is a half.
-        self._halves = self._half_cost(np.array([len(term.letters) for term in self._terms]))
+        self._halves = self.allowance * self._graph.lengths**_GROWTH
         threshold = THRESHOLD if chosen.threshold is None else chosen.threshold
         self._limits = self._halves * -math.log2(max(threshold, 1e-300))
         self._pause = np.full((1, len(self._letters) + len(Column)), np.inf, np.float32)
         self._pause[0, list(Column)] = 0
         self.reset()
-
-    @abstractmethod
-    def _half_cost(self, letters: NDArray[Any]) -> NDArray[Any]: ...
 
     def reset(self) -> None:
         self._silence = self._frames = 0
@@ -60,18 +60,14 @@ class _PhraseDecoder(Decoder):
     def silence(self) -> int:
         return self._silence
 
-    def _scaled(self, scores: Matrix) -> Matrix:
-        behind = scores.max(1, keepdims=True) - scores
-        return np.asarray(behind / 10)
-
     def _costs(self, scores: Matrix) -> tuple[Matrix, NDArray[Any]]:
-        """Take the next frames, and give their costs and the seconds of silence up to each."""
+        """Take the next frames, and give their costs and the silent frames up to each."""
         scores, times = self._tokenizer.with_one_blank(scores), np.arange(len(scores))
         heard = np.where(self._tokenizer.is_spoken[scores.argmax(1)], times, -1 - self._silence)
         silences = times - np.maximum.accumulate(heard)
         self._silence, self._frames = int(silences[-1]), self._frames + len(scores)
         costs = np.zeros((len(scores), self._pause.shape[1]), np.float32)
-        units = costs[:, : scores.shape[1]] = self._scaled(scores)
+        units = costs[:, : scores.shape[1]] = scores.max(1, keepdims=True) - scores
         spaces, unspaced, beginnings = (
             units.min(1, where=kind, initial=np.inf)
             for kind in (self._spaces, self._unspaced, self._beginnings)
@@ -80,7 +76,7 @@ class _PhraseDecoder(Decoder):
         costs[:, Column.QUIET] = np.minimum(gaps, units[:, self._blank])
         costs[:, Column.BEFORE] = np.minimum(gaps, unspaced)
         costs[:, Column.AFTER] = np.minimum(costs[:, Column.BEFORE], beginnings)
-        return costs, silences * self.shift
+        return costs, silences
 
     def _scores(self) -> NDArray[Any]:
         """Give each term's score if it ends here, or -1 where that is below the threshold."""
@@ -94,10 +90,7 @@ class _PhraseDecoder(Decoder):
 class Commands(_PhraseDecoder):
     """Gives the words of the one phrase that a whole utterance is, or none. Each has the phrase's score."""
 
-    anywhere = False
-
-    def _half_cost(self, letters: NDArray[Any]) -> NDArray[Any]:
-        return np.asarray(np.sqrt(letters) * 0.4)
+    anywhere, allowance = False, 2.2
 
     def reset(self) -> None:
         super().reset()
@@ -147,15 +140,12 @@ class Keywords(_PhraseDecoder):
     word in it.
     """
 
-    anywhere = True
+    anywhere, allowance = True, 0.9  # less than for a command, since it is tried at every word
 
     def __init__(self, units: Units, chosen: SearchOptions) -> None:
         super().__init__(units, chosen)
         self._graph.limits[self._graph.ends] = self._limits
         self._most_left = self._graph.most_ahead(self._halves)
-
-    def _half_cost(self, letters: NDArray[Any]) -> NDArray[Any]:
-        return np.asarray(np.sqrt(letters) * 0.1)
 
     def reset(self) -> None:
         super().reset()
@@ -195,7 +185,7 @@ class Keywords(_PhraseDecoder):
         if len(scores):
             costs, silences = self._costs(scores)
             # No phrase goes on after a long pause.
-            pauses = np.flatnonzero(np.abs(silences - LONG_PAUSE_SECONDS - self.shift / 4) < self.shift / 2)
+            pauses = np.flatnonzero(silences == math.ceil(LONG_PAUSE_SECONDS / self.shift))
             *ended, rest = np.split(costs, pauses + 1)
             for stretch in ended:
                 self._search(stretch)
