@@ -19,7 +19,7 @@ fi
 # NumPy needs Microsoft's own ucrtbase, which conda-forge's Python brings. Wine decodes file names by the locale.
 cat >"$home/python" <<SH
 #!/bin/sh
-export WINEPREFIX='$home/prefix' WINEDEBUG=-all WINEDLLOVERRIDES='ucrtbase=n,b;winedbg.exe=d' LC_ALL=C.UTF-8
+export WINEPREFIX='$home/prefix' WINEDEBUG=-all WINEDLLOVERRIDES='ucrtbase=n,b;winedbg.exe,winedevice.exe=d' LC_ALL=C.UTF-8
 export WINEPATH='Z:$home/env;Z:$home/env/Library/bin' PYTHONPATH='Z:$PWD'
 export PYTHONPYCACHEPREFIX='Z:$home/bytecode' NUMBA_CACHE_DIR='Z:$home/kernels'
 exec wine '$home/env/python.exe' "\$@"
@@ -29,12 +29,14 @@ chmod +x "$home/python"
 # pip reads environment markers for this system, so what only Windows needs is named here.
 wanted=$("${PYTHON:-python3}" -c '
 import tomllib
-print(*tomllib.load(open("pyproject.toml", "rb"))["project"]["dependencies"], sep="\n")
-print(*"colorama jsonschema kaldialign lilcom pytest sherpa-onnx tensorboardX".split(), sep="\n")')
-if ! cmp -s - "$home/installed.txt" <<<"$wanted"; then
-    rm -rf "$home/env/Lib/site-packages"
-    "${PYTHON:-python3}" -m pip install --quiet --no-compile --target "$home/env/Lib/site-packages" \
-        --platform win_amd64 --python-version 3.11 --only-binary :all: --requirement /dev/stdin <<<"$wanted"
+project = tomllib.load(open("pyproject.toml", "rb"))["project"]
+extras = project["optional-dependencies"]
+print("colorama", *project["dependencies"], *extras["test"], *extras["tensorboard"], sep="\n")' |
+    grep -Ev '^(cuda-|mpi|mypy|nvidia-|pytest-xdist|ruff|tnet|types-)')
+touch "$home/installed.txt"
+if new=$(grep -vxFf "$home/installed.txt" <<<"$wanted"); then
+    "${PYTHON:-python3}" -m pip install --quiet --upgrade --no-compile --target "$home/env/Lib/site-packages" \
+        --platform win_amd64 --python-version 3.11 --only-binary :all: --requirement /dev/stdin <<<"$new"
     echo "$wanted" >"$home/installed.txt"
 fi
 

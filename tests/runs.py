@@ -119,6 +119,16 @@ STREAMED = ["data.memory=12kB"]
 RBM = ["network=[normalize, {type: rbm, units: 5, visible: gauss, sparsity_cost: 0.1}]", "objective=rbm"]
 
 
+def limit(name, most):
+    """Limit this process's file size (`FSIZE`) or seconds (`CPU`), and give the former limit."""
+    import resource  # which Windows lacks
+
+    kind = getattr(resource, f"RLIMIT_{name}")
+    before, hard = resource.getrlimit(kind)
+    resource.setrlimit(kind, (most, hard))
+    return before
+
+
 def in_child(work):
     child = multiprocessing.get_context("fork").Process(target=work)
     child.start()

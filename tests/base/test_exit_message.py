@@ -17,9 +17,11 @@ from tnet.cli import convert
 from tnet.formats.networks import write_network
 
 pytestmark = pytest.mark.usefixtures("folder")
+INTERRUPTED = 0xC000013A if sys.platform == "win32" else -signal.SIGINT
 #: A start in which the import of NumPy does something else.
 START = """
 import runpy, signal, sys
+signal.signal(signal.SIGINT, signal.default_int_handler)
 sys.argv = ["tnet", "info", "--help"]
 sys.addaudithook(lambda event, arguments: event == "import" and arguments[0] == "numpy" and {})
 """
@@ -31,7 +33,7 @@ sys.addaudithook(lambda event, arguments: event == "import" and arguments[0] == 
 @pytest.mark.parametrize(
     ("act", "status", "message"),
     [
-        ("signal.raise_signal(signal.SIGINT)", -signal.SIGINT, "tnet: interrupted"),
+        ("signal.raise_signal(signal.SIGINT)", INTERRUPTED, "tnet: interrupted"),
         ("int('9' * 5000)", 1, "tnet: error: ValueError in "),
     ],
 )
@@ -41,7 +43,6 @@ def test_even_the_start_ends_in_one_line(entry, act, status, message):
         env=os.environ | {"PYTHONPATH": str(ROOT), "PYTHONDEVMODE": ""},
         capture_output=True,
         text=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
     assert done.returncode == status and done.stderr.startswith(message) and done.stderr.count("\n") == 1
 
@@ -55,6 +56,7 @@ def test_what_a_user_can_cause_anywhere(refusal, monkeypatch, fail, message):
     assert message in refusal("convert", "a.h5", "b.h5")
 
 
+@pytest.mark.posix
 def test_a_list_names_an_archive_in_any_encoding(command):
     write_network(make_network(2, ["relu"]), Path("net.h5"))
     np.savez("in.npz", u=np.ones((3, 2)))

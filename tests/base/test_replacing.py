@@ -212,8 +212,10 @@ def test_a_writer_that_names_its_kind_is_refused_before_the_work(folder):
         choose_writer("ark:recipe.yaml", Inputs([]))(UtteranceStream(map(pytest.fail, ["the work began"])))
 
 
-@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
-def test_a_list_never_outlives_its_archive(folder, number):
+@pytest.mark.parametrize("name", ["SIGKILL", "SIGTERM"])
+@pytest.mark.posix
+def test_a_list_never_outlives_its_archive(folder, name):
+    number = signal.Signals[name]
     write = choose_writer("ark,scp:o.ark,o.scp", Inputs([]))
     write(UtteranceStream([DATA]))
 

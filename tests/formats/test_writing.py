@@ -3,7 +3,6 @@
 import io
 import itertools
 import os
-import resource
 import signal
 import subprocess
 import sys
@@ -13,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from tests.helpers import ROOT, layer, make_network, toy_archive
-from tests.runs import contents, in_child
+from tests.runs import contents, in_child, limit
 from tnet import TnetError
 from tnet.base.files import atomic_write, write_text
 from tnet.base.kinds import FileKind
@@ -54,13 +53,14 @@ def ends_with(command, words, status, message, prepare):
 
 
 @pytest.mark.parametrize("words", WRITERS)
+@pytest.mark.posix
 def test_a_full_disk(command, folder, old, words):
     if words.startswith("forward"):  # so that no kernel is left to be compiled and stored
         assert command("forward", "net.h5", "in.h5", "ark:/dev/null", *["--log"] * ("ctm" in words))[0] == 0
     for size in (100, 5000, 20_000) if words in TO_HDF5 else (100,):
 
         def starve(size=size):
-            resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
+            limit("FSIZE", size)
 
         assert ends_with(command, words, 1, "cannot write (File too large)", starve)
         assert contents(folder) == old
@@ -82,10 +82,9 @@ def during_write(monkeypatch, number, disturbance):
 
 @contextmanager
 def no_room():
-    before = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (0, before[1]))
+    before = limit("FSIZE", 0)
     yield
-    resource.setrlimit(resource.RLIMIT_FSIZE, before)
+    limit("FSIZE", before)
 
 
 @contextmanager
@@ -99,6 +98,7 @@ def interruption():
     ("act", "status", "message"),
     [(no_room, 1, "File too large"), (interruption, 130, "interrupted")],
 )
+@pytest.mark.posix
 def test_one_disturbed_write_among_good_ones(command, folder, old, monkeypatch, words, act, status, message):
     for number in (0, 2, 9):
         assert ends_with(
@@ -107,11 +107,13 @@ def test_one_disturbed_write_among_good_ones(command, folder, old, monkeypatch, 
         assert contents(folder) == old
 
 
+@pytest.mark.posix
 def test_an_archive_is_kept_if_its_list_cannot_be_written(refusal, folder, old):
     assert "No space left" in refusal("forward", "net.h5", "in.h5", "ark,scp:old.ark,/dev/full")
     assert contents(folder) == old
 
 
+@pytest.mark.posix
 def test_a_full_standard_output_is_one_error(old):
     with Path("/dev/full").open("w") as full:
         done = subprocess.run(
@@ -129,6 +131,7 @@ def test_a_closed_standard_output_is_no_error(command, old, monkeypatch):
     assert command("convert", "net.h5", "new.h5")[0] == 0
 
 
+@pytest.mark.posix
 def test_termination_leaves_no_drafts(folder, old):
     def work():
         with atomic_write(Path("old.scp")) as draft, hdf5.creating(Path("old.h5"), FileKind.ARCHIVE):
@@ -143,8 +146,9 @@ def test_permissions_are_kept_and_heeded(command, refusal, folder, old):
     Path("old.h5").chmod(0o444)
     assert "write-protected" in refusal("convert", "net.h5", "old.h5") and contents(folder) == old
     Path("old.h5").chmod(0o600)
+    mode = Path("old.h5").stat().st_mode
     assert command("convert", "net.h5", "old.h5")[0] == 0
-    assert Path("old.h5").stat().st_mode & 0o777 == 0o600
+    assert Path("old.h5").stat().st_mode == mode
 
 
 def test_an_input_that_is_rewritten_meanwhile_is_not_copied(folder, old):

@@ -1,11 +1,9 @@
 """Runs that are killed, stopped, starved of disk or changed, and then resumed."""
 
 import errno
-import fcntl
 import itertools
 import json
 import os
-import resource
 import shutil
 import signal
 import sys
@@ -28,6 +26,7 @@ from tests.runs import (
     before_each_pause,
     contents,
     in_child,
+    limit,
     outcome,
     same_bits,
     signal_at,
@@ -59,6 +58,7 @@ def kill_self_after(renames, calls):
 
 
 @pytest.mark.parametrize("extra", [VARIANTS["conv"], VARIANTS["lstm"] + STREAMED], ids=["dense", "recurrent"])
+@pytest.mark.posix
 def test_twenty_kills_change_no_bit(recipe, folder, extra):
     ops, random, overrides = open_ops("cpu"), np.random.default_rng(7), [*NEWBOB, *extra]
     _, metrics = train(ops, recipe, folder / "unbroken", *overrides)
@@ -234,18 +234,20 @@ def test_of_two_runs_that_start_together_one_gets_the_folder(folder):
             third.begin({})
 
 
+@pytest.mark.posix
 def test_a_file_system_without_locks_is_no_obstacle(stopped, command, monkeypatch):
     def unsupported(*_):
         raise OSError(errno.ENOLCK, "No locks available")
 
-    monkeypatch.setattr(fcntl, "flock", unsupported)
+    monkeypatch.setattr("fcntl.flock", unsupported)
     status, _, log = command("train", "r.yaml", "--resume")
     assert status == 0 and "cannot be locked" in log
 
 
+@pytest.mark.posix
 def test_a_full_disk_is_an_error_and_the_run_goes_on_later(stopped, folder, command):
     def starved():
-        resource.setrlimit(resource.RLIMIT_FSIZE, ((stopped / "checkpoint.h5").stat().st_size // 2,) * 2)
+        limit("FSIZE", (stopped / "checkpoint.h5").stat().st_size // 2)
         status, _, log = command("train", "r.yaml", "--resume")
         os._exit(status if "cannot write (File too large)" in log and "Traceback" not in log else 9)
 

@@ -1,6 +1,5 @@
 """Names and transcripts in HDF5 files, whole and damaged."""
 
-import resource
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,7 +8,7 @@ import numpy as np
 import pytest
 
 from tests.helpers import ROOT, make_network, toy_archive, utterances
-from tests.runs import in_child
+from tests.runs import in_child, limit
 from tnet import TnetError
 from tnet.corpus.labelled import join
 from tnet.formats.hdf5 import archive, checkpoint
@@ -68,12 +67,13 @@ def test_new_files_have_no_heap_and_read_as_before_in_h5py(folder):
 
 
 @pytest.mark.parametrize(("name", "reader"), [("archive_v1.h5", read), ("network_v1.h5", read_network)])
+@pytest.mark.posix
 def test_no_flipped_bit_in_an_old_heap_hangs(folder, name, reader):
     intact = (ROOT / "tests/stored" / name).read_bytes()
     heap = intact.index(b"GCOL")
 
     def work():
-        resource.setrlimit(resource.RLIMIT_CPU, (10, 10))
+        limit("CPU", 10)
         refused = 0
         for at in range(heap + 8, heap + 200, 8):
             for flip in (8, 8 << 8, 1 << 63):
