@@ -3,6 +3,8 @@
 import gc
 import importlib
 import logging
+import os
+import re
 import signal
 import sys
 
@@ -21,19 +23,22 @@ collect_ignore = ["backends/cuda", "benchmarks", "scripts", "test_docs.py", "tra
 )
 
 
-def _needs(item, mark, device):
-    """A test needs what it is marked with, and a device that one of its parameters names."""
+#: A parameter can stand for a mark: it names a device, or for `posix` a shell's pipe.
+_IMPLIED = {"gpu": r"^cuda(-|$)", "posix": r"^host(-|$)|:/dev/|:\| |\w \|$"}
+
+
+def _needs(item, mark):
     parameters = item.callspec.params.values() if hasattr(item, "callspec") else ()
-    devices = [value.partition("-")[0] for value in parameters if isinstance(value, str)]
-    return device in devices or item.get_closest_marker(mark) is not None
+    is_implied = any(re.search(_IMPLIED[mark], value, re.M) for value in parameters if isinstance(value, str))
+    return is_implied or item.get_closest_marker(mark) is not None
 
 
 def pytest_collection_modifyitems(config, items):
     """Tests that cannot run here are deselected, so that they do not hide the few that are skipped."""
-    for mark, device, is_there in (("gpu", "cuda", count_gpus()), ("posix", "host", sys.platform != "win32")):
+    for mark, is_there in (("gpu", count_gpus()), ("posix", sys.platform != "win32")):
         if not is_there:
-            config.hook.pytest_deselected(items=[item for item in items if _needs(item, mark, device)])
-            items[:] = [item for item in items if not _needs(item, mark, device)]
+            config.hook.pytest_deselected(items=[item for item in items if _needs(item, mark)])
+            items[:] = [item for item in items if not _needs(item, mark)]
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -96,6 +101,12 @@ def pause_after_every_step(monkeypatch):
     monkeypatch.setattr("tnet.training.loop.runner.SECONDS_BETWEEN_PAUSES", 0)
 
 
+def _with_slashes(text):
+    """Write the relative paths in a message from Windows as the other systems do."""
+    path = r"(?<![\w:\\.-])[\w.-]+(\\(?![xu][\da-f]{2})[\w.-]+)+"
+    return re.sub(path, lambda found: found[0].replace(os.sep, "/"), text) if os.sep != "/" else text
+
+
 @pytest.fixture
 def command(capsys):
     """Runs a command in this process, by default on the CPU, and gives (status, stdout, stderr)."""
@@ -105,7 +116,7 @@ def command(capsys):
         if name in ("train", "forward", "transcribe", "score", "align") and "--device" not in arguments:
             arguments += ["--device", "cpu"]
         status = importlib.import_module(f"tnet.cli.{name}").main(arguments)
-        return status, *capsys.readouterr()
+        return status, *map(_with_slashes, capsys.readouterr())
 
     return run
 

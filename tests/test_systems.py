@@ -61,6 +61,13 @@ def test_names_with_backslashes_find_their_recordings(command, folder, sounds, t
     assert dict(zip(data.names, data.transcripts, strict=True)) == dict(zip(NAMES, "ab", strict=True))
 
 
+def test_a_command_in_a_list_gives_its_bytes_unchanged(command, sounds):
+    copy = "import sys; sys.stdout.buffer.write(open(sys.argv[1], 'rb').read())"
+    write("list.scp", f'a "{sys.executable}" -S -c "{copy}" "{sounds[0]}" |\nb {sounds[0]}\n')
+    (_, piped), (_, plain) = packed(command, "list.scp", "--allow-commands").each("features")
+    assert piped.tobytes() == plain.tobytes()
+
+
 def test_a_missing_file_on_a_drive_is_named_whole(refusal):
     write("list.txt", "Q:\\My sounds\\a.wav\n")
     assert "Q:/My sounds/a.wav" in refusal("pack", "list.txt", "out.h5").replace("\\", "/")
@@ -95,14 +102,11 @@ def test_names_that_differ_in_case_never_share_a_file(command, kind):
     assert "rename one" in log if status else len(contents(Path("out"))) == 2
 
 
-def test_pipes_get_utf_8_and_plain_line_ends(command, sounds):
-    write("texts", "ann/2 ŋa\nŽofie/ŋa_1 ŋa\n")
-    packed(command, "my sounds", "--text", "texts", target="ŋ.h5")
-    for name, stream in (("ŋ.h5", "stdout"), ("ŋŋ.h5", "stderr")):
-        done = subprocess.run(
-            [sys.executable, "-m", "tnet", "info", name], env=os.environ | LEGACY, capture_output=True
-        )
-        assert "ŋ".encode() in getattr(done, stream) and b"\r" not in done.stdout + done.stderr
+def test_pipes_get_utf_8_and_plain_line_ends():
+    work = "lambda _: print('ŋ') or open('Žŋ')"
+    start = f"from tnet.cli.common import *; execute(new_parser('a', '', ''), [], {work})"
+    done = subprocess.run([sys.executable, "-c", start], env=os.environ | LEGACY, capture_output=True)
+    assert done.stdout == "ŋ\n".encode() and done.stderr.endswith("'Žŋ'\n".encode())
 
 
 @pytest.fixture

@@ -49,11 +49,11 @@ ECHO = """
 import sys
 from tnet.base.prefetch import prefetch
 
-with prefetch(sys.stdin.buffer) as lines, prefetch(line.upper() for line in lines) as answers:
+with prefetch(sys.stdin.buffer) as lines, prefetch(line.strip().upper() for line in lines) as answers:
     for answer in answers:
-        if answer == b"BAD\\n":
+        if answer == b"BAD":
             sys.exit(3)
-        print(answer.decode(), end="", flush=True)
+        print(answer.decode(), flush=True)
 """
 
 

@@ -241,4 +241,4 @@ def test_files_that_belong_together_fail_together(folder):
 
 def test_a_name_that_leaves_the_folder_and_returns_makes_nothing_outside(folder):
     choose_writer("htk:out", Inputs([]))(UtteranceStream([replace(DATA, names=["../stray/../out/a", "b"])]))
-    assert sorted(map(str, Path().rglob("*"))) == ["out", "out/a.fea", "out/b.fea"]
+    assert sorted(map(Path.as_posix, Path().rglob("*"))) == ["out", "out/a.fea", "out/b.fea"]

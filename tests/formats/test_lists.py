@@ -10,6 +10,7 @@ from tnet.formats.lists import read_label_map, read_priors
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 @pytest.mark.parametrize(("read", "expected"), [(read_label_map, ["1", "3"]), (read_priors, [0.25, 0.75])])
+@pytest.mark.posix
 def test_a_list_that_is_read_once_may_be_a_pipe(read, expected, encoding):
     source, sink = os.pipe()
     os.write(sink, "1\r\n3\r\n".encode(encoding))

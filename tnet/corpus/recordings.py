@@ -54,7 +54,8 @@ def _source_at(location: str) -> AudioFile | AudioCommand:
 def _parse_line(line: str) -> tuple[str, AudioFile | AudioCommand]:
     """Parse a line of a list: a path alone, whose key is then empty, or a key and a location."""
     key, *rest = line.split(None, 1)
-    if not rest or _STARTS_AS_PATH.match(line) or os.path.exists(line):  # noqa: PTH110 (a command may be too long a name)
+    # os.path, since a command may be too long a name
+    if not rest or _STARTS_AS_PATH.match(line) or any(map(os.path.exists, {line, line.replace("\\", "/")})):
         return "", AudioFile(listed_path(line.strip('"')))
     return key, _source_at(rest[0])
 

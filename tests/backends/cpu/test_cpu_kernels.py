@@ -121,6 +121,7 @@ def test_python_threads_each_run_their_own_programs():
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@pytest.mark.posix
 def test_a_forked_child_starts_helpers_of_its_own():
     program, x = counting()
     program()

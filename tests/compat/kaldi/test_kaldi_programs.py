@@ -157,6 +157,7 @@ def test_the_seed_decides_the_shuffle(kaldi, enter):
     assert Path("a").read_bytes() == Path("b").read_bytes() != Path("c").read_bytes()
 
 
+@pytest.mark.posix
 def test_utterances_without_fitting_targets_are_skipped(kaldi, enter):
     enter("train_dnn")
     (first, one), (second, two), (third, three), *_ = matrices("input.ark").items()
@@ -168,6 +169,7 @@ def test_utterances_without_fitting_targets_are_skipped(kaldi, enter):
     assert figure(log, "frames_processed") == len(one) + len(two)
 
 
+@pytest.mark.posix
 def test_editing_networks(kaldi, enter):
     enter("fwd_activations")
     Path("config").write_text("--binary=false # text\r\n\r\n--remove_last_components=1\r\n")

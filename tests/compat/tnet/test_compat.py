@@ -180,6 +180,7 @@ def test_feacat_takes_files_and_both_conversions(old, network):
     np.testing.assert_allclose(read_htk("out/u2.fea")[1], expected, atol=1e-5)
 
 
+@pytest.mark.posix
 def test_a_list_may_come_through_a_pipe_but_a_network_may_not(old, refusal):
     source, sink = os.pipe()
     os.write(sink, b"u1.fea\nu2.fea\n")
@@ -242,6 +243,7 @@ def test_refusals_leave_everything_as_it_was(refusal, network, folder, line, pat
     assert snapshot(folder) == before
 
 
+@pytest.mark.posix
 def test_linked_programs_run_from_a_shell_script(old, refusal):
     old("--link bin")
     old("--link bin")

@@ -1,6 +1,7 @@
 """Data directories, wave archives, pipes, compressed sound and channels."""
 
 import re
+import sys
 from pathlib import Path
 
 import av
@@ -13,6 +14,7 @@ from tests.sounds import model_for, noise, packed, read, record, voice, write
 from tnet.formats.audio.sources import AudioBytes, AudioFile
 from tnet.speech import audio
 
+PIPED = "a {}" if sys.platform == "win32" else "a cat {} |"
 pytestmark = pytest.mark.usefixtures("folder")
 
 
@@ -40,6 +42,7 @@ def without_length(flac):
 
 
 @pytest.mark.parametrize("source", ["data", "data/wav.scp"])
+@pytest.mark.posix
 def test_a_data_directory_gives_its_segments_and_speakers(command, source):
     one, two = noise(1, 1), noise(0.5, 2)
     record("sound/one.wav", one)
@@ -114,7 +117,7 @@ def test_compressed_sound_in_folders_pipes_and_segments(command, refusal, monkey
         decoded = np.concatenate(list(reader.blocks()))[:, 0]
     peer = soundfile.read(f"in/{name}")[0]
     assert len(decoded) == len(peer) and np.corrcoef(decoded, peer)[0, 1] > 0.99
-    write("data/wav.scp", f"a cat in/{name} |")
+    write("data/wav.scp", PIPED.format(f"in/{name}"))
     for source in ("in", "data", "scp:data/wav.scp"):
         got = packed(command, source, "--allow-commands").features
         np.testing.assert_allclose(got, features(command, decoded, subtype="FLOAT"), atol=1e-3)
@@ -139,7 +142,7 @@ def test_a_header_without_a_length(command, name, spoil):
     record(name, noise())
     write(name, spoil(Path(name).read_bytes()))
     np.testing.assert_array_equal(packed(command, name).features, features(command, noise()))
-    write("data/wav.scp", f"a cat {name} |")
+    write("data/wav.scp", PIPED.format(name))
     write("data/segments", "u a 0.5 -1")
     got = packed(command, "data", "--allow-commands").features
     np.testing.assert_array_equal(got, features(command, noise()[8000:]))

@@ -156,6 +156,7 @@ def test_a_decoder_gets_each_utterance_before_the_next_is_sent(features, expecte
     assert process.returncode == 0
 
 
+@pytest.mark.posix
 def test_commands_in_a_list_need_the_flag(command, refusal, expected):
     Path("list").write_text("b touch ran; tail -c +3 in.ark |\n")
     for arguments in (("scp:list", "ark:out"), ("scp,p:list", "ark:out"), ("ark:in.ark", "scp:list")):
@@ -215,6 +216,7 @@ def test_pack_alignments_and_weights(command, features):
         np.testing.assert_array_equal(file["features"], np.concatenate(list(features.values())))
 
 
+@pytest.mark.posix
 def test_pack_posteriors(command, features):
     Path("post").write_text("a [ 1 1 ] [ ]\nb [ 2 0.5 3 0.25 ] [ 1 0.5 1 1 ] [4 1]\nč/1 [ ]\n")
     assert command("pack", "ark:cat in.ark |", "o.h5", "--labels", "ark:post")[0] == 0
