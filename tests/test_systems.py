@@ -73,6 +73,10 @@ def test_a_missing_file_on_a_drive_is_named_whole(refusal):
     assert "Q:/My sounds/a.wav" in refusal("pack", "list.txt", "out.h5").replace("\\", "/")
 
 
+def test_a_path_in_double_quotes_is_explained(refusal):
+    assert "single quotes" in refusal("train", "demo", 'data.train="C:\\Users\\ann\\a.h5"')
+
+
 @pytest.mark.parametrize(("kind", "suffix"), [("textgrid", ".TextGrid"), ("htk", ".fea")])
 def test_any_name_gets_a_file_of_its_own(command, folder, kind, suffix):
     names = {

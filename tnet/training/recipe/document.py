@@ -143,9 +143,10 @@ class Document:
             unseen = "".join(
                 f", and replace the {name}" for space, name in _ODD_SPACES.items() if space in text
             )
-            raise TnetError(
-                f"{place}: {reason}; check the indentation, colons and brackets{unseen}"
-            ) from None
+            remedy = f"check the indentation, colons and brackets{unseen}"
+            if "escape" in reason:
+                remedy = "put a path with backslashes in single quotes"
+            raise TnetError(f"{place}: {reason}; {remedy}") from None
         except (yaml.YAMLError, ValueError, RecursionError) as error:
             reason = str(error).partition("\n")[0]
             raise TnetError(
