@@ -20,6 +20,7 @@ _CONTAINERS = "mp3,aac,ogg,mov,matroska,asf,avi,amr,flac,wav,flv,mpeg,mpegts"
 #: In these, a jump in the times is the only sign of lost packets.
 _UNCHECKED = ("asf", "flv", "mpeg", "mpegts")
 _OPUS_RATES = (8000, 12_000, 16_000, 24_000, 48_000)
+_DELAYS = 0.03, 600  # seconds; a shorter one is the codec's own, and a longer one a wrong time
 _MISSING_SECONDS = 0.25  # a stated duration may include the codec's delay and padding
 
 
@@ -37,6 +38,15 @@ def _stated_duration(container: Any) -> float | None:
     stream, name = container.streams.audio[0], container.format.name.partition(",")[0]
     is_stated = name in ("ogg", "mov", "avi") or (name == "asf" and len(container.streams) == 1)
     return float(stream.duration * stream.time_base) if is_stated and stream.duration else None
+
+
+def _delay(container: Any) -> float:
+    """Give the seconds by which a video's sound starts late. Subtitles and ELAN count from the picture."""
+    stream = container.streams.audio[0]
+    if not container.streams.video or None in (stream.start_time, container.start_time):
+        return 0
+    delay = float(stream.start_time * stream.time_base - container.start_time / 1e6)
+    return delay if _DELAYS[0] < delay < _DELAYS[1] else 0
 
 
 def _frames(container: Any) -> Iterator[Any]:
@@ -67,13 +77,14 @@ def _ready_blocks(graph: Any) -> Iterator[Samples]:
 class _CompressedReader(AudioReader):
     def __init__(self, av: Any, file: IO[bytes], structure: Structure, stack: ExitStack) -> None:
         self._av, self._file, self._parts, self._first = av, file, structure.parts, None
-        self._format = "mp3" if structure.mpeg_header else None
+        self._format, self._delay = "mp3" if structure.mpeg_header else None, 0.0
         if structure.mpeg_header:
             self.header = structure.mpeg_header
             return
         self._first = first = stack.enter_context(self._opened(self._parts[0]))
         stream, duration = first.streams.audio[0], _stated_duration(first) if len(self._parts) == 1 else None
-        self.header = AudioHeader(_recorded_rate(stream.codec_context), stream.channels, duration)
+        self._delay, rate = _delay(first), _recorded_rate(stream.codec_context)
+        self.header = AudioHeader(rate, stream.channels, duration and duration + self._delay)
 
     @contextmanager
     def _opened(self, part: range) -> Iterator[Any]:
@@ -112,7 +123,9 @@ class _CompressedReader(AudioReader):
             log.warning(
                 "%s: only the first of %d sound tracks is read", getattr(self._file, "name", ""), tracks
             )
-        graph, waiting = None, 0
+        graph, waiting, silent = None, 0, round(self._delay * self.header.sample_rate)
+        for first in range(0, silent, audio.BLOCK_SAMPLES):
+            yield np.zeros((min(audio.BLOCK_SAMPLES, silent - first), self.header.channels), np.float32)
         for frame in self._decoded():
             graph = graph or self._converter(frame)
             try:
