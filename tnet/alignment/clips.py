@@ -57,9 +57,9 @@ def write_clips(clips: Sequence[Utterance], folder: Path, inputs: Inputs) -> Non
                     with atomic_write(path) as draft:
                         soundfile.write(draft, samples.round().clip(-32768, 32767).astype(np.int16), rate)
                     bar.update()
-    columns = 3 if len({clip.speaker for clip in clips}) > 1 else 2
-    rows = [
-        ("file_name", "text", "speaker"),
-        *((f"{clip.id}.wav", clip.text or "", clip.speaker or "") for clip in clips),
-    ]
-    write_text(folder / METADATA, (row_text(row[:columns]) for row in rows))
+    columns = {"file_name": [f"{clip.id}.wav" for clip in clips], "text": [clip.text or "" for clip in clips]}
+    if len({clip.speaker for clip in clips}) > 1:
+        columns["speaker"] = [clip.speaker or "" for clip in clips]
+    if any(clip.model_labelled for clip in clips):
+        columns["model_labelled"] = ["yes" if clip.model_labelled else "no" for clip in clips]
+    write_text(folder / METADATA, map(row_text, [list(columns), *zip(*columns.values(), strict=True)]))

@@ -100,6 +100,7 @@ def _of_rows(sheet: Sheet, report: bool) -> list[Utterance]:
     except TnetError as error:
         raise TnetError(f"{sheet.path}: {error}") from None
     sound, speaker, text, label = map(sheet.column, ("sound", "speaker", "text", "label"))
+    by_model = "model_labelled" if "model_labelled" in sheet.columns else None
     utterances = []
     for origin, row in sheet.rows:
         try:
@@ -123,12 +124,15 @@ def _of_rows(sheet: Sheet, report: bool) -> list[Utterance]:
                 words and " ".join(words.split()),
                 None if isinstance(row.get(label or ""), list | dict) else sheet.value(row, label) or None,
                 origin=origin,
+                model_labelled=(sheet.value(row, by_model) or "").lower() in ("1", "true", "yes"),
             )
         except TnetError as error:  # `located` would cost more than the row
             raise TnetError(f"{origin}: {error}") from None
         utterances.append(utterance)
     if report:
-        sheet.report_unused(sound, *(column for column, _ in times.values()), channel, speaker, text, label)
+        sheet.report_unused(
+            sound, *(column for column, _ in times.values()), channel, speaker, text, label, by_model
+        )
     return utterances
 
 
