@@ -14,6 +14,7 @@ from tnet.base.errors import TnetError
 from tnet.components.network import Network
 from tnet.engine.hmm.flat_start import frame_labels
 from tnet.engine.objectives.base import Score
+from tnet.inference.predictor import USUAL_SHIFT
 from tnet.speech.tokenizer import Tokenizer, frames_needed
 from tnet.training.data.dataset import Dataset
 from tnet.training.data.spelling import Ids, Spelling
@@ -22,6 +23,8 @@ log = logging.getLogger(__name__)
 
 #: Of a larger data set only a part is aligned. That bounds time and memory, and is enough to get CTC started.
 _MOST_ALIGNED_FRAMES = 2_000_000
+#: An utterance is one step, whose memory grows with the square of its length.
+_LONGEST_SECONDS = 120
 _NAMED = 5
 _STUCK = 0.85  # a character error rate that blanks and guessing reach
 
@@ -37,9 +40,22 @@ def _some(items: Sequence[str]) -> str:
     return ", ".join(items[:_NAMED]) + f" and {len(items) - _NAMED} more" * (len(items) > _NAMED)
 
 
+def _refuse_long(dataset: Dataset) -> None:
+    seconds = np.diff(dataset.offsets) * (dataset.head.frame_shift or USUAL_SHIFT)
+    if len(long := np.flatnonzero(seconds > _LONGEST_SECONDS)):
+        names = dataset.listed("names")
+        listed = _some([f"{names[index]} lasts {seconds[index] / 60:.1f} minutes" for index in long])
+        raise TnetError(
+            f"{dataset.name}: a recogniser learns from utterances of up to {_LONGEST_SECONDS // 60} minutes, "
+            f"but {listed}. Cut the recordings into sentences with 'tnet-align RECORDINGS out --clips', and "
+            "pack those with 'tnet-pack out/clips train.h5'"
+        )
+
+
 def encoded(dataset: Dataset, network: Network, purpose: str) -> Dataset:
     """An utterance that the units cannot spell, or that is too short for them, adds nothing to the loss."""
     assert network.units
+    _refuse_long(dataset)
     tokenizer, timing, transcripts = Tokenizer(network.units), network.timing, transcripts_of(dataset)
     unknown = [tokenizer.unknown(each) for each in transcripts]
     ids = [
