@@ -2,6 +2,7 @@
 
 import logging
 import os
+import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -58,11 +59,13 @@ def _links(path: Path) -> list[elan.MediaLink]:
 
 def _place(path: Path) -> str:
     """Give what a recording and its annotation file have in common, if they lie side by side."""
-    return name_key(absolute(path.with_suffix(""))).casefold()
+    return name_key(posixpath.splitext(absolute(path))[0]).casefold()
 
 
 def _one_of(files: list[Path], utterance: Utterance) -> list[Path]:
-    files = sorted(files, key=_rank)
+    """Keep the files that lie least deep, since outputs and old versions are put into subfolders."""
+    least = min(len(file.parts) for file in files)
+    files = sorted((file for file in files if len(file.parts) == least), key=_rank)
     if len(files) > 1 and _rank(files[0]) == _rank(files[1]):
         raise TnetError(
             f"both {files[0]} and {files[1]} could be the transcript of {utterance.audio.source}; give the "
@@ -84,12 +87,12 @@ class _Pairing:
         self.further: set[str] = set()
 
     def _add(self, found: Iterable[tuple[Utterance, Path]]) -> None:
-        files, taken = defaultdict[Utterance, list[Path]](list), set()
+        files = defaultdict[Utterance, list[Path]](list)
         for utterance, file in found:
-            taken.add(file)
             if utterance.id not in self.pairs:
                 files[utterance].append(file)
         self.pairs |= {utterance.id: _one_of(own, utterance) for utterance, own in files.items()}
+        taken = {file for own in self.pairs.values() for file in own}
         self.files = [file for file in self.files if file not in taken]
 
     def side_by_side(self, ending: re.Pattern[str] | None = None) -> None:
@@ -115,7 +118,8 @@ class _Pairing:
                 if file in left:  # which may well be about another recording
                     log.warning("warning: %s", error)
                 continue
-            self.further.update(utterance.id for utterance in linked)
+            if len(set(linked)) > 1:
+                self.further.update(utterance.id for utterance in linked)
             found += [(linked[0], file)] if linked and file in left else []
         self._add(found)
 
@@ -154,7 +158,9 @@ def find_pairs(corpus: Corpus, given: Path | None, required: bool) -> tuple[Corp
             f"{first.path}, or links to it; add one, or leave out {flag}"
         )
     if place and pairing.pairs and (left := list(map(str, pairing.files))):
-        log.warning("warning: %d annotation file(s) are of no recording here: %s", len(left), some(left))
+        log.info(
+            "%d annotation file(s) are not the transcript of a recording here: %s", len(left), some(left)
+        )
     if further := pairing.further - set(pairing.pairs):
         log.warning("left out, since their ELAN files go with other recordings: %s", some(sorted(further)))
         corpus = replace(
@@ -172,8 +178,7 @@ def holds_only_annotations(place: Path) -> bool:
     return bool(annotation_files(place))
 
 
-def _recording_of(file: Path) -> Path | None:
-    beside = (path for path in file.parent.iterdir() if has_audio_suffix(path.name))
+def _recording_of(file: Path, beside: Sequence[Path]) -> Path | None:
     named = [path for path in beside if _place(path) in (_place(file), _LANGUAGE.sub("", _place(file)))]
     named.sort(key=lambda path: SUFFIX_RANKS[path.suffix.lower()])
     return named[0] if named else next(filter(None, (link.found for link in _links(file))), None)
@@ -185,7 +190,13 @@ def recordings_of(place: Path) -> tuple[list[Utterance], Pairs]:
     head(files[0])  # refuses a name of no file
     for name, file in zip(names_within(files, place if place.is_dir() else None), files, strict=True):
         pairs[name] = sorted([*pairs.get(name, ()), file], key=_rank)
-    found = {name: next(filter(None, map(_recording_of, own)), None) for name, own in pairs.items()}
+    beside = (
+        [] if place.is_dir() else [path for path in place.parent.iterdir() if has_audio_suffix(path.name)]
+    )
+    found = {
+        name: next(filter(None, (_recording_of(file, beside) for file in own)), None)
+        for name, own in pairs.items()
+    }
     if lost := [str(pairs[name][0]) for name, path in found.items() if not path]:
         raise TnetError(
             f"{place}: no recording lies beside {some(lost)}, or where a link says; give the recordings as "

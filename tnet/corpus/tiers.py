@@ -22,13 +22,14 @@ from tnet.speech.types import Corpus, Origin, Utterance
 
 log = logging.getLogger(__name__)
 
-_DERIVED = ("words", "phones", "characters", DOUBTFUL)
+_DERIVED = ("word", "phone", "phoneme", "syllable", "character", DOUBTFUL)
 
 
 def _is_derived(tier: Tier) -> bool:
     """Whether an aligner or a recogniser made this tier, whose intervals are then no utterances."""
-    texts = tier.texts
-    return tier.kind in _DERIVED and 2 * sum(" " in text.label.strip() for text in texts) <= len(texts)
+    if tier.kind.removesuffix("s") not in _DERIVED:
+        return False
+    return " - " in tier.name or 2 * sum(" " in text.label.strip() for text in tier.texts) <= len(tier.texts)
 
 
 def _listed(document: AnnotationFile) -> str:
@@ -69,7 +70,7 @@ def _speech_tiers(document: AnnotationFile, pattern: str | None) -> list[Tier] |
                 f"{document.path}: {pattern!r} matches both {nested.parent!r} and {nested.name!r}, which "
                 f"depends on it; let --tier match one tier for each speaker:{_listed(document)}"
             )
-        return chosen if chosen or not document.tiers else None
+        return chosen if chosen or not any(tier.texts for tier in document.tiers) else None
     chosen, draft = [tier for tier in document.tiers if tier.texts and not _is_derived(tier)], Draft(document)
     if (
         not chosen
@@ -86,9 +87,9 @@ def _speech_tiers(document: AnnotationFile, pattern: str | None) -> list[Tier] |
     return chosen
 
 
-def _stated_duration(whole: Utterance) -> float | None:
+def _duration(whole: Utterance) -> float | None:
     with suppress(TnetError):  # bad audio is told later, with all other
-        return whole.audio.source.header().duration
+        return whole.duration
     return None
 
 
@@ -98,7 +99,7 @@ def _utterances(whole: Utterance, document: AnnotationFile, tiers: Sequence[Tier
     marked = sorted(((text, tier) for tier in tiers for text in tier.texts), key=lambda pair: pair[0][:2])
     if lengthless := [f"{text.start:g} s" for text, _ in marked if text.end <= max(text.start, 0)]:
         log.warning("warning: %s: text without a length is left out, at %s", document.path, some(lengthless))
-    last_end = _stated_duration(whole) if document.is_subtitles else None  # a cue may outlast the sound
+    last_end = _duration(whole) if document.is_subtitles else None  # a cue may outlast the sound
     for interval, tier in marked:
         start, end = max(interval.start, 0.0), interval.end
         if end <= start:
@@ -160,5 +161,12 @@ def cut_by_tiers(corpus: Corpus, pairs: Pairs, pattern: str | None) -> Corpus | 
         annotations[0].annotation_file,
         f"; {by_model} are as a model wrote them, and so model-labelled" if by_model else "",
     )
-    files = [file for own in pairs.values() for file in own]
+    files, read = (
+        [file for own in pairs.values() for file in own],
+        {own.annotation_file for own in annotations},
+    )
+    if unread := [
+        str(file) for own in pairs.values() if read.intersection(own) for file in own if file not in read
+    ]:
+        log.warning("not read, since a file of another kind has the same recording: %s", some(unread))
     return replace(corpus, utterances=check_names(utterances, corpus.name), files=(*corpus.files, *files))

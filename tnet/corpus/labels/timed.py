@@ -202,7 +202,7 @@ class TimedLabels(LabelSource):
         ):
             raise TnetError(
                 f"{path}: tnet-align flagged some utterances, but none of these is named there; "
-                "give the INPUT and --tier that were aligned"
+                "give the INPUT that was aligned. For annotated recordings, align and pack their --clips"
             )
 
         def doubt(utterance: Utterance) -> str | None:

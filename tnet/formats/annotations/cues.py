@@ -60,24 +60,27 @@ def _blocks(path: Path) -> Iterator[list[tuple[int, str]]]:
 def _cues(path: Path) -> list[_Subtitle]:
     cues: list[_Subtitle] = []
     blocks = list(filter(None, _blocks(path)))
-    for block, following in pairwise([*blocks, [(0, "")]]):
-        (number, first), lines = block[0], [line for _, line in block]
+    is_vtt = bool(blocks) and blocks[0][0][1].startswith("WEBVTT")
+    for block in blocks:
+        number, first = block[0]
         if times := _TIMES.match(first):
             fields = times.groups("")
             cues.append(_Subtitle(_seconds(*fields[:5]), _seconds(*fields[5:]), [], number))
-        elif re.match(r"(WEBVTT|NOTE|STYLE|REGION)(\s|$)", first):
+        elif re.match(r"(WEBVTT|NOTE|STYLE|REGION)(\s|$)", first) or (len(block) == 1 and first.isdecimal()):
             continue
-        for number, line in block[bool(times) :]:
-            if _DAMAGED_TIMES.match(line):
-                raise TnetError(
-                    f"{path}, line {number}: {line!r:.60} gives no times; "
-                    "write '00:01:02,500 --> 00:01:04,000'"
-                )
-        # An SRT may have empty lines within a cue, and after its number.
-        is_number = len(lines) == 1 and first.isdecimal() and _TIMES.match(following[0][1])
-        if cues and not is_number:
-            cues[-1].lines.extend(lines[bool(times) :])
-    if not cues and blocks and not blocks[0][0][1].startswith("WEBVTT"):
+        text = block[bool(times) :]
+        bad = [row for row in text if _DAMAGED_TIMES.match(row[1])]
+        # Text after an empty line goes on with its cue, unless it is plainly a cue of its own.
+        if not times and cues and (first.isdecimal() or (is_vtt and cues[-1].lines)):
+            bad.append(block[first.isdecimal()])
+        if bad:
+            raise TnetError(
+                f"{path}, line {bad[0][0]}: expected a cue's times, as in '00:01:02,500 --> 00:01:04,000', "
+                f"and not {bad[0][1]!r:.60}"
+            )
+        if cues:
+            cues[-1].lines.extend(line for _, line in text)
+    if blocks and not (cues or is_vtt):
         raise TnetError(f"{path}: there are no subtitles in this file; save them as SRT or WebVTT")
     return cues
 
@@ -90,7 +93,7 @@ def _plain(line: str) -> str:
 def _without_repeats(texts: list[list[str]]) -> list[list[str]]:
     """Take out the line that rolling captions, such as YouTube's, repeat from the cue before."""
     repeats = [False, *(bool(lines) and lines[:1] == before[-1:] for before, lines in pairwise(texts))]
-    is_rolling = 2 * sum(repeats) > len(texts) and any(len(lines) > 1 for lines in texts)
+    is_rolling = 3 * sum(repeats) > max(3, len(texts)) and any(len(lines) > 1 for lines in texts)
     return [lines[repeat:] for lines, repeat in zip(texts, repeats, strict=False)] if is_rolling else texts
 
 

@@ -25,8 +25,8 @@ from tnet.speech.text import composed
 from tnet.speech.types import Interval, Utterance
 
 TEXT, DOUBTFUL = "text", "doubtful"
-_PAUSE, _MARGIN = 0.5, 0.2  # seconds: the shortest pause that is cut at, and the room beside the words
-_SURE = 0.5  # the least score of a word that is not doubtful
+_PAUSE, _MARGIN = 0.5, 0.25  # seconds: the shortest pause that is cut at, and the room beside the words
+_SURE = 0.7  # the least score of a word that is not doubtful
 
 
 def is_draft(utterance: Utterance) -> bool:

@@ -33,5 +33,7 @@ def write_json(utterances: Iterable[Utterance]) -> Iterator[str]:
         words = word_objects(utterance.tiers.get("words", ()))
         yield ",\n" if index else "\n"
         names = {"name": utterance.id, "recording": timeline.recording_name(utterance, by_file=True)}
+        if utterance.speaker and utterance.annotation_file:
+            names["speaker"] = utterance.speaker
         yield json.dumps(names | {"text": utterance.text, "words": words}, ensure_ascii=False)
     yield "\n]\n"
