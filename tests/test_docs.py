@@ -12,6 +12,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 import onnxruntime
+import pympi
 import pytest
 import yaml
 
@@ -104,6 +105,23 @@ def for_listening():
     write(dict.fromkeys(["commands.txt", "words.txt"], corpora.sentences(1)[0]))
 
 
+def interviews():
+    file, sounds, start = pympi.Eaf(), [], 0
+    for name in ("Anna", "Ben"):
+        file.add_tier(f"tx@{name}", part=name)
+    for index, text in enumerate(corpora.sentences(12)):
+        sounds.append(corpora.spoken(text, seed=index)[0])
+        file.add_annotation(
+            ("tx@Anna", "tx@Ben")[index % 2], start, start := start + len(sounds[-1]) // 16, text
+        )
+    record("interviews/talk.wav", np.concatenate(sounds))
+    file.to_file("interviews/talk.eaf")
+    record("new/more.wav", sounds[0])
+    # A recogniser of one epoch may hear nothing, so an earlier draft gives the last step its text.
+    write({"drafts/earlier.srt": "1\n00:00:00,000 --> 00:00:01,000\nbad\n"})
+    write({"drafts/.earlier.draft": '{"recording": ["../new/more.wav"]}'})
+
+
 def for_python():
     a_recognizer()
     Path("run/final.h5").rename("recognizer.h5")
@@ -160,6 +178,10 @@ SCENES = {
     "deploying": (deployable, ["model.onnx", "deployed/tokens.txt"]),
     "encoders": (an_encoder, ["moved.h5", "model.onnx"]),
     "experiments": (two_systems, ["runs/momentum/final.h5", "words.txt"]),
+    "field-recordings": (
+        interviews,
+        ["out/talk.eaf", "out/talk.TextGrid", "drafts/more.eaf", "run2/final.h5"],
+    ),
     "formats": (None, ["train.h5"]),
     "kaldi": (features_and_networks, ["final.nnet", "final.onnx", "copy.nnet", "lat.ark", "out.ark"]),
     "live": (for_listening, ["heard.txt", "deployed/model.onnx"]),
