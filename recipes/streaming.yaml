@@ -29,4 +29,4 @@ sgd:
   weight_decay: 0.05
   clip_norm: 5
   batch_frames: 2000
-schedule: {type: cosine, updates: 3000, min_epochs: 10, warmup: 2, average: 5}
+schedule: {type: cosine, updates: 5000, min_epochs: 10, warmup: 2, average: 5}
