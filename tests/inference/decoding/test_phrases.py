@@ -53,6 +53,12 @@ def test_keywords_are_whole_words_and_a_phrase_beats_a_word_in_it(kind):
     assert decoded(tokenizer, scores, pieces=len(scores) + 3, keywords=keywords) == found
 
 
+def test_a_piece_that_is_a_keyword_is_not_found_in_a_longer_word():
+    tokenizer = Tokenizer(build_units(UnitOptions(type="bpe", size=10), ["hat hat hat hats"]))
+    assert len(tokenizer.encode("hat")) == 1 and len(tokenizer.encode("hatt")) == 2
+    assert labels(tokenizer, scores_of(tokenizer, "hatt hat hatt"), keywords=["hat"]) == ["hat"]
+
+
 def test_a_pause_parts_words_and_a_long_one_ends_a_phrase():
     tokenizer = speller_of("characters")
     for frames, expected in ((0, []), (20, ["cat sat"]), (50, ["sat"])):
@@ -60,6 +66,16 @@ def test_a_pause_parts_words_and_a_long_one_ends_a_phrase():
             [scores_of(tokenizer, "cat"), pause(tokenizer, frames), scores_of(tokenizer, "sat")]
         )
         assert labels(tokenizer, scores, keywords=["cat sat", "sat"]) == expected
+
+
+def test_a_keyword_does_not_wait_through_a_pause_for_a_longer_word():
+    tokenizer = speller_of("characters")
+    decoder = choose_search(tokenizer.units, SearchOptions(keywords=("hat", "hats")))
+    decoder.shift = 0.03
+    decoder.feed(scores_of(tokenizer, "hat"))
+    assert decoder.take() == []
+    decoder.feed(pause(tokenizer, 5))
+    assert [hit.label for hit in decoder.take()] == ["hat"]
 
 
 @pytest.mark.parametrize("option", ["commands", "keywords"])

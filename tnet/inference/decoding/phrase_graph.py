@@ -68,13 +68,16 @@ class PhraseGraph:
         self.prefixes, self._columns, self._sources = list[str](), list[int](), list[list[int]]()
         self._nodes = {"": [self._add("", Column.ANY if anywhere else Column.QUIET, [])]}
         self._before = Column.BEFORE if anywhere else Column.GAP
-        ends = []
+        ends, beginnings = [], {unit for unit, spelt in enumerate(letters) if spelt.startswith(" ")}
         for term in terms:
             text = (_ANYWHERE if anywhere and _UNSPACED(term.letters) else " ") + term.letters
             for length in range(1, len(text) + 1):
                 self._nodes[text[:length]] = self._nodes.get(text[:length]) or self._node(text[:length])
-            after = Column.ANY if _UNSPACED(text[-1]) else Column.AFTER
-            ends.append(self._add(text, after if anywhere else Column.QUIET, self._nodes[text], not anywhere))
+            after = Column.QUIET if not anywhere else Column.ANY if _UNSPACED(text[-1]) else Column.AFTER
+            # A piece that is a whole word and lasts two frames must not pass for the next word's beginning.
+            barred = beginnings if after is Column.AFTER else set()
+            sources = [state for state in self._nodes[text] if self._columns[state] not in barred]
+            ends.append(self._add(text, after, sources, repeats=not anywhere))
         #: The state that follows each term's last letter.
         self.ends = np.array(ends)
         self.is_spoken = np.array([column >= 0 and column != blank for column in self._columns])

@@ -19,8 +19,8 @@ from tnet.speech.types import Interval
 from tnet.speech.units import Units
 
 THRESHOLD = 0.5
-#: So many seconds without a unit part two words as a space does.
-_GAP_SECONDS = 0.4
+#: So many seconds without a unit part two words as a space does. A piece or a syllable takes longer to say.
+_GAP_SECONDS, _LONG_GAP_SECONDS = 0.2, 0.4
 #: The cost that a phrase may have grows with this power of its units. In proportion, a long one could have a
 #: whole word wrong.
 _GROWTH = 0.75
@@ -42,6 +42,7 @@ class _PhraseDecoder(Decoder):
         self._spaces = np.array([letters == " " for letters in self._letters])
         self._beginnings = np.array([letters.startswith(" ") for letters in self._letters])
         self._unspaced = np.array([bool(re.match(f"[{UNSPACED}]", letters)) for letters in self._letters])
+        self._gap = _LONG_GAP_SECONDS if units.pieces or self._unspaced.any() else _GAP_SECONDS
         self._graph = PhraseGraph(self._terms, self._letters, self._blank, self.anywhere)
         #: The cost at which each term's score is a half.
         self._halves = self.allowance * self._graph.lengths**_GROWTH
@@ -72,7 +73,7 @@ class _PhraseDecoder(Decoder):
             units.min(1, where=kind, initial=np.inf)
             for kind in (self._spaces, self._unspaced, self._beginnings)
         )
-        gaps = costs[:, Column.GAP] = np.where(silences * self.shift >= _GAP_SECONDS, 0, spaces)
+        gaps = costs[:, Column.GAP] = np.where(silences >= round(self._gap / self.shift), 0, spaces)
         costs[:, Column.QUIET] = np.minimum(gaps, units[:, self._blank])
         costs[:, Column.BEFORE] = np.minimum(gaps, unspaced)
         costs[:, Column.AFTER] = np.minimum(costs[:, Column.BEFORE], beginnings)
@@ -146,6 +147,7 @@ class Keywords(_PhraseDecoder):
         super().__init__(units, chosen)
         self._graph.limits[self._graph.ends] = self._limits
         self._most_left = self._graph.most_ahead(self._halves)
+        self._between_words = np.array([prefix.endswith(" ") for prefix in self._graph.prefixes])
 
     def reset(self) -> None:
         super().reset()
@@ -161,25 +163,24 @@ class Keywords(_PhraseDecoder):
             if all(other < left for other, rival in self._waiting if rival.end > hit.start):
                 self._waiting = [*(pair for pair in self._waiting if pair[1].end <= hit.start), (left, hit)]
 
-    def _settle(self, is_over: bool) -> None:
-        """Accept the hits that nothing can beat any more, and end the paths that overlap them."""
+    def _settle(self, may_go_on: NDArray[np.bool_] | bool) -> None:
+        """Accept the hits that no path can beat that `may_go_on`, and end the paths that overlap them."""
         graph = self._graph
         while self._waiting:
             left, hit = self._waiting[0]
             overlaps = (graph.firsts >= 0) & (graph.firsts < hit.end)
-            if not is_over and (self._most_left - graph.costs)[overlaps].max(initial=left) > left:
+            if (self._most_left - graph.costs)[overlaps & may_go_on].max(initial=left) > left:
                 break
             graph.costs[overlaps] = np.inf
             self._found.append(self._waiting.pop(0)[1])
-        if is_over:
-            graph.costs[graph.firsts >= 0] = np.inf
 
     def _search(self, costs: Matrix) -> None:
         while len(costs):
             count = 1 if self._waiting else len(costs)
-            costs = costs[count - len(self._graph.advance(costs[:count])) :]
+            count -= len(self._graph.advance(costs[:count]))
             self._note_hits()
-            self._settle(is_over=False)
+            self._settle(self._between_words if costs[count - 1, Column.GAP] == 0 else True)
+            costs = costs[count:]
 
     def feed(self, scores: Matrix) -> None:
         if len(scores):
@@ -189,7 +190,8 @@ class Keywords(_PhraseDecoder):
             *ended, rest = np.split(costs, pauses + 1)
             for stretch in ended:
                 self._search(stretch)
-                self._settle(is_over=True)
+                self._settle(may_go_on=False)
+                self._graph.costs[self._graph.firsts >= 0] = np.inf
             self._search(rest)
 
     def partial(self) -> DecodedTiers:
@@ -202,7 +204,7 @@ class Keywords(_PhraseDecoder):
 
     def finish(self) -> DecodedTiers:
         self._search(self._pause)
-        self._settle(is_over=True)
+        self._settle(may_go_on=False)
         return super().finish()
 
 
