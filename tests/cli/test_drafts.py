@@ -8,6 +8,7 @@ import pympi
 import pytest
 
 import tnet
+from tests.helpers import ROOT
 from tests.inference.decoding.tones import RATE, recognizer, speech
 from tests.sounds import packed, record
 from tnet.formats.annotations.textgrid import long_form, read_tiers
@@ -84,3 +85,11 @@ def test_subtitles_that_people_wrote_are_not_taken_for_a_draft_of_that_name(comm
     Path("work/new/day 1/talk.srt").write_text("1\n00:00:00,000 --> 00:00:01,400\nAB BAD\n", "utf-8")
     assert [own.model_labelled for own in tnet.read_corpus("work/new")] == [False]
     assert tnet.score("final.h5", "work/new", device="cpu").word_error_rate == 0
+
+
+@pytest.mark.parametrize("name", ["talk.eaf", "talk.srt"])
+def test_stored_drafts_of_version_1(name):
+    shutil.copytree(ROOT / "tests/stored/drafts_v1", "drafts")
+    record("talk.wav", np.zeros(3 * RATE))
+    corpus = tnet.read_corpus(f"drafts/{name}")
+    assert [(own.text, own.model_labelled) for own in corpus] == [("één", True), ("three", False)]
