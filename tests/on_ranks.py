@@ -9,7 +9,7 @@ import pytest
 
 from tests.devices import open_ops
 from tests.host_gpu import nccl
-from tests.runs import counted_reads, signal_at
+from tests.runs import signal_at
 from tnet.training.loop import runner as passes
 from tnet.training.mpi import together
 from tnet.training.recipe.settings import load_recipe
@@ -26,7 +26,5 @@ with together("cpu", "fp32") as cpu:
                 if cpu.ranks.rank == 1:
                     signal_at(patch, pauses, signal.SIGTERM)
                 run_recipe(load_recipe("r.yaml", overrides), Path(name), ops, resume=True)
-        with counted_reads() as rows:
-            network = run_recipe(load_recipe("r.yaml", overrides), Path(name), ops, resume=True)
-        Path(f"{name}.rows{cpu.ranks.rank}").write_text(str(sum(rows)))
+        network = run_recipe(load_recipe("r.yaml", overrides), Path(name), ops, resume=True)
         assert len(set(cpu.ranks.allgather(network.checksum()))) == 1, f"the ranks drifted apart in {name}"

@@ -3,18 +3,19 @@
 import itertools
 import json
 import multiprocessing
+import os
 import signal
-from contextlib import contextmanager
-from unittest.mock import patch
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 import yaml
 
-from tests.helpers import layer, toy_archive, values, write_archive
+from tests.helpers import ROOT, layer, toy_archive, values, write_archive
 from tnet.formats.networks import read_network
 from tnet.training.checkpointer import Checkpointer
-from tnet.training.data.source import OpenSource
 from tnet.training.loop.runner import Runner
 
 DEEP = [
@@ -168,14 +169,10 @@ def contents(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir()}
 
 
-@contextmanager
-def counted_reads():
-    """How many frames each read of an archive's features takes."""
-    rows, columns = [], OpenSource.columns
-
-    def counting(self, start, end, *names):
-        rows.append(0 if names else end - start)
-        return columns(self, start, end, *names)
-
-    with patch.object(OpenSource, "columns", counting):
-        yield rows
+def mpiexec(processes, *command):
+    # Ranks that wait must sleep, as they may be more than the cores.
+    variables = {"PYTHONPATH": str(ROOT), "OPENBLAS_NUM_THREADS": "1", "MPIR_CVAR_ENABLE_HEAVY_YIELD": "1"}
+    launch = [Path(sys.executable).with_name("mpiexec"), "-n", str(processes), *command]
+    return subprocess.run(
+        launch, env=os.environ | variables, capture_output=True, text=True, timeout=300, check=False
+    )

@@ -173,7 +173,10 @@ def test_only_whole_recordings_are_cropped(refusal):
 
 @pytest.mark.parametrize(("accuracy", "first"), [(0.2, 5), (0.8, np.inf)])
 def test_augmentation_fades_only_if_it_hides_the_classes(accuracy, first):
-    progress = Progress(Schedule(ScheduleOptions(epochs=20), 0.1), [{"train_accuracy": 0.1}] * 2)
+    progress = Progress(
+        Schedule(ScheduleOptions(epochs=20), 0.1),
+        [{"epoch": epoch, "train_accuracy": 0.1} for epoch in (1, 2)],
+    )
     assert progress.fades_from() == np.inf
-    progress.metrics += [{"train_accuracy": accuracy}, {"train_accuracy": 0.9}]
+    progress.metrics += [{"epoch": 3, "train_accuracy": accuracy}, {"epoch": 4, "train_accuracy": 0.9}]
     assert progress.fades_from() == first

@@ -17,10 +17,10 @@ def test_a_gpu_waits_for_the_first_shuffle_alone_and_no_bit_changes(
     recipe["augment"] = augment
     arrange, waited_for = Shards.arrange, []
 
-    def noting(self, shard, random=None):
+    def noting(self, shard, random, ranks):
         if random:
             waited_for.append(threading.current_thread() is threading.main_thread())
-        return arrange(self, shard, random)
+        return arrange(self, shard, random, ranks)
 
     monkeypatch.setattr(Shards, "arrange", noting)
     overlapped, _ = train(open_ops("host"), recipe, folder / "a", f"data.memory={memory}")

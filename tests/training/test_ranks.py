@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from tests.devices import open_ops
-from tests.helpers import ROOT, toy_archive, train, values
+from tests.helpers import toy_archive, train, values
 from tests.host_gpu import graph_of, host_gpu, nccl
 from tests.runs import (
     DEEP,
@@ -19,7 +19,7 @@ from tests.runs import (
     STREAMED,
     VARIANTS,
     assert_like,
-    counted_reads,
+    mpiexec,
     outcome,
     same_bits,
     spoken,
@@ -73,12 +73,6 @@ ON_GPUS = {
 STOPPED = {"lstm": VARIANTS["lstm"], "bmuf": BMUF + VARIANTS["lstm"]}
 
 
-def mpiexec(processes, *command):
-    environment = os.environ | {"PYTHONPATH": str(ROOT), "OPENBLAS_NUM_THREADS": "1"}
-    launch = [PROGRAMS / "mpiexec", "-n", str(processes), *command]
-    return subprocess.run(launch, env=environment, capture_output=True, text=True, timeout=300, check=False)
-
-
 def prepare():
     recipe = toy_recipe() | {"network": ["tanh" if each == "relu" else each for each in DEEP]}
     recipe["sgd"]["batch_size"], recipe["schedule"]["epochs"] = 25, 2
@@ -121,16 +115,6 @@ def test_ranks_learn_what_one_process_learns(launched):
         for ours, theirs in zip(values(read_network(folder / name / "final.h5")), values(alone), strict=True):
             np.testing.assert_allclose(ours, theirs, atol=2e-5, err_msg=name)
     assert not all(each["accepted"] for each in outcome(folder / "rejecting")[0])
-
-
-@pytest.mark.parametrize("name", ["fewer chunks than ranks", "streamed"])
-def test_each_rank_reads_its_share(launched, name):
-    """The first also reads a sample for the report."""
-    folder, ranks, runs = launched
-    with counted_reads() as alone:
-        train(open_ops("cpu"), folder / "r.yaml", folder / f"counted {name}", *runs[name])
-    for rank in range(1, ranks):
-        assert 0 < int((folder / f"{name}.rows{rank}").read_text()) < 1.2 * sum(alone) / ranks
 
 
 def test_checksums_of_parts_join_to_that_of_the_whole():

@@ -84,6 +84,12 @@ def test_twenty_kills_change_no_bit(recipe, folder, extra):
 
 
 KINDS = VARIANTS | {"rbm": RBM, "streamed": STREAMED, "streamed whole": VARIANTS["bidirectional"] + STREAMED}
+KINDS["by updates"] = [
+    *VARIANTS["adamw"],
+    "sgd.batch_size=4",
+    "sgd.accumulate=3",
+    "schedule.validate_every=2",
+]
 
 
 @pytest.mark.parametrize(
@@ -190,15 +196,18 @@ def test_a_project_may_move_and_its_archives_be_compressed(stopped, folder, comm
     assert outcome(folder / "moved") == outcome(folder / "unbroken")
 
 
-def test_a_finished_run_may_be_given_more_epochs_unless_they_shape_its_rates(recipe, folder):
+def test_a_finished_run_may_be_given_more_epochs(recipe, folder):
     ops = open_ops("cpu")
     train(ops, recipe, folder / "unbroken")
     train(ops, recipe, folder / "run", "schedule.epochs=1")
     train(ops, recipe, folder / "run", resume=True)
     assert outcome(folder / "run") == outcome(folder / "unbroken")
-    train(ops, recipe, folder / "cosine", "schedule={type: cosine, epochs: 1}")
-    with pytest.raises(TnetError, match=r"schedule\.epochs was 1 and is 3"):
-        train(ops, recipe, folder / "cosine", "schedule.type=cosine", resume=True)
+    _, first = train(ops, recipe, folder / "cosine", "schedule={type: cosine, epochs: 2, average: 2}")
+    _, more = train(
+        ops, recipe, folder / "cosine", "schedule={type: cosine, epochs: 4, average: 2}", resume=True
+    )
+    assert more[:2] == first and more[3]["valid_loss"] < first[1]["valid_loss"]
+    assert [line["learning_rate"] for line in more] == pytest.approx([0.5, 0.25, 0.25, 0.25 - 0.125 * 2**0.5])
 
 
 def test_another_budget_takes_the_epoch_from_its_start(stopped, command):

@@ -1,4 +1,4 @@
-"""Represents the processes that train together. All of them must call each method, in the same order."""
+"""Represents the processes that work together. All of them must call each method, in the same order."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -29,13 +29,14 @@ class Ranks:
         """Return what `make` gives on each rank. If it raises a user's error on some, all raise the first."""
         return [make()]
 
-    def share(self, count: int, rank: int | None = None) -> range:
-        """Return which of so many rows are a rank's to read; by default this one's."""
-        rank = self.rank if rank is None else rank
-        return range(count * rank // self.size, count * (rank + 1) // self.size)
+    def share(self, count: int) -> range:
+        """Return which of so many items are this rank's, if each rank takes a run of them."""
+        return range(count * self.rank // self.size, count * (self.rank + 1) // self.size)
 
-    def fill_in(self, values: NDArray[Any]) -> None:
-        """Complete contiguous `values`, of which each rank has its share of the rows."""
+    def part(self, chunks: int) -> range:
+        """Return this rank's chunks of a batch. All have equally many, so some may lie beyond its end."""
+        own = -(-chunks // self.size)
+        return range(self.rank * own, (self.rank + 1) * own)
 
     def broadcast(self, make: Callable[[], T]) -> T:
         """Return what `make` gives on the first rank, the only one to call it."""

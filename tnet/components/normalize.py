@@ -57,8 +57,8 @@ class Scale(ShiftScale):
 
 @component("normalize")
 class Normalize(ShiftScale):
-    """Zero mean and unit variance, estimated once from the training frames. A constant column is only
-    shifted.
+    """Zero mean and unit variance, estimated once from the training frames, or from a sample if they are
+    over four million. A constant column is only shifted.
     """
 
     parts = ("shift", "scale")

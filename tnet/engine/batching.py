@@ -2,13 +2,14 @@
 
 import heapq
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from math import prod
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tnet.backends.ops import Ops
+from tnet.backends.ranks import ALONE, Ranks
 from tnet.components.base import Memory, walk
 from tnet.components.network import Network
 from tnet.components.timing import Timing
@@ -22,6 +23,7 @@ _ENOUGH_ROWS = 2048  # in a batch that does not train; more are taken only where
 _CPU_BATCH_PRODUCTS, _FEWEST_CPU_ROWS = 1 << 29, 256
 _MOST_STREAMS, _MOST_STEPS = 32, 64
 _LONG_UTTERANCE = 10_000
+_LANES_A_DRAW = 64
 #: The lengths that utterances are padded to: 1, 2, 3, 4, 6, 8, 12, ...; or eight in each octave, which are
 #: multiples of 8 so that a GPU's buffers need no padding of their own.
 _SIZES = np.unique([size << power for power in range(48) for size in (1, 3)])
@@ -30,7 +32,7 @@ _FINE_SIZES = np.unique([size << power for power in range(3, 48) for size in ran
 
 @dataclass(frozen=True)
 class Batches:
-    """Steps of one shape. `table` is as `Plan.rewind` takes it, with a row for each step."""
+    """Steps of one shape. `table` is as `Plan.rewind` takes it, with a rank's chunks for each step."""
 
     shape: Shape
     table: NDArray[np.int64]
@@ -74,6 +76,9 @@ class Batching:
     timing: Timing = field(default_factory=Timing)
     #: If above 0, a batch takes as many whole utterances as fit in so many strides, with their padding.
     budget: int = 0
+    #: Without a memory: the data is cut into as many runs as a batch has chunks, and each chunk of a batch
+    #: comes from a run of its own. So a rank's part of all batches is one stretch of the data.
+    lanes: bool = False
 
     @classmethod
     def of(cls, network: Network, shape: Shape, budget: int = 0) -> "Batching":
@@ -110,24 +115,64 @@ class Batching:
         """As a `Plan` takes it."""
         return bool(self.budget) or (self.memory is Memory.WHOLE and self.timing.thins)
 
-    def arrange(self, offsets: NDArray[np.int64], random: Random = None) -> Order:
-        """With `random` the order is shuffled: by chunks, or by utterances for a network with a memory."""
+    def arrange(self, offsets: NDArray[np.int64], random: Random = None, ranks: Ranks = ALONE) -> Order:
+        """Order this rank's part of each batch.
+
+        With `random` the order is shuffled: by chunks, or by utterances for a network with a memory.
+        """
         if not self.by_utterance:
-            return arrange_chunks(np.arange(0, offsets[-1], self.shape[1]), self.shape, random)
+            return self.arrange_blocks(np.zeros(1, np.int64), offsets[-1:], random, ranks)
         utterances = np.flatnonzero(np.diff(offsets))
         if random is not None and self.memory:
             random.shuffle(utterances)
         starts, lengths = offsets[utterances], np.diff(offsets)[utterances]
-        if self.memory is not Memory.WHOLE:
-            return Order.of((self._streams if self.memory else self._chunks)(starts, lengths, random))
+        if self.memory is Memory.PAST:
+            return Order.of(self._streams(starts, lengths, ranks))
+        if not self.memory:
+            return Order.of(self._chunks(starts, lengths, random, ranks))
         groups = []
         for shape, members in self._groups(lengths):
-            times = np.arange(shape[1] * self.timing.stride)
-            table = np.where(times < lengths[members, None], starts[members, None] + times, -1)
-            batches = _listed(shape, table)
-            groups.append(replace(batches, capacity=self._capacity(batches.capacity)))
-        turns = np.repeat(np.arange(len(groups)), [len(each.table) for each in groups])
+            own, times = (
+                _own_part(members, shape[0], ranks)[..., None],
+                np.arange(shape[1] * self.timing.stride),
+            )
+            table = starts[own] + times
+            table[times >= np.where(own < 0, 0, lengths[own])] = -1
+            groups.append(Batches(shape, table, self._capacity(len(table))))
+        turns = np.repeat(np.arange(len(groups)), [group.steps for group in groups])
         return Order(groups, turns if random is None else random.permutation(turns))
+
+    def arrange_blocks(
+        self, starts: NDArray[np.int64], lengths: NDArray[np.int64], random: Random, ranks: Ranks
+    ) -> Order:
+        """Order the chunks of some blocks of frames, which are equally long but for the last."""
+        counts = -(-lengths // self.shape[1])
+        table = self._dealt(int(counts.sum()), random, ranks)
+        padding = table < 0
+        skipped = (starts - np.arange(len(starts)) * lengths[0])[table // counts[0]] if starts.any() else 0
+        table *= self.shape[1]
+        table += skipped
+        table[padding] = FAR_OUTSIDE
+        return Order.of(Batches(self.shape, table, len(table)))
+
+    def _dealt(self, count: int, random: Random, ranks: Ranks) -> NDArray[np.int64]:
+        """Return the numbers of this rank's chunks in each step, of so many in all; -1 is padding."""
+        chunks = self.shape[0]
+        if not self.lanes:
+            return _own_part(np.arange(count) if random is None else random.permutation(count), chunks, ranks)
+        lanes, (steps, longer) = np.array(ranks.part(chunks)), divmod(count, chunks)
+        table = np.empty((steps + bool(longer), len(lanes)), np.int64)
+        table[...] = np.arange(len(table))[:, None]
+        if random is not None:
+            key = random.integers(1 << 62)
+            for draw in np.unique(lanes[lanes < chunks] // _LANES_A_DRAW):
+                turns = np.tile(np.arange(steps, dtype=np.int32), (min(chunks, _LANES_A_DRAW), 1))
+                np.random.default_rng([key, draw]).permuted(turns, axis=1, out=turns)
+                drawn = (lanes // _LANES_A_DRAW == draw) & (lanes < chunks)
+                table[:steps, drawn] = turns[lanes[drawn] % _LANES_A_DRAW].T
+        table += lanes * steps + np.minimum(lanes, longer)
+        table[steps:, lanes >= longer] = table[:, lanes >= chunks] = -1
+        return table
 
     def outline(self, lengths: NDArray[np.int64]) -> Order:
         """The shapes that `arrange` would use for such utterances, with rough capacities and no steps."""
@@ -144,26 +189,39 @@ class Batching:
         """Other speeds give each epoch other groups, which should not need new plans."""
         return 2 * steps + 2 if self.budget else steps
 
-    def _chunks(self, starts: NDArray[np.int64], lengths: NDArray[np.int64], random: Random) -> Batches:
+    def _chunks(
+        self, starts: NDArray[np.int64], lengths: NDArray[np.int64], random: Random, ranks: Ranks
+    ) -> Batches:
         """Each utterance is padded to whole strides, so that the next begins on one."""
         stride, frames = self.timing.stride, self.shape[1] * self.timing.stride
-        ends = np.cumsum(self.timing.strides(lengths + self.timing.gap) * stride)
-        table = _placed(starts, lengths, np.append(0, ends[:-1]), -(-ends[-1] // frames) * frames)
-        chunks = table.reshape(-1, frames)
-        chunks = chunks[chunks.max(axis=1) >= 0]  # a gap may be longer than a chunk
-        return _listed(self.shape, chunks if random is None else random.permutation(chunks))
+        padded = self.timing.strides(lengths + self.timing.gap) * stride
+        places = np.cumsum(padded) - padded
+        firsts, lasts = places // frames, (places + lengths - 1) // frames
+        # Only chunks with frames count, and a gap may be longer than a chunk.
+        empty = np.cumsum(np.maximum(0, firsts - np.append(0, lasts[:-1] + 1)))
+        firsts, lasts, places = firsts - empty, lasts - empty, places - empty * frames
+        dealt = self._dealt(int(lasts[-1]) + 1, random, ranks)
+        own = (lasts >= dealt.min(where=dealt >= 0, initial=lasts[-1] + 1)) & (firsts <= dealt.max())
+        first = firsts.min(where=own, initial=lasts[-1])
+        size = (lasts.max(where=own, initial=first) + 2 - first) * frames  # with a last chunk of padding
+        chunks = _placed(starts[own], lengths[own], places[own] - first * frames, size).reshape(-1, frames)
+        return Batches(self.shape, chunks[np.maximum(dealt - first, -1)], len(dealt))
 
-    def _streams(self, starts: NDArray[np.int64], lengths: NDArray[np.int64], random: Random) -> Batches:
+    def _streams(self, starts: NDArray[np.int64], lengths: NDArray[np.int64], ranks: Ranks) -> Batches:
         """Each utterance follows at once on the stream that ends first, so padding is left for the ends."""
         streams, length = self.shape[0], self.shape[1] * self.timing.stride
         padded = self.timing.strides(lengths + self.timing.gap) * self.timing.stride
         ends, placed = [(0, stream) for stream in range(streams)], []
         for frames in padded.tolist():
             placed.append(heapq.heapreplace(ends, (ends[0][0] + frames, ends[0][1])))
-        steps, (times, owners) = -(-max(ends)[0] // length), np.transpose(placed)
-        table = _placed(starts, lengths, owners * steps * length + times, streams * steps * length)
+        steps, (times, owners), part = -(-max(ends)[0] // length), np.transpose(placed), ranks.part(streams)
+        own, places = (
+            (owners >= part.start) & (owners < part.stop),
+            (owners - part.start) * steps * length + times,
+        )
+        table = _placed(starts[own], lengths[own], places[own], len(part) * steps * length)
         capacity = int(padded.sum() // streams + padded.max()) // length + 1
-        return Batches(self.shape, table.reshape(streams, steps, length).swapaxes(0, 1), capacity)
+        return Batches(self.shape, table.reshape(len(part), steps, length).swapaxes(0, 1), capacity)
 
     def _groups(self, lengths: NDArray[np.int64]) -> Iterator[tuple[Shape, NDArray[np.int64]]]:
         """The shapes of batches of whole utterances, each with the utterances that it takes."""
@@ -184,17 +242,14 @@ class Batching:
             waiting = waiting[count:]
 
 
-def arrange_chunks(starts: NDArray[np.int64], shape: Shape, random: Random) -> Order:
-    chunks = shape[0]
-    if random is not None:
-        random.shuffle(starts)
-    table = np.pad(starts, (0, -len(starts) % chunks), constant_values=FAR_OUTSIDE).reshape(-1, chunks)
-    return Order.of(Batches(shape, table, len(table)))
-
-
-def _listed(shape: Shape, chunks: NDArray[np.int64]) -> Batches:
-    padded = np.pad(chunks, ((0, -len(chunks) % shape[0]), (0, 0)), constant_values=-1)
-    return Batches(shape, padded.reshape(-1, shape[0], chunks.shape[1]), len(padded) // shape[0])
+def _own_part(numbers: NDArray[np.int64], chunks: int, ranks: Ranks) -> NDArray[np.int64]:
+    """Deal numbers to steps of so many chunks, and return this rank's of each step; -1 is padding."""
+    table = np.pad(numbers, (0, -len(numbers) % chunks), constant_values=-1).reshape(-1, chunks)
+    if ranks.size == 1:
+        return table
+    part = ranks.part(chunks)
+    own = table[:, part.start : part.stop]
+    return np.pad(own, ((0, 0), (0, len(part) - own.shape[1])), constant_values=-1)
 
 
 def _placed(

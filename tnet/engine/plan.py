@@ -92,8 +92,8 @@ class Plan:
         left, right = Timing.of(layers[: layers_beyond_edges(layers)] if whole else layers).context
         self._context, self._gap = (left * self._stride, right * self._stride), timing.gap
 
-        self._ranks = ranks = ops.ranks if split else ALONE
-        chunks, length = -(-shape[0] // ranks.size), shape[1] * timing.stride
+        ranks = ops.ranks if split else ALONE
+        chunks, length = len(ranks.part(shape[0])), shape[1] * timing.stride
         listed = bool(self._memory) or timing.stride * self._stride > 1 or bool(timing.gap)
         frame_of_row = ops.zeros((chunks, length + sum(self._context) // self._stride), np.int64)
         rows = Rows(frame_of_row, frames.reach, self._stride, whole and not layers_beyond_edges(layers))
@@ -149,22 +149,12 @@ class Plan:
         frame but the context, or -1, in the shape (steps, chunks, frames). The first `taken` steps are
         left out.
         """
-        if self._ranks.size > 1:
-            table = self._local_part(table)
         if self.cursor.listed:
             self._begin(self._with_context(table)[..., :: self._stride].ravel(), key, taken)
         else:
             self._begin(table.ravel() - self._context[0], key, taken)
         if rates is not None:
             self.ops.write(rates, self.cursor.rates[: len(rates)])
-
-    def _local_part(self, table: NDArray[np.int64]) -> NDArray[np.int64]:
-        """Return this rank's chunks of each step, padded so that all ranks have equally many."""
-        chunks = self.steps[0].rows.frames.shape[0]
-        local = table[:, self._ranks.rank * chunks :][:, :chunks]
-        part = np.full((len(table), chunks, *table.shape[2:]), -1 if self.cursor.listed else FAR_OUTSIDE)
-        part[:, : local.shape[1]] = local
-        return part
 
     def continue_from(self, frame: int) -> None:
         """Prepare one step of one chunk, whose context is the frames around it."""

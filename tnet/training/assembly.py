@@ -35,6 +35,7 @@ from tnet.training.data.split import hold_out
 from tnet.training.data.statistics import outputs_needed, scan
 from tnet.training.data.trained import NOTHING, Trained
 from tnet.training.new_units import add_outputs
+from tnet.training.progress import Progress, Schedule
 from tnet.training.recipe.building import build_network
 from tnet.training.recipe.schedules import ScheduleOptions
 from tnet.training.recipe.settings import MAX_BATCH, FileLayers, Recipe
@@ -44,6 +45,11 @@ log = logging.getLogger(__name__)
 
 _ENCODER_SAVING = 4  # on an encoder's features, more updates only learn the training data by heart
 _BATCH_FRAMES = 2000
+LARGE_BYTES = 32_000_000  # of features
+
+
+def _is_large(train: Dataset) -> bool:
+    return 4 * train.frames * int(train.head.features.shape[1]) >= LARGE_BYTES
 
 
 @dataclass(frozen=True)
@@ -64,14 +70,25 @@ class Assembly:
     held: NDArray[np.int64] | None = None
 
     @property
+    def is_large(self) -> bool:
+        """Tell whether the ranks share out the frames. Each holds all of a small data set."""
+        return _is_large(self.train)
+
+    @property
     def datasets(self) -> list[Dataset]:
         """Return the training data and, if there is any, the validation data."""
         return [self.train, self.valid] if self.valid else [self.train]
 
-    def aligned(self, ops: Ops) -> "Assembly":
-        """Return a copy with an aligner's labels for CTC's second loss, if this run uses that."""
-        wanted = self.objective.aligned_weight(1, self.recipe.settings.schedule.epochs)
-        if not wanted:
+    def aligns(self, saved: Checkpoint | None = None) -> bool:
+        """Tell whether the run, or what is left of a `saved` one, uses CTC's second loss."""
+        progress = Progress(Schedule(self.recipe.settings.schedule, 0))
+        if saved:
+            progress.restore(saved.state)
+        return bool(self.objective.aligned_weight(progress.schedule.epoch, progress.planned_epochs))
+
+    def aligned(self, ops: Ops, saved: Checkpoint | None = None) -> "Assembly":
+        """Return a copy with an aligner's labels for CTC's second loss, if those are needed."""
+        if not self.aligns(saved):
             return self
         with one_blas_thread():
             return replace(self, train=aligned(self.train, self.network, ops))
@@ -140,6 +157,7 @@ def assemble(recipe: Recipe, ranks: Ranks = ALONE, saved: Checkpoint | None = No
     if valid and network.units:
         train = model_labelled.apart_from(train, valid)
     batching, sizes = _batching(recipe, network, train, objective.transcribed)
+    batching = replace(batching, lanes=settings.sgd.shuffle and _is_large(train) and recipe.setup_version > 2)
     with document.at("data", "train"):
         found = scan([train, valid] if valid and not sources["valid"] else [train], network, objective, ranks)
     checksums, network.priors = found.checksums, found.priors
@@ -225,13 +243,12 @@ def _schedule(recipe: Recipe, network: Network, objective: Objective, head: Fram
 
 
 def _sized(recipe: Recipe, batching: Batching, dataset: Dataset) -> ScheduleOptions:
-    """Return the schedule with the number of epochs that `updates` asks for."""
-    schedule = recipe.settings.schedule
-    if not schedule.updates or "epochs" in recipe.document.values["schedule"]:
-        return schedule
-    rows = batching.budget or batching.shape[0] * batching.shape[1]
-    steps = -(-batching.timing.strides(dataset.frames) // rows)
-    return schedule.sized(steps * (_ENCODER_SAVING if is_encoder(dataset.head.audio) else 1))
+    """Return the schedule with the epochs that its counts of updates ask for."""
+    schedule, rows = recipe.settings.schedule, batching.budget or batching.shape[0] * batching.shape[1]
+    updates = -(-batching.timing.strides(dataset.frames) // (rows * recipe.settings.sgd.accumulate))
+    if schedule.updates and "epochs" not in recipe.document.values["schedule"]:
+        schedule = schedule.sized(updates * (_ENCODER_SAVING if is_encoder(dataset.head.audio) else 1))
+    return schedule.warmed_up(updates) if ("schedule", "warmup") in recipe.inferred else schedule
 
 
 def _open(recipe: Recipe, key: str, objective: Objective) -> list[Source]:

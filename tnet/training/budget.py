@@ -17,6 +17,7 @@ from tnet.training.assembly import Assembly
 from tnet.training.data.dataset import Dataset
 from tnet.training.data.loader import Loader, frame_bytes, stored_bytes
 from tnet.training.data.shards import Shards, smallest_shard
+from tnet.training.data.shares import held_rows
 from tnet.training.learner import Learner
 from tnet.training.loop.epoch import Epoch
 from tnet.training.report.sample import sample_offsets, shown_data
@@ -44,15 +45,15 @@ def _loaders(assembly: Assembly, ops: Ops, capacities: Sequence[int]) -> tuple[L
     network, dataset, validated = assembly.network, assembly.train, _validation_data(assembly)
     blocks = assembly.objective.blocks(network)
     shards = Shards(assembly.batching, dataset.offsets, capacities[0], bool(assembly.augmentation))
-    train = Loader(ops, dataset, blocks, shards, assembly.augmentation)
+    train = Loader(ops, dataset, blocks, shards, assembly.augmentation, assembly.is_large)
     if not validated:
         return train, None
     offsets = train.shards.offsets if validated is dataset else validated.offsets
     batching = Batching.for_inference(network, offsets, ops, assembly.objective.transcribed)
-    shards = Shards.for_scoring(batching, offsets, capacities[-1], ops.ranks.size)
     if validated is dataset:
-        return train, train.unaugmented(shards)
-    return train, Loader(ops, validated, blocks, shards)
+        return train, train.for_scoring(batching)
+    shards = Shards.for_scoring(batching, offsets, capacities[-1], ops.ranks.size)
+    return train, Loader(ops, validated, blocks, shards, shared=assembly.is_large)
 
 
 class Needs(NamedTuple):
@@ -123,7 +124,7 @@ def _free_on_host(ops: Ops) -> int:
     return min(ops.ranks.allgather(free_host_memory() // ops.ranks.local_size))
 
 
-def _default_budget(ops: Ops, room: int, whole: int) -> int | None:
+def _default_budget(ops: Ops, room: int, whole: float) -> int | None:
     """Return the bytes for streamed frames, or None to hold them all.
 
     The figure is round, so that one machine always gives the same shards.
@@ -176,35 +177,41 @@ def _capacities(assembly: Assembly, ranks: int, budget: int) -> list[int]:
     ]
 
 
-def _check_staging(assembly: Assembly, ops: Ops, capacities: Sequence[int]) -> None:
-    """Refuse shards that the host cannot hold. For a GPU they are pinned, and cannot be swapped out."""
-    blocks = assembly.objective.blocks(assembly.network)
-    pairs = zip(assembly.datasets, capacities, strict=True)
-    staged = sum(
-        frames * stored_bytes(dataset, blocks) for dataset, frames in pairs if frames < dataset.frames
-    )
-    free = _free_on_host(ops)
-    if staged > free:
-        raise TnetError(
-            f"streaming would take {size_text(staged)} of the host's memory in each process, but only "
-            f"{size_text(free)} is free; lower data.memory"
-        )
+def _own_share(assembly: Assembly, ops: Ops) -> float:
+    """Return about what share of one process's memory for frames each rank needs."""
+    if ops.ranks.size == 1 or not assembly.is_large:
+        return 1
+    train, augmentation = assembly.train, assembly.augmentation
+    shards = Shards(assembly.batching, train.offsets, train.frames, bool(augmentation))
+    return max(1 / ops.ranks.size, held_rows(shards, augmentation, ops.ranks.size) / train.frames)
 
 
 def make_loaders(assembly: Assembly, ops: Ops) -> tuple[tuple[Loader, Loader | None], ByteSize | None]:
     """Make the loaders of training and validation. Also return the `data.memory` that gives these."""
     data, datasets, room = assembly.recipe.settings.data, assembly.datasets, _room_for_frames(assembly, ops)
     whole = sum(dataset.frames * cost[0] for dataset, cost in zip(datasets, _costs(assembly), strict=True))
-    budget = data.memory or _default_budget(ops, room, whole)
+    share = _own_share(assembly, ops)
+    budget = data.memory or _default_budget(ops, room, share * whole)
     with assembly.recipe.document.at("data", "memory"):
-        if min(whole, budget or whole) > room:
+        if (needed := share * min(whole, budget or whole)) > room:
             raise TnetError(
-                f"the frames would take {size_text(min(whole, budget or whole))}, but {ops.description} has "
+                f"the frames would take {size_text(needed)}, but {ops.description} has "
                 f"{size_text(room)} left beside the network; lower data.memory"
             )
         if budget is None or whole <= budget:
             return _loaders(assembly, ops, [dataset.frames for dataset in datasets]), data.memory
-        capacities = _capacities(assembly, ops.ranks.size, budget)
-        _check_staging(assembly, ops, capacities)
+        capacities, blocks = (
+            _capacities(assembly, ops.ranks.size, budget),
+            assembly.objective.blocks(assembly.network),
+        )
+        pairs = zip(datasets, capacities, strict=True)
+        staged = share * sum(
+            frames * stored_bytes(dataset, blocks) for dataset, frames in pairs if frames < dataset.frames
+        )
+        if staged > (free := _free_on_host(ops)):  # for a GPU they are pinned, and cannot be swapped out
+            raise TnetError(
+                f"streaming would take {size_text(staged)} of the host's memory in each process, but only "
+                f"{size_text(free)} is free; lower data.memory"
+            )
     log.info("the frames would take %s, so they are streamed through %s", size_text(whole), size_text(budget))
     return _loaders(assembly, ops, capacities), ByteSize(budget)

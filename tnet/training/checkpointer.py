@@ -98,7 +98,8 @@ class Checkpointer(ExitStack):
                 self._folder.keep(FILE_NAME, (assembly.earlier | Trained.of(assembly.train)).as_json())
             self._log.path = self._folder.path / "train.log"
             if assembly.recipe.settings.tensorboard:
-                self._events = self.enter_context(closing(Events(self._folder.path)))
+                step = "updates" if assembly.recipe.settings.schedule.validate_every else "epoch"
+                self._events = self.enter_context(closing(Events(self._folder.path, step)))
             self.push(self._note_ending)
 
     def _note_ending(self, kind: object, error: BaseException | None, trace: object) -> None:
@@ -154,7 +155,7 @@ class Checkpointer(ExitStack):
         `capacity` is how many training frames are in memory at a time.
         """
         state = saved.state
-        progress.restore(state["progress"])
+        progress.restore(state)
         then, now = (
             f"{run['ranks']} x {run['device']} with {run['window']:,} frames in memory"
             for run in (state, self._identity | {"window": capacity})
@@ -167,7 +168,7 @@ class Checkpointer(ExitStack):
             return None
         if (state["ranks"], state["window"]) != (self._ranks.size, capacity):
             log.warning("so epoch %d goes through its data from the start", progress.schedule.epoch)
-            progress.seconds = 0
+            progress.seconds, progress.noted_sums = 0, []
             return None
         index, steps = state["position"]
         return Position(index, steps, saved.under(f"ranks/{self._ranks.rank}/"))

@@ -20,8 +20,10 @@ from tnet.training.wording import first_few
 log = logging.getLogger(__name__)
 
 _FILES = re.compile(r"data\.(train|valid)\.\d+|network\.\d+\.(path|vectors|words)|units\.path")
-# These decide when a run ends and what it writes, but none of its steps.
-_FREE = re.compile(r"export(\.\d+)?|checkpoint_minutes|tensorboard|schedule\.(retries|epochs)|data\.memory")
+# These decide how long a run goes on and what it writes, but none of the steps that it has taken.
+_FREE = re.compile(
+    r"export(\.\d+)?|checkpoint_minutes|tensorboard|data\.memory|schedule\.(retries|epochs|updates|validate_every)"
+)
 
 
 def _flat(value: Any, key: str = "") -> Iterator[tuple[str, Any]]:
@@ -82,9 +84,7 @@ def check_same(now: dict[str, Any], then: dict[str, Any], remedy: str) -> None:
             if now["inputs"][key] != then["inputs"][key]:
                 changes.append(f"{key} ({new[key]}) has other content than it had")
         elif old.get(key) != new.get(key):
-            changes_the_rates = key == "schedule.epochs" and new["schedule.type"] == "cosine"
-            free = _FREE.fullmatch(key) and not changes_the_rates
-            (allowed if free else changes).append(
+            (allowed if _FREE.fullmatch(key) else changes).append(
                 f"{key} was {old.get(key, 'unset')} and is {new.get(key, 'unset')}"
             )
     derived = dict(then.get("derived", {}))

@@ -59,13 +59,13 @@ def event_library() -> ModuleType:
 
 
 class Events:
-    """Writes a scalar for each figure of metrics.jsonl, such as `loss/train`, with the epoch as its step."""
+    """Writes a scalar for each figure of metrics.jsonl, such as `loss/train`, against the figure `step`."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, step: str) -> None:
         """A resumed run writes all its epochs again, and tells TensorBoard to forget the earlier ones."""
         # A relative path that starts with "s3:" would be taken for an address.
         self._writer = event_library().SummaryWriter(str(folder.absolute()), purge_step=0)
-        self._written = 0
+        self._written, self._step = 0, step
 
     def close(self) -> None:
         self._writer.close()
@@ -75,8 +75,8 @@ class Events:
         for line in metrics[self._written :]:
             for key, value in line.items():
                 part, _, figure = key.partition("_")
-                if value is not None and key != "epoch":
+                if value is not None and key != self._step:
                     tag = f"{figure}/{part}" if part in ("train", "valid") else key
-                    self._writer.add_scalar(tag, float(value), line["epoch"])
+                    self._writer.add_scalar(tag, float(value), line.get(self._step, 0))
         self._written = len(metrics)
         self._writer.flush()

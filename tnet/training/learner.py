@@ -9,6 +9,7 @@ from tnet.backends.arena import Arena
 from tnet.backends.arguments import Array
 from tnet.backends.ops import Ops
 from tnet.engine.objectives.base import Objective, Score
+from tnet.engine.optimizers.accumulation import Accumulation
 from tnet.engine.optimizers.averaging import Averaging, local_rule
 from tnet.engine.optimizers.base import Optimizer, Rule
 from tnet.engine.weights import Weights
@@ -29,8 +30,15 @@ class Learner:
         settings, options, parallel = recipe.settings, recipe.settings.sgd, recipe.settings.parallel
         self.weights, (chunks, length) = Weights(ops, network), train.shards.shape
         outputs = chunks if network.timing.pools else chunks * length
-        divisor = outputs if options.gradient == "mean" else 1
-        rule = Rule(divisor, options.momentum, options.weight_decay, options.clip_norm, options.l1)
+        divisor = outputs * options.accumulate if options.gradient == "mean" else 1
+        rule = Rule(
+            divisor,
+            options.momentum,
+            options.weight_decay,
+            options.clip_norm,
+            options.l1,
+            batches=options.accumulate,
+        )
         averages = parallel.type == "bmuf" and ops.ranks.size > 1
         momentum = 1 - 1 / ops.ranks.size if parallel.block_momentum is None else parallel.block_momentum
         averaging = None
@@ -42,6 +50,10 @@ class Learner:
 
         self.arena = Arena(ops)
         self.forwarder = Forwarder(network, self.weights, self.arena)  # for the report
+        accumulation = None
+        if options.accumulate > 1:
+            with recipe.document.at("sgd", "accumulate"):
+                accumulation = Accumulation(self.optimizer, self.arena)
 
         def runner(loader: Loader, objective: Objective, optimizer: Optimizer | None = None) -> Runner:
             return Runner(
@@ -54,11 +66,13 @@ class Learner:
                 arena=self.arena,
             )
 
-        self.training = EpochLoop(train, runner(train, objective, self.optimizer), averaging)
+        self.training = EpochLoop(
+            train, runner(train, objective, accumulation or self.optimizer), averaging, accumulation
+        )
         self.validation = EpochLoop(validated, runner(validated, objective.validation)) if validated else None
         self.best_paths = BestPaths(ops, network, validated) if validated and validated.spelling else None
         if self.validation and self.best_paths:
-            self.validation.after_shard = self.best_paths.read
+            self.validation.after_window = self.best_paths.read
         self.average = WeightAverage(network)
 
     def validate(self, pause: Callable[[], object] = object) -> Score:

@@ -35,7 +35,7 @@ class MpiRanks(Ranks):
             raise TnetError(
                 f"several processes need mpi4py and an MPI library ({reason}); run: pip install mpi4py mpich"
             ) from None
-        self._world, self._in_place, self._byte = MPI.COMM_WORLD, MPI.IN_PLACE, MPI.BYTE
+        self._world, self._in_place = MPI.COMM_WORLD, MPI.IN_PLACE
         self._objects = pkl5.Intracomm(self._world)  # for objects of any size
         self._failures = self._world.Dup()
         self._local = local = self._world.Split_type(MPI.COMM_TYPE_SHARED)
@@ -65,14 +65,6 @@ class MpiRanks(Ranks):
             if isinstance(result, TnetError):
                 raise result
         return cast(list[T], results)
-
-    def fill_in(self, values: NDArray[Any]) -> None:
-        # Counted in rows, since a count of bytes could pass 32 bits.
-        row = self._byte.Create_contiguous(values[:1].nbytes).Commit()
-        shares = [self.share(len(values), rank) for rank in range(self.size)]
-        places = [len(share) for share in shares], [share.start for share in shares]
-        self._world.Allgatherv(self._in_place, [values, places, row])
-        row.Free()
 
     def broadcast(self, make: Callable[[], T]) -> T:
         return cast(T, self._objects.bcast(None if self.rank else make()))
@@ -146,11 +138,15 @@ def share_of_cores(neighbours: list[set[int]]) -> int:
     return max(1, len(own) // rivals if allowed_cores() == len(own) else allowed_cores() // len(neighbours))
 
 
+def own_device(device: str, ranks: Ranks) -> str:
+    """Name this rank's device. Where any GPU will do, those of a machine go to its ranks in turn."""
+    takes_gpu = ranks.size > 1 and device in ("auto", "cuda") and count_gpus()
+    return f"cuda:{ranks.local_rank % count_gpus()}" if takes_gpu else device
+
+
 def _open_own(ranks: Ranks, device: str, precision: str) -> Ops:
-    """Open this rank's device: one of the machine's GPUs, or its share of the cores."""
-    if device in ("auto", "cuda") and count_gpus():
-        device = f"cuda:{ranks.local_rank % count_gpus()}"
-    ops = open_device(device, precision)
+    """Open this rank's device, and join it to the others."""
+    ops = open_device(own_device(device, ranks), precision)
     if len(set(ranks.allgather((ops.shares_host_memory, precision)))) > 1:
         raise TnetError(
             "the processes differ in device or precision; give all the same --device and --precision"

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from tnet.training.recipe.schedules import ScheduleOptions
 
-_STATE = ("epoch", "rate", "best", "retries", "_first_rate", "_halving", "_converged")
+_STATE = ("epoch", "rate", "best", "retries", "_first_rate", "_halving", "_converged", "_best_before")
 _MEAN_ALLOWANCE = 1.1
 _TRIAL_SHARE, _LEARNABLE_ACCURACY = 0.15, 0.5
 
@@ -26,6 +26,9 @@ class Schedule:
         self.retries = 0
         self.best: float | None = None
         self._halving = self._converged = False
+        self._best_before: float | None = (
+            None  # of the earlier epochs, once one within this epoch has beaten it
+        )
 
     @property
     def finished(self) -> bool:
@@ -53,6 +56,25 @@ class Schedule:
         self.rate, self._first_rate = self.rate / divisor, self._first_rate / divisor
         return True
 
+    def _beats(self, score: float, best: float) -> bool:
+        return score >= best if self.options.score == "accuracy" else score < best
+
+    def note(self, score: float | None) -> bool:
+        """Say whether a network from within an epoch is the best so far. Newbob needs a score for that."""
+        if score is None:
+            return not self.can_reject
+        if self.best is not None and not self._beats(score, self.best):
+            return False
+        self._best_before, self.best = self.best if self._best_before is None else self._best_before, score
+        return True
+
+    def follow_cosine(self) -> None:
+        """Set this epoch's rate, if its place in the run decides that."""
+        if self.options.type == "cosine" and self.options.epochs:
+            self.rate = (
+                self._first_rate * (1 + math.cos(math.pi * (self.epoch - 1) / self.options.epochs)) / 2
+            )
+
     def step(self, score: float | None) -> bool:
         """End an epoch, and say whether its network is the best so far. Without a score it always is."""
         options, previous = self.options, self.best
@@ -66,14 +88,16 @@ class Schedule:
             )
             improved = errors <= _MEAN_ALLOWANCE * fewest
         else:
-            improved = score >= previous if options.score == "accuracy" else score < previous
+            improved = self._beats(score, previous)
         if improved:
             self.best = score
-        if options.type == "cosine":
-            self.rate = self._first_rate * (1 + math.cos(math.pi * self.epoch / options.epochs)) / 2
-        elif self.can_reject and not held and score is not None and previous is not None:
-            self._halve(self._gain(score, previous), improved)
-        self.epoch += 1
+        if self.can_reject and not held and score is not None and previous is not None:
+            if self._best_before is None:
+                self._halve(self._gain(score, previous), improved)
+            else:
+                self._halve(self._gain(score if improved else previous, self._best_before), True)
+        self.epoch, self._best_before = self.epoch + 1, None
+        self.follow_cosine()
         return improved
 
     def _gain(self, score: float, previous: float) -> float:
@@ -102,19 +126,33 @@ class Progress:
     metrics: list[dict[str, Any]] = field(default_factory=list)
     best: int = 0  # the checksum of the best network
     improved: bool = False  # whether that is a trained one
-    best_epoch: int = 0  # which gave it; 0 if that is not known
+    best_epoch: float = 0  # which gave it, with a fraction if that was within one; 0 if it is not known
     first_loss: float = 0.0  # of the run's first batch
-    seconds: float = 0.0  # of the epoch under way
+    seconds: float = 0.0  # of training since the last line of the metrics
     #: For a recogniser: some validation transcripts, each with the answer of the best network.
     answers: list[tuple[str, str]] = field(default_factory=list)
+    updates: int = 0
+    validated_updates: int = 0  # at the last line of the metrics
+    noted_sums: list[float] = field(
+        default_factory=list
+    )  # the epoch's totals at that line, if it lies within it
+    first_epochs: int = 0  # of a cosine run that has been given more
+
+    @property
+    def planned_epochs(self) -> int:
+        """Return the length of run by which what fades is timed. More epochs must not bring it back."""
+        return min(self.first_epochs or self.schedule.options.epochs, self.schedule.options.epochs)
+
+    @property
+    def validation_is_due(self) -> bool:
+        every = self.schedule.options.validate_every
+        return bool(every) and self.updates // every > self.validated_updates // every
 
     def fades_from(self) -> float:
         """Return the epoch from which augmentation fades: never, if the network learns well despite it."""
-        trial = math.ceil(_TRIAL_SHARE * self.schedule.options.epochs)
-        if (
-            len(self.metrics) < trial
-            or (self.metrics[trial - 1]["train_accuracy"] or 0) >= _LEARNABLE_ACCURACY
-        ):
+        trial = math.ceil(_TRIAL_SHARE * self.planned_epochs)
+        line = next((line for line in self.metrics if line["epoch"] == trial), None)
+        if not line or (line["train_accuracy"] or 0) >= _LEARNABLE_ACCURACY:
             return math.inf
         return trial + 2  # an epoch is arranged while the one before it runs
 
@@ -122,8 +160,13 @@ class Progress:
         """Return plain values that a checkpoint can store."""
         return vars(self) | {"schedule": {name.lstrip("_"): getattr(self.schedule, name) for name in _STATE}}
 
-    def restore(self, state: dict[str, Any]) -> None:
-        """Take the values that `state` gave. Those that an older checkpoint lacks keep their defaults."""
+    def restore(self, run: dict[str, Any]) -> None:
+        """Take the values in a checkpoint's state. Those that an older one lacks keep their defaults."""
+        state, schedule = run["progress"], self.schedule
         vars(self).update({name: state[name] for name in vars(self) if name != "schedule" and name in state})
         for name in _STATE:
-            setattr(self.schedule, name, state["schedule"][name.lstrip("_")])
+            setattr(schedule, name, state["schedule"].get(name.lstrip("_"), getattr(schedule, name)))
+        former = run["recipe"]["schedule"]["epochs"]
+        if schedule.options.type == "cosine" and former != schedule.options.epochs:
+            self.first_epochs = self.first_epochs or former
+            schedule.follow_cosine()

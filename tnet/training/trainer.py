@@ -5,7 +5,7 @@ import logging
 import math
 import signal
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -34,6 +34,7 @@ from tnet.training.recipe.building import draw_weights
 from tnet.training.recipe.resuming import as_begun
 from tnet.training.recipe.settings import Recipe
 from tnet.training.transcripts import warn_if_stuck
+from tnet.training.wording import epoch_text
 
 log = logging.getLogger(__name__)
 
@@ -41,6 +42,7 @@ log = logging.getLogger(__name__)
 #: One odd utterance can raise a validation's loss a long way, so its ceiling is so much higher.
 _VALIDATION_LEEWAY = 1e6
 _TRIAL_STEPS = 50
+_SECONDS_BETWEEN_LINES = 300  # in the log of a long epoch
 _NOT_FINITE = "the loss is no longer finite"
 
 
@@ -130,6 +132,7 @@ class Trainer:
             self._begin()
         with noting_signals() as self._signals:
             self._saved_at, self._saved_in_validation = time.monotonic(), False
+            self._logged_at = self._saved_at
             while not progress.schedule.finished:
                 try:
                     self._epoch(start)
@@ -168,7 +171,7 @@ class Trainer:
         self.learner.restore_optimizer(saved.under("optimizer/"))
         self.learner.average.state = saved.under("average/")
         start = self._checkpointer.restore(saved, self._progress, self._loaders[0].shards.capacity)
-        schedule = self._progress.schedule
+        schedule, self.learner.training.updates = self._progress.schedule, self._progress.updates
         saved.arrays.clear()  # they are as large as the network
         saved.parameters.clear()
         log.info(
@@ -196,6 +199,7 @@ class Trainer:
 
     def _save(self, position: Position | None = None) -> None:
         """Write a checkpoint, within an epoch if there is a position."""
+        self._progress.updates = self.learner.training.updates
         self._checkpointer.save(self.learner, self._progress, position)
         self._saved_at, self._saved_in_validation = (
             time.monotonic(),
@@ -203,9 +207,19 @@ class Trainer:
         )
 
     def _pause(self) -> None:
-        """Between steps, save if it is time, and stop if a signal came to any rank."""
-        if not self._progress.first_loss:  # the first pause follows the first step
-            self._progress.first_loss = self.learner.training.steps.score().loss
+        """Between updates, log and save if it is time, and stop if a signal came to any rank."""
+        training = self.learner.training
+        if not self._progress.first_loss:  # the first pause follows the first update
+            self._progress.first_loss = training.steps.score().loss
+        if time.monotonic() - self._logged_at >= _SECONDS_BETWEEN_LINES:
+            self._logged_at, number = time.monotonic(), self._progress.schedule.epoch
+            log.info(
+                "%.0f%% of epoch %d | update %s | train %s",
+                100 * training.done,
+                number,
+                f"{training.updates:,}",
+                training.steps.latest,
+            )
         due = time.monotonic() - self._saved_at >= 60 * self._settings.checkpoint_minutes
         reasons = self._ops.ranks.allgather((max(self._signals, default=0), due))
         number, due = (max(values) for values in zip(*reasons, strict=True))
@@ -230,43 +244,73 @@ class Trainer:
     def _epoch(self, start: Position | None) -> None:
         """Train and validate one epoch, accept or reject it, and save the run."""
         progress, settings, learner = self._progress, self._settings, self.learner
-        schedule = progress.schedule
-        epoch = Epoch(
-            settings.seed, schedule.epoch, settings.sgd.shuffle, schedule.step_rates, settings.schedule.epochs
-        )
+        schedule, planned = progress.schedule, progress.planned_epochs
+        epoch = Epoch(settings.seed, schedule.epoch, settings.sgd.shuffle, schedule.step_rates, planned)
         epoch = replace(epoch, fades_from=progress.fades_from())
         rate, self._timed_since = schedule.rate, time.perf_counter()
         transcribed = learner.training.loader.frames.transcribed
         if transcribed:
-            weight = self.assembly.objective.aligned_weight(epoch.number, settings.schedule.epochs)
+            weight = self.assembly.objective.aligned_weight(epoch.number, planned)
             self._ops.write(np.array([weight]), transcribed.aligned_weight)
-        train = learner.training.run(f"epoch {epoch.number}", epoch, start, self._pause)
+        within = self._validate_within if settings.schedule.validate_every else object
+        train = learner.training.run(f"epoch {epoch.number}", epoch, start, self._pause, before_update=within)
         self._count_time()
         self._timed_since = None
-        validated = self._validate(train)
+        self._check_loss(train)
+        validated = self._validate()
         improved = schedule.step(self._figure(validated) if validated else None)
-        accepted, valid = improved or not schedule.can_reject, validated if self._has_valid else None
-        valid = valid.with_perplexity() if valid and "perplexity" in self._figures else valid
-        if improved:
-            progress.best, progress.improved = self.network.checksum(), True
-            progress.best_epoch = epoch.number
-            progress.answers = learner.best_paths.samples() if learner.best_paths else []
-        elif not accepted:
+        accepted = improved or not schedule.can_reject
+        if not accepted:
             self._set_weights(self._checkpointer.read_best(progress.best))
             learner.optimizer.forget()
-        self._note_epoch(epoch.number, rate, train, valid, accepted)
-        self._save()
-        self._checkpointer.publish(learner, progress, improved)
-        self._log_epoch(train, valid)
+        train, progress.noted_sums = self._since_last_line()[0], []
+        self._publish(epoch.number, rate, train, validated, improved, accepted)
         if validated:
             warn_if_stuck(validated, epoch.number, settings.schedule.epochs)
 
-    def _note_epoch(
-        self, number: int, rate: float, train: Score, valid: Score | None, accepted: bool
+    def _validate_within(self) -> None:
+        """Validate, keep the best network and save, if `schedule.validate_every` asks for that now."""
+        progress, learner = self._progress, self.learner
+        schedule, progress.updates = progress.schedule, learner.training.updates
+        if not (progress.validation_is_due and learner.training.done):
+            return
+        train, sums = self._since_last_line()
+        self._count_time()
+        self._timed_since = None
+        self._check_loss(train)
+        validated = self._validated(self._pause) if self._has_valid else None
+        self._pull()
+        improved, progress.noted_sums = schedule.note(self._figure(validated) if validated else None), sums
+        done = learner.training.done
+        rate, position = float(schedule.step_rates(np.array(done))), learner.training.position()
+        self._publish(schedule.epoch - 1 + float(done), rate, train, validated, improved, True, position)
+        self._timed_since, self._saved_in_validation = time.perf_counter(), False
+
+    def _since_last_line(self) -> tuple[Score, list[float]]:
+        """Return the score of the steps since the last line of the metrics, and the totals of the epoch."""
+        steps = self.learner.training.steps
+        sums = steps.sums()[0]
+        return steps.score(sums - (self._progress.noted_sums or 0)), sums.tolist()
+
+    def _publish(
+        self,
+        epoch: float,
+        rate: float,
+        train: Score,
+        validated: Score | None,
+        improved: bool,
+        accepted: bool,
+        position: Position | None = None,
     ) -> None:
-        """Add an epoch's line to the run's metrics."""
+        """Add a line to the run's metrics and its log, and write its files."""
+        progress, learner, valid = self._progress, self.learner, validated if self._has_valid else None
+        valid = valid.with_perplexity() if valid and "perplexity" in self._figures else valid
+        if improved:
+            progress.best, progress.improved, progress.best_epoch = self.network.checksum(), True, epoch
+            progress.answers = learner.best_paths.samples() if learner.best_paths else []
+        updates = progress.validated_updates = learner.training.updates
         line: dict[str, Any] = {
-            "epoch": number,
+            "epoch": epoch,
             "learning_rate": rate,
             "train_loss": train.loss,
             "train_accuracy": train.accuracy,
@@ -274,19 +318,29 @@ class Trainer:
             "valid_accuracy": valid and valid.accuracy,
             "accepted": accepted,
             "frames": train.frames,
-            "seconds": self._progress.seconds,
+            "seconds": progress.seconds,
         }
         line |= {f"valid_{name}": valid and getattr(valid, name) for name in self._figures}
-        self._progress.metrics.append(line)
-        self._progress.seconds = 0
+        line |= {"updates": updates} if self._recipe.setup_version > 2 else {}  # earlier runs did not count
+        progress.metrics.append(line)
+        progress.seconds = 0
+        self._save(position)
+        self._checkpointer.publish(learner, progress, improved)
+        self._log_line(line, train, valid)
 
-    def _log_epoch(self, train: Score, valid: Score | None) -> None:
-        line, unit = self._progress.metrics[-1], "utterances" if self.network.timing.pools else "frames"
-        parts = [f"epoch {line['epoch']}", f"rate {line['learning_rate']:.4g}", f"train {train}"]
-        if valid:
-            parts.append(f"valid {valid}")
+    def _log_line(self, line: dict[str, Any], train: Score, valid: Score | None) -> None:
+        unit = "utterances" if self.network.timing.pools else "frames"
+        counted = self._settings.schedule.validate_every or self._settings.sgd.accumulate > 1
+        parts = [f"epoch {epoch_text(line['epoch'])}"]
+        parts += [f"update {line['updates']:,}"] if counted and "updates" in line else []
+        parts += [
+            f"rate {line['learning_rate']:.4g}",
+            f"train {train}",
+            *([f"valid {valid}"] if valid else []),
+        ]
         parts.append(f"{train.frames / line['seconds']:,.0f} {unit}/s")
         log.info(" | ".join([*parts, "accepted" if line["accepted"] else "rejected"]))
+        self._logged_at = time.monotonic()
 
     def _check_loss(self, score: Score, leeway: float = 1) -> None:
         """Raise `_Diverged` for a loss that is not finite or, if the run may retry, far too high."""
@@ -298,18 +352,20 @@ class Trainer:
         if score.loss > ceiling and self._settings.schedule.retries:
             raise _Diverged(f"the loss has blown up to {score.loss:.3g}")
 
-    def _validate(self, train: Score) -> Score | None:
+    def _validated(self, pause: Callable[[], object]) -> Score:
+        score = self.learner.validate(pause)
+        self._check_loss(score, _VALIDATION_LEEWAY)
+        return score
+
+    def _validate(self) -> Score | None:
         """Validate the network after an epoch's steps, and leave its weights on the host."""
         learner, schedule = self.learner, self._progress.schedule
-        self._check_loss(train)
         ends_averaged = schedule.averages and schedule.epoch == schedule.options.epochs
         if ends_averaged:
             self._pull()
             self._set_weights(learner.average.with_current())
         # A checkpoint within that validation would hold the mean, and a resumed run would average it again.
-        validated = learner.validate(object if ends_averaged else self._pause) if learner.validation else None
-        if validated:
-            self._check_loss(validated, _VALIDATION_LEEWAY)
+        validated = self._validated(object if ends_averaged else self._pause) if learner.validation else None
         self._pull()
         if schedule.averages and not ends_averaged:
             learner.average.add()
@@ -337,7 +393,8 @@ class Trainer:
             schedule.options.retries,
         )
         self._renew_learner()
-        self._progress.seconds = 0
+        self._progress.seconds, self._progress.noted_sums = 0, []
+        self.learner.training.updates = self._progress.updates = self._progress.validated_updates
         self._save()
 
 
@@ -353,7 +410,7 @@ def run_recipe(recipe: Recipe, output: Path | None, ops: Ops, resume: bool = Fal
             log.info("there is no checkpoint yet, so the run starts from the beginning")
         if saved:
             recipe = as_begun(recipe, saved.state)
-        trainer = Trainer(assemble(recipe, ops.ranks, saved).aligned(ops), ops)
+        trainer = Trainer(assemble(recipe, ops.ranks, saved).aligned(ops, saved), ops)
         if not saved:
             trainer.fit_to_data()
         checkpointer.begin(trainer.assembly, saved)

@@ -9,6 +9,11 @@ def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
+def epoch_text(epoch: float) -> str:
+    """Write an epoch's number, or with its fraction a place within one."""
+    return str(epoch) if isinstance(epoch, int) else f"{epoch:.3f}"
+
+
 def first_few(items: Sequence[str], most: int = 5) -> str:
     """List the first items, and say how many more there are."""
     listed = ", ".join(items[:most])

@@ -43,7 +43,7 @@ def test_labels_follow_their_frames_at_any_speed(ops, folder, capacity):
     loader, ratios = Loader(ops, dataset, [999], shards, augmentation(dataset.head, speed=[0.5, 2])), set()
     for seed in range(3):
         for shard in loader.serve(shards.draw(None)):
-            drawn = loader.augmenter.draw(shard, np.random.default_rng(seed))
+            drawn = loader.windows(shard, None, np.random.default_rng(seed))[0].augmented
             loader.augmenter.apply(drawn)
             offsets, frames = offsets_of(drawn.lengths), loader.frames
             features, labels, reach = map(ops.read, (frames.features, frames.targets.ids, frames.reach))
@@ -55,8 +55,10 @@ def test_labels_follow_their_frames_at_any_speed(ops, folder, capacity):
                 assert own.tolist() in (whole.repeat(2).tolist(), whole[1::2].tolist() or whole.tolist())
                 ratios.add(len(own) / len(whole))
     assert {0.5, 2} <= ratios
-    plain = loader.unaugmented(shards)  # as a validation asks for them
-    served = [ops.read(plain.frames.features)[: shard.frames, 0] for shard in plain.serve(shards.draw(None))]
+    plain = loader.for_scoring(Batching((1, 8)))  # as a validation asks for them
+    served = [
+        ops.read(plain.frames.features)[: shard.frames, 0] for shard in plain.serve(plain.shards.draw(None))
+    ]
     assert np.concatenate(served).tolist() == numbers.tolist()
 
 
@@ -66,7 +68,9 @@ def augmented(features, lengths, own, seed=0, ops=None, done=0.0):
     plain = Frames(ops.constant(features.astype(np.float32)), ops.constant(reach_of(offsets)), None, offsets)
     shards = Shards(Batching((1, 1)), offsets, offsets[-1], augmented=True)
     augmenter = Augmenter(ops, own, plain, shards)
-    drawn = augmenter.draw(shards.draw(None)[0], np.random.default_rng(seed), done)
+    (shard,), random = shards.draw(None), np.random.default_rng(seed)
+    layout = augmenter.draw_layout(shard, random)
+    drawn = augmenter.with_graphs(shard, layout, own.draw_changes(layout, random, done))
     augmenter.apply(drawn)
     return np.split(ops.read(augmenter.frames.features), drawn.lengths.cumsum())[:-1]
 

@@ -45,7 +45,7 @@ def an_epoch(ops, assembly, capacity=590):
     shards = Shards(assembly.batching, dataset.offsets, capacity, augmented=True)
     loader = Loader(ops, dataset, [len(symbols)], shards, assembly.augmentation)
     for shard in loader.serve(shards.draw(None)):
-        drawn = loader.augmenter.draw(shard, np.random.default_rng(1))
+        drawn = loader.windows(shard, None, np.random.default_rng(1))[0].augmented
         loader.augmenter.apply(drawn)
         frames, offsets = loader.frames, offsets_of(drawn.lengths)
         np.testing.assert_array_equal(ops.read(frames.reach)[: offsets[-1]], reach_of(offsets))

@@ -26,6 +26,7 @@ class Rule:
     l1: float = 0.0  # on the weights of sparse layers, and on those that decay for each row
     alone: bool = False  # this rank follows its own gradient, not the sum over all ranks
     pace: float = 1.0  # a factor on the step of a rule that does not follow the gradient's size
+    batches: int = 1  # whose gradients are added up for an update; `frames` counts them all
 
 
 @options

@@ -26,7 +26,7 @@ class Sgd(Optimizer):
         for parameter in (parameter for parameter in self._factors if not parameter.by_rows):
             buffers, velocity = self._buffers[parameter], self._zeros_like(parameter)
             self.state[parameter] = {"velocity": velocity}
-            if parameter.accumulates and rule.clip_norm is None:
+            if parameter.accumulates and rule.clip_norm is None and rule.batches == 1:
                 buffers.gradient, buffers.keep = velocity, self._momentum(parameter) / sharers
             else:
                 buffers.gradient, buffers.keep = self._zeros_like(parameter), 0.0

@@ -105,6 +105,31 @@ class Layout(NamedTuple):
         first = self.places[self.starts]
         return np.asarray(first[:, Place.LENGTH] + first[:, Place.LATER])
 
+    def sources(self, lengths: Indices) -> Indices:
+        """Return how many plain frames each utterance is made from, given the plain ones' `lengths`."""
+        return np.add.reduceat(np.where(self.origins < 0, 0, lengths[self.origins]), self.starts)
+
+
+def narrowed(
+    layout: Layout, changes: Changes, lengths: Indices, chosen: Indices
+) -> tuple[Indices, Layout, Changes]:
+    """Keep the `chosen` utterances of a layout, as if only the plain ones that they need were in memory.
+
+    The plain ones have these `lengths`, and the first result says which of them are needed.
+    """
+    kept = np.isin(np.cumsum(layout.places[:, Place.EARLIER] == 0) - 1, chosen)
+    places, origins = changes.places[kept], layout.origins[kept]
+    spoken, needed = origins >= 0, np.sort(origins[origins >= 0])
+    moved = np.where(spoken, np.searchsorted(needed, origins), -1)
+    places[:, Place.SOURCE] += spoken * (offsets_of(lengths[needed])[moved] - offsets_of(lengths)[origins])
+    places[:, Place.TARGET] = offsets_of(places[:, Place.LENGTH])[:-1]
+    counts = places[:, Place.END_MASK] - places[:, Place.FIRST_MASK]
+    ends = offsets_of(counts)
+    masks = changes.masks[np.arange(ends[-1]) + np.repeat(places[:, Place.FIRST_MASK] - ends[:-1], counts)]
+    places[:, Place.FIRST_MASK], places[:, Place.END_MASK] = ends[:-1], ends[1:]
+    own = changes.amounts[kept], changes.tones[kept], changes.hidden[kept]
+    return needed, Layout(places, layout.steps[kept], moved), Changes(places, *own, masks, changes.warps)
+
 
 @dataclass(frozen=True)
 class Augmentation:
@@ -161,6 +186,17 @@ class Augmentation:
     def growth(self) -> float:
         """The most frames that one may become."""
         return (1 + 2 * self.options.pad) * self.options.tempo / min(1, *self.speeds) + self._most_silence
+
+    @property
+    def shrinkage(self) -> float:
+        """The most frames that may become one, but for rounding."""
+        return self.options.tempo * max(1, *self.speeds) / (1 - 2 * self.options.crop)
+
+    def longest(self, frames: int) -> float:
+        """Return the most frames of any utterance in an epoch, if the longest plain one has so many."""
+        options = self.options
+        alone = max(_LONGEST_PAIR * bool(options.join), _NOISE_ALONE[1] * bool(options.noise_alone))
+        return max(frames * self.growth + 2 * options.silence / self.frame_shift, alone / self.frame_shift)
 
     @property
     def regroups(self) -> bool:

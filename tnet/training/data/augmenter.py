@@ -43,9 +43,11 @@ class Augmenter:
         shards: Shards,
         spelling: Spelling | None = None,
     ) -> None:
-        self._ops, self._augmentation, self._spelling = ops, augmentation, spelling
-        rows = ceil(shards.capacity * augmentation.growth)
-        pieces = augmentation.most_pieces(shards.most_in_one(np.ones(len(shards.offsets) - 1, np.int64)))
+        self._ops, self.augmentation, self._spelling = ops, augmentation, spelling
+        frames, in_shard = plain.features.shape[0], shards.most_utterances(shards.capacity)
+        rows = ceil(frames * augmentation.growth)
+        # All the noise that is added to a shard may fall to one window.
+        pieces = shards.most_utterances(frames) + augmentation.most_pieces(in_shard) - in_shard
         self._changes, self._sources = augmentation.buffers(ops, pieces, rows), ops.zeros((rows,), np.int32)
         #: Plain columns, each with its augmented copy and the value of its padding.
         self._following: list[tuple[Array, Array, int | None]] = []
@@ -59,7 +61,7 @@ class Augmenter:
                 weights=self._follower(targets.weights),
             )
         if transcribed and spelling and augmentation.regroups:
-            regrouped = spelling.buffers(ops, shards, rows, pieces)
+            regrouped = spelling.buffers(ops, shards, frames, rows, pieces)
             transcribed = replace(regrouped, aligned_weight=transcribed.aligned_weight)
         elif transcribed:
             transcribed = replace(
@@ -93,19 +95,19 @@ class Augmenter:
             self._ops.take_rows(column, self._sources, out, padding)
 
     def draw_layout(self, shard: Shard, random: np.random.Generator) -> Layout:
-        """Draw the lengths that `draw` gives with the same generator, and no more."""
+        """Draw the pieces that a shard becomes. This needs only the host, and any thread may do it."""
         fewest = self._spelling.fewest_frames[shard.utterances] if self._spelling else 1
-        return self._augmentation.draw_layout(shard.lengths, fewest, random)
+        return self.augmentation.draw_layout(shard.lengths, fewest, random)
 
-    def draw(self, shard: Shard, random: np.random.Generator, done: float = 0.0) -> Drawn:
-        """Draw how a shard is to change. This needs only the host, and any thread may do it."""
-        layout, graphs = self.draw_layout(shard, random), None
-        if self._spelling and self._augmentation.regroups:
-            origins = np.where(layout.origins < 0, -1, shard.utterances[layout.origins]).tolist()
+    def with_graphs(self, shard: Shard, layout: Layout, changes: Changes) -> Drawn:
+        """Add to a shard's changes the graphs of the transcripts that they give, if those are new."""
+        graphs = None
+        if self._spelling and self.augmentation.regroups and len(layout.origins):
+            origins = np.append(shard.utterances, -1)[layout.origins].tolist()
             bounds = pairwise([*layout.starts.tolist(), len(origins)])
             groups = [[index for index in origins[first:end] if index >= 0] for first, end in bounds]
             graphs = self._spelling.graphs(groups, layout.lengths)
-        return Drawn(layout.lengths, self._augmentation.draw_changes(layout, random, done), graphs)
+        return Drawn(layout.lengths, changes, graphs)
 
     def apply(self, drawn: Drawn) -> None:
         """Start to fill `frames` from the shard that is on the device."""

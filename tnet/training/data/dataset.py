@@ -99,21 +99,14 @@ class Dataset:
         lengths = self.offsets[owners + 1] - self.offsets[owners]
         return (owners >= 0) & (places < self.places[owners] + lengths)
 
-    def read(
-        self, spans: Iterable[tuple[int, int]], rows: range | None = None
-    ) -> Iterator[tuple[FrameBatch, NDArray[np.int32]]]:
-        """Yield the frames of rising spans in bounded pieces, with their `Rows.reach` within the span.
-
-        `rows` chooses among the spans' frames, laid end to end.
-        """
-        wanted, passed = range(1 << 62) if rows is None else rows, 0
+    def read(self, spans: Iterable[tuple[int, int]]) -> Iterator[tuple[FrameBatch, NDArray[np.int32]]]:
+        """Yield the frames of rising spans in bounded pieces, with their `Rows.reach` within the span."""
         with ExitStack() as stack:
             current = None
             for start, end in spans:
-                first, stop = start + max(0, wanted.start - passed), min(end, start + wanted.stop - passed)
-                passed += end - start
-                while first < stop:
-                    index, base, frames = self._next_piece(first, stop)
+                first = start
+                while first < end:
+                    index, base, frames = self._next_piece(first, end)
                     if index != current:
                         stack.close()
                         current, file = index, stack.enter_context(self.sources[index].opened())

@@ -1,31 +1,36 @@
 """A data set's frames on the device: all of them for good, or shard by shard while a thread reads ahead.
 
-Each rank reads its share of the rows from the archives, and gets the rest from the other ranks.
+Of large data, each rank has only the windows that its part of the batches needs.
 """
 
 import copy
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from itertools import islice, starmap
 from math import ceil, prod
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tnet.backends.arguments import Array, Targets
 from tnet.backends.ops import Ops
+from tnet.components.base import Memory
 from tnet.corpus.frames import as_targets
 from tnet.corpus.labelled import target_kind
+from tnet.engine.batching import Batching, Random
 from tnet.engine.plan import Frames
 from tnet.speech.frames import FrameBatch
-from tnet.training.data.augmentation import Augmentation
+from tnet.training.data.augmentation import Augmentation, narrowed
 from tnet.training.data.augmenter import Augmenter
 from tnet.training.data.dataset import Dataset
 from tnet.training.data.shards import Shard, Shards
+from tnet.training.data.shares import Window, held_rows, own_frames, own_utterances
 from tnet.training.data.spelling import ShardGraphs
 
+T = TypeVar("T")
 Columns = dict[str, NDArray[Any]]
 _NO_REACH = np.zeros((0, 2), np.int32)
 
@@ -66,25 +71,32 @@ class Loader:
         blocks: Sequence[int],
         shards: Shards,
         augmentation: Augmentation | None = None,
+        shared: bool = False,
     ) -> None:
-        """`blocks` are those of the softmax. If there is an `augmenter`, apply it to each shard."""
-        self._ops, self._blocks, self.shards = ops, blocks, shards
+        """`blocks` are those of the softmax. If there is an `augmenter`, apply it to each window.
+
+        The frames are `shared` out among the ranks, if that saves memory.
+        """
+        self._ops, self.ranks, self.blocks, self.shards = ops, ops.ranks, blocks, shards
+        #: The most frames in memory at a time.
+        self.rows = held_rows(shards, augmentation, ops.ranks.size if shared else 1)
         self.spelling = dataset.spelling
-        self._dataset = dataset if shards.offsets is dataset.offsets else dataset.cut(shards.offsets)
-        self._loaded = threading.Event()  # shared with the loaders that share the buffers
+        self.dataset = dataset if shards.offsets is dataset.offsets else dataset.cut(shards.offsets)
+        self._held: list[tuple[int, int]] = []  # the spans in the buffers, which other loaders may share
         self._stored = _columns(dataset.head, _NO_REACH, blocks)  # with no rows
         columns = self._stored | ({"ids": np.zeros((0, 1), np.int32)} if self.spelling else {})
         self._buffers: dict[str, Array] = {}
         for name, column in columns.items():
-            shape = (shards.capacity, *column.shape[1:])
+            shape = (self.rows, *column.shape[1:])
             self._buffers[name] = ops.zeros((prod(shape),), column.dtype).reshape(shape)  # with no padding
-        staged = {} if shards.whole else {name: self._buffers[name] for name in self._stored}
+        in_turns = not shards.whole or (self.shared and shards.batching.memory is Memory.WHOLE)
+        staged = {name: self._buffers[name] for name in self._stored if in_turns}
         self._staging = {name: ops.staging(buffer.shape, buffer.dtype) for name, buffer in staged.items()}
         placed = {name: self._buffers.get(name) for name in ("ids", "values", "weights")}
         targets = Targets(**placed) if self.spelling else None  # type: ignore[arg-type]
         if target_kind(dataset.head) != "features":
             targets = replace(as_targets(dataset.head, blocks), **placed)  # type: ignore[arg-type]
-        transcribed = self.spelling.buffers(ops, shards, shards.capacity) if self.spelling else None
+        transcribed = self.spelling.buffers(ops, shards, self.rows, self.rows) if self.spelling else None
         self._plain = Frames(
             self._buffers["features"], self._buffers["reach"], targets, shards.offsets, transcribed
         )
@@ -92,80 +104,139 @@ class Loader:
         self.frames = self.augmenter.frames if self.augmenter else self._plain
 
     @property
+    def shared(self) -> bool:
+        """Whether this rank holds only its own windows of a shard."""
+        return self.rows < self.shards.capacity
+
+    @property
+    def staged_bytes(self) -> int:
+        """Return the host's memory that holds the next window."""
+        return sum(column.nbytes for column in self._staging.values())
+
+    @property
     def can_arrange_ahead(self) -> bool:
         """Whether a thread may make the next order during the steps. The CPU has no core to spare for it."""
         return not self._ops.shares_host_memory
 
-    def unaugmented(self, shards: Shards) -> "Loader":
-        """The same frames as they are, in another arrangement, for use while this loader rests."""
+    def for_scoring(self, batching: Batching) -> "Loader":
+        """Give the same frames as they are, in other batches, for use while this loader rests."""
         other = copy.copy(self)
-        other.shards, other.augmenter, other.frames = shards, None, self._plain
+        other.shards = Shards.for_scoring(batching, self.shards.offsets, self.rows, self.ranks.size)
+        other.rows, other.augmenter, other.frames = (
+            held_rows(other.shards, None, self.ranks.size if self.shared else 1),
+            None,
+            self._plain,
+        )
         return other
 
-    def _read(self, shard: Shard, rows: range, into: Columns, unwanted: Callable[[], bool] = bool) -> None:
-        """Read this rank's share of these rows of the shard. `into` begins with the first of them."""
-        own = self._ops.ranks.share(len(rows))
-        row = own.start
-        for piece, reach in self._dataset.read(shard.spans, rows[own.start : own.stop]):
-            for name, column in _columns(piece, reach, self._blocks).items():
-                into[name][row : row + len(reach)] = column
+    def windows(
+        self, shard: Shard, shuffler: Random = None, changer: Random = None, done: float = 0.0
+    ) -> Iterable[Window]:
+        """Draw a shard's changes and its order, and give this rank's windows. Any thread may do this.
+
+        `done` is the share of the run.
+        """
+        shards, augmenter, changed = self.shards, self.augmenter, shard
+        if augmenter:
+            assert changer
+            layout = augmenter.draw_layout(shard, changer)
+            changes = augmenter.augmentation.draw_changes(layout, changer, done)
+            changed = replace(shard, lengths=layout.lengths)
+        order = shards.arrange(changed, shuffler, self.ranks)
+        whole = Window(shard, order, range(len(order.turns)))
+        if not self.shared:
+            return [
+                whole._replace(augmented=augmenter.with_graphs(shard, layout, changes))
+                if augmenter
+                else whole
+            ]
+        if not shards.by_utterance:
+            return [whole._replace(shard=own_frames(shards, shard, order))]
+
+        def window(steps: range, chosen: NDArray[np.int64]) -> Window:
+            if not augmenter:
+                return Window(shards.narrowed(shard, chosen), order, steps)
+            needed, own_layout, own_changes = narrowed(layout, changes, shard.lengths, chosen)
+            own = shards.narrowed(shard, needed)
+            return Window(own, order, steps, augmenter.with_graphs(own, own_layout, own_changes))
+
+        sizes = shard.lengths
+        if augmenter:  # a window must fit in the buffers before and after it is changed
+            grown = np.ceil(changed.lengths / augmenter.augmentation.growth).astype(np.int64)
+            sizes = np.maximum(layout.sources(shard.lengths), grown)
+        return starmap(window, own_utterances(shards, order, changed.lengths, sizes, self.rows))
+
+    def _pieces(self, shard: Shard) -> Iterator[tuple[slice, Columns]]:
+        """Read a shard piece by piece, each with its rows."""
+        row = 0
+        for piece, reach in self.dataset.read(shard.spans):
+            yield slice(row, row + len(reach)), _columns(piece, reach, self.blocks)
             row += len(reach)
-            if unwanted():
-                return
 
     def _transcripts(self, shard: Shard) -> ShardGraphs | None:
         if not (self.spelling and len(shard.utterances)):
             return None
         return self.spelling.graphs(shard.utterances[:, None].tolist(), shard.lengths)
 
-    def _write_transcripts(self, shard: Shard, graphs: ShardGraphs | None) -> None:
+    def _complete(self, shard: Shard, graphs: ShardGraphs | None) -> None:
+        """Mark the rows that a shard leaves unused, and write its transcripts."""
+        if shard.rows < (rows := self._buffers["reach"].shape[0]):
+            self._ops.write(
+                np.full((rows - shard.rows, 2), -1, np.int32), self._buffers["reach"][shard.rows :]
+            )
         if graphs and self.spelling and self._plain.transcribed:
             graphs.write(self._ops, self._plain.transcribed)
             self._ops.write(self.spelling.labels(shard)[:, None], self._buffers["ids"][: shard.frames])
 
     def _stage(self, shard: Shard, unwanted: threading.Event) -> ShardGraphs | None:
-        """Read this rank's share of a shard into the staging buffers, and make its graphs."""
-        self._read(shard, range(shard.rows), self._staging, unwanted.is_set)
-        self._staging["reach"][shard.rows :] = -1
-        return None if unwanted.is_set() else self._transcripts(shard)
+        """Read a shard into the staging buffers, and make its graphs."""
+        for rows, columns in self._pieces(shard):
+            if unwanted.is_set():
+                return None
+            for name, column in columns.items():
+                self._staging[name][rows] = column
+        return self._transcripts(shard)
+
+    def _fill(self, shard: Shard) -> None:
+        """Read a shard straight into the buffers, unless it is there already."""
+        if not self._held or self._held != shard.spans:
+            self._held.clear()
+            for rows, columns in self._pieces(shard):
+                for name, column in columns.items():
+                    self._ops.write(column, self._buffers[name][rows])
+            self._complete(shard, self._transcripts(shard))
+            self._held += shard.spans
 
     def load(self) -> None:
         """Put a data set that is held whole on the device, if it is not there yet."""
-        if not self._staging and not self._loaded.is_set():
-            (shard,) = self.shards.draw(None)
-            step = self._ops.ranks.size * self._dataset.sources[0].piece_frames
-            for first in range(0, shard.rows, step):
-                rows = range(first, min(first + step, shard.rows))
-                held = {
-                    name: np.empty((len(rows), *each.shape[1:]), each.dtype)
-                    for name, each in self._stored.items()
-                }
-                self._read(shard, rows, held)
-                for name, column in held.items():
-                    self._ops.ranks.fill_in(column)
-                    self._ops.write(column, self._buffers[name][first : rows.stop])
-            self._write_transcripts(shard, self._transcripts(shard))
-            self._loaded.set()
+        if self.shards.whole and not self.shared:
+            self._fill(*self.shards.draw(None))
 
-    def serve(self, shards: Sequence[Shard]) -> Iterator[Shard]:
-        """Give each shard once it is on the device, where it stays until the next is asked for."""
+    def serve(
+        self, items: Iterable[T], shard_of: Callable[[T], Shard] = lambda item: cast(Shard, item)
+    ) -> Generator[T, None, None]:
+        """Give each item once its shard is on the device, where that stays until the next is asked for."""
         if not self._staging:
-            self.load()
-            yield from shards
+            for item in items:
+                self._fill(shard_of(item))
+                yield item
             return
-        unwanted = threading.Event()
+        unwanted, waiting = threading.Event(), iter(items)
+
+        def stage(taken: Iterable[T]) -> list[tuple[T, ShardGraphs | None]]:
+            return [(item, self._stage(shard_of(item), unwanted)) for item in taken]
+
         with ThreadPoolExecutor(1, "tnet-reader") as reader:
             try:
-                staged = reader.submit(self._stage, shards[0], unwanted)
-                for shard, following in zip(shards, [*shards[1:], None], strict=True):
-                    graphs = staged.result()
-                    for name, column in self._staging.items():
-                        self._ops.ranks.fill_in(column[: shard.rows])  # only the main thread may call MPI
-                        filled = slice(None if name == "reach" else shard.rows)
-                        self._ops.write(column[filled], self._buffers[name][filled])
-                    self._write_transcripts(shard, graphs)
-                    if following:
-                        staged = reader.submit(self._stage, following, unwanted)
-                    yield shard
+                staged = stage(islice(waiting, 1))
+                while staged:
+                    item, graphs = staged.pop()
+                    shard = shard_of(item)
+                    for name, column in self._staging.items() if shard.rows else ():
+                        self._ops.write(column[: shard.rows], self._buffers[name][: shard.rows])
+                    self._complete(shard, graphs)
+                    following = reader.submit(stage, islice(waiting, 1))
+                    yield item
+                    staged = following.result()
             finally:
                 unwanted.set()

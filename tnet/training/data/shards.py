@@ -7,7 +7,8 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from tnet.engine.batching import Batching, Order, Random, arrange_chunks, cut_long
+from tnet.backends.ranks import ALONE, Ranks
+from tnet.engine.batching import Batching, Order, Random, cut_long
 from tnet.speech.frames import offsets_of, runs
 
 log = logging.getLogger(__name__)
@@ -62,8 +63,8 @@ class Shards:
         self.frames = int(offsets[-1])
         self.capacity, self.whole = min(capacity, self.frames), capacity >= self.frames
         self._block = min(max(1, capacity // _BLOCKS), _LONGEST_BLOCK)
-        self.offsets, self._by_utterance = offsets, batching.by_utterance or augmented
-        if self._by_utterance and not self.whole:
+        self.offsets, self.by_utterance = offsets, batching.by_utterance or augmented
+        if self.by_utterance and not self.whole:
             self.offsets = cut_long(offsets, capacity // 2, max(1, capacity // max(2, self.shape[0])))
             if len(self.offsets) > len(offsets):
                 log.warning("utterances of over %d frames are cut, to fit data.memory", capacity // 2)
@@ -76,19 +77,22 @@ class Shards:
         chunks, length = batching.shape
         if capacity < offsets[-1] and not batching.by_utterance:
             length = min(length, (capacity - sum(batching.timing.context)) // ranks)
-        shared = replace(batching, shape=(chunks * ranks, length), budget=batching.budget * ranks)
+        shared = replace(batching, shape=(chunks * ranks, length), budget=batching.budget * ranks, lanes=True)
         return cls(shared, offsets, capacity)
 
-    def most_in_one(self, counts: NDArray[np.int64]) -> int:
-        """Return a bound on any shard's sum of `counts`, which has a number for each utterance."""
+    def most_in(self, frames: int, counts: NDArray[np.int64]) -> int:
+        """Return a bound on the sum of `counts` over any utterances of so many frames in all."""
         lengths = np.diff(self.offsets)
         densest = np.argsort(-counts / lengths)
-        return int(counts[densest][: np.searchsorted(lengths[densest].cumsum(), self.capacity) + 1].sum())
+        return int(counts[densest][: np.searchsorted(lengths[densest].cumsum(), frames) + 1].sum())
+
+    def most_utterances(self, frames: int) -> int:
+        return self.most_in(frames, np.ones(len(self.offsets) - 1, np.int64))
 
     def draw(self, random: Random) -> list[Shard]:
         """Return the shards of one pass, in the data's own order if `random` is None."""
         everything = [(0, self.frames)]
-        if self._by_utterance:
+        if self.by_utterance:
             return [self._holding(everything)] if self.whole else self._of_utterances(random)
         return [Shard(everything, everything)] if self.whole else self._of_frames(random)
 
@@ -96,6 +100,13 @@ class Shards:
         """Return the shard of blocks that are whole utterances."""
         own = np.concatenate([np.arange(*edges) for edges in np.searchsorted(self.offsets, blocks)])
         return Shard(blocks, blocks, own, self.offsets[own + 1] - self.offsets[own])
+
+    def narrowed(self, shard: Shard, chosen: NDArray[np.int64]) -> Shard:
+        """Return the shard of some of a shard's utterances, which are given by their rising places in it."""
+        own = shard.utterances[chosen]
+        edges = np.setxor1d(self.offsets[own], self.offsets[own + 1])  # neighbours are read together
+        spans = list(zip(edges[::2].tolist(), edges[1::2].tolist(), strict=True))
+        return Shard(spans, spans, own, shard.lengths[chosen])
 
     def _of_frames(self, random: Random) -> list[Shard]:
         batch, (left, right) = self.shape[0] * self.shape[1], self.batching.timing.context
@@ -122,13 +133,10 @@ class Shards:
         offsets = offsets_of([end - start for start, end in blocks])
         return [self._holding(sorted(blocks[first:end])) for first, end in runs(offsets, self.capacity)]
 
-    def arrange(self, shard: Shard, random: Random = None) -> Order:
-        """Return the order of the steps over a shard, in the rows of its buffer."""
-        if self._by_utterance:
-            return self.batching.arrange(offsets_of(shard.lengths), random)
-        rows = offsets_of([end - start for start, end in shard.spans])[:-1]
-        starts = [
-            np.arange(row + start - span[0], row + end - span[0], self.shape[1])
-            for row, span, (start, end) in zip(rows, shard.spans, shard.blocks, strict=True)
-        ]
-        return arrange_chunks(np.concatenate(starts), self.shape, random)
+    def arrange(self, shard: Shard, random: Random = None, ranks: Ranks = ALONE) -> Order:
+        """Return the order of this rank's steps over a shard, in the rows of all its spans."""
+        if self.by_utterance:
+            return self.batching.arrange(offsets_of(shard.lengths), random, ranks)
+        blocks, spans = np.array(shard.blocks), np.array(shard.spans)
+        starts = offsets_of(spans[:, 1] - spans[:, 0])[:-1] + blocks[:, 0] - spans[:, 0]
+        return self.batching.arrange_blocks(starts, blocks[:, 1] - blocks[:, 0], random, ranks)

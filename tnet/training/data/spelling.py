@@ -55,14 +55,14 @@ class Spelling:
             [np.full(length, -1, np.int32) if each is None else each for each, length in parts]
         )
 
-    def buffers(self, ops: Ops, shards: Shards, rows: int, pieces: int = 0) -> Transcribed:
-        """Make room on a device for the graphs of any shard, and for so many rows.
+    def buffers(self, ops: Ops, shards: Shards, frames: int, rows: int, pieces: int = 0) -> Transcribed:
+        """Make room on a device for the graphs of any utterances of so many `frames`, and for so many rows.
 
-        With `pieces`, a shard may become so many, of which two may be joined and the new ones have no words.
+        With `pieces`, they may become so many, of which two may be joined and the new ones have no words.
         """
         states = self.states
-        most_graphs = max(pieces, shards.most_in_one(np.ones_like(states)))
-        most_states = shards.most_in_one(states) + pieces
+        most_graphs = max(pieces, shards.most_utterances(frames))
+        most_states = shards.most_in(frames, states) + pieces
         graphs = graph_buffers(ops, most_graphs, most_states, _ARCS_A_STATE * most_states)
         owners, guesses = (ops.zeros((rows,), np.int32) for _ in range(2))
         largest = 2 * int(states.max()) + 1 if pieces else int(states.max())

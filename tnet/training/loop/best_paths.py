@@ -24,23 +24,24 @@ class BestPaths:
         self._ops, self._tokenizer, self._stride = ops, Tokenizer(network.units), network.timing.stride
         self._references, self._guesses = loader.spelling.transcripts, loader.frames.transcribed.guesses
         self._hypotheses = [""] * len(self._references)
+        self._own: dict[int, str] = {}
 
     def clear(self) -> None:
-        """Zero the guesses. Each rank then fills in its own part, so that a sum joins them."""
-        self._ops.write(np.zeros(self._guesses.shape, np.int32), self._guesses)
+        """Mark all frames as unseen, since each rank guesses only those of its own utterances."""
+        self._ops.write(np.full(self._guesses.shape, -1, np.int32), self._guesses)
 
     def read(self, shard: Shard) -> None:
-        """Decode the utterances of the shard that is on the device."""
-        guesses, offsets = self._ops.read(self._guesses).astype(np.float64), offsets_of(shard.lengths)
-        self._ops.ranks.all_sum(guesses)
+        """Decode this rank's utterances of the shard that is on the device."""
+        guesses, offsets = self._ops.read(self._guesses), offsets_of(shard.lengths)
         for index, first, end in zip(shard.utterances, offsets, offsets[1:], strict=False):
-            self._hypotheses[index] = self._tokenizer.text(
-                guesses[first : end : self._stride].astype(np.int32)
-            )
+            if guesses[first] >= 0:
+                self._own[index] = self._tokenizer.text(guesses[first : end : self._stride])
         self.clear()
 
     def added_to(self, score: Score) -> Score:
-        """Return a score with the word and character error rates."""
+        """Return a score with the word and character error rates of all ranks' utterances."""
+        heard = {index: text for own in self._ops.ranks.allgather(self._own) for index, text in own.items()}
+        self._hypotheses, self._own = [heard.get(index, "") for index in range(len(self._references))], {}
         counts = ErrorCounts()
         for reference, hypothesis in zip(self._references, self._hypotheses, strict=True):
             counts += ErrorCounts.of(reference, hypothesis, self._tokenizer.orthography)

@@ -1,11 +1,11 @@
 """A pass over a whole data set, shard by shard, that can be left between steps and taken up again."""
 
-from collections.abc import Callable, Generator, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,10 +13,11 @@ from numpy.typing import NDArray
 from tnet.base.seeds import AUGMENT, NOISE, SHUFFLE
 from tnet.engine.batching import Order
 from tnet.engine.objectives.base import Score
+from tnet.engine.optimizers.accumulation import Accumulation
 from tnet.engine.optimizers.averaging import Averaging
-from tnet.training.data.augmenter import Drawn
 from tnet.training.data.loader import Loader
 from tnet.training.data.shards import Shard, Shards
+from tnet.training.data.shares import Window
 from tnet.training.loop.runner import Runner
 
 
@@ -57,57 +58,50 @@ class Position:
     buffers: Mapping[str, NDArray[Any]] = field(default_factory=dict)  # as `Runner.buffers` names them
 
 
-class _Arrangement(NamedTuple):
-    """All that is drawn for one shard of an epoch."""
-
-    order: Order
-    augmented: Drawn | None
-
-
 class _Arranger:
-    """Arranges each shard. While its steps run, a thread arranges the next, even of the next epoch."""
+    """Gives the windows of each shard. On a GPU, a thread arranges the start of the next epoch meanwhile."""
 
     def __init__(self, loader: Loader) -> None:
         self._loader = loader
-        self._made: dict[tuple[int, int, int], Future[_Arrangement]] = {}  # by seed, epoch and shard
+        self._made: dict[tuple[int, int, int], Future[Iterable[Window]]] = {}  # by seed, epoch and shard
 
-    def take(self, epoch: Epoch, drawn: list[Shard], index: int) -> _Arrangement:
-        made = self._made.get((epoch.seed, epoch.number, index))
-        arrangement = made.result() if made else self._arrange(epoch, drawn, index)
-        if epoch.number and self._loader.can_arrange_ahead:
-            index += 1
-            if index == len(drawn):
-                epoch, drawn, index = replace(epoch, number=epoch.number + 1), [], 0
-            thread = ThreadPoolExecutor(1, "tnet-shuffler")
-            self._made = {
-                (epoch.seed, epoch.number, index): thread.submit(self._arrange, epoch, drawn, index)
-            }
+    def take(self, epoch: Epoch, drawn: list[Shard], index: int) -> Iterable[Window]:
+        made = self._made.pop((epoch.seed, epoch.number, index), None)
+        windows = made.result() if made else self._arrange(epoch, drawn, index)
+        if epoch.number and index == len(drawn) - 1 and self._loader.can_arrange_ahead:
+            epoch, thread = replace(epoch, number=epoch.number + 1), ThreadPoolExecutor(1, "tnet-shuffler")
+            self._made = {(epoch.seed, epoch.number, 0): thread.submit(self._arrange, epoch, [], 0)}
             thread.shutdown(wait=False)
-        return arrangement
+        return windows
 
-    def _arrange(self, epoch: Epoch, drawn: list[Shard], index: int) -> _Arrangement:
-        loader, augmented = self._loader, None
-        shard = (drawn or epoch.draw(loader.shards))[index]
-        if loader.augmenter:
-            augmented = loader.augmenter.draw(shard, epoch.augmenter(index), epoch.faded)
-            shard = replace(shard, lengths=augmented.lengths)
-        return _Arrangement(loader.shards.arrange(shard, epoch.shuffler(index)), augmented)
+    def _arrange(self, epoch: Epoch, drawn: list[Shard], index: int) -> Iterable[Window]:
+        shard = (drawn or epoch.draw(self._loader.shards))[index]
+        return self._loader.windows(shard, epoch.shuffler(index), epoch.augmenter(index), epoch.faded)
 
 
 class EpochLoop:
-    """Takes a runner's steps over all shards of a loader."""
+    """Takes a runner's steps over all shards of a loader. A shard's end also ends an update or a block."""
 
-    def __init__(self, loader: Loader, steps: Runner, averaging: Averaging | None = None) -> None:
-        self.loader, self.steps, self._averaging = loader, steps, averaging
+    def __init__(
+        self,
+        loader: Loader,
+        steps: Runner,
+        averaging: Averaging | None = None,
+        accumulation: Accumulation | None = None,
+    ) -> None:
+        self.loader, self.steps, self._averaging, self._accumulation = loader, steps, averaging, accumulation
         self._shard = self._taken = 0
         self._arranger = _Arranger(loader)
-        #: Is called when the steps over a shard are taken, while it is still on the device.
-        self.after_shard: Callable[[Shard], None] | None = None
+        #: Is called when the steps over a window are taken, while it is still on the device.
+        self.after_window: Callable[[Shard], None] | None = None
+        self.updates = 0  # counts on from whatever it is set to
+        self.done = 0.0  # the share of the pass
 
     def prepare(self) -> None:
         """Load and record what can be, ahead of the first pass."""
         self.loader.load()
-        self.steps.replayer.prepare(self.loader.shards.arrange(self.loader.shards.draw(None)[0]))
+        shards = self.loader.shards
+        self.steps.replayer.prepare(shards.arrange(shards.draw(None)[0], None, self.loader.ranks))
 
     def outlines(self, epoch: Epoch) -> Iterator[Order]:
         """The batch shapes of each shard of an epoch, with no steps. Epoch 0 is not augmented."""
@@ -128,31 +122,55 @@ class EpochLoop:
         start: Position | None = None,
         pause: Callable[[], object] = object,
         most_steps: int | None = None,
+        before_update: Callable[[], object] = object,
     ) -> Score:
-        """`pause` is called a few times a second, where `position` may be asked."""
-        with closing(self._walk(epoch or Epoch(), start or Position())) as steps:
+        """`pause` is called a few times a second. There and in `before_update`, `position` may be asked."""
+        with closing(self._walk(epoch or Epoch(), start or Position(), before_update)) as steps:
             return self.steps.follow(title, islice(steps, most_steps), pause)
 
-    def _walk(self, epoch: Epoch, start: Position) -> Generator[float, None, None]:
-        shards, averaging = self.loader.shards, self._averaging
-        drawn = epoch.draw(shards)
-        done = np.cumsum([0, *(each.frames for each in drawn)]) / shards.frames
-        for index, shard in enumerate(self.loader.serve(drawn[start.shard :]), start.shard):
-            order, augmented = self._arranger.take(epoch, drawn, index)
-            if augmented and self.loader.augmenter:
-                self.loader.augmenter.apply(augmented)
-            count, first = len(order.turns), index == start.shard
-            progress = done[index] + (done[index + 1] - done[index]) * np.arange(1, count + 1) / count
-            self._shard, self._taken = index, start.steps if first else 0
-            if first:
-                self.steps.reset(order, start.buffers)
-            steps = self.steps.replayer.run(order, epoch.rates(progress), epoch.noise_key(index), self._taken)
-            while self._taken < count:
-                if averaging:
-                    averaging.begin_block()
-                self._taken += sum(1 for _ in islice(steps, averaging.steps if averaging else 1))
-                if averaging:
-                    averaging.end_block()
-                yield progress[self._taken - 1]
-            if self.after_shard:
-                self.after_shard(shard)
+    def _walk(
+        self, epoch: Epoch, start: Position, before_update: Callable[[], object]
+    ) -> Generator[float, None, None]:
+        """Take the steps, and yield the share that is done wherever all ranks hold the same weights."""
+        loader, averaging, accumulation = self.loader, self._averaging, self._accumulation
+        batches = accumulation.batches if accumulation else 1
+        block = batches * (averaging.steps if averaging else 1)
+        drawn, begun = epoch.draw(loader.shards), -1
+        done = np.cumsum([0, *(shard.frames for shard in drawn)]) / loader.shards.frames
+        windows = (
+            (index, window)
+            for index in range(start.shard, len(drawn))
+            for window in self._arranger.take(epoch, drawn, index)
+            if (index, window.steps.stop) >= (start.shard, start.steps)
+        )
+        with closing(loader.serve(windows, lambda item: item[1].shard)) as served:
+            for index, (shard, order, own_steps, augmented) in served:
+                if augmented and loader.augmenter:
+                    loader.augmenter.apply(augmented)
+                if index != begun:
+                    count, first, begun = len(order.turns), index == start.shard, index
+                    shares = done[index] + (done[index + 1] - done[index]) * np.arange(count + 1) / count
+                    self._shard, self._taken = index, start.steps if first else 0
+                    self.done = shares[self._taken]
+                    if first:
+                        self.steps.reset(order, start.buffers)
+                    rates, key = epoch.rates(shares[1:]), epoch.noise_key(index)
+                    steps = self.steps.replayer.run(order, rates, key, self._taken)
+                for taken in range(self._taken + 1, own_steps.stop + 1):
+                    if not self._taken % block:
+                        before_update()
+                        if averaging:
+                            averaging.begin_block()
+                    next(steps)
+                    self._taken = taken
+                    if not taken % batches or taken == count:
+                        self.updates += 1
+                        if accumulation:
+                            accumulation.update()
+                    if not taken % block or taken == count:
+                        if averaging:
+                            averaging.end_block()
+                        self.done = shares[taken]
+                        yield self.done
+                if self.after_window:
+                    self.after_window(shard)

@@ -90,6 +90,7 @@ class Runner:
         )
         self.replayer = Replayer(self._ops, make_plan, partial(_score_into, self._totals, objective), arena)
         self._burst = 1
+        self.latest: Score | None = None  # of the pass under way
 
     def _state(self) -> dict[str, Array]:
         totals = {f"totals/{chunks}x{length}": array for (chunks, length), array in self._totals.items()}
@@ -115,7 +116,7 @@ class Runner:
 
     def run(self, title: str, order: Order | None = None, rates: Rates = 0.0, key: int = 0) -> Score:
         """Take all steps of an order, by default the data's own, and return their score."""
-        order = order or self._batching.arrange(self._frames.offsets)
+        order = order or self._batching.arrange(self._frames.offsets, None, self._ops.ranks)
         steps = enumerate(self.start(order, rates, key), 1)
         return self.follow(title, (taken / len(order.turns) for taken, _ in steps))
 
@@ -129,7 +130,7 @@ class Runner:
                 start, wanted = time.perf_counter(), self._burst
                 shares = list(islice(steps, wanted))
                 # Reading waits for the device, so the steps between two reads are counted, not timed.
-                score = self.score()
+                self.latest = score = self.score()
                 if len(shares) < wanted or not math.isfinite(score.loss):
                     return score
                 fitting = int(wanted * SECONDS_BETWEEN_PAUSES / (time.perf_counter() - start))
@@ -147,5 +148,6 @@ class Runner:
         self._ops.ranks.all_sum(sums)
         return sums
 
-    def score(self) -> Score:
-        return self.objective.score(self.sums()[0].tolist(), self._frames)
+    def score(self, sums: NDArray[np.float64] | None = None) -> Score:
+        """Return the score of some totals, by default of those since the last reset."""
+        return self.objective.score((self.sums()[0] if sums is None else sums).tolist(), self._frames)

@@ -9,7 +9,7 @@ from tnet.base.options import AnyCase, NonNegative, fixed_options
 from tnet.engine.objectives.base import Figure
 
 Count = Annotated[int, Field(ge=0)]
-_MOST_SIZED_EPOCHS = 100
+_MOST_SIZED_EPOCHS, _LONGEST_WARMUP = 100, 0.2
 
 
 @fixed_options
@@ -23,7 +23,8 @@ class ScheduleOptions:
     """The most epochs."""
     updates: Count = 0
     """Sizes the run to the data, unless `epochs` is given: it gets the epochs that make about this many
-    steps, but at least `min_epochs` and at most 100. A pretrained encoder's features get a quarter of them.
+    updates, but at least `min_epochs` and at most 100. A pretrained encoder's features get a quarter of
+    them.
     """
     average: Count = 0
     """The last epoch ends with the mean of the weights after this many last epochs. That is the result,
@@ -31,6 +32,10 @@ class ScheduleOptions:
     """
     warmup: NonNegative = 0.0
     """Epochs, whole or not, over which the rate rises step by step from 0."""
+    warmup_updates: Count = 0
+    """Without `warmup`: the rate rises over about this many updates, but at most a fifth of the run."""
+    validate_every: Count = 0
+    """Also validates, logs and keeps the best network every so many updates, within the epochs."""
     score: Annotated[Figure | None, BeforeValidator(lambda v: "loss" if v == "xent" else v), AnyCase] = None
     """What makes one network better than another: by default `accuracy` for `xent` without an embedding,
     `error_rate` (of characters) for `ctc`, and otherwise `loss`.
@@ -59,10 +64,16 @@ class ScheduleOptions:
                 "newbob does not know its last epochs beforehand; set average to 0, or use cosine"
             )
 
-    def sized(self, steps_per_epoch: int) -> "ScheduleOptions":
-        """Return a copy with the number of epochs that makes about `updates` steps."""
-        wanted = round(self.updates / steps_per_epoch)
+    def sized(self, updates_per_epoch: int) -> "ScheduleOptions":
+        """Return a copy with the number of epochs that makes about `updates`."""
+        wanted = round(self.updates / updates_per_epoch)
         return replace(self, epochs=max(1, self.min_epochs, min(wanted, _MOST_SIZED_EPOCHS)))
+
+    def warmed_up(self, updates_per_epoch: int) -> "ScheduleOptions":
+        """Return a copy with the `warmup` that makes about `warmup_updates`."""
+        return replace(
+            self, warmup=min(self.warmup_updates / updates_per_epoch, _LONGEST_WARMUP * self.epochs)
+        )
 
     def resolved(self, figure: Figure) -> "ScheduleOptions":
         """Return a copy with the defaults that depend on the objective, whose own score is `figure`."""

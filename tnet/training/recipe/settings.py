@@ -148,6 +148,8 @@ class SgdOptions:
     """Frames of each stream in a batch; 20 by default. The error goes back no further. For a bidirectional
     network it only sets the update's N, and defaults to the utterances' mean length.
     """
+    accumulate: Batch = 1
+    """Makes one update from this many batches, like a batch that many times as large, in less memory."""
     gradient: Annotated[Literal["mean", "sum"], AnyCase] = "mean"
     """`mean` divides a batch's summed gradient by the nominal size of a batch; `sum` does not."""
     shuffle: bool = True
@@ -184,7 +186,7 @@ class ParallelOptions:
     of steps.
     """
     block_steps: Batch = 100
-    """Steps in a block of `bmuf`."""
+    """Updates in a block of `bmuf`."""
     block_momentum: Fraction | None = None
     """The momentum of `bmuf` from block to block; by default 1 - 1/ranks."""
 
@@ -334,6 +336,8 @@ def load_recipe(source: str | PathLike[str] | Mapping[str, Any], overrides: Sequ
         rate = OPTIMIZERS[settings.optimizer.type].default_rate
         if OBJECTIVES[settings.objective].follows_scale and settings.optimizer.type == "sgd":
             inferred.append(("sgd", "learning_rate"))
+    if settings.schedule.warmup_updates and not settings.schedule.warmup:
+        inferred.append(("schedule", "warmup"))
     units = {"path": settings.units.path and document.resolve(("units", "path"), settings.units.path)}
     noise = settings.augment.noise_from
     augment = {"noise_from": noise and document.resolve(("augment", "noise_from"), noise)}

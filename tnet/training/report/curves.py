@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from tnet.training.report.drawing import label, svg
+from tnet.training.wording import epoch_text
 
 _WIDTH, _HEIGHT = 460, 220
 _LEFT, _RIGHT, _TOP, _BOTTOM = 56, 448, 10, 184
@@ -13,7 +14,7 @@ _MOST_DOTS, _FAR_ABOVE, _NOTE_WIDTH = 40, 100, 60
 
 
 class Point(NamedTuple):
-    epoch: int
+    epoch: float
     value: float
     accepted: bool
 
@@ -71,7 +72,7 @@ def chart(
         line, marks, noted = [], [], -math.inf
         for point in own:
             x, y = place(point.epoch, point.value)
-            tip = f"epoch {point.epoch}: {show(point.value)}"
+            tip = f"epoch {epoch_text(point.epoch)}: {show(point.value)}"
             if not levels[0] - slack <= point.value <= levels[-1] + slack:
                 # A mark at the edge would be read as the edge's value.
                 arrow, inwards = ("▲", 1) if y == _TOP else ("▼", -1)

@@ -14,7 +14,7 @@ from tnet.training.report.sample import Sample
 from tnet.training.report.setup import duration
 from tnet.training.report.state import Line, RunState
 from tnet.training.report.utterance import utterance
-from tnet.training.wording import plural
+from tnet.training.wording import epoch_text, plural
 
 Metrics = Sequence[Line]
 
@@ -91,10 +91,11 @@ def _figures(network: Network, metrics: Metrics, shown: Line | None) -> Iterator
     part, word = ("valid", "validation") if _points(metrics, "valid_loss") else ("train", "training")
     for key, (name, form) in _SCORES.items():
         for point in _points([shown] if shown else [], f"{part}_{key}"):
-            yield format(point.value, form), f"{word} {name}, epoch {point.epoch}"
+            yield format(point.value, form), f"{word} {name}, epoch {epoch_text(point.epoch)}"
     rejected = sum(not line["accepted"] for line in metrics)
-    epochs = "epoch" if len(metrics) == 1 else "epochs"
-    yield str(len(metrics)), f"{epochs}, {rejected} rejected" if rejected else epochs
+    count = sum(isinstance(line["epoch"], int) for line in metrics)
+    epochs = "epoch" if count == 1 else "epochs"
+    yield str(count), f"{epochs}, {rejected} rejected" if rejected else epochs
     speeds = [point.value for point in _points(metrics, "speed")]
     if speeds:
         yield duration(sum(line["seconds"] for line in metrics)), "in training"

@@ -6,7 +6,7 @@ from typing import Any
 
 from tnet.training.progress import Progress
 from tnet.training.report.drawing import text
-from tnet.training.wording import plural, without_folders
+from tnet.training.wording import epoch_text, plural, without_folders
 
 Line = Mapping[str, Any]
 
@@ -49,17 +49,17 @@ class RunState:
         number, options = self.progress.best_epoch, self.progress.schedule.options
         if not self.progress.improved:
             return "final.h5 holds the network as it was before training."
-        count = min(options.average, number)
+        count = min(options.average, number - self.progress.first_epochs)
         if number == options.epochs and count > 1:
             return f"final.h5 holds the mean of the weights after the last {count} epochs."
-        return f"final.h5 holds the network of epoch {number}." if number else ""
+        return f"final.h5 holds the network of epoch {epoch_text(number)}." if number else ""
 
     def _lag(self) -> str | None:
         """Say how far validation lags behind training, if that is far."""
         last = next((line for line in reversed(self.progress.metrics) if line["accepted"]), None)
         if not last or last["valid_loss"] is None:
             return None
-        start = f"Validation lags far behind training: in epoch {last['epoch']}, its"
+        start = f"Validation lags far behind training: in epoch {epoch_text(last['epoch'])}, its"
         if last["train_accuracy"] is not None and last["valid_accuracy"] is not None:
             figures = (
                 f"accuracy is {last['valid_accuracy']:.0%}, against {last['train_accuracy']:.0%} in training"
