@@ -3,10 +3,11 @@
 import sys
 from argparse import Namespace
 from collections.abc import Sequence
+from functools import partial
 from inspect import signature
 from pathlib import Path
 
-from tnet.api.packing import pack
+from tnet.api.packing import pack_together
 from tnet.cli.common import execute, new_parser
 from tnet.cli.flags import add_input
 from tnet.corpus.reading import read_corpus
@@ -16,14 +17,14 @@ def run(arguments: Namespace) -> None:
     flags = vars(arguments)
     source, target, extractor = (flags.pop(name) for name in ("corpus", "target", "features"))
     reading = {name: flags.pop(name) for name in flags.keys() & signature(read_corpus).parameters}
-    corpus = read_corpus(source, keep_unlabelled=bool(arguments.label_with), **reading)
-    pack(target, corpus, extractor=extractor, **flags)
+    read = partial(read_corpus, source, keep_unlabelled=bool(arguments.label_with), **reading)
+    pack_together(target, read, extractor=extractor, **flags)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = new_parser("tnet-pack", __doc__, "tnet-pack recordings/ train.h5 --labels phones.ctm", "auto")
     add_input(parser)
-    parser.add_argument("target", metavar="TARGET.h5", type=Path)
+    parser.add_argument("target", metavar="TARGET.h5", type=Path, help="with --shard-hours, a folder")
     parser.add_argument(
         "--labels",
         metavar="SOURCE",
@@ -63,7 +64,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         "--like",
         metavar="FILE",
         type=Path,
-        help="take the classes and feature settings of an archive or model",
+        help="take the classes and feature settings of an archive, a folder of shards or a model",
     )
     parser.add_argument("--weights", metavar="SOURCE", help="frame weights: a Kaldi table, or an .npz")
     parser.add_argument(
@@ -80,6 +81,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     )
     parser.add_argument(
         "--label-with", metavar="MODEL", type=Path, help="let this recogniser write the missing transcripts"
+    )
+    parser.add_argument(
+        "--shard-hours",
+        metavar="HOURS",
+        type=float,
+        help="write a folder of archives with at most so much speech each; mpiexec shares them out",
+    )
+    parser.add_argument(
+        "--resume", action="store_true", help="write the shards that the folder lacks, and add new utterances"
     )
     if any(flag.startswith(("--label-with", "-h", "--help")) for flag in argv or sys.argv):
         from tnet.cli.decoding import add_search  # slow to import
