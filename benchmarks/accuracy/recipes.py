@@ -54,7 +54,8 @@ def row(name: str, folder: Path) -> str:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("names", nargs="*", default=list(recipes_in(BUNDLED)), help="default: all")
+    usual = [name for name in recipes_in(BUNDLED) if name != "recognizer-large"]
+    parser.add_argument("names", nargs="*", default=usual, help="default: all that suit the bundled data")
 
 
 def run(arguments: argparse.Namespace) -> None:

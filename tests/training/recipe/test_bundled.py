@@ -14,6 +14,7 @@ import tnet
 from tnet.cli.train import main
 from tnet.formats.hdf5 import archive
 from tnet.formats.networks import read_network
+from tnet.training.assembly import assemble
 from tnet.training.recipe.bundled import BUNDLED, STAGES, recipes_in
 from tnet.training.recipe.settings import load_recipe
 
@@ -50,7 +51,12 @@ def train_briefly_and_export(command, name, *arguments):
 
 @pytest.mark.parametrize("name", recipes_in(BUNDLED))
 def test_each_trains_and_runs_in_onnx(command, name):
-    train_briefly_and_export(command, name)
+    train_briefly_and_export(command, name, *["network.6.blocks=1"] * (name == "recognizer-large"))
+
+
+def test_the_large_recogniser_has_the_size_that_it_says():
+    network = assemble(load_recipe("recognizer-large")).network
+    assert round(sum(parameter.value.size for parameter in network.parameters()) / 1e6) == 28
 
 
 @pytest.mark.parametrize("name", recipes_in(STAGES))
