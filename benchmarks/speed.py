@@ -30,6 +30,7 @@ SECTIONS = {
     "vocabulary": "vocabulary:VOCABULARY",
     "streaming": "streaming:STREAMING",
     "start": "start:START",
+    "shards": "shards:SHARDS",
     "inference": "inference:INFERENCE",
     "nnet3": "nnet3:NNET3",
     "alignment": "alignment:ALIGNMENT",
