@@ -4,6 +4,7 @@ import logging
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,7 @@ from tnet.training.data.spelling import Ids, Spelling
 log = logging.getLogger(__name__)
 
 #: Of a larger data set only a part is aligned. That bounds time and memory, and is enough to get CTC started.
-_MOST_ALIGNED_FRAMES = 2_000_000
+MOST_ALIGNED_FRAMES = 2_000_000
 #: An utterance is one step, whose memory grows with the square of its length.
 _LONGEST_SECONDS = 120
 _NAMED = 5
@@ -57,10 +58,11 @@ def encoded(dataset: Dataset, network: Network, purpose: str) -> Dataset:
     assert network.units
     _refuse_long(dataset)
     tokenizer, timing, transcripts = Tokenizer(network.units), network.timing, transcripts_of(dataset)
-    unknown = [tokenizer.unknown(each) for each in transcripts]
-    ids = [
-        None if words else tokenizer.encode(each) for each, words in zip(transcripts, unknown, strict=True)
-    ]
+    spellings, unknown, ids = cache(tokenizer.spellings), list[list[str]](), list[Ids | None]()
+    for said in map(tokenizer.split, transcripts):
+        unknown.append([word for word in said if not spellings(word)])
+        spelt = None if unknown[-1] else tokenizer.joined(spellings(word)[0] for word in said)
+        ids.append(None if spelt is None else np.array(spelt, np.int32))
     needed = np.array([1 if each is None else max(1, frames_needed(each)) for each in ids])
     outputs, problems = timing.strides(np.diff(dataset.offsets)), []
     if words := Counter(word for own in unknown for word in own):
@@ -104,7 +106,7 @@ def aligned(dataset: Dataset, network: Network, ops: Ops) -> Dataset:
     spelling = dataset.spelling
     assert spelling and network.units
     usable = [index for index, each in enumerate(spelling.ids) if each is not None]
-    chosen = usable[:: -(-dataset.frames // _MOST_ALIGNED_FRAMES)]
+    chosen = usable[:: -(-dataset.frames // MOST_ALIGNED_FRAMES)]
     tokenizer, speakers = Tokenizer(network.units), dataset.listed("speakers")
     words = [tokenizer.by_word(spelling.transcripts[index]) for index in chosen]
     owners = [speakers[index] for index in chosen] if speakers else None
