@@ -301,8 +301,10 @@ def test_weights_that_are_not_finite_are_never_saved(recipe, folder, monkeypatch
         assert same_bits(first, read_network(folder / "run" / name))
 
 
-@pytest.mark.parametrize("name", ["checkpoint_v1", "checkpoint_v1_nested", "checkpoint_v1_split"])
-def test_a_stored_checkpoint_goes_on_as_it_did(folder, name):
+@pytest.mark.parametrize("name", [path.name for path in sorted(ROOT.glob("tests/stored/checkpoint_*"))])
+def test_a_stored_checkpoint_goes_on_as_it_did(folder, monkeypatch, name):
+    if name == "checkpoint_v1_groups":  # its release shuffled data of any size as a whole
+        monkeypatch.setattr("tnet.training.assembly.LARGE_BYTES", 0)
     stored = shutil.copytree(ROOT / "tests/stored" / name, folder / "stored")
     network, metrics = train(open_ops("cpu"), stored / "r.yaml", stored / "run", resume=True)
     expected = [json.loads(line) for line in (stored / "unbroken.jsonl").read_text().splitlines()]

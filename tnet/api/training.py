@@ -54,15 +54,23 @@ def _checked(recipe: Recipe, ops: Ops) -> list[str]:
     assembly = assemble(recipe, ops.ranks)
     trainer = Trainer(assembly, ops)
     plan = trainer.plans[0][0]
+    on_device, on_host = (
+        max(peaks) / 1e6 for peaks in zip(*ops.ranks.allgather(trainer.peak_memory()), strict=True)
+    )
     if ops.ranks.rank:
         return []
+    buffers = f"{on_device:,.1f} MB for data, weights and buffers"
+    peak = f"{on_host:,.0f} MB at the peak" + " in each process" * (ops.ranks.size > 1)
+    memory = [f"memory on {ops.description}: {buffers}", f"memory on the host: {peak}"]
+    if ops.shares_host_memory:
+        memory = [f"memory on {ops.description}: {peak}, with {buffers}"]
     datasets = zip(("training", "validation"), assembly.datasets, strict=False)
     return [
         layer_table(assembly.network),
         *(f"{title}: {len(data.places):,} utterances, {data.frames:,} frames" for title, data in datasets),
         "plan (+ joins what is fused):",
         *(f"  {line}" for line in plan.describe(assembly.objective.describe(assembly.network))),
-        f"memory on {ops.description}: {trainer.device_bytes() / 1e6:,.1f} MB for data, weights and buffers",
+        *memory,
         "the recipe, the network and the data fit together",
     ]
 

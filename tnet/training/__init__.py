@@ -11,8 +11,8 @@
 - Memory is counted before it is taken. The batch shapes of all epochs follow from the seed, and their plans
   are recorded on `ops.sizer()`.
 - Ranks make the same calls in the same order. Whatever depends on a clock or a signal is agreed on before
-  it is acted on.
+  it is acted on. All draw the same batches, and each holds only the frames of its part (`data/shares.py`).
 - In `metrics.jsonl`, losses and accuracies are weighted means over the frames that are not ignored, taken
   before each batch's own update. CTC's loss is for each output frame, but `frames` counts input frames.
-  `seconds` is the wall time of the training pass, with shuffling and transfers.
+  `seconds` is the wall time of training since the line before, with shuffling and transfers.
 """

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from pydantic import ByteSize
 
-from tnet.backends.host import free_host_memory, size_text
+from tnet.backends.host import free_host_memory, size_text, used_host_memory
 from tnet.backends.ops import Ops
 from tnet.base.errors import TnetError
 from tnet.components.base import Memory
@@ -21,6 +21,7 @@ from tnet.training.data.shares import held_rows
 from tnet.training.learner import Learner
 from tnet.training.loop.epoch import Epoch
 from tnet.training.report.sample import sample_offsets, shown_data
+from tnet.training.transcripts import MOST_ALIGNED_FRAMES
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +29,7 @@ _SHARE_HELD_WHOLE = 0.75
 _LARGEST_DEFAULT = 4 << 30  # larger shards would mix the data no better
 #: The batch shapes of later epochs are foreseen until so many utterances or epochs have been drawn.
 _MOST_FORESEEN_UTTERANCES, _MOST_FORESEEN_EPOCHS = 200_000, 200
+_ALIGNER_BYTES = 400  # for each frame that the quick aligner takes
 _BATCH_KEYS = {
     Memory.NONE: "sgd.batch_size",
     Memory.PAST: "sgd.streams or sgd.steps",
@@ -96,6 +98,32 @@ def device_needs(assembly: Assembly, ops: Ops, capacities: Sequence[int] | None 
     if offsets[-1]:
         learner.forwarder.prepare(offsets)
     return Needs(weights, batches + sizer.allocated - before, frames)
+
+
+def peak_memory(assembly: Assembly, ops: Ops, learner: Learner) -> tuple[int, int]:
+    """Return the most bytes that a run will take on its device, and this process on its host.
+
+    What Python, the kernels and an epoch's recorded steps take is measured, on a new `learner`.
+    """
+    settings, loaders = assembly.recipe.settings, [loop.loader for loop in learner.loops]
+    loaders = loaders if assembly.valid else loaders[:1]
+    on_device = (
+        sum(device_needs(assembly, ops, [loader.shards.capacity for loader in loaders])) + ops.overhead
+    )
+    for outline in learner.training.outlines(Epoch(settings.seed, 1, settings.sgd.shuffle)):
+        learner.training.steps.replayer.prepare(outline)
+    weights, fixed = (
+        sum(parameter.value.nbytes for parameter in assembly.network.parameters()),
+        used_host_memory(),
+    )
+    if ops.shares_host_memory:  # the other buffers are not yet touched, and so take no memory
+        fixed -= weights + sum(loader.loaded_bytes for loader in loaders)
+    copies = 2 if settings.schedule.average > 1 else 1  # for the mean, or the best network read back
+    training = (
+        on_device * ops.shares_host_memory + copies * weights + sum(loader.host_bytes for loader in loaders)
+    )
+    aligning = _ALIGNER_BYTES * min(assembly.train.frames, MOST_ALIGNED_FRAMES) if assembly.aligns() else 0
+    return on_device, fixed + max(training, aligning)
 
 
 def _room_for_frames(assembly: Assembly, ops: Ops) -> int:

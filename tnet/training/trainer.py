@@ -23,7 +23,7 @@ from tnet.components.normalize import Normalize
 from tnet.engine.objectives.base import Score
 from tnet.formats.hdf5.checkpoint import Checkpoint
 from tnet.training.assembly import Assembly, assemble
-from tnet.training.budget import device_needs, make_loaders
+from tnet.training.budget import make_loaders, peak_memory
 from tnet.training.checkpointer import Checkpointer
 from tnet.training.learner import Learner
 from tnet.training.loop.epoch import Epoch, Position
@@ -78,10 +78,9 @@ class Trainer:
             loop.prepare()
         self.plans = self.learner.training.steps.replayer.plans
 
-    def device_bytes(self) -> int:
-        """Work out the most memory that the run will take on its device, in any epoch."""
-        capacities = [loader.shards.capacity for loader in self._loaders if loader]
-        return sum(device_needs(self.assembly, self._ops, capacities)) + self._ops.overhead
+    def peak_memory(self) -> tuple[int, int]:
+        """Work out the most memory that the run will take on its device, and this process on its host."""
+        return peak_memory(self.assembly, self._ops, self.learner)
 
     def _figure(self, score: Score) -> float:
         """Return the figure by which the schedule compares networks."""

@@ -33,6 +33,7 @@ from tnet.training.data.spelling import ShardGraphs
 T = TypeVar("T")
 Columns = dict[str, NDArray[Any]]
 _NO_REACH = np.zeros((0, 2), np.int32)
+_ORDER_BYTES, _GRAPH_COPIES = 16, 3  # for each frame, and of the graphs while they are made
 
 
 def _columns(piece: FrameBatch, reach: NDArray[np.int32], blocks: Sequence[int]) -> Columns:
@@ -109,9 +110,24 @@ class Loader:
         return self.rows < self.shards.capacity
 
     @property
-    def staged_bytes(self) -> int:
-        """Return the host's memory that holds the next window."""
-        return sum(column.nbytes for column in self._staging.values())
+    def loaded_bytes(self) -> int:
+        """Return how much of the device's memory `load` has filled."""
+        return sum(prod(buffer.shape) * buffer.dtype.itemsize for buffer in self._buffers.values()) * bool(
+            self._held
+        )
+
+    @property
+    def host_bytes(self) -> int:
+        """Estimate what passes over the data take on the host: the next window, its graphs, and the order."""
+        growth = self.augmenter.augmentation.growth if self.augmenter else 1
+        anew = self._staging or (self.augmenter and self.augmenter.augmentation.regroups)
+        graphs = (
+            _GRAPH_COPIES * self.spelling.bytes_a_frame(self.dataset.frames) if self.spelling and anew else 0
+        )
+        order = _ORDER_BYTES * self.shards.capacity / self.ranks.size
+        return ceil(
+            sum(column.nbytes for column in self._staging.values()) + growth * (graphs * self.rows + order)
+        )
 
     @property
     def can_arrange_ahead(self) -> bool:

@@ -23,7 +23,7 @@ class Source:
     def __init__(self, path: Path, targets: Sequence[str]) -> None:
         """`targets` are the datasets that will do, by preference. With none, only the features are read."""
         self.path = path
-        self._stamp = self._read_stamp()
+        self._stamp, self._lists = self._read_stamp(), dict[str, list[str]]()
         with Archive(path) as archive:
             self.frames, self.offsets, empty = archive.frames, archive.offsets, archive.read(0, 0)
         kind = next((name for name in targets or ["features"] if name in empty.columns), None)
@@ -62,8 +62,10 @@ class Source:
 
     def listed(self, name: str) -> list[str]:
         """Return a list such as `speakers`, which is empty if the archive lacks it."""
-        with Archive(self.path) as archive:
-            return getattr(archive, name)() or []
+        if name not in self._lists:
+            with Archive(self.path) as archive:
+                self._lists[name] = getattr(archive, name)() or []
+        return self._lists[name]
 
     def pieces(self, *names: str, frames: range | None = None) -> Iterator[FrameBatch]:
         """Yield the frames in bounded pieces. By default these are all frames and all columns."""
