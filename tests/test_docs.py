@@ -157,6 +157,14 @@ def recipe():
     write({"recipe.yaml": yaml.safe_dump(RECIPE)})
 
 
+def a_large_corpus():
+    recipe()
+    corpora.write_corpus(Path("corpus"), corpora.sentences(4))
+    # A recipe in the working folder goes before the bundled one, which would take hours.
+    small = RECIPE | {"objective": "ctc", "schedule": {"epochs": 1}}
+    write({"recognizer-large": yaml.safe_dump(small)})
+
+
 def an_old_network():
     features_and_networks()
     toy_archive("old.h5")
@@ -185,9 +193,8 @@ SCENES = {
     "formats": (None, ["train.h5"]),
     "kaldi": (features_and_networks, ["final.nnet", "final.onnx", "copy.nnet", "lat.ark", "out.ark"]),
     "live": (for_listening, ["heard.txt", "deployed/model.onnx"]),
-    "long-runs": (recipe, ["run/checkpoint.h5"]),
+    "long-runs": (a_large_corpus, ["shards/shard-00000.h5", "run/checkpoint.h5", "together/final.h5"]),
     "nnet3": (kaldi_models, ["scores.npz", "scores.ark", "xvectors.npz", "run/final.h5"]),
-    "parallel": (recipe, ["run/final.h5"]),
     "python": (for_python, ["phones.nnet", "subtitles/a.srt", "aligner.h5"]),
     "recognition": (a_recognizer, ["words.txt", "hello.srt", "more.h5"]),
     "recipes": (None, ["runs/tdnn/final.h5", "tdnn.yaml"]),

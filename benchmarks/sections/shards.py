@@ -25,7 +25,13 @@ from tnet.training.recipe.settings import load_recipe
 _HOURS, _SHARD_HOURS = (3, 30), 3
 _BINS, _WORDS, _WORDS_A_FRAME, _UTTERANCES_A_SPEAKER = 80, 20_000, 0.027, 20
 #: The data's path through `recognizer-large`, with next to no network, so that an epoch is quick.
-_NETWORK = [{"type": "splice", "context": 3}, "normalize", {"type": "subsample", "factor": 8}, "linear", "softmax"]
+_NETWORK = [
+    {"type": "splice", "context": 3},
+    "normalize",
+    {"type": "subsample", "factor": 8},
+    "linear",
+    "softmax",
+]
 _OVERRIDES = [f"network={json.dumps(_NETWORK)}", "data.memory=200MB", "schedule.epochs=1"]
 
 
@@ -38,7 +44,9 @@ def _speakers(shard: int) -> Iterator[FrameBatch]:
     head = no_frames("noise", _BINS, AudioSettings(num_mel_bins=_BINS))
     while frames < _SHARD_HOURS * 360_000:
         lengths, speaker = random.integers(400, 1600, _UTTERANCES_A_SPEAKER), f"{shard}-{frames}"
-        said = (random.choice(_WORDS, int(_WORDS_A_FRAME * length), p=shares / shares.sum()) for length in lengths)
+        said = (
+            random.choice(_WORDS, int(_WORDS_A_FRAME * length), p=shares / shares.sum()) for length in lengths
+        )
         yield replace(
             head,
             columns={"features": noise[: lengths.sum()]},

@@ -1,4 +1,4 @@
-"""Check and measure a GPU within minutes, on a node without a network. docs/gpu.md explains it."""
+"""Check and measure a GPU within minutes, on a node without a network. CONTRIBUTING.md explains it."""
 
 import argparse
 import os
