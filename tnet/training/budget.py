@@ -29,7 +29,7 @@ _SHARE_HELD_WHOLE = 0.75
 _LARGEST_DEFAULT = 4 << 30  # larger shards would mix the data no better
 #: The batch shapes of later epochs are foreseen until so many utterances or epochs have been drawn.
 _MOST_FORESEEN_UTTERANCES, _MOST_FORESEEN_EPOCHS = 200_000, 200
-_ALIGNER_BYTES = 400  # for each frame that the quick aligner takes
+_ALIGNER_BYTES = 300  # for each frame that the quick aligner takes
 _BATCH_KEYS = {
     Memory.NONE: "sgd.batch_size",
     Memory.PAST: "sgd.streams or sgd.steps",
