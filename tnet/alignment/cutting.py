@@ -25,6 +25,8 @@ _WINDOW, _KEPT, _MARGIN = 20.0, 16.0, 0.5
 _AHEAD, _FURTHER = 450, (300, 600, 900, 1200)  # phones in a window's text, and where else it is tried
 _SURE = 50.0  # wrong frames. Words in a row that gain so much are no accident.
 _FREE_WORDS, _JUMP = 100, 40.0  # passing over more words costs so much for each e-fold
+#: Where words fit badly, as in a strange voice, other speech must still cost so much more than they do.
+_ROOM, _MOST_LENIENCY = 0.5, 1.2
 _LEAST_HEARD = 20  # phones, to look for in the whole text
 
 
@@ -87,6 +89,13 @@ class _WindowWords:
         self.gains = np.diff(np.r_[0, found.gains.cumsum()][np.r_[self.starts, len(found.gains)]])
         self.runs = self.is_other.cumsum()[self.starts]
         self.is_sure = np.bincount(self.runs, self.gains)[self.runs] >= _SURE
+        self._found = found
+
+    def costs(self, end: int) -> tuple[float, float]:
+        """Sum what the words before a frame cost, and what other speech would cost in their place."""
+        is_phone = self._found.roles[:end] == Role.PHONE
+        cost = -float(self._found.scores[:end][is_phone].sum())
+        return cost, cost + float(self._found.gains[:end][is_phone].sum())
 
 
 class _Cutter:
@@ -140,10 +149,11 @@ class _Cutter:
 
         found = tried(max(chains.best.sure, self._after(word, -_AHEAD)), word)
         near, spoken = _WindowWords(found), scores[:, PAUSE] < 0
-        end = near.ends[near.is_sure].max() if near.is_sure.any() else len(scores)
-        if 2 * (spoken & near.is_other)[:end].sum() <= spoken[:end].sum():
+        end = near.ends[near.is_sure].max(initial=0)
+        is_lost = not near.is_sure.any() or 2 * (spoken & near.is_other)[:end].sum() > spoken[:end].sum()
+        if not spoken.any() or (not is_lost and near.runs[0] == near.runs[-1] and near.numbers[0] == word):
             return near
-        further = [self._after(word, phones) for phones in _FURTHER]
+        further = [self._after(word, phones) for phones in _FURTHER if is_lost]
         origins = [chains.latest.cut.words.stop, *self._resembling(scores, word), *further]
         for origin in dict.fromkeys(origins):
             if origin not in (word, len(self._phones)):
@@ -181,17 +191,19 @@ class _Cutter:
             cut = Cut(frames[start:end], range(numbers[first], numbers[stop - 1] + 1))
             self._chains.add(cut, float(words.gains[first:stop].sum()), bool(words.is_sure[first]))
 
-    def said(self, progress: Callable[[float], object]) -> list[Cut]:
-        frame, frames = 0, len(self._whole.observations)
+    def said(self, progress: Callable[[float], object]) -> tuple[list[Cut], float]:
+        """Give the passages that were said, and what their words cost as a share of other speech."""
+        frame, frames, costs = 0, len(self._whole.observations), np.zeros(2)
         while frame < frames:
             is_last = frames - frame <= self._window
             scores = self._matcher.window(self._whole.observations[frame : frame + self._window])
             words = self._search(scores, is_last)
             count, end = (len(words.ends), len(scores)) if is_last else self._settled(words)
             self._keep(words, count, range(frame, frame + end))
+            costs += words.costs(end)
             frame += end
             progress(end * self._matcher.shift)
-        return self._chains.cuts()
+        return self._chains.cuts(), costs[0] / max(costs[1], _SURE)
 
 
 def is_one_passage(whole: Passage, shift: float = 0.01) -> bool:
@@ -211,7 +223,10 @@ def loose_cuts(
         progress(frames * matcher.shift)
         yield Cut(range(frames), range(len(whole.words)))
         return
-    for cut in [*_Cutter(matcher, whole).said(progress), Cut(range(frames, frames), range(0))]:
+    said, share = _Cutter(matcher, whole).said(progress)
+    if (leniency := min(_MOST_LENIENCY, share + _ROOM)) > 1.05:
+        said = _Cutter(matcher._replace(leniency=leniency), whole).said(float)[0]
+    for cut in [*said, Cut(range(frames, frames), range(0))]:
         between = [*range(frame, cut.frames.start, longest), cut.frames.start]
         yield from (Cut(range(*span), range(0)) for span in pairwise(between))
         yield from [cut] if cut.words else []

@@ -24,7 +24,7 @@ _DEPARTURE = 10.0  # leaving the text, for other speech or to pass over some of 
 _SENTENCE = 4.0
 _ABRUPT = 4.0  # leaving the text or coming back without a pause
 _MIDWAY, _SKIPPED_WORD = 15.0, 1.5  # leaving it or coming back within a sentence; and each word passed there
-_SKIPPED_SENTENCE = 0.1
+_SKIPPED_SENTENCE = 1.0
 # For each 10 ms. Words without a pronunciation must not draw other speech to them, nor any word long pauses.
 _UNKNOWN_COST, _INNER_PAUSE_COST, _OTHER_PAUSE_COST = 0.02, 0.03, 0.005
 
@@ -46,11 +46,12 @@ class Matcher(NamedTuple):
     search: Search
     scores: Callable[[Matrix], Matrix]  # of each unit in each frame, with 0 for the best
     shift: float  # the seconds from one frame to the next
+    leniency: float = 1.0  # multiplies what other speech costs, so that worse words are still taken
 
     def window(self, observations: Matrix) -> Matrix:
         """Score some frames for `find`."""
         scores, length = self.scores(observations), self.shift / 0.01
-        pause, filler = scores[:, PAUSE], scores[:, FILLER]
+        pause, filler = scores[:, PAUSE], self.leniency * scores[:, FILLER]
         other = np.maximum(pause, filler) - _OTHER_PAUSE_COST * length
         added = [other, filler - _UNKNOWN_COST * length, pause - _INNER_PAUSE_COST * length]
         return np.column_stack([scores, *added]).astype(np.float32, copy=False)
@@ -63,7 +64,7 @@ class Found(NamedTuple):
     places: NDArray[np.int32]  # as in `Hmm`, with words counted in the whole text
     roles: NDArray[np.int32]
     scores: NDArray[np.float32]
-    gains: NDArray[np.float32]  # how much better the words fit than any other speech would
+    gains: NDArray[np.float32]  # how much better the words fit than other speech would, without leniency
 
     def words(self) -> tuple[NDArray[np.int32], NDArray[np.int64], NDArray[np.int64]]:
         """Give the words that were said, with the first frame of each and its end."""
@@ -141,7 +142,6 @@ def find(
                 hmm.places[path] + np.array([words.start, 0, 0], np.int32),
                 scores[np.arange(len(path)), units[path]],
             )
-            return Found(
-                score / _NATS, places, roles[path], own, (own - scores[:, Role.OTHER]) * is_word[path]
-            )
+            gains = (own - np.maximum(scores[:, PAUSE], scores[:, FILLER])) * (roles[path] == Role.PHONE)
+            return Found(score / _NATS, places, roles[path], own, gains)
     return None

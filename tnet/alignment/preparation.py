@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from tnet.alignment.cutting import LONGEST
 from tnet.alignment.script import Script
 from tnet.base.errors import TnetError
 from tnet.base.progress import progress_bar
 from tnet.base.spill import Spill
 from tnet.corpus.extractor import FeatureExtractor, lowest_rate
-from tnet.engine.hmm.observations import Cepstra, Norm, Sums, aligner_settings, cepstra_of
+from tnet.engine.hmm.observations import Cepstra, Norm, Sums, aligner_settings, cepstra_of, without_drift
 from tnet.speech.features import AudioSettings
 from tnet.speech.frames import Matrix
 from tnet.speech.numbers import check_language
@@ -72,7 +73,8 @@ class PreparedCorpus:
         digest, stream = hashlib.sha256(), FeatureExtractor(self.settings)(self.corpus.utterances)
         for key, (utterance, blocks) in enumerate(progress_bar(stream, "reading", total=len(self.corpus))):
             energies = blocks.whole()["features"]
-            self._cepstra[key] = cepstra = cepstra_of(energies)
+            cepstra = cepstra_of(energies)
+            self._cepstra[key] = without_drift(cepstra) if len(energies) > LONGEST else cepstra
             is_silent = bool(len(energies) and np.ptp(energies) == 0)
             self.speaker_sums[utterance.speaker] += 0 * cepstra.sums if is_silent else cepstra.sums
             self.items.append(PreparedUtterance(utterance, len(energies), is_silent, key))

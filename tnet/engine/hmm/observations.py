@@ -20,6 +20,7 @@ _INVERSE = np.linalg.pinv(_COSINES)
 _RANGE = 14.0  # in nats, about 60 dB. What is quieter is raised, so that digital silence is like any other.
 _USUAL_FRAMES = 200  # as which the training corpus's mean counts beside a speaker's
 _SPEAKER_FRAMES = 1000  # as which the speaker's mean counts beside an utterance's own
+_DRIFT_FRAMES = 700  # of speech
 _SPECTRAL_WIDTH = 128  # wider features are taken for an encoder's states, which hold more that matters
 _SAMPLED_FRAMES = 30_000
 _MARGIN, _SPOKEN_SHARE = 10, 0.4  # frames; and of the way from an utterance's quiet frames to its loud ones
@@ -70,6 +71,18 @@ def cepstra_of(energies: Matrix) -> Cepstra:
     spoken = _spoken_frames(loudness)
     level = np.quantile(loudness[spoken], 0.9)
     return Cepstra.of((np.logaddexp(energies - level, -_RANGE) @ _COSINES).astype(np.float32), spoken)
+
+
+def without_drift(cepstra: Cepstra) -> Cepstra:
+    """Follow the cepstral mean along a long recording, in which voices and their distances change."""
+    from scipy.ndimage import uniform_filter1d  # slow to import, and only long recordings need it
+
+    spoken = np.flatnonzero(_spoken_frames(cepstra.values[:, 0] / _BINS))
+    drift = cepstra.values[spoken] - mean_of(cepstra.sums)
+    for _ in range(2):
+        drift = uniform_filter1d(drift, _DRIFT_FRAMES, axis=0)
+    nearest = np.searchsorted(spoken, np.arange(len(cepstra.values))).clip(max=len(spoken) - 1)
+    return cepstra._replace(values=cepstra.values - drift[nearest])
 
 
 def _slow_axes(features: Sequence[NDArray[Any]]) -> Matrix:
