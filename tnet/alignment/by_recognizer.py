@@ -3,7 +3,9 @@
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,12 +36,27 @@ TIERS = ("words",)
 _KEPT_UNITS = 12  # of each output. The others are simply wrong.
 #: A unit is wholly wrong once it lies this share of the way from an output's best unit to its median one.
 _WRONG_SHARE = 0.7
-_OTHER_COST = 0.5  # of a unit that is heard in speech without text
-_LETTER_FRAMES = 5.0  # the wrong frames of an aligner that a wrong letter counts for
-_MOST_COST, _SPAN_COST, _WRONG_UNITS = 0.3, 0.3, 5.0
+#: An error is a cost as a share of the units that are written and heard. Wrong text has about 0.45, and
+#: words with less than this are taken to be said.
+_EVEN = 0.27
+_LETTER_FRAMES = 8.0  # the wrong frames of an aligner that a wrong letter counts for
+#: The error that is allowed: this much more than is usual in the corpus, but no more than even.
+_LEAST_ERROR = 0.18
+#: A span is wrong once it has gathered so many wrong units beyond that. As many come on top for each tenfold
+#: of the usual sentence's units.
+_WRONG_UNITS, _SENTENCE_UNITS = 2.0, 200
 
-#: For each output: 0 under right words, 1 under wrong ones, -1 for speech without text, and NaN for blanks.
-Costs = NDArray[np.float32]
+
+class _Fit(NamedTuple):
+    """How a stretch fits, output by output."""
+
+    costs: Matrix
+    units: Matrix  # that are written there, and that are heard
+    is_other: NDArray[np.bool_]
+
+    @property
+    def error(self) -> float:
+        return float(self.costs.sum() / max(self.units.sum(), 1e-3))
 
 
 def _unaccented(word: str) -> str:
@@ -84,7 +101,7 @@ class CtcUnits:
         found = np.ones((len(condensed), self.topology.units), np.float32)
         units, costs = np.split(condensed[:, 1:], 2, axis=1)
         np.put_along_axis(found, FIRST_PHONE + units.astype(int), costs, 1)
-        found[:, PAUSE], found[:, FILLER] = condensed[:, 0], _OTHER_COST * condensed[:, 0]
+        found[:, PAUSE], found[:, FILLER] = condensed[:, 0], _EVEN * condensed[:, 0]
         return found * np.float32(-self.weight)
 
 
@@ -107,27 +124,28 @@ def _outputs(
     return found
 
 
-def _judge(evidence: Sequence[Costs], unplaced: int) -> Quality:
-    costs = np.concatenate(evidence)
-    outputs = np.flatnonzero(np.isfinite(costs))
-    is_other, costs = costs[outputs] < 0, abs(costs[outputs])
-    if is_other.all():
+def _judge(most: float, fits: Sequence[_Fit], unplaced: int) -> Quality:
+    """Score some stretches, whose error may be so much at `most`."""
+    fit = _Fit(*map(np.concatenate, zip(*fits, strict=True)))
+    words = _Fit(*(column[~fit.is_other] for column in fit))
+    if words.units.sum() < 1:
         return Quality(0, Status.MISMATCH if unplaced else Status.UNCHECKED)
-    gathered, span = worst_span(costs.astype(float) - _SPAN_COST)
-    allowed = _WRONG_UNITS * (1 + np.log10(max(1, len(costs) / 200)))
+    gathered, span = worst_span(fit.costs.astype(float) - most * fit.units)
+    allowed = _WRONG_UNITS * (1 + np.log10(max(1, fit.units.sum() / _SENTENCE_UNITS)))
     score = min(
-        np.interp(costs.mean(), [0, _MOST_COST, 1], [1, LEAST_SCORE, 0]),
+        np.interp(fit.error, [0, most, 1], [1, LEAST_SCORE, 0]),
         allowed / (allowed + gathered),
         LEAST_SCORE / (1 + unplaced) if unplaced else 1,
     )
     if score >= LEAST_SCORE:
         status = Status.OK
-    elif costs[~is_other].mean() > _MOST_COST / 2:
+    elif words.error > most:
         status = Status.MISMATCH
     elif unplaced:
         status = Status.EXCESS
     else:
-        status = Status.PARTIAL if 4 * is_other[span].sum() > len(is_other[span]) else Status.MISMATCH
+        is_partial = 2 * fit.costs[span][fit.is_other[span]].sum() > fit.costs[span].sum()
+        status = Status.PARTIAL if is_partial else Status.MISMATCH
     return Quality(float(score), status)
 
 
@@ -139,18 +157,19 @@ class _Listener:
         self._spelling = spelling = CtcUnits(network)
         self._prepared, self._lead = prepared, lead_of(network)
         shift = network.audio.frame_shift * network.timing.stride
-        self._matcher = Matcher(spelling.topology, Search(ops), spelling.scores, shift)
+        self._matcher = Matcher(
+            spelling.topology, Search(ops), spelling.scores, shift, _EVEN * spelling.weight
+        )
         self._outputs = _outputs(ops, network, spelling, prepared, shift)
         self._pronouncer = Pronouncer(
             spelling.look_up, lambda word: bool(spelling.tokenizer.spellings(word)), prepared.language
         )
 
-    def _costs(self, found: Found, pause: Matrix) -> Costs:
-        costs = np.minimum(found.scores / -self._spelling.weight, 1)
-        costs[(found.roles != Role.PHONE) & (pause == 0)] = np.nan
-        costs[found.roles == Role.UNKNOWN] = np.nan
-        is_other = (found.roles == Role.OTHER) & (pause < 0)
-        return np.where(is_other, pause / self._spelling.weight, costs)
+    def _fit(self, found: Found, pause: Matrix) -> _Fit:
+        is_other, weight = found.roles == Role.OTHER, -self._spelling.weight
+        is_known, heard = found.roles != Role.UNKNOWN, pause / weight
+        costs = np.where((found.roles == Role.PHONE), found.scores / weight, heard)
+        return _Fit(costs * is_known, (heard + found.entered) * is_known, is_other & (heard > 0))
 
     def __call__(
         self, item: PreparedUtterance, progress: Callable[[float], object]
@@ -167,10 +186,12 @@ class _Listener:
                 continue
             frames = np.arange(cut.frames.start, cut.frames.stop + 1)
             times = np.minimum(self._lead + matcher.shift * frames, item.seconds).tolist()
-            costs = self._costs(found, scores[:, PAUSE])
-            parts.append(Stretch(times[0], times[-1], cut.words, {}, costs))
-            is_good = _judge([costs], 0).score > LEAST_SCORE / 2
-            heard += [Heard(times[at], times[at + 1], (), False) for at in np.flatnonzero(costs < 0).tolist()]
+            fit = self._fit(found, scores[:, PAUSE])
+            parts.append(Stretch(times[0], times[-1], cut.words, {}, fit))
+            is_good = fit.error < _EVEN
+            heard += [
+                Heard(times[at], times[at + 1], (), False) for at in np.flatnonzero(fit.is_other).tolist()
+            ]
             for number, start, end in zip(*found.words(), strict=True):
                 way = self._pronouncer.ways(script.words[number].spelling)[found.places[start, 1]]
                 heard.append(Heard(times[start], times[end], way.spoken, is_good))
@@ -187,6 +208,8 @@ def align(ops: Ops, network: Network, prepared: PreparedCorpus) -> Iterator[Alig
     with prepared.progress("aligning") as bar:
         for item in prepared.items:
             parts[item.key], heard[item.key] = listen(item, bar.update)
+    errors = [part.evidence.error for own in parts.values() for part in own if part.words]
+    judge = partial(_judge, min(_EVEN, _LEAST_ERROR + float(np.median(errors or [0]))))
     refine = Refiner(ops, prepared, heard)
     with prepared.progress("refining") as bar:
         for item in prepared.items:
@@ -194,4 +217,4 @@ def align(ops: Ops, network: Network, prepared: PreparedCorpus) -> Iterator[Alig
             times = iter(refine(item, bar.update))
             for part in own:
                 part.tiers["words"] = [Interval(*next(times), script.words[at].written) for at in part.words]
-            yield assembled(item, script, own, TIERS, _judge)
+            yield assembled(item, script, own, TIERS, judge)

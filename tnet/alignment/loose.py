@@ -46,7 +46,8 @@ class Matcher(NamedTuple):
     search: Search
     scores: Callable[[Matrix], Matrix]  # of each unit in each frame, with 0 for the best
     shift: float  # the seconds from one frame to the next
-    leniency: float = 1.0  # multiplies what other speech costs, so that worse words are still taken
+    reward: float = 0.0  # of each phone that is said
+    leniency: float = 1.0  # multiplies that and the cost of other speech, so that worse words are still taken
 
     def window(self, observations: Matrix) -> Matrix:
         """Score some frames for `find`."""
@@ -63,6 +64,7 @@ class Found(NamedTuple):
     score: float
     places: NDArray[np.int32]  # as in `Hmm`, with words counted in the whole text
     roles: NDArray[np.int32]
+    entered: NDArray[np.bool_]  # whether a phone starts
     scores: NDArray[np.float32]
     gains: NDArray[np.float32]  # how much better the words fit than other speech would, without leniency
 
@@ -136,12 +138,20 @@ def find(
     ends = "anywhere" if not is_last else "early" if words.stop < len(text.words) else "last"
     is_start = _sentence_starts(text.starts, words, len(text.words))
     graph = _loosened(hmm, is_start, None if origin is None else origin - words.start, ends)
+    is_phone = roles == Role.PHONE
+    rewards = _NATS * matcher.leniency * matcher.reward * is_phone
+    is_new = graph.sources != graph.targets
+    graph = replace(
+        graph, start=graph.start + rewards, weights=graph.weights + is_new * rewards[graph.targets]
+    )
     for _, score, path in matcher.search.best_paths([scores], [graph], lambda rows: rows * np.float32(_NATS)):
         if np.isfinite(score):
             places, own = (
                 hmm.places[path] + np.array([words.start, 0, 0], np.int32),
                 scores[np.arange(len(path)), units[path]],
             )
-            gains = (own - np.maximum(scores[:, PAUSE], scores[:, FILLER])) * (roles[path] == Role.PHONE)
-            return Found(score / _NATS, places, roles[path], own, gains)
+            entered = is_phone[path] & (np.diff(path, prepend=-1) != 0)
+            is_checked = is_word[path] & (roles[path] != Role.UNKNOWN)
+            gains = own - np.maximum(scores[:, PAUSE], scores[:, FILLER]) + matcher.reward * entered
+            return Found(score / _NATS, places, roles[path], entered, own, gains * is_checked)
     return None
