@@ -48,7 +48,7 @@ def _fit(
     return cost, extra
 
 
-def _bounds(shares: Matrix, energies: Matrix) -> NDArray[np.float64]:
+def mean_bounds(shares: Matrix, energies: Matrix) -> NDArray[np.float64]:
     """Give the mean start of each phone and the end of the last, from their probabilities in each frame."""
     frames, order = np.arange(len(shares)), np.arange(shares.shape[1])
     padded = np.pad(energies, ((2, 1), (0, 0)), "edge")
@@ -82,7 +82,7 @@ def place(acoustic_model: AcousticModel, passages: Sequence[Passage], norm: Norm
         index = order[outcome.utterance]
         chain, energies = chains[index], norm.energies(passages[kept[index]].observations)
         firsts = _changes(chain[:, :-1])
-        bounds = _bounds(np.add.reduceat(outcome.values[:, : len(chain)], firsts, axis=1), energies)
+        bounds = mean_bounds(np.add.reduceat(outcome.values[:, : len(chain)], firsts, axis=1), energies)
         bounds = true_edges(bounds, chain[firsts, -1] == PAUSE, energies)
         fit = _fit(acoustic_model, hmms[index], paths[index], scores[index])
         found[kept[index]] = Placement(chain[firsts, :-1], bounds, *fit)

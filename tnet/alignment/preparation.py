@@ -2,7 +2,8 @@
 
 import hashlib
 from collections import Counter, defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from tnet.speech.numbers import check_language
 from tnet.speech.text import Orthography, words
 from tnet.speech.types import Corpus, Utterance
 
+_CUE_SLACK = 0.6  # seconds
 _BLOCK, _CONTEXT = 1 << 15, 8  # frames; the second more than the slopes reach
 
 
@@ -34,6 +36,24 @@ class PreparedUtterance:
     def seconds(self) -> float:
         """Its length, rounded down to what a TextGrid holds."""
         return int(self.utterance.duration * 1e6 + 1e-4) / 1e6
+
+
+def with_wider_cues(corpus: Corpus) -> Corpus:
+    """Widen subtitles into the gaps between them, since their times are made for reading."""
+    cues = defaultdict[Path, list[int]](list)
+    for at, utterance in enumerate(corpus):
+        if (file := utterance.annotation_file) and file.suffix.lower() in (".srt", ".vtt"):
+            cues[file].append(at)
+    utterances = list(corpus)
+    for places in cues.values():
+        own = [utterances[at] for at in places]
+        starts, ends = np.array([(cue.start, cue.start + cue.duration) for cue in own]).T
+        gaps = np.r_[starts[0], (starts[1:] - ends[:-1]) / 2, own[0].audio.duration - ends[-1]].clip(
+            0, _CUE_SLACK
+        )
+        for at, start, end in zip(places, starts - gaps[:-1], ends + gaps[1:], strict=True):
+            utterances[at] = replace(utterances[at], start=float(start), end=float(end))
+    return replace(corpus, utterances=utterances) if cues else corpus
 
 
 class PreparedCorpus:

@@ -14,6 +14,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from tnet.alignment.edges import true_edges
+from tnet.alignment.placing import mean_bounds
 from tnet.alignment.preparation import PreparedCorpus, PreparedUtterance
 from tnet.alignment.pronouncing import Lexicon
 from tnet.alignment.script import Pronouncer
@@ -21,16 +23,20 @@ from tnet.backends.ops import Ops
 from tnet.engine.hmm.gaussians import Gaussians, moments
 from tnet.engine.hmm.observations import Norm, mean_of
 from tnet.engine.hmm.search import Search
-from tnet.engine.hmm.topology import FILLER, FIRST_PHONE, Hmm, Topology
+from tnet.engine.hmm.topology import FILLER, FIRST_PHONE, PAUSE, Hmm, Topology
 from tnet.speech.frames import Matrix
 from tnet.speech.numbers import is_number
 
-_STATES = 2
-_SCALES, _FINAL_SCALE = (0.1, 0.1, 0.15, 0.15, 0.2, 0.2), 0.15
-_TIED_ROUNDS = 2
-_LEARNT_FRAMES, _SHARED_FRAMES = 60_000, 5.0  # each letter has so many frames of all speech beside its own
-_PULL = 0.05  # nats, for each frame and for each frame of its distance from where it was heard
-_LEAD = 0.0
+_STATES = 2  # of a letter. Spelling has silent ones, for which three frames are too long.
+#: The weight of the Gaussians in each round. The first shares each word evenly among its letters.
+_SCALES, _FINAL_SCALE = (0, 0.1, 0.15, 0.15, 0.2, 0.2), 0.15
+_TIED_ROUNDS = 2  # in which a letter's states share one Gaussian
+_LEARNT_FRAMES, _LEARNT_UTTERANCES = 60_000, 2000
+_SHARED_FRAMES = 5.0  # of all speech, which each state has beside its own
+#: In nats, for a frame's distance from where it was heard. A word may go on beyond its peaks, but a pause
+#: hardly lies among them.
+_WORD_PULL, _PAUSE_PULL = 0.03, 0.15
+_NOISE_COST = 8.0  # in nats, for which a pause takes a frame of a breath or of any other sound
 _MARGIN, _LONGEST = 0.4, 8.0  # seconds around a phrase, and in it
 _LEAST_PAUSE = 3.0  # frames
 
@@ -60,12 +66,8 @@ class _Trellis(NamedTuple):
         bounds, at = np.r_[-np.inf, self.peaks.ravel(), np.inf], 2 * word + is_word
         frames = np.arange(len(self.observations))[:, None] + 0.5
         distances = np.maximum(0, np.maximum(bounds[:-1] - frames, frames - bounds[1:]))
-        # A word may well go on beyond its peaks, but no pause lies among them.
-        distances[:, ::2] *= _PAUSE_PULL
-        return np.asarray(-_PULL * distances, np.float32)[:, at]
-
-
-_PAUSE_PULL = 3
+        pulls = np.resize([_PAUSE_PULL, _WORD_PULL], len(bounds) - 1)
+        return np.asarray(-pulls * distances, np.float32)[:, at]
 
 
 def _phrases(heard: Sequence[Heard], seconds: float, shift: float) -> Iterator[_Phrase]:
@@ -96,7 +98,7 @@ class Refiner:
         self._norm = Norm(mean, np.ones(3 * len(mean), np.float32))
         good = [
             (item, phrase)
-            for item in prepared.items[:: len(prepared.items) // 2000 + 1]
+            for item in prepared.items[:: len(prepared.items) // _LEARNT_UTTERANCES + 1]
             for phrase in self._phrases(item)
             if all(word.is_good for word in phrase.words)
         ]
@@ -126,7 +128,7 @@ class Refiner:
 
     def _trellis(self, observations: Matrix, phrase: _Phrase) -> _Trellis:
         ways = [[self._pronouncer.in_turn(word.spoken)[2:]] for word in phrase.words]
-        peaks = (np.array([word[:2] for word in phrase.words]) - _LEAD) / self._shift - phrase.frames.start
+        peaks = np.array([word[:2] for word in phrase.words]) / self._shift - phrase.frames.start
         return _Trellis(observations[phrase.frames].copy(), self._topology.hmm(ways), peaks)
 
     def _occupancies(
@@ -136,7 +138,9 @@ class Refiner:
         for at, trellis in enumerate(trellises):
             graph, scores = trellis.hmm.graph, trellis.held()
             if gaussians:
-                scores += np.float32(scale) * gaussians(trellis.observations)[:, graph.units]
+                fits = gaussians(trellis.observations)
+                fits[:, PAUSE] = np.maximum(fits[:, PAUSE], fits[:, FILLER] - _NOISE_COST)
+                scores += np.float32(scale) * fits[:, graph.units]
             by_state = replace(graph, units=np.arange(len(graph.units), dtype=np.int32))
             for outcome in self._search.occupancies([scores], [by_state], np.asarray):
                 if np.isfinite(outcome.log_likelihood):
@@ -160,6 +164,18 @@ class Refiner:
             gaussians = Gaussians.single(statistics)
         return gaussians
 
+    def _edges(self, trellis: _Trellis, shares: Matrix) -> NDArray[np.float64]:
+        """Give each word's start and end in frames, from the probabilities of the states."""
+        word, is_word = trellis.hmm.places[:, 0], trellis.hmm.places[:, 1] >= 0
+        shares, firsts = shares[:, : len(word)], np.flatnonzero(np.diff(2 * word + is_word, prepend=-1))
+        is_kept = is_word[firsts] | (np.add.reduceat(shares.sum(0), firsts) >= _LEAST_PAUSE)
+        firsts, is_pause = np.r_[0, firsts[is_kept][1:]], ~is_word[firsts[is_kept]]
+        energies = self._norm.energies(trellis.observations)
+        bounds = true_edges(
+            mean_bounds(np.add.reduceat(shares, firsts, axis=1), energies), is_pause, energies
+        )
+        return np.column_stack([bounds[:-1], bounds[1:]])[~is_pause]
+
     def __call__(
         self, item: PreparedUtterance, progress: Callable[[float], object]
     ) -> Iterator[tuple[float, float]]:
@@ -171,13 +187,7 @@ class Refiner:
                 np.array([word[:2] for word in phrase.words]),
             )
             for _, shares in self._occupancies([trellis], self._gaussians, _FINAL_SCALE):
-                # The states are in the order of time, so their expected lengths add up to the edges.
-                places = trellis.hmm.places
-                lengths = np.bincount(2 * places[:, 0] + (places[:, 1] >= 0), shares.sum(0))
-                edges = np.r_[0, lengths.cumsum()].reshape(-1, 2)  # of each pause
-                is_none = lengths[::2] < _LEAST_PAUSE
-                edges[is_none] = edges[is_none].mean(1, keepdims=True)
-                times = (phrase.frames.start + edges.ravel()[1:-1].reshape(-1, 2)) * self._shift
+                times = (phrase.frames.start + self._edges(trellis, shares)) * self._shift
             progress((phrase.frames.stop - done) * self._shift)
             done = phrase.frames.stop
             yield from map(tuple, np.minimum(times.round(3), item.seconds).tolist())

@@ -160,9 +160,13 @@ def _write(
     summary.log(folder.path, is_folder=True)
 
 
-def run_alignment(ops: Ops, corpus: Corpus, output: Path, options: RunOptions) -> None:
-    """Fill the folder `output`, or write that one file, as `tnet-align` does."""
-    model, origin = read_model(options.model) if options.model else (None, "")
+def run_alignment(
+    ops: Ops, corpus: Corpus, output: Path, model: Model | None, origin: str, options: RunOptions
+) -> None:
+    """Fill the folder `output`, or write that one file, as `tnet-align` does.
+
+    `model` and `origin` are what `read_model` gave for the options' file.
+    """
     entries = read_lexicon(options.lexicon) if options.lexicon else None
     model = with_lexicon(model, options.lexicon) if model else None
     prepared, lexicon = prepare(corpus, model, options.language), Lexicon(entries)

@@ -11,10 +11,14 @@ from tnet.alignment.acoustic_model import Passage
 from tnet.alignment.pronouncing import NOISE, Lexicon
 from tnet.engine.hmm.topology import BREAK, UNKNOWN
 from tnet.speech.frames import Matrix
-from tnet.speech.numbers import is_number, readings
+from tnet.speech.numbers import from_roman, is_number, readings
 from tnet.speech.sentences import sentence_spans
 from tnet.speech.text import Orthography, words
 from tnet.speech.types import Utterance
+
+#: In seconds. Somebody heard the words of a segment up to this long, so it is one sentence, and was said.
+_LONGEST_MARKED = 39.9
+_ROMAN_WEIGHT = -10.0  # since `I` and `vi` are more often words
 
 
 class Script:
@@ -30,7 +34,9 @@ class Script:
             self._starts.append(at := self.text.index(word.written, at))
             at += len(word.written)
         self._ends = [*self._starts[1:], len(self.text)]
-        spans = {bisect_left(self._starts, start): (start, end) for start, end in sentence_spans(lines)}
+        is_marked = utterance.end is not None and utterance.end - utterance.start <= _LONGEST_MARKED
+        found = [(0, len(self.text))] if is_marked else sentence_spans(lines)
+        spans = {bisect_left(self._starts, start): (start, end) for start, end in found}
         spans.pop(len(self.words), None)
         self.sentences = [range(*bounds) for bounds in pairwise([*spans, len(self.words)])]
         for sentence, (start, end) in zip(self.sentences, spans.values(), strict=True):
@@ -76,6 +82,8 @@ class Pronouncer:
         return cls(look_up, is_listed, language)
 
     def _ways(self, word: str) -> list[Way]:
+        if self._language and (digits := from_roman(word)):
+            return self._look_up(word) + [way._replace(weight=_ROMAN_WEIGHT) for way in self.ways(digits)]
         if not is_number(word):
             return self._look_up(word)
         listed = self._look_up(word) if self._is_listed(word) else []
@@ -86,7 +94,8 @@ class Pronouncer:
 
     def in_turn(self, spoken: Sequence[str]) -> Way:
         """Say the words of a number one after another, each in its likeliest way."""
-        return _joined(tuple(spoken), [max(self.ways(word), key=lambda way: way.weight) for word in spoken])
+        found = (self.ways(word) if is_number(word) else self._look_up(word) for word in spoken)
+        return _joined(tuple(spoken), [max(ways, key=lambda way: way.weight) for ways in found])
 
     def passage(self, observations: Matrix, script: Script) -> Passage:
         ways = {word.spelling: [way[2:] for way in self.ways(word.spelling)] for word in set(script.words)}

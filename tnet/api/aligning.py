@@ -6,15 +6,18 @@ from typing import Any
 
 from tnet.alignment import run
 from tnet.alignment.aligner import AlignmentModel
-from tnet.alignment.preparation import PreparedCorpus
+from tnet.alignment.preparation import PreparedCorpus, with_wider_cues
 from tnet.alignment.pronouncing import Lexicon
 from tnet.alignment.stored import write_aligner
 from tnet.alignment.trainer import train_model
 from tnet.api.arguments import corpus_of, refuse_keywords, with_transcripts
 from tnet.backends import open_device
+from tnet.backends.ops import Ops
 from tnet.base.errors import TnetError
 from tnet.base.files import File, as_path
+from tnet.components.network import Network
 from tnet.corpus.speakers import FOLDERS, with_speakers
+from tnet.inference.encoder import precision_for
 from tnet.speech.lexicon import read_lexicon
 from tnet.speech.types import Corpus, Utterance
 
@@ -29,13 +32,17 @@ def _transcribed(source: Any, options: dict[str, Any]) -> Corpus:
         )
     if all(utterance.path and not utterance.speaker for utterance in corpus):
         corpus = with_speakers(corpus, FOLDERS)
-    return with_transcripts(corpus)
+    return with_wider_cues(with_transcripts(corpus))
 
 
 def _checked_seed(seed: object) -> int:
     if not (isinstance(seed, int) and 0 <= seed <= 999_999_999):
         raise TnetError(f"{seed!r:.60} is no seed; give a whole number of up to 9 digits")
     return seed
+
+
+def _ops_for(model: run.Model | None, device: str, precision: str) -> Ops:
+    return open_device(device, precision, precision_for(model.audio if isinstance(model, Network) else None))
 
 
 class Aligner:
@@ -65,7 +72,7 @@ class Aligner:
         prepared = run.prepare(_transcribed(corpus, options), model, language)
         run.missing_words(prepared, model)
         prepared.read()
-        ops = open_device(self._device, self._precision)
+        ops = _ops_for(model, self._device, self._precision)
         return [result.utterance for result in run.align(ops, model, prepared)]
 
     def save(self, path: File) -> None:
@@ -86,7 +93,7 @@ def train_aligner(
     language: str | None = None,
     seed: int = 1,
     device: str = "auto",
-    precision: str = "fp32",
+    precision: str = "auto",
     **options: Any,
 ) -> Aligner:
     """Train an aligner on recordings with transcripts.
@@ -118,7 +125,7 @@ def train_aligner(
     return Aligner(model, f"{digest} {seed} {model.network.checksum()}", device, precision)
 
 
-def load_aligner(path: File, *, device: str = "auto", precision: str = "fp32") -> Aligner:
+def load_aligner(path: File, *, device: str = "auto", precision: str = "auto") -> Aligner:
     """Read an aligner that `tnet-align` or `Aligner.save` wrote, or any recogniser to align with.
 
     Args:
@@ -142,7 +149,7 @@ def align(
     seed: int = 1,
     resume: bool = False,
     device: str = "auto",
-    precision: str = "fp32",
+    precision: str = "auto",
     **options: Any,
 ) -> None:
     """Do what `tnet-align` does: fill a folder with TextGrids, CTMs, scores, a report and the aligner.
@@ -158,7 +165,8 @@ def align(
     Example:
         >>> tnet.align("corpus/", "grids/", lexicon="words.dict")
     """
-    ops, seed = open_device(device, precision), _checked_seed(seed)
     lexicon, model = (as_path(file) if file else None for file in (lexicon, model))
-    chosen = run.RunOptions(lexicon, model, language, clips, seed, resume)
-    run.run_alignment(ops, _transcribed(corpus, options), as_path(output), chosen)
+    chosen = run.RunOptions(lexicon, model, language, clips, _checked_seed(seed), resume)
+    known, origin = run.read_model(model) if model else (None, "")
+    ops = _ops_for(known, device, precision)
+    run.run_alignment(ops, _transcribed(corpus, options), as_path(output), known, origin, chosen)

@@ -9,7 +9,7 @@ from tnet.cli.flags import add_reading
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = new_parser("tnet-align", __doc__, "tnet-align corpus/ grids/ --lexicon lexicon.txt", "fp32")
+    parser = new_parser("tnet-align", __doc__, "tnet-align corpus/ grids/ --lexicon lexicon.txt", "auto")
     parser.add_argument(
         "corpus",
         metavar="CORPUS",

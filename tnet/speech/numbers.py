@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
-from itertools import islice, product
+from itertools import islice, pairwise, product
 from typing import Any
 
 from tnet.base.errors import TnetError
@@ -15,6 +15,7 @@ _ENDING = "(?:st|nd|rd|th|er|re|e|de|ste|\u00e8me|\u00ba|\u00aa)"  # of an ordin
 _NUMBER = re.compile(rf"[\W_]*\d(?:[\W\d_]*|{_ENDING}|[\W\d_]*\d\D*)")
 _PART = re.compile(rf"(\d+(?:[.,]\d+)*)({_ENDING}$)?|[^\d.,:_'-]+")
 _THOUSANDS = re.compile(r"\d{1,3}(?:[.,]\d{3})+")
+_ROMAN, _ROMAN_VALUES = re.compile("(xl|l?x{0,3})(ix|iv|v?i{0,3})"), {"i": 1, "v": 5, "x": 10, "l": 50}
 _MOST_DIGITS, _MOST_FORMS, _MOST_READINGS = 12, 4, 16
 
 #: The words of one way to say a number.
@@ -24,6 +25,14 @@ Reading = tuple[str, ...]
 def is_number(spelling: str) -> bool:
     """Tell whether a word is a number in digits, such as `1984`, `3.5%`, `10:30` or `21st`."""
     return bool(_NUMBER.fullmatch(spelling))
+
+
+def from_roman(spelling: str) -> str | None:
+    """Give the digits of a Roman numeral below 90, as chapters and kings have them."""
+    if not (spelling and _ROMAN.fullmatch(spelling)):
+        return None
+    values = [_ROMAN_VALUES[letter] for letter in spelling]
+    return str(sum(-value if value < following else value for value, following in pairwise([*values, 0])))
 
 
 @cache
@@ -86,5 +95,6 @@ def readings(spelling: str, language: str) -> list[Reading]:
     parts = [
         dict.fromkeys(_ways(part[1], bool(part[2]), language)) if part[1] else [part[0]] for part in matches
     ]
-    spelt = (" ".join(way).replace("\u00ad", "") for way in islice(product(*parts), _MOST_READINGS))
+    ways = [*islice(product(*parts), _MOST_READINGS), [list(part)[-1] for part in parts]]
+    spelt = (" ".join(way).replace("\u00ad", "") for way in ways)
     return list(dict.fromkeys(tuple(normalized(way.replace("-", " ")).split()) for way in spelt))
