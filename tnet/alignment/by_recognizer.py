@@ -127,7 +127,7 @@ def _outputs(
 def _judge(most: float, fits: Sequence[_Fit], unplaced: int) -> Quality:
     """Score some stretches, whose error may be so much at `most`."""
     fit = _Fit(*map(np.concatenate, zip(*fits, strict=True)))
-    words = _Fit(*(column[~fit.is_other] for column in fit))
+    words = fit._replace(costs=fit.costs[~fit.is_other], units=fit.units[~fit.is_other])
     if words.units.sum() < 1:
         return Quality(0, Status.MISMATCH if unplaced else Status.UNCHECKED)
     gathered, span = worst_span(fit.costs.astype(float) - most * fit.units)

@@ -174,7 +174,7 @@ class Refiner:
         bounds = true_edges(
             mean_bounds(np.add.reduceat(shares, firsts, axis=1), energies), is_pause, energies
         )
-        return np.column_stack([bounds[:-1], bounds[1:]])[~is_pause]
+        return np.column_stack([bounds[:-1][~is_pause], bounds[1:][~is_pause]])
 
     def __call__(
         self, item: PreparedUtterance, progress: Callable[[float], object]

@@ -77,7 +77,7 @@ def without_drift(cepstra: Cepstra) -> Cepstra:
     """Follow the cepstral mean along a long recording, in which voices and their distances change."""
     from scipy.ndimage import uniform_filter1d  # slow to import, and only long recordings need it
 
-    spoken = np.flatnonzero(_spoken_frames(cepstra.values[:, 0] / _BINS))
+    spoken = np.flatnonzero(_spoken_frames(cepstra.values[:, 0] / np.float32(_BINS)))
     drift = cepstra.values[spoken] - mean_of(cepstra.sums)
     for _ in range(2):
         drift = uniform_filter1d(drift, _DRIFT_FRAMES, axis=0)
