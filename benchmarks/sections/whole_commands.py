@@ -30,8 +30,8 @@ _TRIAL_SHARE = 30  # a peer's modes are compared on this part of the large input
 _WAV2VEC2 = "facebook/wav2vec2-base-960h"
 _ENCODERS = {
     "wav2vec 2.0": (_WAV2VEC2, 6),
-    "Whisper small": ("openai/whisper-small", 6),
-    "w2v-BERT 2.0": ("facebook/w2v-bert-2.0", 12),
+    "Whisper small": ("openai/whisper-small", 8),
+    "w2v-BERT 2.0": ("facebook/w2v-bert-2.0", 16),
 }
 _SHERPA_FEATURES = "fbank,num-mel-bins=80,snip-edges=false,high-freq=-400"
 _SHARING = ("files", "threads")

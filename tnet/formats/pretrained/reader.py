@@ -82,6 +82,8 @@ class CheckpointReader(ABC, Generic[A]):
     architecture: type[A]
     #: Whether the highest hidden state of `transformers` comes after the `final_norm`.
     normalizes_highest = False
+    #: The share of the blocks that give the features, unless the user names a layer.
+    default_depth = 1 / 2
 
     def __init__(self, model: str, folder: Path) -> None:
         self.model, self.folder = model, folder
@@ -152,7 +154,7 @@ class CheckpointReader(ABC, Generic[A]):
     def encoder(self, choice: EncoderChoice) -> Encoder:
         """Read the encoder. Call this first, since its checksum covers all that has been read."""
         config, count = self.config, self.config.num_hidden_layers
-        layer = count // 2 if choice.layer is None else choice.layer
+        layer = int(count * self.default_depth) if choice.layer is None else choice.layer
         if layer > count:
             raise TnetError(f"there is no layer {layer}; choose one from 0 to {count}")
         front_end = self.front_end()

@@ -43,6 +43,7 @@ class W2vBert(Architecture):
 
 class W2vBertReader(CheckpointReader[W2vBert]):
     architecture = W2vBert
+    default_depth = 2 / 3  # chosen on held-out speakers of speechocean762
 
     def front_end(self) -> PairedFilterbanks:
         return PairedFilterbanks(self.config.feature_projection_input_dim // 2)

@@ -42,6 +42,7 @@ class Whisper(Architecture):
 
 class WhisperReader(CheckpointReader[Whisper]):
     architecture, normalizes_highest = Whisper, True
+    default_depth = 2 / 3  # chosen on held-out speakers of speechocean762
 
     def front_end(self) -> WhisperPatches:
         return WhisperPatches(self.config.num_mel_bins)
