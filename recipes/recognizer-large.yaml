@@ -37,3 +37,4 @@ schedule:
   warmup_updates: 10000
   validate_every: 1000
   average: 10
+cpu_precision: bf16

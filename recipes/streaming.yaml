@@ -30,3 +30,4 @@ sgd:
   clip_norm: 5
   batch_frames: 2000
 schedule: {type: cosine, updates: 5000, min_epochs: 10, warmup: 2, average: 5}
+cpu_precision: bf16

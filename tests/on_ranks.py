@@ -11,11 +11,12 @@ from tests.devices import open_ops
 from tests.host_gpu import nccl
 from tests.runs import signal_at
 from tnet.training.loop import runner as passes
-from tnet.training.mpi import together
+from tnet.training.mpi import joined, open_own
 from tnet.training.recipe.settings import load_recipe
 from tnet.training.trainer import run_recipe
 
-with together("cpu", "fp32") as cpu:
+with joined() as everyone:
+    cpu = open_own(everyone, "cpu", "fp32")
     for name, overrides in json.loads(sys.argv[1]).items():
         ops = open_ops("host") if "GPU" in name else cpu
         if "GPU" in name:

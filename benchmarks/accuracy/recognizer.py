@@ -44,7 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("test", type=Path, help="another")
     parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3])
     parser.add_argument("--errors", choices=("word", "character"), default="word", help="what is counted")
-    parser.add_argument("--precision", default="fp32", help="of training (default: fp32)")
+    parser.add_argument("--precision", default="auto", help="of training (default: auto)")
 
 
 def run(arguments: argparse.Namespace) -> None:

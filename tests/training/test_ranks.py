@@ -34,7 +34,7 @@ from tnet.backends.ranks import Ranks
 from tnet.formats.networks import read_network
 from tnet.training.assembly import assemble
 from tnet.training.data.checksums import joined_crc32
-from tnet.training.mpi import share_of_cores, together
+from tnet.training.mpi import joined, share_of_cores
 from tnet.training.recipe.building import draw_weights
 from tnet.training.recipe.settings import load_recipe
 from tnet.training.trainer import Trainer
@@ -196,7 +196,7 @@ def test_a_launcher_that_mpi_does_not_know_is_named(folder):
 def test_a_missing_mpi4py_names_its_pip_line(monkeypatch):
     monkeypatch.setenv("SLURM_STEP_NUM_TASKS", "2")
     monkeypatch.setitem(sys.modules, "mpi4py", None)
-    with pytest.raises(TnetError, match="pip install mpi4py"), together("cpu", "fp32"):
+    with pytest.raises(TnetError, match="pip install mpi4py"), joined():
         pass
 
 
@@ -204,10 +204,10 @@ def test_a_command_in_the_shell_of_srun_runs_alone_but_a_task_started_from_there
     monkeypatch.setenv("SLURM_STEP_NUM_TASKS", "4")
     monkeypatch.setenv("SLURM_PTY_PORT", "40000")
     monkeypatch.setitem(sys.modules, "mpi4py", None)
-    with together("cpu", "fp32") as ops:
-        assert ops.ranks.size == 1
+    with joined() as ranks:
+        assert ranks.size == 1
     monkeypatch.setenv("SLURM_TASK_PID", str(os.getpid()))
-    with pytest.raises(TnetError, match="unset SLURM_STEP_NUM_TASKS"), together("cpu", "fp32"):
+    with pytest.raises(TnetError, match="unset SLURM_STEP_NUM_TASKS"), joined():
         pass
 
 

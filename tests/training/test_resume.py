@@ -33,6 +33,7 @@ from tests.runs import (
     write_recipe,
 )
 from tnet import TnetError
+from tnet.backends.cpu.ops import is_faster
 from tnet.formats.hdf5 import checkpoint
 from tnet.formats.networks import read_network, write_network
 from tnet.training.folder import RunFolder
@@ -312,3 +313,16 @@ def test_a_stored_checkpoint_goes_on_as_it_did(folder, monkeypatch, name):
         assert_like(ours, theirs, 1e-5)
     for ours, theirs in zip(values(network), values(read_network(stored / "unbroken.h5")), strict=True):
         np.testing.assert_allclose(ours, theirs, atol=1e-5)
+
+
+@pytest.mark.skipif(not is_faster("bf16"), reason="the processor gains nothing by bf16")
+def test_the_recipe_chooses_the_cpus_precision_and_a_resumed_run_keeps_its_own(command, folder):
+    def device(output, *words):
+        status, _, log = command("train", "demo", "--output", output, "--device", "cpu", *words)
+        assert status == 0 and "bits may differ" not in log, log
+        return log.splitlines()[0]
+
+    one, two, wanted = "schedule.epochs=1", "schedule.epochs=2", "cpu_precision=bf16"
+    assert device("new", one, wanted) == device("new", two, "--resume") == "device: cpu (bf16)"
+    assert device("old", one, wanted, "--precision", "fp32") == "device: cpu (fp32)"
+    assert device("old", two, wanted, "--resume") == "device: cpu (fp32)"

@@ -8,11 +8,13 @@ from typing import TYPE_CHECKING, Any
 from tnet.api.summaries import layer_table
 from tnet.backends import open_device
 from tnet.backends.ops import Ops
+from tnet.backends.ranks import ALONE
 from tnet.base.errors import TnetError
 from tnet.base.files import File, as_path
 from tnet.components.base import Component
 from tnet.training.assembly import assemble
-from tnet.training.mpi import together
+from tnet.training.checkpointer import cpu_precision
+from tnet.training.mpi import joined, open_own
 from tnet.training.recipe.settings import Recipe, load_recipe
 from tnet.training.trainer import Trainer, run_recipe
 
@@ -26,7 +28,7 @@ def train(
     *,
     output: File | None = None,
     device: str = "auto",
-    precision: str = "tf32",
+    precision: str = "auto",
     resume: bool = False,
 ) -> "Model":
     """Do what `tnet-train` does, and return the best network.
@@ -35,7 +37,8 @@ def train(
         recipe: A YAML file, a bundled recipe's name, or a dictionary.
         overrides: `KEY=VALUE` strings, which replace values of the recipe.
         output: The run's folder. By default it is a new one in `runs/`.
-        device, precision: As in `load`.
+        device: As in `load`.
+        precision: "fp32", "tf32", "bf16", or "auto", which is tf32 on a GPU and the recipe's `cpu_precision`.
         resume: Whether to go on from the folder's checkpoint.
 
     Example:
@@ -44,7 +47,9 @@ def train(
     from tnet.api.model import Model  # only here, to spare the start of the command
 
     folder = None if output is None else as_path(output)
-    network = run_recipe(load_recipe(recipe, overrides), folder, open_device(device, precision), resume)
+    settings = load_recipe(recipe, overrides)
+    ops = open_own(ALONE, device, precision, cpu_precision(settings, folder, resume))
+    network = run_recipe(settings, folder, ops, resume)
     gc.collect()  # a step and what a layer saves in it may refer to each other, and they hold the buffers
     return Model(network, device, "auto")
 
@@ -85,8 +90,10 @@ def train_together(
     precision: str,
 ) -> list[str]:
     """Train, or only `check`, with all the processes of an MPI job. Give the lines to print."""
-    with together(device, precision) as ops:
+    with joined() as ranks:
         settings = load_recipe(recipe, overrides)
+        on_cpu = ranks.broadcast(lambda: cpu_precision(settings, output, resume))
+        ops = open_own(ranks, device, precision, on_cpu)
         if check:
             return _checked(settings, ops)
         run_recipe(settings, output, ops, resume)

@@ -33,7 +33,7 @@ def run(arguments: Namespace) -> None:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = new_parser("tnet-train", __doc__, "tnet-train demo sgd.momentum=0.5 --output run", "tf32")
+    parser = new_parser("tnet-train", __doc__, "tnet-train demo sgd.momentum=0.5 --output run", "auto")
     parser.add_argument(
         "recipe", metavar="RECIPE", help="a YAML file, or the name of a bundled recipe (see --list)"
     )

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from tnet.backends.arguments import CpuPrecision
 from tnet.backends.ops import Ops
 from tnet.base.errors import TnetError, located
 from tnet.base.exit_message import exit_message
@@ -22,7 +23,7 @@ from tnet.formats.networks import read_network
 from tnet.inference.batched import Forwarder
 from tnet.training.assembly import Assembly
 from tnet.training.data.trained import FILE_NAME, Trained
-from tnet.training.folder import RunFolder, default_folder
+from tnet.training.folder import RunFolder, last_default_folder, new_default_folder
 from tnet.training.identity import check_same, identify
 from tnet.training.journal import Events, RunLog, event_library
 from tnet.training.learner import Learner
@@ -35,6 +36,25 @@ from tnet.training.report.setup import describe_setup
 from tnet.training.report.state import RunState
 
 log = logging.getLogger(__name__)
+
+
+def _existing_folder(recipe: Recipe, output: Path | None, resume: bool) -> Path | None:
+    """Give a run's folder, unless it is to get a new one in runs/."""
+    if output or not resume:
+        return output
+    own = Path(recipe.document.name)
+    is_in_run = own.name == "recipe.yaml" and own.with_name("checkpoint.h5").exists()
+    return own.parent if is_in_run else last_default_folder(recipe.name)
+
+
+def cpu_precision(recipe: Recipe, output: Path | None, resume: bool) -> CpuPrecision:
+    """Give what a CPU should train in: what it did before, or else what the recipe says."""
+    if resume and (folder := _existing_folder(recipe, output, resume)):
+        with suppress(TnetError, KeyError):  # a bad checkpoint is refused when the run reads it
+            before = checkpoint.read_state(folder / "checkpoint.h5")["device"]
+            if before.startswith("cpu"):
+                return "bf16" if "bf16" in before else "fp32"
+    return recipe.settings.cpu_precision
 
 
 class Checkpointer(ExitStack):
@@ -53,12 +73,8 @@ class Checkpointer(ExitStack):
         if not self._ranks.rank:
             if recipe.settings.tensorboard:
                 event_library()  # so that a lack of it shows before the data is read
-            own = Path(recipe.document.name)
-            if resume and own.name == "recipe.yaml" and own.with_name("checkpoint.h5").exists():
-                output = output or own.parent
-            self._folder = self.enter_context(
-                RunFolder(output or default_folder(recipe.name, resume), resume)
-            )
+            folder = _existing_folder(recipe, output, resume) or new_default_folder(recipe.name)
+            self._folder = self.enter_context(RunFolder(folder, resume))
             self._log = self.enter_context(RunLog().listening())
             self._log.write(f"{time.strftime('%Y-%m-%d %H:%M:%S')} tnet {VERSION} on {ops.description}")
         self.model = self._folder and self._folder.model

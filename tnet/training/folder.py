@@ -3,10 +3,10 @@
 import json
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
-from itertools import count
+from itertools import count, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +32,8 @@ _FILES = (
     *(f"final{kind.suffix}" for kind in FORMATS.values()),
 )
 
+_RUNS = Path("runs")
+
 
 @dataclass(frozen=True)
 class NewFolder:
@@ -40,21 +42,25 @@ class NewFolder:
     made: tuple[Path, ...]
 
 
-def default_folder(recipe_name: str, resume: bool) -> Path | NewFolder:
-    """Make the first free one of runs/NAME, runs/NAME-2, ...; or to resume, return the last in use."""
-    last, runs = None, Path("runs")
-    parents = () if runs.exists() else (runs,)
-    for number in count(1):
-        path = runs / (recipe_name + (f"-{number}" if number > 1 else ""))
-        if resume and last and not path.exists():
-            return last
+def _default_folders(recipe_name: str) -> Iterator[Path]:
+    return (_RUNS / (recipe_name + (f"-{number}" if number > 1 else "")) for number in count(1))
+
+
+def last_default_folder(recipe_name: str) -> Path | None:
+    """Give the last in use of runs/NAME, runs/NAME-2, ..."""
+    return max(enumerate(takewhile(Path.exists, _default_folders(recipe_name))), default=(0, None))[1]
+
+
+def new_default_folder(recipe_name: str) -> NewFolder:
+    """Make the first free one of those."""
+    parents = () if _RUNS.exists() else (_RUNS,)
+    for path in _default_folders(recipe_name):
         try:
             path.mkdir(parents=True)  # which succeeds for only one of the runs that start at once
             break
         except OSError as error:
             if not os.path.lexists(path):
                 raise TnetError(f"{error.filename}: {error.strerror}; choose another --output") from None
-            last = path
     return NewFolder((path, *parents))
 
 

@@ -10,6 +10,7 @@ from typing import Any, TypeVar, cast
 from numpy.typing import NDArray
 
 from tnet.backends import count_gpus, open_device
+from tnet.backends.arguments import CpuPrecision
 from tnet.backends.ops import Ops
 from tnet.backends.ranks import ALONE, Ranks
 from tnet.base.errors import TnetError
@@ -120,13 +121,6 @@ def joined() -> Iterator[Ranks]:
         raise
 
 
-@contextmanager
-def together(device: str, precision: str) -> Iterator[Ops]:
-    """Open this process's device, joined to those of any others that were started with it."""
-    with joined() as ranks:
-        yield open_device(device, precision) if ranks is ALONE else _open_own(ranks, device, precision)
-
-
 def share_of_cores(neighbours: list[set[int]]) -> int:
     """Return how many threads this process should use, given the cores of all on its machine.
 
@@ -144,9 +138,11 @@ def own_device(device: str, ranks: Ranks) -> str:
     return f"cuda:{ranks.local_rank % count_gpus()}" if takes_gpu else device
 
 
-def _open_own(ranks: Ranks, device: str, precision: str) -> Ops:
-    """Open this rank's device, and join it to the others."""
-    ops = open_device(own_device(device, ranks), precision)
+def open_own(ranks: Ranks, device: str, precision: str, on_cpu: CpuPrecision = "fp32") -> Ops:
+    """Open this rank's device for training, and join it to any others."""
+    ops = open_device(own_device(device, ranks), precision, on_cpu, on_gpu="tf32")
+    if ranks is ALONE:
+        return ops
     if len(set(ranks.allgather((ops.shares_host_memory, precision)))) > 1:
         raise TnetError(
             "the processes differ in device or precision; give all the same --device and --precision"

@@ -157,17 +157,17 @@ def test_no_layer_above_the_chosen_one_is_read(command, refusal):
 
 
 @pytest.mark.parametrize("model", ["whisper", "w2v_bert"])
-def test_a_bare_model_cut_off_above_the_middle_gives_the_default_layer(command, model):
+def test_a_bare_model_cut_off_above_two_thirds_gives_the_default_layer(command, model):
     def cut(tensors):
         for name in list(tensors):
             values = tensors.pop(name)
-            if not re.search(r"decoder|lm_head|encoder\.(layers\.[12]|layer_norm)", name):
+            if not re.search(r"decoder|lm_head|encoder\.(layers\.2|layer_norm)", name):
                 tensors[name.partition(".")[2]] = values
 
     set_up(model)
     change_tensors(cut)
     found = dict(packed(command, "clips", "--features", "encoder,model=Model").each())
-    np.testing.assert_allclose(found["long"], recorded(model)["long"][1], atol=1e-4)
+    np.testing.assert_allclose(found["long"], recorded(model)["long"][2], atol=1e-4)
 
 
 @pytest.mark.parametrize("model", ["whisper", "w2v_bert"])

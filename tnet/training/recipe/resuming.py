@@ -11,6 +11,7 @@ def as_begun(recipe: Recipe, state: dict[str, Any]) -> Recipe:
     stored, version = load_recipe(state["recipe"]).settings, state.get("setup", 1)
     for section, key in recipe.inferred:
         recipe = recipe.changed(**{section: {key: getattr(getattr(stored, section), key)}})
+    recipe = recipe.changed(cpu_precision=stored.cpu_precision)
     if version < SETUP_VERSION and recipe.document.is_bundled:
         former = load_recipe(state["recipe"], recipe.document.overrides)
         recipe = replace(former, name=recipe.name).changed(data=recipe.settings.data)

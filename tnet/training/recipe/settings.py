@@ -211,6 +211,8 @@ class Settings:
     )
     schedule: Annotated[ScheduleOptions, _section(ScheduleOptions)] = field(default_factory=ScheduleOptions)
     parallel: Annotated[ParallelOptions, _section(ParallelOptions)] = field(default_factory=ParallelOptions)
+    cpu_precision: Annotated[Literal["fp32", "bf16"], AnyCase] = "fp32"
+    """What a CPU trains in, if that is faster there and `--precision` is not given."""
     checkpoint_minutes: NonNegative = 5.0
     """The time between checkpoints within an epoch."""
     seed: Annotated[int, Field(ge=0)] = 1
