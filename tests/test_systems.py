@@ -113,6 +113,11 @@ def test_pipes_get_utf_8_and_plain_line_ends():
     assert done.stdout == "ŋ\n".encode() and done.stderr.endswith("'Žŋ'\n".encode())
 
 
+def test_a_file_may_end_in_ctrl_z(folder):
+    write_text(Path("a.txt"), "a\x1a")
+    assert contents(folder) == {"a.txt": b"a\x1a"}
+
+
 @pytest.fixture
 def hold(monkeypatch):
     """Opens a file as another program would. Other systems are made to refuse what Windows then refuses."""

@@ -128,7 +128,8 @@ def output_path(name: str, folder: str | None, inputs: Inputs) -> Path:
 
 
 def _flush(path: Path, mode: int) -> None:
-    descriptor = os.open(path, mode)
+    # Opening it as text, Windows would cut off a last byte that happens to be Ctrl-Z.
+    descriptor = os.open(path, mode | getattr(os, "O_BINARY", 0))
     try:
         os.fsync(descriptor)
     finally:
