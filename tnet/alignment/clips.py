@@ -43,21 +43,20 @@ def write_clips(clips: Sequence[Utterance], folder: Path, inputs: Inputs) -> Non
     """Write a WAV file for each segment, at its recording's sample rate, and the table of their texts."""
     import soundfile
 
+    paths = {clip.id: output_path(f"{folder}/{clip.id}.wav", str(folder), inputs) for clip in clips}
     folder.mkdir(exist_ok=True)
     with progress_bar(None, "cutting clips", total=len(clips)) as bar:
         for shared in map(list, map(dict.values, by_source(clips))):
             with opened(shared[0].audio) as whole, seekable(whole) as reader:
                 for clip in shared:
-                    rate, path = (
-                        reader.header.sample_rate,
-                        output_path(f"{folder}/{clip.id}.wav", str(folder), inputs),
-                    )
+                    rate, path = reader.header.sample_rate, paths[clip.id]
                     samples = excerpt(reader, clip, rate, clip.start, clip.end or 0)
                     path.parent.mkdir(parents=True, exist_ok=True)
                     with atomic_write(path) as draft:
                         soundfile.write(draft, samples.round().clip(-32768, 32767).astype(np.int16), rate)
                     bar.update()
-    columns = {"file_name": [f"{clip.id}.wav" for clip in clips], "text": [clip.text or "" for clip in clips]}
+    names = [paths[clip.id].relative_to(folder).as_posix() for clip in clips]
+    columns = {"file_name": names, "text": [clip.text or "" for clip in clips]}
     if len({clip.speaker for clip in clips}) > 1:
         columns["speaker"] = [clip.speaker or "" for clip in clips]
     if any(clip.model_labelled for clip in clips):
