@@ -25,6 +25,9 @@ export PYTHONPYCACHEPREFIX='Z:$home/bytecode' NUMBA_CACHE_DIR='Z:$home/kernels'
 exec wine '$home/env/python.exe' "\$@"
 SH
 chmod +x "$home/python"
+# Python's pipes between processes hang if Wine 8 claims to be Windows 7, as it does by default.
+grep -qs '"Version"="win10"' "$home/prefix/user.reg" || WINEPREFIX=$home/prefix WINEDEBUG=-all \
+    wine reg add 'HKCU\Software\Wine' /v Version /d win10 /f | cat
 
 # pip reads environment markers for this system, so what only Windows needs is named here.
 wanted=$("${PYTHON:-python3}" -c '
@@ -39,6 +42,11 @@ if new=$(grep -vxFf "$home/installed.txt" <<<"$wanted"); then
         --platform win_amd64 --python-version 3.11 --only-binary :all: --requirement /dev/stdin <<<"$new"
     echo "$wanted" >"$home/installed.txt"
 fi
+
+# tnet runs from this folder, and only its version is installed.
+mkdir -p "$home/env/Lib/site-packages/tnet.dist-info"
+sed -n 's/^VERSION = "\(.*\)"/Name: tnet\nVersion: \1/p' tnet/base/version.py \
+    >"$home/env/Lib/site-packages/tnet.dist-info/METADATA"
 
 # The tests write their own files in UTF-8; tests/test_systems.py runs the commands without that setting.
 # Under Wine 8, Python does not start when its output is a file.

@@ -1,5 +1,6 @@
 """Made-up recordings, and reading back what the commands wrote."""
 
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,9 @@ import soundfile
 from tests.helpers import layer, make_network
 from tnet.formats.hdf5.archive import Archive
 from tnet.formats.networks import write_network
+
+#: A line of a wav.scp that takes a file through a command, where there is `cat`.
+PIPED = "a {}" if sys.platform == "win32" else "a cat {} |"
 
 
 def voice(seconds=1.0, rate=16_000, seed=0):

@@ -62,6 +62,7 @@ def test_devices_says_why_not(output, monkeypatch, driver, reason):
     assert text.startswith("cpu: usable") and reason in text
 
 
+@pytest.mark.posix
 def test_devices_tries_each_gpu(output, monkeypatch):
     def open_gpu(index, precision):
         if index:

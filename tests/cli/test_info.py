@@ -8,7 +8,7 @@ import pytest
 
 from tests.helpers import layer, make_network, write_archive
 from tests.htk_files import write_htk
-from tests.sounds import record, voice
+from tests.sounds import PIPED, record, voice
 from tnet.formats.networks import FORMATS, write_network
 
 
@@ -39,7 +39,7 @@ def test_sound_is_described_by_its_length_rates_and_speakers(facts):
     record("a.wav", voice(1))
     Path("data").mkdir()
     for name, lines in {
-        "wav.scp": "a cat a.wav |\n",
+        "wav.scp": PIPED.format("a.wav"),
         "segments": "one a 0 0.25\ntwo a 0.5 -1\n",
         "utt2spk": "one anna\ntwo ben\n",
     }.items():

@@ -1,7 +1,6 @@
 """Data directories, wave archives, pipes, compressed sound and channels."""
 
 import re
-import sys
 from pathlib import Path
 
 import av
@@ -10,11 +9,10 @@ import pytest
 import soundfile
 
 import tnet
-from tests.sounds import model_for, noise, packed, read, record, voice, write
+from tests.sounds import PIPED, model_for, noise, packed, read, record, voice, write
 from tnet.formats.audio.sources import AudioBytes, AudioFile
 from tnet.speech import audio
 
-PIPED = "a {}" if sys.platform == "win32" else "a cat {} |"
 pytestmark = pytest.mark.usefixtures("folder")
 
 

@@ -1,6 +1,7 @@
 """HTK features, lists, config files and MLFs, through tnet-pack and tnet-forward."""
 
 import gzip
+import os
 import re
 from pathlib import Path
 
@@ -87,7 +88,7 @@ def test_the_setting_decides_where_both_byte_orders_fit(packed):
 
 
 def test_gzipped_text_with_a_name_that_a_shell_would_run(packed, refusal):
-    name = "|u;$(x).gz"
+    name = "&u;$(x).gz" if os.name == "nt" else "|u;$(x).gz"
     Path(name).write_bytes(gzip.compress(b"\xef\xbb\xbf1 2\r\n\r\n3\t-4e1 \r\n"))
     assert packed(name)["features"].tolist() == [[1, 2], [3, -40]]
     for content in (gzip.compress(b"1 2\n3"), gzip.compress(b"1 x"), b"1 2", b""):

@@ -1,10 +1,10 @@
 """Kaldi's tables: against its own files, through the commands, and with live Kaldi if it is on the PATH."""
 
 import os
-import select
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import h5py
@@ -148,7 +148,7 @@ def test_a_decoder_gets_each_utterance_before_the_next_is_sent(features, expecte
             writer.token(key)
             writer.begin().matrix(frames)
             process.stdin.flush()
-            assert select.select([process.stdout], [], [], 300)[0]
+            assert ThreadPoolExecutor(1).submit(process.stdout.peek).result(300)
             reader = Reader(process.stdout, "output")
             assert reader.token() == key
             scores = np.log(expected[key] / [0.25, 0.75])
