@@ -1,6 +1,7 @@
 """The back ends that tests run on, by name."""
 
 import shutil
+import sys
 from functools import cache
 
 import pytest
@@ -17,6 +18,8 @@ def open_ops(name):
     if device == "cpu":
         return CpuOps()
     if device == "host":
+        if sys.platform == "win32":
+            pytest.skip("the stand-in for a GPU needs POSIX")
         if not shutil.which("g++"):
             pytest.fail("running the kernels on the host needs g++")
         return CudaOps(host_gpu(), precision or "fp32")

@@ -1,6 +1,7 @@
 """tnet-align, as its users call it."""
 
 import json
+import os
 import re
 import shutil
 from pathlib import Path
@@ -101,13 +102,14 @@ def test_wrong_transcripts_are_named_and_score_lowest(aligned):
 
 def test_the_words_stay_as_written_and_missing_ones_are_aligned_and_counted(aligned):
     (truth,) = write_corpus(Path("new"), ["bad eced cab eced"], ['Bad, "Eced" CAB eced.'])
-    Path("new/0.wav").rename("new/=<b>.wav"), Path("new/0.txt").rename("new/=<b>.txt")
-    assert aligned()["'=<b>"][1] == "ok"
-    words = tier("out/=<b>.TextGrid", "words")
+    name = "=&b" if os.name == "nt" else "=<b>"
+    Path("new/0.wav").rename(f"new/{name}.wav"), Path("new/0.txt").rename(f"new/{name}.txt")
+    assert aligned()[f"'{name}"][1] == "ok"
+    words = tier(f"out/{name}.TextGrid", "words")
     assert [each.label for each in words] == ["Bad,", '"Eced"', "CAB", "eced."]
     np.testing.assert_allclose([each.start for each in words], truth[[0, 3, 7, 10], 0], atol=0.04)
     assert Path("out/missing-words.txt").read_text() == "eced 2\n"
-    assert "=<b>" not in Path("out/report.html").read_text()
+    assert name not in Path("out/report.html").read_text()
 
 
 def test_a_further_lexicon_gives_pronunciations_to_choose_among(aligned):

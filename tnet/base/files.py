@@ -52,7 +52,8 @@ def reading(path: Path) -> Iterator[None]:
     except OSError as error:
         # Windows says of a directory only that permission is denied.
         if not os.path.isdir(path) or str(error.filename) != str(path):  # noqa: PTH112 (it never raises)
-            raise TnetError(f"{path}: {error.strerror}; check the path") from None
+            reason = os.strerror(error.errno) if error.errno else error.strerror  # Windows has other words
+            raise TnetError(f"{path}: {reason}; check the path") from None
         inside = path / "final.h5"
         remedy = (
             f"did you mean {inside}?" if inside.exists() else "give a file, such as an archive from tnet-pack"

@@ -81,7 +81,9 @@ def read_network(path: Path) -> Network:
             "(Vosk) or config.json (Hugging Face)"
         )
     if len(path.parts) == 2 and not (path.suffix or path.parent.exists()):
-        raise TnetError(f"{path}: No such file or directory; for a model on Hugging Face, write hf:{path}")
+        raise TnetError(
+            f"{path}: No such file or directory; for a model on Hugging Face, write hf:{path.as_posix()}"
+        )
     return hdf5_network.read(path) if hdf5.is_hdf5(path) else _read_by_start(path)
 
 

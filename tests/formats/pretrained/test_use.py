@@ -98,7 +98,8 @@ def test_the_encoder_s_path_does_not_lead_through_the_working_folder(command, mo
 
 
 def test_shared_files_name_no_user_and_a_project_may_move(command, monkeypatch, tmp_path):
-    monkeypatch.setenv("HOME", str(tmp_path / "home/alice"))
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(tmp_path / "home/alice"))
     (project := tmp_path / "home/alice/project").mkdir(parents=True)
     monkeypatch.chdir(project)
     set_up()

@@ -47,6 +47,11 @@ def is_on_hub(model: Path | str) -> bool:
     return str(model).startswith(HUB)
 
 
+def _hub_name(model: Path | str) -> str:
+    """Give what follows `hf:`, with the slashes that Windows turns round in a path."""
+    return str(model).removeprefix(HUB).replace("\\", "/")
+
+
 def is_checkpoint(model: Path | str) -> bool:
     """Tell whether this names a checkpoint, or one of its files, for which `folder_of` has a message."""
     path = Path(model)
@@ -141,13 +146,14 @@ def pinned_name(model: str, folder: Path) -> str:
     """Name a model so that it means the files in `folder` for good: by its commit, or by its full path."""
     if not is_on_hub(model):
         return str(folder.resolve())
+    model = HUB + _hub_name(model)
     # The cache names each snapshot's folder after its commit.
     return f"{model.partition('@')[0]}@{folder.name}" if re.fullmatch("[0-9a-f]{40}", folder.name) else model
 
 
 def folder_of(model: Path | str) -> Path:
     """Give the folder with a checkpoint's files, which are downloaded if need be."""
-    folder = _downloaded(str(model).removeprefix(HUB)) if is_on_hub(model) else Path(model).expanduser()
+    folder = _downloaded(_hub_name(model)) if is_on_hub(model) else Path(model).expanduser()
     family_of(folder)
     missing = [file.name for file in _weight_files(folder) if not file.is_file()]
     if missing == [WEIGHTS]:
