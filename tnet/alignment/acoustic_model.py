@@ -32,12 +32,35 @@ class Passage(NamedTuple):
     starts: Sequence[int] = (0,)  # the first word of each sentence
 
 
+def decoys(passages: Sequence[Passage]) -> list[Passage]:
+    """Give the passages wrong transcripts, by drawing their phones at random."""
+    random = np.random.default_rng(0)
+    phones = [phone for passage in passages for word in passage.words for phone in word[0][0] if phone >= 0]
+    bag = np.array(phones or [0])
+    return [
+        passage._replace(
+            words=[[(random.choice(bag, len(word[0][0])).tolist(), 0.0)] for word in passage.words]
+        )
+        for passage in passages
+    ]
+
+
 class Calibration(NamedTuple):
     """What is usual for a model: the loss of a frame of speech under a right transcript and a wrong one."""
 
     right: float = 0.0
     wrong: float = _USUAL_WRONG
     frames_a_phone: float = 0.0
+
+    @classmethod
+    def of(cls, right: NDArray[np.float64], wrong: NDArray[np.float64]) -> "Calibration":
+        """Measure what is usual, from the `losses` of some passages and of their `decoys`."""
+        right, wrong = (found[np.isfinite(found[:, 0])] for found in (right, wrong))
+        if not (len(right) and len(wrong)):
+            return cls()
+        loss, frames = np.median(right, 0).tolist()
+        worse = float(np.median(wrong[:, 0]))
+        return cls(loss + max(0, _LEAST_WRONG - worse), max(worse, _LEAST_WRONG), frames)
 
     @property
     def contrast(self) -> float:
@@ -126,18 +149,4 @@ class AcousticModel:
         return found
 
     def calibrate(self, passages: Sequence[Passage]) -> None:
-        """Measure what is usual. Wrong transcripts are made by drawing the phones at random."""
-        random = np.random.default_rng(0)
-        bag = [
-            phone for passage in passages for word in passage.words for phone in word[0][0] if phone >= 0
-        ] or [0]
-        decoys = [
-            passage._replace(
-                words=[[(random.choice(bag, len(word[0][0])).tolist(), 0.0)] for word in passage.words]
-            )
-            for passage in passages
-        ]
-        right, wrong = (found[np.isfinite(found[:, 0])] for found in map(self.losses, (passages, decoys)))
-        if len(right) and len(wrong):
-            (loss, frames), worse = np.median(right, 0), np.median(wrong[:, 0])
-            self.usual = Calibration(float(loss), max(float(worse), _LEAST_WRONG), float(frames))
+        self.usual = Calibration.of(self.losses(passages), self.losses(decoys(passages)))

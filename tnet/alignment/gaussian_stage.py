@@ -18,7 +18,8 @@ from tnet.engine.hmm.topology import FIRST_PHONE, Topology
 
 log = logging.getLogger(__name__)
 
-_COMPONENTS, _MIXTURE_ROUNDS = 4, 4
+_COMPONENTS = 4
+_MIXTURE_FRAMES, _MIXTURE_ROUNDS = 240_000, (2, 4)  # a small corpus gets more rounds
 _ENOUGH_FRAMES = 30_000  # for a flat start
 _OPENING_FRAMES, _OPENINGS, _THINNING = 12_000, 8, 3
 _CALIBRATION_PASSAGES = 200
@@ -123,7 +124,7 @@ def train_gaussians(ops: Ops, topology: Topology, wholes: Sequence[Passage], nor
     passages = plausible(acoustic_model, short + passages_of(acoustic_model, long) or passages)
     log.info("Gaussians: mixtures of %d", _COMPONENTS)
     observations = [passage.observations for passage in passages]
-    for _ in range(_MIXTURE_ROUNDS):
+    for _ in range(np.clip(_MIXTURE_FRAMES // sum(map(len, observations)), *_MIXTURE_ROUNDS)):
         labels = trusted_labels(acoustic_model.search, topology, passages, model, norm)
         model = refitted(observations, labels, topology.units, _COMPONENTS)
     return model

@@ -11,6 +11,8 @@ from tnet.alignment.acoustic_model import Calibration
 from tnet.alignment.placing import Placement
 
 LEAST_SCORE = 0.5
+LEAST_CONTRAST = 0.3  # of a model that can tell right transcripts from wrong ones
+_MOST_UNKNOWN = 0.6  # the share of the phones that may be without a model
 # A fit is 1 less the cost. The least that is ok is this share of the usual one, but no less than the next.
 _LEAST_SHARE, _LEAST_FIT = 0.6, 0.25
 _GOOD_SHARE = 0.75  # words that fit so well are right, whatever else is said
@@ -30,6 +32,7 @@ class Status(StrEnum):
     PARTIAL = "text covers only part of the speech"
     EXCESS = "too much text for the speech"
     UNCHECKED = "no word is in the lexicon"
+    UNSURE = "cannot tell whether the text is right"
     SILENT = "the recording is silent"
     EMPTY = "empty transcript"
     MISSING = "no transcript"
@@ -80,7 +83,10 @@ def validate(placements: Sequence[Placement], usual: Calibration, unplaced: int)
         allowed / (allowed + gathered),
         LEAST_SCORE / (1 + unplaced) if unplaced else 1,
     )
-    if score >= LEAST_SCORE:
+    is_guess = (~known / lengths).sum() > _MOST_UNKNOWN * (1 / lengths).sum()
+    if usual.contrast < LEAST_CONTRAST or (is_guess and score >= LEAST_SCORE):
+        score, status = 0.9 * LEAST_SCORE * score, Status.UNSURE
+    elif score >= LEAST_SCORE:
         status = Status.OK
     elif 4 * extra[span].sum() > len(extra[span]):
         words_fit = 1 - cost[known & ~extra].mean() >= max(least, _GOOD_SHARE * usual.contrast)

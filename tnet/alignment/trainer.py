@@ -9,18 +9,19 @@ import numpy as np
 
 from tnet.alignment.acoustic_model import Calibration, Passage
 from tnet.alignment.aligner import AlignmentModel
-from tnet.alignment.cutting import LONGEST
+from tnet.alignment.cutting import LONGEST, is_one_passage
 from tnet.alignment.gaussian_stage import (
     calibrated,
     fits,
     passages_of,
-    plausible,
     train_gaussians,
     trusted_labels,
 )
 from tnet.alignment.network_stage import train_network
 from tnet.alignment.preparation import PreparedCorpus, PreparedUtterance
 from tnet.alignment.pronouncing import Lexicon
+from tnet.alignment.quality import LEAST_CONTRAST
+from tnet.alignment.screening import screened
 from tnet.alignment.script import Pronouncer, spoken_vocabulary
 from tnet.backends.ops import Ops
 from tnet.base.errors import TnetError
@@ -28,6 +29,7 @@ from tnet.base.files import atomic_write
 from tnet.engine.hmm.flat_start import refitted
 from tnet.engine.hmm.gaussians import Gaussians
 from tnet.engine.hmm.observations import Norm, fitted_observations, mean_of
+from tnet.engine.hmm.search import Search
 from tnet.engine.hmm.topology import Topology
 
 log = logging.getLogger(__name__)
@@ -85,23 +87,19 @@ def train_model(
     gaussians = _gaussians(ops, topology, usable, norm, work / "gaussians.npy")
     if (frames := sum(len(whole.observations) for whole in usable)) < _FEW_FRAMES:
         log.warning(
-            "warning: %.0f s is little to learn from, so neither times nor statuses are sure; "
-            "add recordings, or give a --model",
+            "warning: %.0f s is little to learn from, so the times are rough; add recordings, or give a --model",
             frames * prepared.settings.frame_shift,
         )
-    rough = calibrated(
-        ops, topology, gaussians, [whole for whole in usable if len(whole.observations) <= LONGEST]
-    )
-    if (passages := passages_of(rough, usable)) and any(
-        len(whole.observations) > LONGEST for whole in usable
-    ):
-        rough = calibrated(ops, topology, gaussians, passages)
-    passages = plausible(rough, passages)
+    passages = usable
+    if not all(map(is_one_passage, usable)):
+        short = [whole for whole in usable if len(whole.observations) <= LONGEST]
+        passages = passages_of(calibrated(ops, topology, gaussians, short), usable)
 
     observations = [passage.observations for passage in passages]
-    labels = trusted_labels(rough.search, topology, passages, gaussians, norm)
-    held = sorted(labels)[_HELD_OUT - 1 :: _HELD_OUT] or sorted(labels)[-1:]
-    learnt = sorted(set(labels) - set(held)) or held
+    labels = trusted_labels(Search(ops), topology, passages, gaussians, norm)
+    sound, contrast = screened(ops, topology, passages, labels)
+    held = sound[_HELD_OUT - 1 :: _HELD_OUT] or sound[-1:]
+    learnt = sorted(set(sound) - set(held)) or held
     train, valid = ([(observations[at], labels[at]) for at in part] for part in (learnt, held))
     network = train_network(ops, train, valid, lexicon.phones, norm, work, seed)
     # For a fair comparison, the Gaussians too must not have seen the held-out passages.
@@ -112,4 +110,11 @@ def train_model(
     kept, usual = (
         (None, by_network) if _network_is_better(by_network, by_gaussians) else (rival, by_gaussians)
     )
+    if contrast < LEAST_CONTRAST:  # then the held-out passages fit only because they were picked for it
+        usual = usual._replace(right=(1 - contrast) * usual.wrong)
+    if usual.contrast < LEAST_CONTRAST:
+        log.warning(
+            "warning: the transcripts fit hardly better than random ones, so no utterance will be ok; check "
+            "that each is the whole text of its own recording, and else add recordings or give a --model"
+        )
     return AlignmentModel(prepared.settings, norm, lexicon, network, kept, usual)

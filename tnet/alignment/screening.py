@@ -1,0 +1,43 @@
+"""Which transcripts to learn from, and whether anything can be learnt from them.
+
+A model learns a small corpus by heart, wrong transcripts included. So each passage is judged by Gaussians
+that were fitted to the others.
+"""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from tnet.alignment.acoustic_model import AcousticModel, Calibration, Passage, decoys
+from tnet.backends.ops import Ops
+from tnet.engine.hmm.flat_start import Labels
+from tnet.engine.hmm.gaussians import Gaussians, moments
+from tnet.engine.hmm.topology import Topology
+
+_FOLDS, _DECOYS_A_FOLD = 5, 40
+_CHANCE = 0.3  # by how much one passage's fit may stray
+#: A passage is learnt if it has this share of a good fit. The fewer the frames, the more is learnt by heart.
+_FRAMES, _LEAST_SHARES = (40_000, 120_000, 360_000), (0.65, 0.45, 0.3)
+
+
+def screened(
+    ops: Ops, topology: Topology, passages: Sequence[Passage], labels: Mapping[int, Labels]
+) -> tuple[list[int], float]:
+    """Choose among the labelled passages. Also give a cautious `Calibration.contrast` of all passages."""
+    statistics = np.zeros((_FOLDS, topology.units, 2 * passages[0].observations.shape[1] + 1))
+    for at, own in labels.items():
+        units, places = np.unique(own, return_inverse=True)
+        shares = np.eye(len(units), dtype=np.float32)[:, places]
+        statistics[at % _FOLDS, units] += shares @ moments(passages[at].observations)
+    right, wrong = np.empty((len(passages), 2)), []
+    for fold, unseen in enumerate(statistics[: len(passages)]):
+        model = AcousticModel(ops, topology, Gaussians.single(statistics.sum(0) - unseen), Calibration())
+        judged = passages[fold::_FOLDS]
+        right[fold::_FOLDS] = model.losses(judged)
+        wrong.append(model.losses(decoys(judged[:: len(judged) // _DECOYS_A_FOLD + 1])))
+    usual = Calibration.of(right, np.concatenate(wrong))
+    fits = 1 - right[:, 0] / usual.wrong
+    share = np.interp(sum(map(len, labels.values())), _FRAMES, _LEAST_SHARES)
+    least = share * np.quantile(np.nan_to_num(fits), 0.75)
+    kept = [at for at in sorted(labels) if not fits[at] < least]
+    return kept or sorted(labels), usual.contrast - _CHANCE / len(passages) ** 0.5
