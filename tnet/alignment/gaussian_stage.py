@@ -10,11 +10,13 @@ from tnet.alignment.cutting import LONGEST, cuts
 from tnet.alignment.edges import with_true_pauses
 from tnet.backends.ops import Ops
 from tnet.components.network import Network
+from tnet.engine.graphs import StateGraph
 from tnet.engine.hmm.flat_start import Labels, flat_start, refitted, unit_labels
 from tnet.engine.hmm.gaussians import Gaussians
 from tnet.engine.hmm.observations import Norm
 from tnet.engine.hmm.search import Search
 from tnet.engine.hmm.topology import FIRST_PHONE, Topology
+from tnet.speech.frames import Matrix
 
 log = logging.getLogger(__name__)
 
@@ -22,7 +24,7 @@ _COMPONENTS = 4
 _MIXTURE_FRAMES, _MIXTURE_ROUNDS = 240_000, (2, 4)  # a small corpus gets more rounds
 _ENOUGH_FRAMES = 30_000  # for a flat start
 _OPENING_FRAMES, _OPENINGS, _THINNING = 12_000, 8, 3
-_CALIBRATION_PASSAGES = 200
+_CALIBRATION_PASSAGES, _ROUGH_PASSAGES = 200, 40
 _LONGEST_STAY = 35  # frames, unless the corpus is sung or very slow
 _LEAST_SHARE = 0.3  # of the usual fit. A passage that fits worse would teach wrong things.
 
@@ -32,10 +34,14 @@ def fits(topology: Topology, passage: Passage) -> bool:
 
 
 def calibrated(
-    ops: Ops, topology: Topology, model: Gaussians | Network, passages: Sequence[Passage]
+    ops: Ops,
+    topology: Topology,
+    model: Gaussians | Network,
+    passages: Sequence[Passage],
+    most: int = _CALIBRATION_PASSAGES,
 ) -> AcousticModel:
     acoustic_model = AcousticModel(ops, topology, model, Calibration())
-    acoustic_model.calibrate(passages[:: len(passages) // _CALIBRATION_PASSAGES + 1])
+    acoustic_model.calibrate(passages[:: len(passages) // most + 1])
     return acoustic_model
 
 
@@ -61,13 +67,10 @@ def longest_stay(labels: Labels) -> int:
 
 
 def trusted_labels(
-    search: Search, topology: Topology, passages: Sequence[Passage], model: Gaussians, norm: Norm
+    search: Search, observations: Sequence[Matrix], graphs: Sequence[StateGraph], model: Gaussians, norm: Norm
 ) -> dict[int, Labels]:
     """Label the passages, except those in which one state swallows speech that has no text."""
-    observations = [passage.observations for passage in passages]
-    labels = unit_labels(
-        search, observations, [topology.hmm(passage.words).graph for passage in passages], model
-    )
+    labels = unit_labels(search, observations, graphs, model)
     labels = {at: with_true_pauses(own, norm.energies(observations[at])) for at, own in labels.items()}
     stays = {at: longest_stay(own) for at, own in labels.items()}
     most = max(_LONGEST_STAY, 2 * np.median([*stays.values(), 0]))
@@ -120,11 +123,12 @@ def train_gaussians(ops: Ops, topology: Topology, wholes: Sequence[Passage], nor
         return None
     log.info("Gaussians: from a flat start, for %d phone models", topology.phones)
     model = _flat(ops, topology, passages)
-    acoustic_model = calibrated(ops, topology, model, passages)
+    acoustic_model = calibrated(ops, topology, model, passages, _ROUGH_PASSAGES)
     passages = plausible(acoustic_model, short + passages_of(acoustic_model, long) or passages)
     log.info("Gaussians: mixtures of %d", _COMPONENTS)
     observations = [passage.observations for passage in passages]
+    graphs = [topology.hmm(passage.words).graph for passage in passages]
     for _ in range(np.clip(_MIXTURE_FRAMES // sum(map(len, observations)), *_MIXTURE_ROUNDS)):
-        labels = trusted_labels(acoustic_model.search, topology, passages, model, norm)
+        labels = trusted_labels(acoustic_model.search, observations, graphs, model, norm)
         model = refitted(observations, labels, topology.units, _COMPONENTS)
     return model

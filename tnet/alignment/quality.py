@@ -11,7 +11,7 @@ from tnet.alignment.acoustic_model import Calibration
 from tnet.alignment.placing import Placement
 
 LEAST_SCORE = 0.5
-LEAST_CONTRAST = 0.3  # of a model that can tell right transcripts from wrong ones
+LEAST_CONTRAST = 0.25  # of a model that can tell right transcripts from wrong ones
 _MOST_UNKNOWN = 0.6  # the share of the phones that may be without a model
 # A fit is 1 less the cost. The least that is ok is this share of the usual one, but no less than the next.
 _LEAST_SHARE, _LEAST_FIT = 0.6, 0.25

@@ -7,6 +7,7 @@ that were fitted to the others.
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tnet.alignment.acoustic_model import AcousticModel, Calibration, Passage, decoys
 from tnet.backends.ops import Ops
@@ -14,10 +15,21 @@ from tnet.engine.hmm.flat_start import Labels
 from tnet.engine.hmm.gaussians import Gaussians, moments
 from tnet.engine.hmm.topology import Topology
 
-_FOLDS, _DECOYS_A_FOLD = 5, 40
+_FOLDS, _DECOYS_A_FOLD = 5, 20
 _CHANCE = 0.3  # by how much one passage's fit may stray
 #: A passage is learnt if it has this share of a good fit. The fewer the frames, the more is learnt by heart.
-_FRAMES, _LEAST_SHARES = (40_000, 120_000, 360_000), (0.65, 0.45, 0.3)
+_FRAMES, _LEAST_SHARES = (20_000, 50_000, 200_000), (0.65, 0.45, 0.3)
+#: About one wrong transcript in so many has less than this share. Where such abound, the bar is raised.
+_WRONG_FOR_EACH, _PLAINLY_WRONG = 3, 0.25
+
+
+def _least_fit(fits: NDArray[np.float64], frames: int) -> float:
+    good = np.quantile(fits, 0.75)
+    wrong = min(1.0, _WRONG_FOR_EACH * float(np.mean(fits < _PLAINLY_WRONG * good)))
+    above_wrong = np.quantile(fits, wrong)
+    return float(
+        np.clip(above_wrong, np.interp(frames, _FRAMES, _LEAST_SHARES) * good, _LEAST_SHARES[0] * good)
+    )
 
 
 def screened(
@@ -37,7 +49,7 @@ def screened(
         wrong.append(model.losses(decoys(judged[:: len(judged) // _DECOYS_A_FOLD + 1])))
     usual = Calibration.of(right, np.concatenate(wrong))
     fits = 1 - right[:, 0] / usual.wrong
-    share = np.interp(sum(map(len, labels.values())), _FRAMES, _LEAST_SHARES)
-    least = share * np.quantile(np.nan_to_num(fits), 0.75)
+    judged_fits = fits[np.isfinite(fits)]
+    least = _least_fit(judged_fits, sum(map(len, labels.values()))) if len(judged_fits) else 0
     kept = [at for at in sorted(labels) if not fits[at] < least]
     return kept or sorted(labels), usual.contrast - _CHANCE / len(passages) ** 0.5

@@ -96,7 +96,12 @@ def train_model(
         passages = passages_of(calibrated(ops, topology, gaussians, short), usable)
 
     observations = [passage.observations for passage in passages]
-    labels = trusted_labels(Search(ops), topology, passages, gaussians, norm)
+    graphs = [topology.hmm(passage.words).graph for passage in passages]
+    labels = trusted_labels(Search(ops), observations, graphs, gaussians, norm)
+    if not labels:
+        raise TnetError(
+            "no sentence of the transcripts was found in the recordings; check that they belong together"
+        )
     sound, contrast = screened(ops, topology, passages, labels)
     held = sound[_HELD_OUT - 1 :: _HELD_OUT] or sound[-1:]
     learnt = sorted(set(sound) - set(held)) or held
