@@ -87,7 +87,8 @@ def train_model(
     gaussians = _gaussians(ops, topology, usable, norm, work / "gaussians.npy")
     if (frames := sum(len(whole.observations) for whole in usable)) < _FEW_FRAMES:
         log.warning(
-            "warning: %.0f s is little to learn from, so the times are rough; add recordings, or give a --model",
+            "warning: %.0f s is little to learn from, so the times are rough; "
+            "add recordings, or give a --model",
             frames * prepared.settings.frame_shift,
         )
     passages = usable
