@@ -157,6 +157,18 @@ def test_the_seed_decides_the_shuffle(kaldi, enter):
     assert Path("a").read_bytes() == Path("b").read_bytes() != Path("c").read_bytes()
 
 
+def test_each_epoch_has_its_own_shuffle(kaldi, folder):
+    """A batch takes all frames but one, so the loss tells which one the shuffle put last."""
+    Path("x.ark").write_text("u [\n" + "\n".join(str(frame / 10) for frame in range(50)) + " ]\n")
+    Path("y.ark").write_text("u" + " 0" * 50 + "\n")
+    losses = set()
+    for bias in range(4):  # the softmax makes these networks equal
+        Path("net").write_text(f"<AffineTransform> 2 1 [ 0\n1 ] [ {bias} {bias} ] <Softmax> 2 2\n")
+        log = kaldi("nnet-train-frmshuff", "--minibatch-size=49", "ark:x.ark", "ark:y.ark", "net", "new")[1]
+        losses.add(round(figure(log), 3))
+    assert len(losses) > 2
+
+
 @pytest.mark.posix
 def test_utterances_without_fitting_targets_are_skipped(kaldi, enter):
     enter("train_dnn")

@@ -55,7 +55,7 @@ class FrameShuffling(NnetTrainer):
 
     def steps(self, data: FrameBatch) -> Steps:
         shuffles = self.randomize and not self.cross_validate
-        random = np.random.default_rng(self.randomizer_seed) if shuffles else None
+        random = np.random.default_rng([self.randomizer_seed, self.key]) if shuffles else None
         kept = np.flatnonzero(data.columns["weights"])
         ends = np.searchsorted(kept, data.offsets[1:])
         return minibatches(kept, ends, self.minibatch_size, self.randomizer_size, random)

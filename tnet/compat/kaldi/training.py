@@ -196,6 +196,8 @@ class NnetTrainer(Learning):
         data, whole = self._corpus(source, targets, network)
         if target:
             check_target(target[0], Inputs(self._files))
+        # Scripts give each epoch the same seed, so the weights also decide the shuffle and the dropout.
+        self.key = sum(zlib.crc32(parameter.value.tobytes()) for parameter in network.parameters()) % 2**31
         steps = self.steps(data)
         if not steps:
             raise TnetError(
@@ -207,9 +209,7 @@ class NnetTrainer(Learning):
         losses = [Loss(task, data, alone, blocks) for task in tasks]
         weights, rule = Weights(self.ops, whole), Rule(1, self.momentum, self.l2_penalty, l1=self.l1_penalty)
         sgd = VariantSgd(weights, rule, variants) if target else None
-        # Scripts give each epoch the same seed, so the weights decide what dropout drops.
-        key = sum(zlib.crc32(parameter.value.tobytes()) for parameter in network.parameters()) % 2**31
-        totals = run_epoch(whole, weights, data, losses, steps, sgd, self.learn_rate, key)
+        totals = run_epoch(whole, weights, data, losses, steps, sgd, self.learn_rate, self.key)
         if not np.isfinite(totals).all():
             raise TnetError(
                 f"{model}: the loss is not finite; "
