@@ -95,6 +95,7 @@ def test_a_long_sum_is_shared_out_and_joined():
     np.testing.assert_array_equal(out, a.T @ b + 2)
 
 
+@pytest.mark.posix
 def test_the_widest_tiles_run_where_no_cache_can_be_written(folder):
     """Files stand where the folders would be, which stops even root. LLVM splits the wide vectors up."""
     shutil.copytree(ROOT / "tnet", folder / "tnet", ignore=shutil.ignore_patterns("__pycache__"))

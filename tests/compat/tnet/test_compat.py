@@ -53,6 +53,7 @@ def weights(name="new"):
 
 
 @pytest.mark.parametrize("seed", [1, 123, -5, 2**31 + 7])
+@pytest.mark.posix
 def test_generator_and_shuffle_follow_the_c_library(seed):
     library, random = ctypes.CDLL(None), Rand48(seed)
     library.srand48(ctypes.c_long(seed))

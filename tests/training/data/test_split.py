@@ -192,7 +192,7 @@ def test_bundled_validation_data_goes_only_with_bundled_training_data():
     bundled = [BUNDLED.parent / "data/demo_valid.h5"]
     copy = copy_recipe("demo")
     edited = Path("mine.yaml")
-    edited.write_text(copy.read_text().replace(str(bundled[0].with_name("demo_train.h5")), "own.h5"))
+    edited.write_text(copy.read_text().replace(bundled[0].with_name("demo_train.h5").as_posix(), "own.h5"))
     Path("own.yaml").write_text(f"data: {{train: own.h5, valid: {bundled[0]}}}\nnetwork: [linear]")
     for recipe, overrides, valid in [
         ("demo", [], bundled),

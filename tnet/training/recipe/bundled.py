@@ -46,7 +46,7 @@ def _portable_text(path: Path) -> str:
     """Return a recipe's text with the bundled files named by their whole paths."""
     return re.sub(
         r"(?<= )(\.\./|files/)[\w./]+",
-        lambda found: json.dumps(str((path.parent / found[0]).resolve()), ensure_ascii=False),
+        lambda found: json.dumps((path.parent / found[0]).resolve().as_posix(), ensure_ascii=False),
         read_text(path),
     )
 
