@@ -11,8 +11,8 @@ from tnet.alignment.acoustic_model import Calibration
 from tnet.alignment.placing import Placement
 
 LEAST_SCORE = 0.5
-LEAST_CONTRAST = 0.25  # of a model that can tell right transcripts from wrong ones
-_MOST_UNKNOWN = 0.6  # the share of the phones that may be without a model
+LEAST_CONTRAST = 0.2  # of a model that can tell right transcripts from wrong ones
+_MOST_UNKNOWN = 0.6  # the share of the words that may be without a pronunciation
 # A fit is 1 less the cost. The least that is ok is this share of the usual one, but no less than the next.
 _LEAST_SHARE, _LEAST_FIT = 0.6, 0.25
 _GOOD_SHARE = 0.75  # words that fit so well are right, whatever else is said
@@ -59,6 +59,14 @@ def _phone_lengths(placement: Placement) -> NDArray[np.float64]:
     return lengths[np.searchsorted(placement.bounds, np.arange(len(placement.cost)) + 0.5) - 1]
 
 
+def _unknown_words(placement: Placement) -> NDArray[np.bool_]:
+    """Tell for each word whether most of its phones fit any speech."""
+    in_word = placement.places[:, 1] >= 0
+    middles = ((placement.bounds[:-1] + placement.bounds[1:]) / 2).astype(int)[in_word]
+    words = placement.places[in_word, 0]
+    return np.asarray(2 * np.bincount(words, np.isnan(placement.cost[middles])) > np.bincount(words))
+
+
 def _is_hurried(placements: Sequence[Placement], usual: Calibration) -> bool:
     lengths = np.concatenate(
         [np.diff(placement.bounds)[placement.places[:, 1] >= 0] for placement in placements]
@@ -83,8 +91,8 @@ def validate(placements: Sequence[Placement], usual: Calibration, unplaced: int)
         allowed / (allowed + gathered),
         LEAST_SCORE / (1 + unplaced) if unplaced else 1,
     )
-    is_guess = (~known / lengths).sum() > _MOST_UNKNOWN * (1 / lengths).sum()
-    if usual.contrast < LEAST_CONTRAST or (is_guess and score >= LEAST_SCORE):
+    unknown = np.concatenate([_unknown_words(own) for own in placements]).mean()
+    if usual.contrast < LEAST_CONTRAST or (unknown > _MOST_UNKNOWN and score >= LEAST_SCORE):
         score, status = 0.9 * LEAST_SCORE * score, Status.UNSURE
     elif score >= LEAST_SCORE:
         status = Status.OK

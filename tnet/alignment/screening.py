@@ -4,6 +4,7 @@ A model learns a small corpus by heart, wrong transcripts included. So each pass
 that were fitted to the others.
 """
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -13,9 +14,10 @@ from tnet.alignment.acoustic_model import AcousticModel, Calibration, Passage, d
 from tnet.backends.ops import Ops
 from tnet.engine.hmm.flat_start import Labels
 from tnet.engine.hmm.gaussians import Gaussians, moments
-from tnet.engine.hmm.topology import Topology
+from tnet.engine.hmm.topology import Pronunciations, Topology
 
-_FOLDS, _DECOYS_A_FOLD = 5, 20
+_FOLDS, _DECOYS_A_FOLD = 5, 16
+_NEAR = 3  # words to either side, in the order of length
 _CHANCE = 0.3  # by how much one passage's fit may stray
 #: A passage is learnt if it has this share of a good fit. The fewer the frames, the more is learnt by heart.
 _FRAMES, _LEAST_SHARES = (20_000, 50_000, 200_000), (0.65, 0.45, 0.3)
@@ -32,6 +34,19 @@ def _least_fit(fits: NDArray[np.float64], frames: int) -> float:
     )
 
 
+def _with_other_words(passages: Sequence[Passage], words: Sequence[Pronunciations]) -> list[Passage]:
+    """Replace each word by another of about its length. The `words` differ, and are sorted by length."""
+    random, lengths = np.random.default_rng(0), [len(word[0][0]) for word in words]
+
+    def other(word: Pronunciations) -> Pronunciations:
+        length = len(word[0][0])
+        at = int(random.integers(bisect_left(lengths, length), bisect_right(lengths, length)))
+        near = [found for found in words[max(0, at - _NEAR) : at + _NEAR + 1] if found[0] != word[0]]
+        return near[random.integers(len(near))] if near else [(word[0][0][::-1], 0.0)]
+
+    return [passage._replace(words=list(map(other, passage.words))) for passage in passages]
+
+
 def screened(
     ops: Ops, topology: Topology, passages: Sequence[Passage], labels: Mapping[int, Labels]
 ) -> tuple[list[int], float]:
@@ -41,15 +56,21 @@ def screened(
         units, places = np.unique(own, return_inverse=True)
         shares = np.eye(len(units), dtype=np.float32)[:, places]
         statistics[at % _FOLDS, units] += shares @ moments(passages[at].observations)
-    right, wrong = np.empty((len(passages), 2)), []
+    distinct = {tuple(word[0][0]): word for passage in passages for word in passage.words}
+    words = [distinct[phones] for phones in sorted(distinct, key=len)]
+    right, wrong, others = np.empty((len(passages), 2)), [], []
     for fold, unseen in enumerate(statistics[: len(passages)]):
         model = AcousticModel(ops, topology, Gaussians.single(statistics.sum(0) - unseen), Calibration())
         judged = passages[fold::_FOLDS]
         right[fold::_FOLDS] = model.losses(judged)
-        wrong.append(model.losses(decoys(judged[:: len(judged) // _DECOYS_A_FOLD + 1])))
+        some = judged[:: len(judged) // _DECOYS_A_FOLD + 1]
+        wrong.append(model.losses(decoys(some)))
+        others.append(model.losses(_with_other_words(some, words)))
     usual = Calibration.of(right, np.concatenate(wrong))
     fits = 1 - right[:, 0] / usual.wrong
     judged_fits = fits[np.isfinite(fits)]
     least = _least_fit(judged_fits, sum(map(len, labels.values()))) if len(judged_fits) else 0
     kept = [at for at in sorted(labels) if not fits[at] < least]
-    return kept or sorted(labels), usual.contrast - _CHANCE / len(passages) ** 0.5
+    # Under wrong transcripts, a model may still learn what words in general sound like, and beat the decoys.
+    contrast = min(usual.contrast, Calibration.of(right, np.concatenate(others)).contrast)
+    return kept or sorted(labels), contrast - _CHANCE / len(passages) ** 0.5
