@@ -15,6 +15,7 @@ from tests.runs import after_each_epoch, contents, outcome, write_recipe
 from tests.sounds import model_for, packed, record, write
 from tnet import TnetError
 from tnet.base.files import check_writable, replacing_together, write_text
+from tnet.training.wording import without_folders
 
 pytestmark = pytest.mark.usefixtures("folder")
 IS_WINDOWS = sys.platform == "win32"
@@ -111,6 +112,11 @@ def test_pipes_get_utf_8_and_plain_line_ends():
     start = f"from tnet.cli.common import *; execute(new_parser('a', '', ''), [], {work})"
     done = subprocess.run([sys.executable, "-c", start], env=os.environ | LEGACY, capture_output=True)
     assert done.stdout == "ŋ\n".encode() and done.stderr.endswith("'Žŋ'\n".encode())
+
+
+@pytest.mark.parametrize("place", ["/home/Ann Lee/", "C:\\Users\\Ann Lee\\", "C:/Ann/", "\\\\lab\\Ann\\"])
+def test_a_report_names_no_folder_of_any_system(place):
+    assert without_folders(f"{place}a.h5: no such file; see '{place}b'") == "a.h5: no such file; see 'b'"
 
 
 def test_a_file_may_end_in_ctrl_z(folder):

@@ -50,7 +50,10 @@ def test_a_stopped_and_resumed_run(recipe, command, monkeypatch):
     assert status == 0 and "ended after the 3 epochs" in report() and "cut short" not in report()
     assert "held-out speakers <speaker " in report() and "8 utterances, 160 frames, 4 speakers" in report()
     assert "schedule type: cosine, epochs: 3" in report()
-    kept, printed = Path("run/train.log").read_text().splitlines(), (first + second).splitlines()
+    kept, printed = (
+        Path("run/train.log").read_text().replace("\\", "/").splitlines(),
+        (first + second).splitlines(),
+    )
     assert [each for each in printed if each not in kept] == [
         printed[0],
         "tnet-train: interrupted",

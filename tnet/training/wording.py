@@ -22,4 +22,5 @@ def first_few(items: Sequence[str], most: int = 5) -> str:
 
 def without_folders(message: str) -> str:
     """Shorten the whole paths in a message to their last parts. A folder's name may have spaces in it."""
-    return re.sub(r"""(?<![^\s'"(=\[])~?/(?:(?:(?![:;,] )[^/\n])*/)+""", "", message)
+    root = r"~?/|[A-Za-z]:(?=[/\\])|\\\\"
+    return re.sub(rf"""(?<![^\s'"(=\[])(?:{root})(?:(?:(?![:;,] )[^/\\\n])*[/\\])+""", "", message)
