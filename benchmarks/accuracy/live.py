@@ -1,4 +1,4 @@
-"""Train the bundled streaming recogniser, and print the table of docs/live.md.
+"""Train the bundled streaming recogniser, and print its table in benchmarks/README.md.
 
 The test recordings must be at 16 kHz. Every second test sentence is a command. The keywords are the words of
 five letters or more that the training transcripts have at least 20 times. The words' true times come from
