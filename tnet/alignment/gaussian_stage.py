@@ -8,6 +8,7 @@ import numpy as np
 from tnet.alignment.acoustic_model import AcousticModel, Calibration, Passage
 from tnet.alignment.cutting import LONGEST, cuts
 from tnet.alignment.edges import with_true_pauses
+from tnet.alignment.rough_start import rough_gaussians
 from tnet.backends.ops import Ops
 from tnet.components.network import Network
 from tnet.engine.graphs import StateGraph
@@ -23,7 +24,7 @@ log = logging.getLogger(__name__)
 _COMPONENTS = 4
 _MIXTURE_FRAMES, _MIXTURE_ROUNDS = 240_000, (2, 4)  # a small corpus gets more rounds
 _ENOUGH_FRAMES = 30_000  # for a flat start
-_OPENING_FRAMES, _OPENINGS, _THINNING = 12_000, 8, 3
+_OPENING_FRAMES, _OPENINGS = 12_000, 8
 _CALIBRATION_PASSAGES, _ROUGH_PASSAGES = 200, 40
 _LONGEST_STAY = 35  # frames, unless the corpus is sung or very slow
 _LEAST_SHARE = 0.3  # of the usual fit. A passage that fits worse would teach wrong things.
@@ -82,28 +83,6 @@ def _flat(ops: Ops, topology: Topology, passages: Sequence[Passage]) -> Gaussian
     return flat_start(Search(ops), topology, [passage.observations for passage in passages], graphs)
 
 
-def _opening(whole: Passage, frames: int) -> Passage:
-    """Take the first frames, with the words that they would hold at an even pace."""
-    loud = whole.observations[:, 0] > np.quantile(whole.observations[:, 0], [0.05, 0.95]).mean()
-    phones = np.cumsum([len(word[0][0]) for word in whole.words])
-    count = np.searchsorted(phones, phones[-1] * (loud[:frames].sum() + 1) / (loud.sum() + 1)) + 1
-    return Passage(whole.observations[:frames], whole.words[:count])
-
-
-def _from_long_recordings(ops: Ops, topology: Topology, wholes: Sequence[Passage]) -> Gaussians | None:
-    """Train a rough model, for a corpus with too few short utterances to start from.
-
-    A trellis over minutes of audio is affordable with one state a phone and every third frame.
-    """
-    longest = sorted(wholes, key=lambda whole: -len(whole.observations))[:_OPENINGS]
-    coarse, openings = Topology(topology.phones, 1), [_opening(whole, _OPENING_FRAMES) for whole in longest]
-    thinned = [Passage(opening.observations[::_THINNING], opening.words) for opening in openings]
-    if not (thinned := [opening for opening in thinned if fits(coarse, opening)]):
-        return None
-    repeats = [1] * FIRST_PHONE + [topology.states] * topology.phones
-    return Gaussians(_flat(ops, coarse, thinned).coefficients.repeat(repeats, axis=2))
-
-
 def train_gaussians(ops: Ops, topology: Topology, wholes: Sequence[Passage], norm: Norm) -> Gaussians | None:
     """Train mixtures from a flat start. Give None if nothing can be learnt from the utterances."""
     short = [whole for whole in wholes if len(whole.observations) <= LONGEST]
@@ -111,7 +90,7 @@ def train_gaussians(ops: Ops, topology: Topology, wholes: Sequence[Passage], nor
     passages = short
     if long and sum(len(whole.observations) for whole in short) < _ENOUGH_FRAMES:
         log.info("Gaussians: finding passages in the long recordings")
-        model = _from_long_recordings(ops, topology, long)
+        model: Gaussians | None = rough_gaussians(Search(ops), topology, long)
         for frames in (_OPENING_FRAMES, _ENOUGH_FRAMES):
             if model:
                 openings = [

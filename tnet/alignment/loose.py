@@ -75,7 +75,7 @@ class Found(NamedTuple):
         return numbers, frames[firsts], frames[firsts] + counts
 
 
-def _loosened(hmm: Hmm, is_start: NDArray[np.bool_], origin: int | None, ends: str) -> StateGraph:
+def loosened(hmm: Hmm, is_start: NDArray[np.bool_], origin: int | None, ends: str, nats: float = _NATS) -> StateGraph:
     """Let the paths of an HMM pass over text, from the filler before one word to that before another.
 
     `is_start` tells the words that start sentences, and last whether one ends after them all.
@@ -89,8 +89,8 @@ def _loosened(hmm: Hmm, is_start: NDArray[np.bool_], origin: int | None, ends: s
     )
     is_new = (hmm.places[sources] != hmm.places[targets]).any(1)
     is_abrupt = (is_other[sources] & is_word[targets]) | (is_word[sources] & is_other[targets])
-    weights = graph.weights - _NATS * (is_new * entry[targets] + _ABRUPT * is_abrupt)
-    start, final = graph.start - _NATS * entry, graph.final.copy()
+    weights = graph.weights - nats * (is_new * entry[targets] + _ABRUPT * is_abrupt)
+    start, final = graph.start - nats * entry, graph.final.copy()
     if origin is None:
         return replace(graph, start=start, weights=weights)
 
@@ -98,21 +98,21 @@ def _loosened(hmm: Hmm, is_start: NDArray[np.bool_], origin: int | None, ends: s
         start[:] = -np.inf
         start[(word == origin) & ~is_word] = 0
     passed = np.cumsum(np.r_[0, is_start[1:]])
-    start[others] = -_NATS * (_DEPARTURE + midway + _SKIPPED_SENTENCE * abs(passed - passed[origin]))
+    start[others] = -nats * (_DEPARTURE + midway + _SKIPPED_SENTENCE * abs(passed - passed[origin]))
     if ends == "anywhere":
         final[:] = 0
     else:
         rest = (gap < len(is_start) - 1) | (ends == "early")
-        stopping = -_NATS * rest * (np.where(is_other, 0, _DEPARTURE) + midway[gap])
+        stopping = -nats * rest * (np.where(is_other, 0, _DEPARTURE) + midway[gap])
         final = np.where(~is_word | np.isfinite(final), stopping, -np.inf)
     firsts = others[is_start]
     by_word = _SKIPPED_WORD + midway[1:] * is_start[:-1]
     skips = np.r_[by_word, np.full(max(0, len(firsts) - 1), _SKIPPED_SENTENCE)]
     sources, targets = np.r_[sources, others[:-1], firsts[:-1]], np.r_[targets, others[1:], firsts[1:]]
-    return StateGraph(graph.units, start, final, sources, targets, np.r_[weights, -_NATS * skips], 1)
+    return StateGraph(graph.units, start, final, sources, targets, np.r_[weights, -nats * skips], 1)
 
 
-def _sentence_starts(starts: Sequence[int], words: range, total: int) -> NDArray[np.bool_]:
+def sentence_starts(starts: Sequence[int], words: range, total: int) -> NDArray[np.bool_]:
     found = np.zeros(len(words) + 1, bool)
     own = starts[bisect_left(starts, words.start) : bisect_left(starts, words.stop + 1)]
     found[np.array(own, int) - words.start] = True
@@ -136,8 +136,8 @@ def find(
     )
     units[roles < 0] = scores.shape[1] + roles[roles < 0]
     ends = "anywhere" if not is_last else "early" if words.stop < len(text.words) else "last"
-    is_start = _sentence_starts(text.starts, words, len(text.words))
-    graph = _loosened(hmm, is_start, None if origin is None else origin - words.start, ends)
+    is_start = sentence_starts(text.starts, words, len(text.words))
+    graph = loosened(hmm, is_start, None if origin is None else origin - words.start, ends)
     is_phone = roles == Role.PHONE
     rewards = _NATS * matcher.leniency * matcher.reward * is_phone
     is_new = graph.sources != graph.targets
