@@ -11,7 +11,7 @@ from itertools import cycle, islice
 from pathlib import Path
 from statistics import mean
 
-from benchmarks import timed_speech
+from benchmarks import loose_text, timed_speech
 from benchmarks.commands import call, command_line, wall_seconds
 from benchmarks.sections.base import Measured, Rows, Run, Section
 from benchmarks.tables import markdown
@@ -19,6 +19,7 @@ from benchmarks.timed_speech import Spoken
 
 _TEXT = Path("/usr/share/common-licenses/GPL-3")
 _WRONG = "wrong transcripts"
+_LOOSE = "loose text"
 _ROUND = 30  # of so many utterances, three get a wrong transcript
 
 
@@ -91,7 +92,7 @@ def measure(run: Run) -> Measured:
     _tnet(dict(islice(corpus.items(), 8)), run.folder / "warm", "--lexicon", lexicon)  # compiles the kernels
     yield "`tnet-align`", _tnet(corpus, run.folder / "trained", "--lexicon", lexicon)
     model, usual = run.folder / "trained/grids/aligner.h5", mean(map(timed_speech.seconds, corpus.values()))
-    for minutes in (6, 60):
+    for minutes in (6, 180):
         long = {
             "talk": timed_speech.joined(list(islice(cycle(corpus.values()), round(60 * minutes / usual))))
         }
@@ -99,6 +100,7 @@ def measure(run: Run) -> Measured:
             f"`--model`, one recording of {minutes} min",
             _tnet(long, run.folder / f"{minutes}", "--model", model),
         )
+    yield _LOOSE, loose_text.measure(list(corpus.values()), model, run.folder / "loose", _cost)
     yield _WRONG, _verdicts(corpus, run.folder / "wrong", lexicon)
     if shutil.which("mfa"):
         version = call("mfa", "version").strip()
@@ -107,7 +109,9 @@ def measure(run: Run) -> Measured:
 
 def table(rows: Rows) -> str:
     shown = "{mean_ms:.1f} {within_20_ms:.1%} {compared:.1%} {seconds:.0f} {cpu_seconds:.0f} {megabytes:.0f}"
-    runs = [[name, *shown.format(**row).split()] for name, row in rows.items() if name != _WRONG]
+    runs = [
+        [name, *shown.format(**row).split()] for name, row in rows.items() if name not in (_WRONG, _LOOSE)
+    ]
     runs.sort(key=lambda line: "--model" in line[0])
     verdicts = [
         [kind, str(row["utterances"]), f"{row['ok']:.1%}", "{:.2f} to {:.2f}".format(*row["scores"])]
@@ -118,6 +122,7 @@ def table(rows: Rows) -> str:
         markdown(heads, runs),
         "" if any(name.startswith("MFA") for name in rows) else "**MFA was not measured.**",
         markdown(["transcript", "utterances", "ok", "scores"], verdicts) if verdicts else "",
+        loose_text.table(rows[_LOOSE]) if _LOOSE in rows else "",
     ]
     return "\n\n".join(filter(None, parts))
 

@@ -30,6 +30,7 @@ class Passage(NamedTuple):
     observations: Matrix
     words: Sequence[Pronunciations]
     starts: Sequence[int] = (0,)  # the first word of each sentence
+    clauses: Sequence[int] = ()  # the words after any punctuation, before which a pause is likely
 
 
 def decoys(passages: Sequence[Passage]) -> list[Passage]:

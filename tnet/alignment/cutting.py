@@ -6,7 +6,7 @@ the text is kept, so a sentence that is quoted early or read twice misleads noth
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
@@ -23,9 +23,11 @@ LONGEST = 4000
 # In seconds. The end of a window is not kept, as what follows may still change it.
 _WINDOW, _KEPT, _MARGIN = 20.0, 16.0, 0.5
 _AHEAD, _FURTHER = 450, (300, 600, 900, 1200)  # phones in a window's text, and where else it is tried
+_BEHIND = 150  # phones, in case the last words were found by accident
 _SURE = 50.0  # wrong frames. Words in a row that gain so much are no accident.
 _FREE_WORDS, _JUMP = 100, 40.0  # passing over more words costs so much for each e-fold
 #: Where words fit badly, as in a strange voice, other speech must still cost so much more than they do.
+#: A short run that fits so much worse than the rest was an accident.
 _ROOM, _MOST_LENIENCY = 0.5, 1.2
 _LEAST_HEARD = 20  # phones, to look for in the whole text
 
@@ -45,6 +47,7 @@ class _Link(NamedTuple):
     cut: Cut
     total: float  # the chain's gain
     sure: int  # the word after the chain's last run that was no accident
+    share: float  # what its run costs, as a share of what other speech would; 0 for a long one
     before: "_Link | None"
 
 
@@ -56,26 +59,29 @@ class _Chains:
     """Keeps what was found, and the `best` chain through it."""
 
     def __init__(self) -> None:
-        self.best = self.latest = _Link(Cut(range(0), range(0)), 0.0, 0, None)
+        self.best = self.latest = _Link(Cut(range(0), range(0)), 0.0, 0, 0.0, None)
         self._links = [(self.best, 0.0)]  # each with the best total so far
 
-    def add(self, cut: Cut, gain: float, is_sure: bool) -> None:
-        before, total = self.best, -math.inf
+    def add(self, cut: Cut, gain: float, is_sure: bool, share: float) -> None:
+        before, total = self._links[0][0], -math.inf
         for link, most in reversed(self._links):
             if most <= total:
                 break
             passed = cut.words.start - link.cut.words.stop
             # A recording may start anywhere in a book.
             own = link.total - _jump(passed) * (1 if link.before else 0.2)
-            before, total = (link, own) if passed >= 0 and own > total else (before, total)
-        self.latest = _Link(cut, total + max(gain, 1), cut.words.stop if is_sure else before.sure, before)
+            if passed >= 0 and link.cut.frames.stop <= cut.frames.start and own > total:
+                before, total = link, own
+        self.latest = _Link(
+            cut, total + max(gain, 1), cut.words.stop if is_sure else before.sure, share, before
+        )
         self.best = self.latest if self.latest.total > self.best.total else self.best
         self._links.append((self.latest, self.best.total))
 
-    def cuts(self) -> list[Cut]:
+    def cuts(self, worst_share: float) -> list[Cut]:
         found, link = [], self.best
         while link.before:
-            found.append(link.cut)
+            found += [link.cut] if link.share <= worst_share else []
             link = link.before
         return found[::-1]
 
@@ -88,7 +94,10 @@ class _WindowWords:
         self.numbers, self.starts, self.ends = found.words()
         self.gains = np.diff(np.r_[0, found.gains.cumsum()][np.r_[self.starts, len(found.gains)]])
         self.runs = self.is_other.cumsum()[self.starts]
-        self.is_sure = np.bincount(self.runs, self.gains)[self.runs] >= _SURE
+        costs = -np.add.reduceat(found.scores * (found.roles == Role.PHONE), self.starts)
+        gains, costs = (np.bincount(self.runs, values)[self.runs] for values in (self.gains, costs))
+        self.is_sure = gains >= _SURE
+        self.shares = np.where(gains < 2 * _SURE, costs / np.maximum(costs + gains, 1e-3), 0)
         self._found = found
 
     def costs(self, end: int) -> tuple[float, float]:
@@ -136,7 +145,7 @@ class _Cutter:
         offset = offsets[(shared - 0.05 * len(heard) * np.sqrt(distances)).argmax()]
         return [int(np.searchsorted(self._offsets, max(0, offset - _AHEAD // 4)))]
 
-    def _search(self, scores: Matrix, is_last: bool) -> _WindowWords:
+    def _search(self, scores: Matrix, is_last: bool, hints: Sequence[int]) -> _WindowWords:
         """Find a window's words after the best chain, or else in the other likely places."""
         chains = self._chains
         word = chains.best.cut.words.stop
@@ -149,23 +158,36 @@ class _Cutter:
 
         found = tried(max(chains.best.sure, self._after(word, -_AHEAD)), word)
         near, spoken = _WindowWords(found), scores[:, PAUSE] < 0
-        end = near.ends[near.is_sure].max(initial=0)
-        is_lost = not near.is_sure.any() or 2 * (spoken & near.is_other)[:end].sum() > spoken[:end].sum()
-        if not spoken.any() or (not is_lost and near.runs[0] == near.runs[-1] and near.numbers[0] == word):
+        if not spoken.any() or (near.is_sure[:1].any() and near.numbers[0] == word and near.runs[0] == 0):
             return near
+        is_lost = 2 * (spoken & near.is_other).sum() > spoken.sum() or not near.is_sure.any()
         further = [self._after(word, phones) for phones in _FURTHER if is_lost]
-        origins = [chains.latest.cut.words.stop, *self._resembling(scores, word), *further]
-        for origin in dict.fromkeys(origins):
+        origins = [
+            chains.latest.cut.words.stop,
+            self._after(word, -_BEHIND),
+            *self._resembling(scores, word),
+            *further,
+        ]
+        for origin in dict.fromkeys([*hints, *origins]):
             if origin not in (word, len(self._phones)):
                 other = tried(origin, origin)
                 found = other if other.score > found.score and _WindowWords(other).is_sure.any() else found
         return _WindowWords(found)
 
+    def _is_late(self, words: _WindowWords) -> bool:
+        """Tell whether a window finds the text again at its very start, so that it was also said before."""
+        if not (words.is_sure[:1].any() and words.starts[0] < 2 * self._margin):
+            return False
+        return int(words.numbers[0]) not in (
+            self._chains.best.cut.words.stop,
+            self._chains.latest.cut.words.stop,
+        )
+
     def _settled(self, words: _WindowWords) -> tuple[int, int]:
         """Count the words of a window that later sound cannot change, and give the frame to go on from."""
         count, following = int((words.ends <= self._kept).sum()), np.r_[words.starts[1:], self._window]
-        if words.is_sure[:count].any():
-            count = int(np.flatnonzero(words.is_sure[:count])[-1]) + 1
+        if words.is_sure[:count].any():  # what follows a departure is searched again, and then also far away
+            count = int((words.runs[:count] <= words.runs[words.is_sure][0]).sum())
         elif count == len(words.ends) or not count or words.runs[count] != words.runs[count - 1]:
             before = int(np.r_[words.starts, self._window][count]) - self._margin
             last = int(words.ends[count - 1]) if count else 0
@@ -189,21 +211,31 @@ class _Cutter:
             start += np.flatnonzero(np.r_[True, words.is_other[start : starts[first]]])[-1]
             end = ends[stop - 1] + np.r_[words.is_other[ends[stop - 1] : end], True].argmax()
             cut = Cut(frames[start:end], range(numbers[first], numbers[stop - 1] + 1))
-            self._chains.add(cut, float(words.gains[first:stop].sum()), bool(words.is_sure[first]))
+            self._chains.add(
+                cut, float(words.gains[first:stop].sum()), bool(words.is_sure[first]), words.shares[first]
+            )
 
     def said(self, progress: Callable[[float], object]) -> tuple[list[Cut], float]:
         """Give the passages that were said, and what their words cost as a share of other speech."""
         frame, frames, costs = 0, len(self._whole.observations), np.zeros(2)
+        returned, hints = 0, list[int]()
         while frame < frames:
             is_last = frames - frame <= self._window
             scores = self._matcher.window(self._whole.observations[frame : frame + self._window])
-            words = self._search(scores, is_last)
-            count, end = (len(words.ends), len(scores)) if is_last else self._settled(words)
+            words, hints = self._search(scores, is_last, hints), []
+            if frame > returned and self._is_late(words):
+                hints = [self._after(int(words.numbers[0]), -_BEHIND)]
+                returned, frame = frame, max(0, frame - self._window // 2)
+                progress((frame - returned) * self._matcher.shift)
+                continue
+            is_done = is_last and (len(set(words.runs[words.is_sure])) < 2 or words.ends[0] > self._kept)
+            count, end = (len(words.ends), len(scores)) if is_done else self._settled(words)
             self._keep(words, count, range(frame, frame + end))
             costs += words.costs(end)
             frame += end
             progress(end * self._matcher.shift)
-        return self._chains.cuts(), costs[0] / max(costs[1], _SURE)
+        share = costs[0] / max(costs[1], _SURE)
+        return self._chains.cuts(share + _ROOM), share
 
 
 def is_one_passage(whole: Passage, shift: float = 0.01) -> bool:

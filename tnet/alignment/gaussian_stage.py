@@ -2,13 +2,14 @@
 
 import logging
 from collections.abc import Sequence
+from operator import itemgetter
 
 import numpy as np
 
 from tnet.alignment.acoustic_model import AcousticModel, Calibration, Passage
 from tnet.alignment.cutting import LONGEST, cuts
 from tnet.alignment.edges import with_true_pauses
-from tnet.alignment.rough_start import rough_gaussians
+from tnet.alignment.rough_start import by_even_pace, by_sentences
 from tnet.backends.ops import Ops
 from tnet.components.network import Network
 from tnet.engine.graphs import StateGraph
@@ -83,6 +84,24 @@ def _flat(ops: Ops, topology: Topology, passages: Sequence[Passage]) -> Gaussian
     return flat_start(Search(ops), topology, [passage.observations for passage in passages], graphs)
 
 
+def _first_passages(
+    ops: Ops, topology: Topology, short: list[Passage], long: Sequence[Passage]
+) -> list[Passage]:
+    """Add passages of long recordings to the short ones, by whichever rough model finds more that fit."""
+
+    def found(model: Gaussians, frames: int) -> list[Passage]:
+        openings = [whole._replace(observations=whole.observations[:frames]) for whole in long[:_OPENINGS]]
+        return short + passages_of(AcousticModel(ops, topology, model, Calibration()), openings)
+
+    models = []
+    for start in (by_sentences, by_even_pace):
+        if (rough := start(Search(ops), topology, long)) and (passages := found(rough, _OPENING_FRAMES)):
+            model = _flat(ops, topology, passages)
+            contrast = calibrated(ops, topology, model, passages, _ROUGH_PASSAGES).usual.contrast
+            models.append((contrast * sum(len(passage.observations) for passage in passages), model))
+    return found(max(models, key=itemgetter(0))[1], _ENOUGH_FRAMES) if models else short
+
+
 def train_gaussians(ops: Ops, topology: Topology, wholes: Sequence[Passage], norm: Norm) -> Gaussians | None:
     """Train mixtures from a flat start. Give None if nothing can be learnt from the utterances."""
     short = [whole for whole in wholes if len(whole.observations) <= LONGEST]
@@ -90,14 +109,7 @@ def train_gaussians(ops: Ops, topology: Topology, wholes: Sequence[Passage], nor
     passages = short
     if long and sum(len(whole.observations) for whole in short) < _ENOUGH_FRAMES:
         log.info("Gaussians: finding passages in the long recordings")
-        model: Gaussians | None = rough_gaussians(Search(ops), topology, long)
-        for frames in (_OPENING_FRAMES, _ENOUGH_FRAMES):
-            if model:
-                openings = [
-                    whole._replace(observations=whole.observations[:frames]) for whole in long[:_OPENINGS]
-                ]
-                passages = short + passages_of(AcousticModel(ops, topology, model, Calibration()), openings)
-                model = _flat(ops, topology, passages) if passages and frames < _ENOUGH_FRAMES else None
+        passages = _first_passages(ops, topology, short, long)
     if not passages:
         return None
     log.info("Gaussians: from a flat start, for %d phone models", topology.phones)

@@ -75,10 +75,14 @@ class Found(NamedTuple):
         return numbers, frames[firsts], frames[firsts] + counts
 
 
-def loosened(hmm: Hmm, is_start: NDArray[np.bool_], origin: int | None, ends: str, nats: float = _NATS) -> StateGraph:
+def loosened(
+    hmm: Hmm, is_start: NDArray[np.bool_], origin: int | None, ends: str, nats: float = _NATS
+) -> StateGraph:
     """Let the paths of an HMM pass over text, from the filler before one word to that before another.
 
-    `is_start` tells the words that start sentences, and last whether one ends after them all.
+    `is_start` tells the words that start sentences, and last whether one ends after them all. Paths
+    start best at the word `origin`, and without one they pass over nothing. They end `anywhere`, or best
+    between sentences: at the `last` word, or else `early`, with text left over.
     """
     graph, (word, choice, phone) = hmm.graph, hmm.places.T
     sources, targets, midway = graph.sources, graph.targets, _MIDWAY * ~is_start

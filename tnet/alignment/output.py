@@ -55,7 +55,9 @@ def write_one_file(file: AnnotationOutput, results: Iterable[Aligned]) -> None:
     if file.form not in _SUBTITLES:
         file.write(result.utterance for result in results)
         return
-    sentences = [_as_subtitle(sentence) for result in results for sentence in result.sentences]
+    sentences = [
+        _as_subtitle(sentence) for result in results for sentence in result.sentences if sentence.written
+    ]
     AnnotationOutput(file.form, file.path, file.files != [file.path], Inputs([]), sentences).write(sentences)
 
 

@@ -64,7 +64,7 @@ def place(acoustic_model: AcousticModel, passages: Sequence[Passage], norm: Norm
     """Find the times of each passage's phones. Give None where its words cannot fit."""
     topology = acoustic_model.topology
     kept = [
-        at for at, (frames, words, _) in enumerate(passages) if topology.fewest_frames(words) <= len(frames)
+        at for at, (frames, words, *_) in enumerate(passages) if topology.fewest_frames(words) <= len(frames)
     ]
     scores = acoustic_model.scores([passages[at].observations for at in kept])
     hmms = [acoustic_model.hmm(passages[at].words) for at in kept]

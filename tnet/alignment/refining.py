@@ -180,7 +180,7 @@ class Refiner:
         self, item: PreparedUtterance, progress: Callable[[float], object]
     ) -> Iterator[tuple[float, float]]:
         """Give the start and the end of each word in turn."""
-        observations, done = self._prepared.observations(item, self._norm), 0
+        observations, done, latest = self._prepared.observations(item, self._norm), 0, 0.0
         for phrase in self._phrases(item):
             trellis, times = (
                 self._trellis(observations, phrase),
@@ -190,4 +190,6 @@ class Refiner:
                 times = (phrase.frames.start + self._edges(trellis, shares)) * self._shift
             progress((phrase.frames.stop - done) * self._shift)
             done = phrase.frames.stop
-            yield from map(tuple, np.minimum(times.round(3), item.seconds).tolist())
+            times = times.round(3).clip(latest, item.seconds)
+            latest = times[-1, 1]
+            yield from map(tuple, times.tolist())

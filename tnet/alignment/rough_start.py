@@ -1,4 +1,4 @@
-"""The first Gaussians, from long recordings whose text may have headings and gaps.
+"""The first Gaussians, for a corpus with too few short utterances to start from.
 
 At first only pauses can be heard. But a sentence tends to end in one, and to last as long as its letters do,
 which places enough of the text to learn from. A phone has one state here, and a frame stands for three.
@@ -13,19 +13,25 @@ from numpy.typing import NDArray
 from tnet.alignment.acoustic_model import Passage
 from tnet.alignment.loose import loosened, sentence_starts
 from tnet.engine.graphs import StateGraph
+from tnet.engine.hmm.flat_start import flat_start
 from tnet.engine.hmm.gaussians import Gaussians, moments
 from tnet.engine.hmm.search import Search
 from tnet.engine.hmm.topology import FILLER, FIRST_PHONE, PAUSE, Topology
 from tnet.speech.frames import Matrix
 
 _THINNING = 3
-_RECORDINGS, _FRAMES, _CHUNK = 6, 12_000, 1000  # the last two in thinned frames: six minutes in all, and 30 s
+_OPENING_FRAMES = 12_000
+_RECORDINGS, _FRAMES, _CHUNK = 8, 12_000, 1000  # the last two in thinned frames: six minutes in all, and 30 s
 _BEHIND, _AHEAD = 600, 1300  # the states around the likeliest one that a chunk may take
-_SCALES = (0.2,) * 16
+#: The weight of the phones' Gaussians in each round, and of the pause's, which is known from the start.
+_SCALES, _PAUSE_SCALE = (0.05, 0.1, 0.1, 0.15, 0.15, 0.2, 0.2, 0.2, 0.2), 0.2
 _NATS = 0.4  # of a wrong frame, in the weights for leaving the text
-_NO_PAUSE, _PAUSE_WITHIN = -3.0, -1.0  # for none between two sentences, and for one within a sentence
-_SKIPPING = -3.0
-_PAUSING_WITHIN, _OTHER_SPEECH = -0.15, -0.25  # for each frame
+_NO_PAUSE, _PAUSE_WITHIN = (
+    (-3.0, -1.0),
+    -1.0,
+)  # for none after a sentence or a clause, and for one in a clause
+_SKIPPING = -3.0  # for each clause or word that is passed over
+_PAUSING_WITHIN, _OTHER_SPEECH = -0.1, -0.3  # for each frame
 _QUIET_SHARE = 0.5  # of the way from the quiet frames to the loud ones
 _ASTRAY = 1e-7  # the probability that a chunk starts somewhere else than the last one ended
 
@@ -44,16 +50,20 @@ def _graph(topology: Topology, whole: Passage, frames: int) -> StateGraph:
     words = range(min(len(phones), int(np.searchsorted(phones, pace * frames + _AHEAD)) + 1))
     hmm = topology.hmm(whole.words[: words.stop], extra_speech=0)
     is_start = sentence_starts(whole.starts, words, len(whole.words))
-    graph, (word, choice, phone) = loosened(hmm, is_start, 0, "anywhere", _NATS), hmm.places.T
+    is_clause = is_start | sentence_starts(whole.clauses, words, len(whole.words))
+    graph, (word, choice, phone) = loosened(hmm, is_clause, 0, "anywhere", _NATS), hmm.places.T
     is_word, sources, targets = choice >= 0, graph.sources, graph.targets
     is_other, is_sound = ~is_word & (phone == FILLER), is_word & (graph.units != PAUSE)
-    is_within = ~is_other & ~is_sound & (is_word | ~is_start[word])
+    is_within = ~is_other & ~is_sound & (is_word | ~is_clause[word])
     staying = np.select([is_sound, is_other, is_within], [np.log1p(-pace), _OTHER_SPEECH, _PAUSING_WITHIN])
     entering = np.select([is_sound, is_within], [np.log(pace), _PAUSE_WITHIN])[targets]
-    runs_on = is_word[sources] & is_word[targets] & (word[sources] < word[targets]) & is_start[word[targets]]
-    added = np.where(sources == targets, staying[targets], entering + _NO_PAUSE * runs_on)
+    runs_on = is_word[sources] & is_word[targets] & (word[sources] < word[targets])
+    no_pause = np.select([is_start, is_clause], _NO_PAUSE)[word[targets]]
+    added = np.where(sources == targets, staying[targets], entering + no_pause * runs_on)
     added += _SKIPPING * (is_other[sources] & is_other[targets] & (sources != targets))
-    return replace(graph, units=np.where(is_other, topology.units, graph.units), weights=graph.weights + added)
+    return replace(
+        graph, units=np.where(is_other, topology.units, graph.units), weights=graph.weights + added
+    )
 
 
 def _occupancies(search: Search, graph: StateGraph, scores: Matrix) -> Iterator[tuple[slice, Matrix]]:
@@ -61,7 +71,9 @@ def _occupancies(search: Search, graph: StateGraph, scores: Matrix) -> Iterator[
     start, middle, is_other = graph.start, 0, graph.units == scores.shape[1] - 1
     for first in range(0, len(scores), _CHUNK):
         rows, band = slice(first, first + _CHUNK), slice(max(0, middle - _BEHIND), middle + _AHEAD)
-        inside = (np.minimum(graph.sources, graph.targets) >= band.start) & (np.maximum(graph.sources, graph.targets) < band.stop)
+        inside = (np.minimum(graph.sources, graph.targets) >= band.start) & (
+            np.maximum(graph.sources, graph.targets) < band.stop
+        )
         arcs = graph.sources[inside] - band.start, graph.targets[inside] - band.start, graph.weights[inside]
         own = StateGraph(graph.units[band], start[band], graph.final[band], *arcs, 1)
         for _, _, shares in search.occupancies([scores[rows]], [own], np.asarray, of_states=True):
@@ -71,11 +83,20 @@ def _occupancies(search: Search, graph: StateGraph, scores: Matrix) -> Iterator[
             start, middle = np.log(ending), band.start + int(np.searchsorted(shares[-1].cumsum(), 0.5))
 
 
-def rough_gaussians(search: Search, topology: Topology, wholes: Sequence[Passage]) -> Gaussians:
-    """Train one Gaussian for each phone on the first minutes of the longest recordings."""
+def _longest(wholes: Sequence[Passage]) -> list[Passage]:
+    return sorted(wholes, key=lambda whole: len(whole.observations))[-_RECORDINGS:]
+
+
+def _with_states(coarse: Gaussians, topology: Topology) -> Gaussians:
+    return Gaussians(
+        coarse.coefficients.repeat([1] * FIRST_PHONE + [topology.states] * topology.phones, axis=2)
+    )
+
+
+def by_sentences(search: Search, topology: Topology, wholes: Sequence[Passage]) -> Gaussians:
+    """Train on the first minutes of the longest recordings, whose text may have headings and gaps."""
     coarse, openings, graphs, room = Topology(topology.phones, 1), [], [], _FRAMES
-    longest = sorted(wholes, key=lambda whole: len(whole.observations))[-_RECORDINGS:]
-    for at, whole in enumerate(longest):
+    for at, whole in enumerate(longest := _longest(wholes)):
         openings.append(whole.observations[::_THINNING][: room // (len(longest) - at)])
         graphs.append(_graph(coarse, whole, len(openings[-1])))
         room -= len(openings[-1])
@@ -85,10 +106,33 @@ def rough_gaussians(search: Search, topology: Topology, wholes: Sequence[Passage
     for scale in _SCALES:
         gaussians, statistics = Gaussians.single(statistics), np.zeros_like(statistics)
         for opening, graph in zip(openings, graphs, strict=True):
-            scores = np.float32(scale) * gaussians(opening)
+            scores = gaussians(opening)
+            scores -= scores[:, [FILLER]]
+            scores *= np.r_[_PAUSE_SCALE, np.full(coarse.units - 1, scale)].astype(np.float32)
             scores = np.column_stack([scores, scores[:, :FIRST_PHONE].max(1)])
             for rows, shares in _occupancies(search, graph, scores):
                 statistics += shares[:, :-1].T @ moments(opening[rows])
         statistics[FILLER] = statistics[FILLER:].mean(0)
-    repeats = [1] * FIRST_PHONE + [topology.states] * topology.phones
-    return Gaussians(Gaussians.single(statistics).coefficients.repeat(repeats, axis=2))
+    return _with_states(Gaussians.single(statistics), topology)
+
+
+def _opening(whole: Passage, frames: int) -> Passage:
+    """Take the first frames, thinned, with the words that they would hold at an even pace."""
+    loud = whole.observations[:, 0] > np.quantile(whole.observations[:, 0], [0.05, 0.95]).mean()
+    phones = np.cumsum([len(word[0][0]) for word in whole.words])
+    count = np.searchsorted(phones, phones[-1] * (loud[:frames].sum() + 1) / (loud.sum() + 1)) + 1
+    return Passage(whole.observations[:frames:_THINNING], whole.words[:count])
+
+
+def by_even_pace(search: Search, topology: Topology, wholes: Sequence[Passage]) -> Gaussians | None:
+    """Train on the openings as if their text were exact. That needs no punctuation."""
+    coarse = Topology(topology.phones, 1)
+    openings = [_opening(whole, _OPENING_FRAMES) for whole in _longest(wholes)]
+    openings = [own for own in openings if coarse.fewest_frames(own.words) <= len(own.observations)]
+    if not openings:
+        return None
+    observations, graphs = (
+        [own.observations for own in openings],
+        [coarse.hmm(own.words).graph for own in openings],
+    )
+    return _with_states(flat_start(search, coarse, observations, graphs), topology)

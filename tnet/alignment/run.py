@@ -167,8 +167,8 @@ def run_alignment(
 
     `model` and `origin` are what `read_model` gave for the options' file.
     """
-    entries = read_lexicon(options.lexicon) if options.lexicon else None
     model = with_lexicon(model, options.lexicon) if model else None
+    entries = read_lexicon(options.lexicon) if options.lexicon else None
     prepared, lexicon = prepare(corpus, model, options.language), Lexicon(entries)
     given = [options.lexicon, *(network_files(options.model) if options.model else ())]
     to_learn_from = None if model else options.lexicon

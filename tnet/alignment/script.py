@@ -100,7 +100,8 @@ class Pronouncer:
     def passage(self, observations: Matrix, script: Script) -> Passage:
         ways = {word.spelling: [way[2:] for way in self.ways(word.spelling)] for word in set(script.words)}
         starts = [sentence.start for sentence in script.sentences]
-        return Passage(observations, [ways[word.spelling] for word in script.words], starts)
+        clauses = [at for at, word in enumerate(script.words, 1) if not word.written[-1].isalnum()]
+        return Passage(observations, [ways[word.spelling] for word in script.words], starts, clauses)
 
 
 def _joined(spoken: tuple[str, ...], parts: Sequence[Way]) -> Way:

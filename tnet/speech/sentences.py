@@ -58,7 +58,7 @@ def sentence_spans(lines: Sequence[str]) -> list[tuple[int, int]]:
     has_capitals = is_punctuated and 2 * capitals >= len(marks)
     for end in sorted(marks | breaks | paragraphs):
         goes_on = has_capitals and _first_letter(text, start).isupper() and _first_letter(text, end).islower()
-        if end in paragraphs or not goes_on:
+        if end in paragraphs or (end in marks and end in breaks) or not goes_on:
             spans.append((start, end))
             start = end + text.startswith(" ", end)
     return spans
