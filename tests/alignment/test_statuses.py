@@ -2,11 +2,14 @@
 
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from tests.alignment.corpora import LEXICON, scores, sentences, write_corpus
 from tests.helpers import ROOT
-from tnet.alignment.quality import LEAST_SCORE, Status
+from tnet.alignment.acoustic_model import Calibration
+from tnet.alignment.placing import Placement
+from tnet.alignment.quality import LEAST_SCORE, Status, validate
 
 SAID = sentences(16, 5, seed=7)
 
@@ -45,3 +48,12 @@ def test_one_known_word_does_not_vouch_for_many_that_any_speech_fits(run):
     written = ["bad xyz zyx xyzz", "bad cab ace xyzz"]
     statuses, _ = run(["bad cab ace deca"] * 2, written, "--model", ROOT / "tests/stored/aligner_v1.h5")
     assert statuses == [Status.UNSURE, Status.OK]
+
+
+@pytest.mark.parametrize(
+    ("frames", "contrast", "expected"), [(10, 0.5, Status.OK), (60, 0.5, Status.UNSURE), (60, 0.9, Status.OK)]
+)
+def test_only_a_keen_model_vouches_for_drawn_out_phones(frames, contrast, expected):
+    places, cost = np.array([(0, 0, at) for at in range(4)]), np.full(4 * frames, 0.1, np.float32)
+    placement = Placement(places, frames * np.arange(5.0), cost, np.zeros(len(cost), bool))
+    assert validate([placement], Calibration(1 - contrast, 1, 10), 0).status == expected

@@ -20,6 +20,9 @@ _GOOD_SHARE = 0.75  # words that fit so well are right, whatever else is said
 #: of many spans is worse than the worst of a few, so as many come on top for each tenfold of the length.
 _WRONG_FRAMES, _SHORT_FRAMES = 30.0, 1000
 _EXTRA_COST = 1.5
+#: Phones that last longer than this many frames, on average and with one to spare, are sung or have swallowed
+#: other speech. Only a model with the second contrast tells which.
+_DRAWN_OUT, _KEEN_CONTRAST = 27, 0.7
 _HURRIED = 0.6  # of a phone's usual length
 #: Words that were never said are squeezed into few frames. So a phone weighs as if it had at least this share
 #: of the usual length.
@@ -91,8 +94,10 @@ def validate(placements: Sequence[Placement], usual: Calibration, unplaced: int)
         allowed / (allowed + gathered),
         LEAST_SCORE / (1 + unplaced) if unplaced else 1,
     )
-    unknown = np.concatenate([_unknown_words(own) for own in placements]).mean()
-    if usual.contrast < LEAST_CONTRAST or (unknown > _MOST_UNKNOWN and score >= LEAST_SCORE):
+    is_unknown = np.concatenate([_unknown_words(own) for own in placements]).mean() > _MOST_UNKNOWN
+    heard = lengths[known & np.isfinite(lengths)]
+    is_drawn_out = usual.contrast < _KEEN_CONTRAST and len(heard) > _DRAWN_OUT * (1 + (1 / heard).sum())
+    if usual.contrast < LEAST_CONTRAST or (score >= LEAST_SCORE and (is_unknown or is_drawn_out)):
         score, status = 0.9 * LEAST_SCORE * score, Status.UNSURE
     elif score >= LEAST_SCORE:
         status = Status.OK
