@@ -56,7 +56,7 @@ _SUFFIXES_OF_OTHER_FORMATS = (
     *(".txt", ".csv", ".tsv", ".json", ".jsonl", ".yaml", ".ctm", ".textgrid", ".eaf", ".srt", ".vtt"),
     *(".wav", ".flac", ".mp3", ".zip", ".tar", ".gz"),
 )
-_MOST_WIDE_ROWS = 1 << 13
+_MOST_READ_FRAMES = 1 << 13
 _CHUNK_BYTES = 1 << 18
 
 
@@ -196,7 +196,7 @@ def read_stream(path: Path) -> UtteranceStream:
             stamp = archive.stamp()
             width = max(math.prod(dataset.shape[1:]) for dataset in archive.datasets.values())
             # Wide rows come in larger groups, since each read costs a millisecond or two in h5py.
-            frames = max(group_frames(width), min(group_frames(-(-width // 4)), _MOST_WIDE_ROWS))
+            frames = min(group_frames(-(-width // 4)), _MOST_READ_FRAMES)
             for first, end in runs(archive.offsets, frames):
                 length = int(archive.offsets[end] - archive.offsets[first])
                 if length <= frames:
