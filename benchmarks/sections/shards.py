@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+from statistics import median
 
 import numpy as np
 
@@ -58,10 +59,10 @@ def _speakers(shard: int) -> Iterator[FrameBatch]:
         frames += int(lengths.sum())
 
 
-def seconds_to_start(overrides: list[str], device: str) -> tuple[float, float]:
-    """Return when the first step ended, and the processor's time until then."""
-    step = first_step(load_recipe("recognizer-large", overrides), open_device(device))
-    return step.ended, time.process_time()
+def seconds_to_start(overrides: list[str], device: str) -> float:
+    """Return the CPU time of this process at the end of the first step. Other work does not change that."""
+    first_step(load_recipe("recognizer-large", overrides), open_device(device))
+    return time.process_time()
 
 
 def peak_of_an_epoch(overrides: list[str], device: str, output: Path) -> int:
@@ -78,18 +79,15 @@ def measure(run: Run) -> Measured:
         checked = call("tnet-train", "recognizer-large", *overrides, "--check", "--device", run.device)
         said = re.findall(r"([\d,]+) MB at the peak", checked)[0]
         peak = isolated("sections.shards.peak_of_an_epoch", overrides, run.device, run.folder / str(hours))
-        starts = []
-        for _ in range(run.rounds):
-            began = time.time()
-            ended, busy = isolated("sections.shards.seconds_to_start", overrides, run.device)
-            starts.append((ended - began, busy))
-        seconds, busy = np.median(starts, axis=0).round(1).tolist()
-        figures = {"seconds": seconds, "cpu_seconds": busy, "peak_megabytes": round(peak / 1e6)}
+        starts = [
+            isolated("sections.shards.seconds_to_start", overrides, run.device) for _ in range(run.rounds)
+        ]
+        figures = {"cpu_seconds": round(median(starts), 1), "peak_megabytes": round(peak / 1e6)}
         yield f"{hours} hours", figures | {"checked_megabytes": int(said.replace(",", ""))}
 
 
 def table(rows: Rows) -> str:
-    heads = ["shards of", "to the first step, s", "in CPU time, s", "peak of memory, MB", "by `--check`, MB"]
+    heads = ["shards of", "to the first step, CPU s", "peak of memory, MB", "by `--check`, MB"]
     return markdown(heads, [[name, *map(str, row.values())] for name, row in rows.items()])
 
 

@@ -227,7 +227,7 @@ def _extended(
     given = {entry.name: entry.fingerprint for entry in entries}
     if len(given) < len(entries):
         twice = [name for name, count in Counter(entry.name for entry in entries).items() if count > 1]
-        raise TnetError(f"{source}: shards need a name of its own for each utterance; rename {some(twice)}")
+        raise TnetError(f"{source}: in shards, each utterance needs a name of its own; rename {some(twice)}")
     written = {shard: names for shard, names in plan.items() if (folder / shard).exists()}
     changed = {
         name: shard

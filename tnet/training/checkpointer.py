@@ -113,6 +113,7 @@ class Checkpointer(ExitStack):
             if not saved:
                 self._folder.keep(FILE_NAME, (assembly.earlier | Trained.of(assembly.train)).as_json())
             self._log.path = self._folder.path / "train.log"
+            self._log.flush()
             if assembly.recipe.settings.tensorboard:
                 step = "updates" if assembly.recipe.settings.schedule.validate_every else "epoch"
                 self._events = self.enter_context(closing(Events(self._folder.path, step)))

@@ -29,7 +29,10 @@ class RunLog(logging.Handler):
 
     def write(self, line: str) -> None:
         self._waiting.append(f"{line}\n")
-        if self.path:
+        self.flush()
+
+    def flush(self) -> None:
+        if self.path and self._waiting:
             # A full disk is reported by the files that matter.
             with (
                 suppress(OSError),

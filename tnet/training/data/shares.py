@@ -47,7 +47,7 @@ def held_rows(shards: Shards, augmentation: Augmentation | None, ranks: int) -> 
     if batching.memory is Memory.WHOLE:
         step = grown + batching.budget * timing.stride / ranks if batching.budget else own * grown
         # The next window is staged beside this one.
-        rows = max(min(capacity // (2 * ranks), _LONGEST_WINDOW), ceil(2 * shrinkage * step))
+        rows = max(min(capacity // (4 * ranks), _LONGEST_WINDOW), ceil(2 * shrinkage * step))
         return rows if 2 * rows < capacity else capacity
     utterances, padding = shards.most_utterances(capacity), timing.stride + timing.gap
     lane = (capacity * growth + utterances * padding) / chunks
