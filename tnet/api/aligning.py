@@ -13,6 +13,7 @@ from tnet.alignment.trainer import train_model
 from tnet.api.arguments import corpus_of, refuse_keywords, with_transcripts
 from tnet.backends import open_device
 from tnet.backends.ops import Ops
+from tnet.backends.host import one_blas_thread
 from tnet.base.errors import TnetError
 from tnet.base.files import File, as_path
 from tnet.components.network import Network
@@ -51,6 +52,7 @@ class Aligner:
     def __init__(self, model: run.Model, digest: str, device: str, precision: str) -> None:
         self._model, self._digest, self._device, self._precision = model, digest, device, precision
 
+    @one_blas_thread()
     def align(
         self, corpus: Any, *, lexicon: File | None = None, language: str | None = None, **options: Any
     ) -> list[Utterance]:
@@ -86,6 +88,7 @@ class Aligner:
         write_aligner(self._model, as_path(path), self._digest)
 
 
+@one_blas_thread()
 def train_aligner(
     corpus: Any,
     *,
@@ -138,6 +141,7 @@ def load_aligner(path: File, *, device: str = "auto", precision: str = "auto") -
     return Aligner(*run.read_model(as_path(path)), device, precision)
 
 
+@one_blas_thread()
 def align(
     corpus: Any,
     output: File,
