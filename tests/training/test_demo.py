@@ -25,7 +25,8 @@ def test_the_demo_learns_phones(folder):
     assert log.startswith("device: cpu") and "\r" not in log
     assert log.count("\n") == len(metrics) + 2 + ("newbob ends the run" in log)
     assert " ".join(metrics[0]) == (
-        "epoch learning_rate train_loss train_accuracy valid_loss valid_accuracy accepted frames seconds"
+        "epoch learning_rate train_loss train_accuracy valid_loss valid_accuracy accepted frames seconds "
+        "updates"
     )
     score = json.loads(installed("tnet-score", "run/final.h5", VALID, "--json").stdout)
     assert score["accuracy"] == max(each["valid_accuracy"] for each in metrics) >= 0.76

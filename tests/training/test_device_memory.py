@@ -24,7 +24,7 @@ def idle_gpu(monkeypatch):
     """A GPU that allocates as ever but runs no step, so that a run may be large."""
     ops = CudaOps(host_gpu(), "fp32")
     monkeypatch.setattr(cupy.Graph, "launch", lambda graph: None)
-    monkeypatch.setattr("tnet.training.mpi.open_device", lambda *arguments: ops)
+    monkeypatch.setattr("tnet.training.mpi.open_device", lambda *arguments, **named: ops)
     return ops
 
 

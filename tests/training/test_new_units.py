@@ -7,6 +7,7 @@ import pytest
 
 import tnet
 from tests.helpers import write_archive
+from tnet.formats.hdf5.checkpoint import Checkpoint
 from tnet.formats.networks import read_network
 from tnet.formats.pretrained.vocabularies import units_of_vocabulary
 from tnet.speech.tokenizer import Tokenizer, UnitOptions, build_units, extend_units
@@ -77,7 +78,9 @@ def test_it_learns_the_new_letters_and_resumes_and_exports(kind):
 
 def test_a_stopped_run_resumes_with_the_units_that_it_had(kind):
     units = read_network(Path("first/final.h5")).units
-    network = assemble(load_recipe(recipe_for("new", kind, "first/final.h5", 1)), resumed_units=units).network
+    network = assemble(
+        load_recipe(recipe_for("new", kind, "first/final.h5", 1)), saved=Checkpoint([], {}, {}, units)
+    ).network
     assert network.units.as_json() == units.as_json() and network.output_width == len(units.symbols)
 
 

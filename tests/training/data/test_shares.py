@@ -33,7 +33,7 @@ SPEECH = [
     "network=[normalize, {type: subsample, factor: 2}, {type: dropout, rate: 0.1}, linear, softmax]",
     "sgd={batch_frames: 512, learning_rate: 0.1, accumulate: 2}",
     "augment={speed: true, spec_augment: {time_masks: 9}, silence: 0.1, noise: [10, 30], equalizer: 2}",
-    "schedule.validate_every=11",
+    "schedule={type: constant, epochs: 1, validate_every: 11}",
 ]
 RUNS = {
     "frames": [*FRAMES, *VARIANTS["conv"]],
@@ -140,7 +140,6 @@ def test_joined_utterances_and_noise_alone_follow_their_ranks(large, monkeypatch
         "data.valid=0.1",
         "augment.join=0.5",
         "augment.noise_alone=0.05",
-        "schedule.epochs=1",
     ]
     assert_as_alone(large, overrides)
     assert max(held_shares(large, overrides)) < 0.25
@@ -152,7 +151,7 @@ def test_the_ranks_together_read_what_one_process_reads(large, monkeypatch, memo
     overrides = ["data.train=long.h5", "sgd.batch_size=400", f"data.memory={memory}"]
 
     def counting(self, start, end, *names):
-        rows[counted] += end - start
+        rows[counted] += 0 if names else end - start  # labels alone are read by all
         return columns(self, start, end, *names)
 
     monkeypatch.setattr(OpenSource, "columns", counting)
