@@ -12,8 +12,8 @@ from tnet.alignment.stored import write_aligner
 from tnet.alignment.trainer import train_model
 from tnet.api.arguments import corpus_of, refuse_keywords, with_transcripts
 from tnet.backends import open_device
-from tnet.backends.ops import Ops
 from tnet.backends.host import one_blas_thread
+from tnet.backends.ops import Ops
 from tnet.base.errors import TnetError
 from tnet.base.files import File, as_path
 from tnet.components.network import Network
