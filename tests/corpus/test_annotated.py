@@ -284,6 +284,12 @@ def test_subtitles_give_what_was_said(written, speaker, text):
     assert rows() == [(speaker, 0.5, 1.5, text), (None, 3.5, 4, "7")]
 
 
+@pytest.mark.parametrize("pattern", ["tx@*", "*"])
+def test_subtitles_without_voices_are_read_whatever_tiers_are_named(pattern):
+    write("in/talk.srt", CUE.format("One"))
+    assert rows(tier=pattern) == [(None, 0.5, 1.5, "One")]
+
+
 def test_webvtt_with_notes_names_and_voices_that_overlap():
     cues = "first\n00:00.500 --> 00:02.000 line:0\n<v Ida>One\n\nNOTE no\nspeech\n\n"
     cues += "00:01.000 --> 00:03.000\n<v Ove>Two"

@@ -64,7 +64,7 @@ def _speech_tiers(document: AnnotationFile, pattern: str | None) -> list[Tier] |
     """Choose the tiers that hold speech. None means that this file is not the transcript that is wanted."""
     if pattern:
         chosen = _matching(document, pattern)
-        names = {tier.name for tier in chosen if tier.texts}
+        names = {tier.name for tier in chosen if tier.texts} - {""}  # an empty parent is none
         if nested := next((tier for tier in chosen if tier.parent in names and tier.texts), None):
             raise TnetError(
                 f"{document.path}: {pattern!r} matches both {nested.parent!r} and {nested.name!r}, which "
