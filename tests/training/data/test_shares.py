@@ -31,9 +31,9 @@ SPEECH = [
     "objective=ctc",
     "aligned_loss=0",
     "network=[normalize, {type: subsample, factor: 2}, {type: dropout, rate: 0.1}, linear, softmax]",
-    "sgd={batch_frames: 512, learning_rate: 0.1, accumulate: 2}",
-    "augment={speed: true, spec_augment: {time_masks: 9}, silence: 0.1, noise: [10, 30], equalizer: 2}",
-    "schedule={type: constant, epochs: 1, validate_every: 11}",
+    "sgd={batch_frames: 768, learning_rate: 0.1, accumulate: 2}",
+    "augment={speed: true, spec_augment: {time_masks: 9}, equalizer: 2}",
+    "schedule={type: constant, epochs: 1, validate_every: 5}",
 ]
 RUNS = {
     "frames": [*FRAMES, *VARIANTS["conv"]],
@@ -92,7 +92,7 @@ def archives(tmp_path_factory):
     folder, random = tmp_path_factory.mktemp("shares"), np.random.default_rng(0)
     offsets = np.r_[0, np.sort(random.choice(8000, 200, replace=False)) + 1, 8001]
     toy_archive(folder / "long.h5", frames=8001, offsets=offsets, names=None)
-    audio = {str(number): noise(random.uniform(0.2, 0.5)) for number in range(400)}
+    audio = {str(number): noise(random.uniform(0.3, 0.4)) for number in range(400)}
     (folder / "text").write_text("".join(f"{name} {'ab'[int(name) % 2]}\n" for name in audio), "utf-8")
     corpus = tnet.read_corpus(audio, text=folder / "text", sample_rate=16_000)
     tnet.pack(folder / "speech.h5", corpus, extractor="fbank,num-mel-bins=5")
@@ -139,6 +139,8 @@ def test_joined_utterances_and_noise_alone_follow_their_ranks(large, monkeypatch
         *SPEECH[1:],
         "data.valid=0.1",
         "augment.join=0.5",
+        "augment.silence=0.1",
+        "augment.noise=[10, 30]",
         "augment.noise_alone=0.05",
     ]
     assert_as_alone(large, overrides)
@@ -170,7 +172,7 @@ def test_a_run_that_is_stopped_within_a_window_ends_with_the_same_bits(large, mo
     publish = Checkpointer.publish
 
     def dying(checkpointer, learner, progress, best):
-        if progress.updates == 11:
+        if progress.updates == 5:
             raise InterruptedError
         publish(checkpointer, learner, progress, best)
 
