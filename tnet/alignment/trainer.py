@@ -36,6 +36,7 @@ log = logging.getLogger(__name__)
 
 _MOST_FRAMES = 1_080_000  # three hours, which is plenty for so small a model
 _FEW_FRAMES = 18_000
+_PICKED, _LEFT_OUT = 0.1, 0.4  # if all words are in long recordings, and if none of them was found
 _HELD_OUT = 10  # one passage in so many
 
 
@@ -72,6 +73,14 @@ def _network_is_better(by_network: Calibration, by_gaussians: Calibration) -> bo
     return better
 
 
+def _gain_by_picking(wholes: Sequence[Passage], passages: Sequence[Passage]) -> float:
+    """Estimate the contrast that passages have merely because they were sought out in loose text."""
+    words = sum(len(whole.words) for whole in wholes)
+    long = sum(len(whole.words) for whole in wholes if len(whole.observations) > LONGEST)
+    left_out = words - sum(len(passage.words) for passage in passages)
+    return (_PICKED * long + _LEFT_OUT * left_out) / words
+
+
 def train_model(
     ops: Ops, prepared: PreparedCorpus, lexicon: Lexicon, work: Path, seed: int
 ) -> AlignmentModel:
@@ -104,6 +113,7 @@ def train_model(
             "no sentence of the transcripts was found in the recordings; check that they belong together"
         )
     sound, contrast = screened(ops, topology, passages, labels)
+    contrast -= _gain_by_picking(usable, passages)
     held = sound[_HELD_OUT - 1 :: _HELD_OUT] or sound[-1:]
     learnt = sorted(set(sound) - set(held)) or held
     train, valid = ([(observations[at], labels[at]) for at in part] for part in (learnt, held))
