@@ -41,13 +41,8 @@ def measure(
         np.isfinite(truth[:, 0]),
         {},
     )
-    models: dict[str, list[object]] = {
-        "an aligner": ["--model", aligner],
-        "wav2vec 2.0": ["--model", _RECOGNIZER],
-        "none": [],
-    }
-    for at, (name, flags) in enumerate(models.items()):
-        spent = cost("tnet-align", source, folder / str(at), "--device", "cpu", *flags)
+    for at, (name, model) in enumerate({"an aligner": aligner, "wav2vec 2.0": _RECOGNIZER}.items()):
+        spent = cost("tnet-align", source, folder / str(at), "--device", "cpu", "--model", model)
         found = list(csv.DictReader((folder / f"{at}/sentences.csv").read_text("utf-8").splitlines()))
         times = np.array([[float(row[key] or "nan") for key in ("start", "end")] for row in found])
         errors, statuses = abs(times - truth)[is_read], np.array([row["status"] for row in found])

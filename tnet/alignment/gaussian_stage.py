@@ -27,6 +27,7 @@ _MIXTURE_FRAMES, _MIXTURE_ROUNDS = 240_000, (2, 4)  # a small corpus gets more r
 _ENOUGH_FRAMES = 30_000  # for a flat start
 _OPENING_FRAMES, _OPENINGS = 12_000, 8
 _CALIBRATION_PASSAGES, _ROUGH_PASSAGES = 200, 40
+_ROUGH_LOSS = 0.7  # of a wrong frame. Under a rough model even right ones lose more than the usual wrong one.
 _LONGEST_STAY = 35  # frames, unless the corpus is sung or very slow
 _LEAST_SHARE = 0.3  # of the usual fit. A passage that fits worse would teach wrong things.
 
@@ -89,17 +90,19 @@ def _first_passages(
 ) -> list[Passage]:
     """Add passages of long recordings to the short ones, by whichever rough model finds more that fit."""
 
-    def found(model: Gaussians, frames: int) -> list[Passage]:
+    def found(model: Gaussians, frames: int, wrong: float) -> list[Passage]:
         openings = [whole._replace(observations=whole.observations[:frames]) for whole in long[:_OPENINGS]]
-        return short + passages_of(AcousticModel(ops, topology, model, Calibration()), openings)
+        return short + passages_of(AcousticModel(ops, topology, model, Calibration(wrong=wrong)), openings)
 
     models = []
     for start in (by_sentences, by_even_pace):
-        if (rough := start(Search(ops), topology, long)) and (passages := found(rough, _OPENING_FRAMES)):
+        if (rough := start(Search(ops), topology, long)) and (
+            passages := found(rough, _OPENING_FRAMES, _ROUGH_LOSS)
+        ):
             model = _flat(ops, topology, passages)
             contrast = calibrated(ops, topology, model, passages, _ROUGH_PASSAGES).usual.contrast
             models.append((contrast * sum(len(passage.observations) for passage in passages), model))
-    return found(max(models, key=itemgetter(0))[1], _ENOUGH_FRAMES) if models else short
+    return found(max(models, key=itemgetter(0))[1], _ENOUGH_FRAMES, Calibration().wrong) if models else short
 
 
 def train_gaussians(ops: Ops, topology: Topology, wholes: Sequence[Passage], norm: Norm) -> Gaussians | None:

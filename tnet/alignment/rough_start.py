@@ -31,7 +31,9 @@ _NO_PAUSE, _PAUSE_WITHIN = (
     -1.0,
 )  # for none after a sentence or a clause, and for one in a clause
 _SKIPPING = -3.0  # for each clause or word that is passed over
-_PAUSING_WITHIN, _OTHER_SPEECH = -0.1, -0.3  # for each frame
+_PAUSING_WITHIN = -0.2  # for each frame
+#: Other speech costs this for the length of a clause, about twice what a clause does; and each frame so much.
+_OTHER_CLAUSE, _OTHER_FRAME = -13.0, (-0.35, -0.05)
 _QUIET_SHARE = 0.5  # of the way from the quiet frames to the loud ones
 _ASTRAY = 1e-7  # the probability that a chunk starts somewhere else than the last one ended
 
@@ -55,7 +57,8 @@ def _graph(topology: Topology, whole: Passage, frames: int) -> StateGraph:
     is_word, sources, targets = choice >= 0, graph.sources, graph.targets
     is_other, is_sound = ~is_word & (phone == FILLER), is_word & (graph.units != PAUSE)
     is_within = ~is_other & ~is_sound & (is_word | ~is_clause[word])
-    staying = np.select([is_sound, is_other, is_within], [np.log1p(-pace), _OTHER_SPEECH, _PAUSING_WITHIN])
+    other = np.clip(_OTHER_CLAUSE * pace * is_clause.sum() / phones[words[-1]], *_OTHER_FRAME)
+    staying = np.select([is_sound, is_other, is_within], [np.log1p(-pace), other, _PAUSING_WITHIN])
     entering = np.select([is_sound, is_within], [np.log(pace), _PAUSE_WITHIN])[targets]
     runs_on = is_word[sources] & is_word[targets] & (word[sources] < word[targets])
     no_pause = np.select([is_start, is_clause], _NO_PAUSE)[word[targets]]

@@ -54,8 +54,9 @@ def _gaussians(ops: Ops, topology: Topology, wholes: Sequence[Passage], norm: No
         return Gaussians(np.load(saved))
     if not (topology.phones and (gaussians := train_gaussians(ops, topology, wholes, norm))):
         raise TnetError(
-            "no utterance can be learnt from, as each has more text than fits its sound or no word with a "
-            "pronunciation; check that the transcripts and the lexicon belong to these recordings"
+            "no utterance can be learnt from, as each has more text than fits its sound, no word with a "
+            "pronunciation, or no sentence that can be found; check that the transcripts and the lexicon "
+            "belong to these recordings, and else add short utterances or give a --model"
         )
     with atomic_write(saved) as draft:
         np.save(draft, gaussians.coefficients)
