@@ -120,3 +120,15 @@ def test_stored_features_may_come_back_in_another_order():
     parts = [stored(f"shards/{name}") for name in shards()]
     assert [part.features[::50, 0].tolist() for part in parts] == [[0, 1], [2, 3], [4, 5], [6]]
     assert all(part.columns["labels"].sum() == 25 * len(part.names) for part in parts)
+
+
+def test_a_folder_of_shards_is_an_input_like_an_archive(packed, command):
+    assert command("pack", "shards", "joined.h5")[0] == 0
+    joined, wanted = stored("joined.h5"), stored(*(f"shards/{name}" for name in packed))
+    assert (joined.names, joined.transcripts, joined.audio) == (
+        wanted.names,
+        wanted.transcripts,
+        wanted.audio,
+    )
+    np.testing.assert_array_equal(joined.features, wanted.features)
+    assert tnet.info("shards").utterances == 6

@@ -158,9 +158,12 @@ def _result_columns(runs: list[dict[str, Any]]) -> Iterator[list[str]]:
                     f"{part} {title}",
                     *("-" if value is None else format(value, form) for value in values),
                 ]
-    yield ["best epoch", *(f"{best['epoch']:g}" if best else "-" for best in bests)]
+    yield ["best epoch", *(f"{round(best['epoch'], 3):g}" if best else "-" for best in bests)]
     endings = ("" if run["finished"] else f" of {run['planned_epochs']}, unfinished" for run in runs)
-    yield ["epochs", *(f"{run['epochs']:g}{ending}" for run, ending in zip(runs, endings, strict=True))]
+    yield [
+        "epochs",
+        *(f"{round(run['epochs'], 3):g}{ending}" for run, ending in zip(runs, endings, strict=True)),
+    ]
     yield ["time", *(str(timedelta(seconds=round(run["seconds"]))) for run in runs)]
 
 

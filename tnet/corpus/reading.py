@@ -16,7 +16,7 @@ from tnet.corpus.labels.timed import TimedLabels
 from tnet.corpus.names import some
 from tnet.corpus.recordings import find_utterances, is_audio, whole
 from tnet.corpus.speakers import with_own_speakers, with_speakers
-from tnet.corpus.stored import open_features, open_text_corpus, passed_through
+from tnet.corpus.stored import open_features, open_shards, open_text_corpus, passed_through
 from tnet.corpus.survey import without_unreadable
 from tnet.corpus.texts import (
     beside,
@@ -29,6 +29,7 @@ from tnet.corpus.texts import (
 from tnet.corpus.tiers import cut_by_tiers
 from tnet.formats import data_directory, npz
 from tnet.formats.audio.sources import as_source
+from tnet.formats.hdf5.folders import holds_shards
 from tnet.formats.kaldi.labels import read_labels
 from tnet.formats.kaldi.tables import Table, is_specifier
 from tnet.formats.lists import read_label_map
@@ -149,7 +150,9 @@ def open_corpus(
         raise TnetError(f"{source}: files tell their own rate; leave out sample_rate")
     else:
         named = _table_or_path(source, allow_commands)
-        if isinstance(named, Path) and holds_only_annotations(named):
+        if isinstance(named, Path) and holds_shards(named):
+            corpus = open_shards(named)
+        elif isinstance(named, Path) and holds_only_annotations(named):
             utterances, pairs = recordings_of(named)
             corpus = _audio_corpus(str(source), utterances, [*chain(*pairs.values())], named)
         elif utterances := find_utterances(named, allow_commands):

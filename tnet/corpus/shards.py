@@ -29,7 +29,7 @@ from tnet.corpus.names import some
 from tnet.corpus.stored import passed_through
 from tnet.corpus.survey import by_source
 from tnet.formats.hdf5 import archive
-from tnet.formats.hdf5.folders import UNFINISHED, hdf5_files
+from tnet.formats.hdf5.folders import PLAN, UNFINISHED, hdf5_files
 from tnet.speech.frames import offsets_of, runs
 from tnet.speech.stream import UtteranceStream
 from tnet.speech.types import Corpus, Utterance
@@ -37,7 +37,7 @@ from tnet.speech.types import Corpus, Utterance
 T = TypeVar("T")
 log = logging.getLogger(__name__)
 
-_PLAN, _PREFIX = ".shards.json", "shard-"
+_PREFIX = "shard-"
 _USUAL_SHIFT, _SAMPLED_BYTES = 0.01, 4096
 #: The fingerprint of each utterance of each shard, by their names.
 Plan = dict[str, dict[str, str]]
@@ -137,7 +137,7 @@ class Sharding:
             raise TnetError(
                 f"{folder}: shards go into a folder; name one, or leave out --shard-hours and --resume"
             )
-        is_planned = (folder / _PLAN).exists()
+        is_planned = (folder / PLAN).exists()
         found = hdf5_files(folder) if folder.exists() else []
         if found and is_planned and not self.resume:
             raise TnetError(
@@ -154,13 +154,13 @@ class Sharding:
     def _read_plan(self, folder: Path, settings: dict[str, Any]) -> tuple[Plan, float]:
         """Return the folder's plan and the length of new shards, and refuse other settings than it has."""
         self.check(folder)
-        if not (folder / _PLAN).exists():
+        if not (folder / PLAN).exists():
             return {}, self.hours or 0
         try:
-            stored = json.loads(read_text(folder / _PLAN))
+            stored = json.loads(read_text(folder / PLAN))
             plan, hours, former = stored["shards"], stored["hours"], stored["settings"]
         except (ValueError, KeyError, TypeError):
-            raise TnetError(f"{folder / _PLAN}: this is damaged; pack into another folder") from None
+            raise TnetError(f"{folder / PLAN}: this is damaged; pack into another folder") from None
         if not any((folder / name).exists() for name in plan):
             return {}, self.hours or hours
         for kind in (kind for kind in settings if settings[kind] != former.get(kind)):
@@ -200,11 +200,11 @@ class Sharding:
                     plan, folder, corpus.name, entries, lambda rest: _divided(rest, hours, by_speaker)
                 )
                 missing = [name for name in new if not (folder / name).exists()]
-                remove_drafts(folder, lambda file: file.name.startswith((_PREFIX, _PLAN)))
+                remove_drafts(folder, lambda file: file.name.startswith((_PREFIX, PLAN)))
                 (folder / UNFINISHED).touch()
                 with overwriting():
                     write_text(
-                        folder / _PLAN, json.dumps({"hours": hours, "settings": settings, "shards": new})
+                        folder / PLAN, json.dumps({"hours": hours, "settings": settings, "shards": new})
                     )
                 log.info("%s: %d of %d shard(s) are to be written", folder, len(missing), len(new))
                 return new, missing

@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from tnet.base.kinds import is_htk
 from tnet.formats import npz, text
 from tnet.formats.hdf5 import archive, layouts
 from tnet.formats.hdf5 import common as hdf5
+from tnet.formats.hdf5.folders import archives_in
 from tnet.formats.htk import processing, scp
 from tnet.formats.htk import sets as htk_sets
 from tnet.formats.kaldi.primitives import Reader
@@ -118,6 +119,17 @@ def _htk_corpus(path: Path, config: Path | None, tool: str) -> Corpus:
         return UtteranceStream(htk_sets.read_batches(entries, options, str(path)))
 
     return stored_corpus(str(path), StoredFeatures(read, options.padding, options.natural_read_order), files)
+
+
+def open_shards(folder: Path) -> Corpus:
+    paths = archives_in(folder)
+
+    def read() -> Iterator[Part]:
+        return chain.from_iterable(archive.read_stream(path).batched() for path in paths)
+
+    return stored_corpus(
+        str(folder), StoredFeatures(partial(_checked, read, str(folder)), is_hdf5=True), paths
+    )
 
 
 def open_features(source: Path | Table, htk_config: Path | None = None, tool: str = "TNET") -> Corpus:

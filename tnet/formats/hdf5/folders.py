@@ -7,6 +7,12 @@ from tnet.base.files import reading
 
 #: The name of a file that lies in the folder until all its shards are written.
 UNFINISHED = ".unfinished"
+#: The name of the file that lists each shard's utterances.
+PLAN = ".shards.json"
+
+
+def holds_shards(path: Path) -> bool:
+    return path.is_dir() and (path / PLAN).is_file()
 
 
 def hdf5_files(folder: Path) -> list[Path]:
