@@ -95,7 +95,8 @@ class CtcUnits:
         costs = np.minimum((best - outputs) / (_WRONG_SHARE * spread), 1)
         pause, costs[:, self._mute] = costs[:, self._mute].min(1), 1
         units = costs.argsort(1)[:, :_KEPT_UNITS]
-        return np.column_stack([pause, units, np.take_along_axis(costs, units, 1)]).astype(np.float32)
+        kind = np.float16 if outputs.shape[1] <= 2048 else np.float32  # whichever holds the units' numbers
+        return np.column_stack([pause, units, np.take_along_axis(costs, units, 1)]).astype(kind)
 
     def scores(self, condensed: Matrix) -> Matrix:
         found = np.ones((len(condensed), self.topology.units), np.float32)

@@ -56,6 +56,13 @@ def with_wider_cues(corpus: Corpus) -> Corpus:
     return replace(corpus, utterances=utterances) if cues else corpus
 
 
+def observed(norm: Norm, cepstra: Cepstra, speaker: Sums, frames: slice) -> Matrix:
+    """Give the observations of some frames of an utterance."""
+    before = min(frames.start, _CONTEXT)
+    block = cepstra._replace(values=cepstra.values[frames.start - before : frames.stop + _CONTEXT])
+    return norm.observations(block, speaker)[before : before + frames.stop - frames.start]
+
+
 class PreparedCorpus:
     """The utterances to align. `read` computes their cepstra, which wait on disk.
 
@@ -124,10 +131,7 @@ class PreparedCorpus:
 
     def observations(self, item: PreparedUtterance, norm: Norm) -> Matrix:
         """Give what an aligner observes of an utterance. It is computed in blocks, to spare memory."""
-        cepstra, speaker = self.cepstra(item)
-        found = np.empty((item.frames, len(norm.deviations)), np.float32)
+        cepstra, found = self.cepstra(item), np.empty((item.frames, len(norm.deviations)), np.float32)
         for first in range(0, item.frames, _BLOCK):
-            before = min(first, _CONTEXT)
-            block = cepstra._replace(values=cepstra.values[first - before : first + _BLOCK + _CONTEXT])
-            found[first : first + _BLOCK] = norm.observations(block, speaker)[before : before + _BLOCK]
+            found[first : first + _BLOCK] = observed(norm, *cepstra, slice(first, first + _BLOCK))
         return found

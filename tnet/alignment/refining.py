@@ -16,12 +16,12 @@ from numpy.typing import NDArray
 
 from tnet.alignment.edges import true_edges
 from tnet.alignment.placing import mean_bounds
-from tnet.alignment.preparation import PreparedCorpus, PreparedUtterance
+from tnet.alignment.preparation import PreparedCorpus, PreparedUtterance, observed
 from tnet.alignment.pronouncing import Lexicon
 from tnet.alignment.script import Pronouncer
 from tnet.backends.ops import Ops
 from tnet.engine.hmm.gaussians import Gaussians, moments
-from tnet.engine.hmm.observations import Norm, mean_of
+from tnet.engine.hmm.observations import Cepstra, Norm, Sums, mean_of
 from tnet.engine.hmm.search import Search
 from tnet.engine.hmm.topology import FILLER, FIRST_PHONE, PAUSE, Hmm, Topology
 from tnet.speech.frames import Matrix
@@ -113,8 +113,8 @@ class Refiner:
         )
         trellises: list[_Trellis] = []
         for item, own in groupby(good, itemgetter(0)):
-            observations = prepared.observations(item, self._norm)
-            trellises += (self._trellis(observations, phrase) for _, phrase in own)
+            cepstra = prepared.cepstra(item)
+            trellises += (self._trellis(cepstra, phrase) for _, phrase in own)
         self._gaussians = None
         if trellises:
             deviations = np.concatenate([trellis.observations for trellis in trellises]).std(0) + 1e-6
@@ -126,10 +126,10 @@ class Refiner:
     def _phrases(self, item: PreparedUtterance) -> list[_Phrase]:
         return list(_phrases(self._heard[item.key], item.frames * self._shift, self._shift))
 
-    def _trellis(self, observations: Matrix, phrase: _Phrase) -> _Trellis:
+    def _trellis(self, cepstra: tuple[Cepstra, Sums], phrase: _Phrase) -> _Trellis:
         ways = [[self._pronouncer.in_turn(word.spoken)[2:]] for word in phrase.words]
         peaks = np.array([word[:2] for word in phrase.words]) / self._shift - phrase.frames.start
-        return _Trellis(observations[phrase.frames].copy(), self._topology.hmm(ways), peaks)
+        return _Trellis(observed(self._norm, *cepstra, phrase.frames), self._topology.hmm(ways), peaks)
 
     def _occupancies(
         self, trellises: Sequence[_Trellis], gaussians: Gaussians | None, scale: float
@@ -180,10 +180,10 @@ class Refiner:
         self, item: PreparedUtterance, progress: Callable[[float], object]
     ) -> Iterator[tuple[float, float]]:
         """Give the start and the end of each word in turn."""
-        observations, done, latest = self._prepared.observations(item, self._norm), 0, 0.0
+        cepstra, done, latest = self._prepared.cepstra(item), 0, 0.0
         for phrase in self._phrases(item):
             trellis, times = (
-                self._trellis(observations, phrase),
+                self._trellis(cepstra, phrase),
                 np.array([word[:2] for word in phrase.words]),
             )
             for _, shares in self._occupancies([trellis], self._gaussians, _FINAL_SCALE):
