@@ -125,10 +125,7 @@ def test_stored_features_may_come_back_in_another_order():
 def test_a_folder_of_shards_is_an_input_like_an_archive(packed, command):
     assert command("pack", "shards", "joined.h5")[0] == 0
     joined, wanted = stored("joined.h5"), stored(*(f"shards/{name}" for name in packed))
-    assert (joined.names, joined.transcripts, joined.audio) == (
-        wanted.names,
-        wanted.transcripts,
-        wanted.audio,
-    )
+    assert (joined.names, joined.transcripts) == (wanted.names, wanted.transcripts)
+    assert tnet.info("joined.h5").audio == tnet.info("shards/shard-00000.h5").audio
     np.testing.assert_array_equal(joined.features, wanted.features)
     assert tnet.info("shards").utterances == 6
