@@ -89,6 +89,23 @@ def test_one_recording_takes_a_plain_text_or_its_line_of_a_list(command, name, c
         assert "no transcript" in command("pack", "talk.wav", "out.h5", "--text", name)[2]
 
 
+def test_texts_beside_every_recording_need_no_flag(command):
+    clips("c/a.wav", "c/b.wav")
+    write("c/a.txt", "\ufeffTwo\r\nlines\r\n")
+    write("c/b.lab", "one")
+    assert said(command, "c") == {"a": "Two lines", "b": "one"}
+
+
+@pytest.mark.parametrize("second", [None, "0\t0.05\tdog\n0.05\t0.1\tcat", b"caf\xe9 \x00"])
+def test_texts_that_are_incomplete_or_may_be_labels_are_only_pointed_out(command, second):
+    clips("c/a.wav", "c/b.wav")
+    write("c/a.txt", "one")
+    if second:
+        write("c/b.txt", second)
+    status, _, log = command("pack", "c", "out.h5")
+    assert status == 0 and "give their folder to --text or --labels" in log
+
+
 def test_a_transcript_is_never_shared_or_guessed(command):
     clips("wav/a/1.wav", "wav/b/1.wav")
     write("txt/x/a/1.txt", "one")

@@ -22,7 +22,9 @@ from tnet.corpus.texts import (
     beside,
     has_own_texts,
     is_annotation_source,
+    is_transcribed_beside,
     require_texts,
+    with_files_beside,
     with_texts,
     with_texts_beside,
 )
@@ -296,7 +298,7 @@ def read_corpus(
             features, or a plain text. Or audio in memory: bytes, an open file, an array of samples, an
             iterator of such arrays, or a dictionary of any of these by name.
         text: A file of `name words...` lines, a folder with a transcript for each recording, or the
-            transcript of a single one. An ELAN file, a TextGrid or subtitles are found without this.
+            transcript of a single one. Those beside the recordings are found without this.
         speakers: A file of `name speaker` lines, or "folders".
         channel: The channel to take of every recording, counted from 1, or "mean".
         labels: A CTM, an RTTM, an MLF, a folder of label files, a Kaldi table or an .npz.
@@ -372,6 +374,9 @@ def read_corpus(
     corpus, texts = with_texts(corpus, Path(text) if text else None, bool(found), None if labels else tier)
     if keep_unlabelled:
         corpus = with_texts_beside(corpus) if corpus.is_audio and not (texts or tier) else corpus
+    elif not (found or texts) and is_transcribed_beside(corpus):
+        log.info("the transcripts are in files such as %s", beside(corpus.utterances[0]))
+        corpus = with_files_beside(corpus)
     elif not (found or texts):
         refuse_flags("there are no --labels or transcripts", skip_unlabelled=skip_unlabelled)
         _name_unused(corpus)

@@ -226,10 +226,27 @@ def beside(utterance: Utterance) -> Path | None:
     return audio and next(filter(Path.is_file, map(audio.with_suffix, BESIDE)), None)
 
 
+def is_transcribed_beside(corpus: Corpus) -> bool:
+    """Whether a text lies beside every recording. Lines that start with times may be labels instead."""
+
+    def has_words(utterance: Utterance) -> bool:
+        path = beside(utterance)
+        return bool(path and not _starts_with_times([line for _, line in read_lines(path)], utterance))
+
+    with suppress(TnetError):  # nobody asked for these files, so one that is no text stops nothing
+        return corpus.is_audio and all(map(has_words, corpus))
+    return False
+
+
 def with_texts_beside(corpus: Corpus) -> Corpus:
     """Attach the transcripts in a corpus's folder, or else those in the files beside its recordings."""
     if corpus.path and corpus.path.is_dir() and not any(utterance.annotation_file for utterance in corpus):
         return Transcripts(corpus.path, corpus.utterances).attach(corpus)
+    return with_files_beside(corpus)
+
+
+def with_files_beside(corpus: Corpus) -> Corpus:
+    """Give each whole recording the transcript that lies beside it, if there is one."""
     utterances, files = [], list(corpus.files)
     for utterance in corpus:
         path = None if utterance.annotation_file else beside(utterance)
