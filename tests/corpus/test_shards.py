@@ -77,6 +77,13 @@ def test_a_pack_that_was_cut_short_is_not_trained_on_and_goes_on(packed, command
     assert not Path("cut/.unfinished").exists()
 
 
+def test_a_shard_that_was_lost_is_named(packed, command):
+    assert "lacks" not in command("pack", "in", "one.h5", "--like", "shards")[2]
+    Path("shards/shard-00002.h5").unlink()
+    log = command("train", "recognizer", "data.train=shards", "--check")[2]
+    assert log.count("lacks 1 of its 3 shards, such as shard-00002.h5") == 1
+
+
 def test_more_data_goes_into_new_shards(packed, command):
     say("abe/g")
     Path("shards/shard-00001.h5").unlink()
