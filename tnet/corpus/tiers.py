@@ -82,7 +82,7 @@ def _speech_tiers(document: AnnotationFile, pattern: str | None) -> list[Tier] |
     if len(chosen) > 1 and not (document.is_subtitles or one_each or all(map(draft.holds, chosen))):
         raise TnetError(
             f"{document.path}: the speech could be in several tiers; choose one for each speaker with "
-            f"--tier, as in --tier 'tx@*' or --tier 'Anna,Ben':{_listed(document)}"
+            f'--tier, as in --tier "tx@*" or --tier "Anna,Ben":{_listed(document)}'
         )
     return chosen
 
@@ -148,8 +148,9 @@ def cut_by_tiers(corpus: Corpus, pairs: Pairs, pattern: str | None) -> Corpus | 
     utterances = [utterance for whole, own in found for utterance in ([whole] if own is None else own)]
     if not any(cut.values()):
         first = next(iter(pairs.values()))[0]
+        which = repr(pattern) if pattern else "of speech"
         raise TnetError(
-            f"{corpus.name}: the tiers {pattern or 'of speech'!r} have no text; choose others with --tier. "
+            f"{corpus.name}: the tiers {which} have no text; choose others with --tier. "
             f"{first} has:{_listed(load(first))}"
         )
     annotations = [utterance for own in cut.values() for utterance in own or ()]
