@@ -19,6 +19,7 @@ def installed(name, *arguments):
     return subprocess.run(command, capture_output=True, text=True, check=True)
 
 
+@pytest.mark.posix  # where the commands are installed beside Python
 def test_the_demo_learns_phones(folder):
     log = installed("tnet-train", "demo", "--output", "run").stderr
     metrics = [json.loads(line) for line in Path("run/metrics.jsonl").read_text().splitlines()]

@@ -17,6 +17,7 @@ NETWORKS = {
     "tdnnf": [layer("linear", units=256), layer("tdnnf", blocks=2)],
     "lstm": [layer("subsample", factor=30), layer("lstm", cells=256, bidirectional=True)],
 }
+pytestmark = pytest.mark.posix  # as the stand-in for a GPU is
 
 
 @pytest.fixture

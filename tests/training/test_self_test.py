@@ -71,6 +71,7 @@ def test_sums_are_tried_in_slices():
     assert max(over_sums(call.args[1].shape, by_rows=False).grid[1] for call in summed.call_args_list) > 1
 
 
+@pytest.mark.posix
 def test_a_missing_barrier_between_warps_is_noticed(monkeypatch):
     def without_barriers(code, build=cupy.RawModule):
         reduction = re.search(r"T block_reduce\(.*?^}", code, re.S | re.M)[0]

@@ -183,6 +183,7 @@ def test_an_archive_replaced_during_the_run_is_named(recipe, folder, monkeypatch
         train(open_ops("cpu"), recipe, folder / "run", "data.memory=9kB")
 
 
+@pytest.mark.posix
 def test_many_archives_need_few_open_files(recipe, folder, monkeypatch):
     recipe["data"] = {
         "train": [toy_archive(f"{index}.h5", frames=20) for index in range(40)],

@@ -94,6 +94,6 @@ def test_a_mistake_in_a_branch(validator):
 def test_the_reference_is_current():
     # In a process of its own, since other tests register layers. An option without a description fails it.
     page = subprocess.check_output([sys.executable, "-X", "utf8", ROOT / "scripts/make_reference.py"])
-    assert page == (ROOT / "docs/recipe-reference.md").read_bytes(), (
+    assert page.splitlines() == (ROOT / "docs/recipe-reference.md").read_bytes().splitlines(), (
         "run scripts/make_reference.py > docs/recipe-reference.md"
     )
