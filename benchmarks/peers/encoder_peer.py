@@ -12,6 +12,11 @@ import transformers
 
 from benchmarks.peers.torch_peer import products_of
 
+# `transformers` imports these on first use, which must not count as a call's time.
+for _family in ("Wav2Vec2", "Whisper", "Wav2Vec2Bert"):
+    getattr(transformers, f"{_family}Model")
+for _family in ("Auto", "Wav2Vec2", "Whisper", "SeamlessM4T"):
+    getattr(transformers, f"{_family}FeatureExtractor")
 transformers.logging.disable_progress_bar()
 transformers.logging.set_verbosity_error()
 
