@@ -91,4 +91,4 @@ def table(rows: Rows) -> str:
     return markdown(heads, [[name, *map(str, row.values())] for name, row in rows.items()])
 
 
-SHARDS = Section("Shards", ("cpu", "cuda"), measure, table)
+SHARDS = Section("Shards", ("cpu",), measure, table)

@@ -188,6 +188,6 @@ def test_the_manual_shows_a_device_once_it_has_figures():
     results = json.loads(speed.RESULTS.read_text())
     cpu = results["cpu"]
     assert "has not been measured" in speed.filled(speed.SUMMARY, {"cpu": cpu})
-    card = {"machines": {"inference": "a card; a host; numpy 2"}, "inference": cpu["inference"]}
+    card = {"machines": {"training": "a card; a host; numpy 2"}, "training": cpu["training"]}
     text = speed.filled(speed.SUMMARY, {"cpu": cpu, "cuda": card})
     assert "On a card; a host:" in text and "has not been measured" not in text
