@@ -68,6 +68,7 @@ def test_threads_share_a_model():
         assert max(pool.map(work, range(8))) < 1e-5
 
 
+@pytest.mark.posix
 def test_a_fork_while_another_thread_uses_the_model():
     model, busy, done = used_model(), threading.Event(), threading.Event()
 

@@ -216,7 +216,7 @@ def test_check_prints_the_plan_and_writes_nothing(command, folder):
     status, report, _ = command("train", "cnn", "--check")
     assert status == 0 and set(folder.iterdir()) == before
     assert "gather + splice1 + normalize1\n  conv1\n  bias of conv1 + relu1 + max_pool1\n" in report
-    assert float(re.search(r"memory .*: ([\d.]+) MB", report)[1]) > 92012 * 23 * 4 / 1e6
+    assert float(re.search(r"memory .* ([\d.]+) MB for data", report)[1]) > 92012 * 23 * 4 / 1e6
 
 
 def test_a_missing_recipe_lists_the_bundled_ones(refusal):

@@ -5,6 +5,8 @@ import pytest
 
 from tests.host_gpu import cupy, memory
 
+pytestmark = pytest.mark.posix
+
 KERNELS = """
 extern "C" __global__ void in_order(int* out) { out[1 + out[0]++] = blockIdx.x * 32 + threadIdx.x; }
 

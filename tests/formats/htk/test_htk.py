@@ -265,10 +265,10 @@ def test_forward_matches_the_original_on_speaker_normalisation(command, tmp_path
     ("source", "output", "pattern"),
     [
         ("in.scp", "htk:data", "would overwrite an input"),
-        ("in.scp", "htk:alias", "would overwrite an input"),
+        pytest.param("in.scp", "htk:alias", "would overwrite an input", marks=pytest.mark.posix),  # a link
         ("up.npz", "htk:data", "outside the folder"),
         ("up.scp", "htk:data", "outside the folder"),
-        ("linked.npz", "htk:data", "outside the folder"),
+        pytest.param("linked.npz", "htk:data", "outside the folder", marks=pytest.mark.posix),
         ("twice.npz", "htk:data", "two utterances are named"),
     ],
 )
