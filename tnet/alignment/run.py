@@ -24,7 +24,7 @@ from tnet.base.files import Inputs, write_text
 from tnet.components.network import Network
 from tnet.formats.hdf5 import common as hdf5
 from tnet.formats.networks import network_files, read_network
-from tnet.speech.lexicon import read_lexicon
+from tnet.speech.lexicon import LexiconEntries, read_lexicon
 from tnet.speech.types import Corpus, Utterance
 
 log = logging.getLogger(__name__)
@@ -59,15 +59,15 @@ def read_model(path: Path) -> tuple[Model, str]:
     return network, str(network.checksum())
 
 
-def with_lexicon(model: Model, path: Path | None) -> Model:
-    """Add the pronunciations in a file to a model's own."""
+def with_lexicon(model: Model, path: Path | None) -> tuple[Model, LexiconEntries | None]:
+    """Add the pronunciations in a file to a model's own. Give that model, and the file's entries."""
     if not path:
-        return model
+        return model, None
     if isinstance(model, Network):
         raise TnetError(f"{path}: a recogniser spells words in its own units; leave out --lexicon")
     entries = read_lexicon(path)
     with located(path):
-        return model.with_entries(entries)
+        return model.with_entries(entries), entries
 
 
 def prepare(corpus: Corpus, model: Model | None, language: str | None) -> PreparedCorpus:
@@ -167,8 +167,10 @@ def run_alignment(
 
     `model` and `origin` are what `read_model` gave for the options' file.
     """
-    model = with_lexicon(model, options.lexicon) if model else None
-    entries = read_lexicon(options.lexicon) if options.lexicon else None
+    if model:
+        model, entries = with_lexicon(model, options.lexicon)
+    else:
+        entries = read_lexicon(options.lexicon) if options.lexicon else None
     prepared, lexicon = prepare(corpus, model, options.language), Lexicon(entries)
     given = [options.lexicon, *(network_files(options.model) if options.model else ())]
     to_learn_from = None if model else options.lexicon

@@ -70,7 +70,7 @@ class Aligner:
             >>> good = [utterance for utterance in aligner.align("more/") if utterance.status == "ok"]
             >>> tnet.write(good, "textgrid:grids")
         """
-        model = run.with_lexicon(self._model, as_path(lexicon) if lexicon else None)
+        model, _ = run.with_lexicon(self._model, as_path(lexicon) if lexicon else None)
         prepared = run.prepare(_transcribed(corpus, options), model, language)
         run.missing_words(prepared, model)
         prepared.read()

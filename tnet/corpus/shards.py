@@ -30,7 +30,7 @@ from tnet.corpus.stored import passed_through
 from tnet.corpus.survey import by_source
 from tnet.formats.hdf5 import archive
 from tnet.formats.hdf5.folders import PLAN, UNFINISHED, hdf5_files
-from tnet.speech.frames import offsets_of, runs
+from tnet.speech.frames import USUAL_SHIFT, offsets_of, runs
 from tnet.speech.stream import UtteranceStream
 from tnet.speech.types import Corpus, Utterance
 
@@ -38,7 +38,7 @@ T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 _PREFIX = "shard-"
-_USUAL_SHIFT, _SAMPLED_BYTES = 0.01, 4096
+_SAMPLED_BYTES = 4096
 #: The fingerprint of each utterance of each shard, by their names.
 Plan = dict[str, dict[str, str]]
 
@@ -100,7 +100,7 @@ def _stored_entries(stream: UtteranceStream) -> Iterator[_Entry]:
         checksum, frames = 0, 0
         for block in blocks:
             checksum, frames = zlib.crc32(block.tobytes(), checksum), frames + len(block)
-        yield _entry(utterance, checksum, frames * (blocks.head.frame_shift or _USUAL_SHIFT))
+        yield _entry(utterance, checksum, frames * (blocks.head.frame_shift or USUAL_SHIFT))
 
 
 def _divided(entries: Sequence[_Entry], hours: float, by_speaker: bool) -> Iterator[list[_Entry]]:

@@ -18,10 +18,9 @@ from tnet.inference.batched import Forwarder, output_frames
 from tnet.inference.live import LiveUtterance
 from tnet.inference.windows import WindowedUtterance, WindowSize
 from tnet.speech.features import is_encoder
-from tnet.speech.frames import Columns, FrameBatch, Matrix, concatenated, moments, offsets_of
+from tnet.speech.frames import USUAL_SHIFT, Columns, FrameBatch, Matrix, concatenated, moments, offsets_of
 from tnet.speech.stream import Blocks, Part, UtteranceStream, as_batch, head_of, split
 
-USUAL_SHIFT = 0.01  # in seconds, for features that do not record theirs
 _ATTENTION_STEP = 1024  # outputs; each step computes again those that it looks ahead to
 
 

@@ -14,8 +14,7 @@ from tnet.inference.decoding.decoder import Decoder
 from tnet.inference.decoding.segments import Smoother, class_name
 from tnet.inference.decoding.selection import Selection
 from tnet.inference.forward import ForwardPass
-from tnet.inference.predictor import USUAL_SHIFT
-from tnet.speech.frames import FrameBatch
+from tnet.speech.frames import USUAL_SHIFT, FrameBatch
 from tnet.speech.stream import Part, UtteranceStream
 from tnet.speech.types import Interval, Utterance
 from tnet.speech.units import Units

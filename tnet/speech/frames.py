@@ -15,6 +15,7 @@ from tnet.speech.types import Utterance
 #: Readers hand utterances on in groups of about this many feature values, or one utterance if that is more.
 GROUP_VALUES = 1 << 20
 GROUP_FRAMES = 1 << 15
+USUAL_SHIFT = 0.01  # in seconds, for features that do not record theirs
 #: Arrays with a row for each frame, under the archive's dataset names. `features` is always there.
 Columns = dict[str, NDArray[Any]]
 Matrix = NDArray[np.float32]

@@ -252,6 +252,11 @@ class Tokenizer:
         )
 
     @cached_property
+    def begins_word(self) -> NDArray[np.bool_]:
+        """For each unit, whether it starts with a space."""
+        return np.array([symbol.startswith(SPACE) for symbol in self.units.symbols])
+
+    @cached_property
     def _pause_seconds(self) -> NDArray[np.float64]:
         is_long = [
             bool(self.units.pieces or re.match(f"[{UNSPACED}]", symbol)) for symbol in self.units.symbols

@@ -15,7 +15,7 @@ from tnet.base.errors import TnetError
 from tnet.components.network import Network
 from tnet.engine.hmm.flat_start import frame_labels
 from tnet.engine.objectives.base import Score
-from tnet.inference.predictor import USUAL_SHIFT
+from tnet.speech.frames import USUAL_SHIFT
 from tnet.speech.tokenizer import Tokenizer, frames_needed
 from tnet.training.data.dataset import Dataset
 from tnet.training.data.spelling import Ids, Spelling

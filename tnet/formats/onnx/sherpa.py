@@ -88,13 +88,12 @@ def _with_pauses(graph: Graph, y: str, units: Units, shift: float) -> str:
     if SPACE not in units.symbols:  # then each unit is a word
         return y
     tokenizer, best = Tokenizer(units), graph("ArgMax", y, axis=1, keepdims=0)
-    begins_word = np.array([symbol.startswith(SPACE) for symbol in units.symbols])
-    frames = graph.rows(graph("NonZero", graph("Gather", tokenizer.is_spoken | begins_word, best)))
+    frames = graph.rows(graph("NonZero", graph("Gather", tokenizer.is_spoken | tokenizer.begins_word, best)))
     earlier, later = graph.columns(frames, 0, -1), graph.columns(frames, 1, sys.maxsize)
     first, second = graph("Gather", best, earlier), graph("Gather", best, later)
     due = graph("Add", earlier, graph("Gather", tokenizer.pause_frames(shift), first))
     in_one_word = graph(
-        "And", graph("Gather", tokenizer.is_spoken, first), graph("Gather", ~begins_word, second)
+        "And", graph("Gather", tokenizer.is_spoken, first), graph("Gather", ~tokenizer.begins_word, second)
     )
     pauses = graph("Compress", due, graph("And", in_one_word, graph("Less", due, later)))
     places = graph("Pad", graph.rows(pauses, 1), ints([0, 0, 0, 1]), ints(units.symbols.index(SPACE)))

@@ -107,7 +107,7 @@ def _with_pauses(graph: _ChunkGraph, y: str, units: Units, shift: float, outputs
     The space comes just before the next word, so that sherpa-onnx's count of silent outputs goes on.
     """
     tokenizer, best = Tokenizer(units), graph("ArgMax", y, axis=1, keepdims=0)
-    begins_word = np.array([symbol.startswith(SPACE) for symbol in units.symbols])
+    begins_word = tokenizer.begins_word
     is_silent, goes_on = ~(tokenizer.is_spoken | begins_word), tokenizer.is_spoken & ~begins_word
     pauses, own = (
         floats(tokenizer.pause_frames(shift) * tokenizer.is_spoken),

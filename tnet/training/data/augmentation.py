@@ -12,13 +12,12 @@ from tnet.backends.ops import Ops
 from tnet.backends.ops.augmentation import NOISE_PERIOD, Amount, Changes, Place
 from tnet.base.errors import TnetError
 from tnet.speech.features import AudioSettings, FeatureSettings, is_encoder
-from tnet.speech.frames import FrameBatch, offsets_of
+from tnet.speech.frames import USUAL_SHIFT, FrameBatch, offsets_of
 from tnet.training.data.augment_options import AugmentOptions, MaskOptions
 from tnet.training.data.noise import DECIBEL, FLUTTER, ZEROS, NoiseBank, noise_bank
 
 log = logging.getLogger(__name__)
 
-_USUAL_SHIFT = 0.01
 _MOST_OF_AN_UTTERANCE = 0.1  # that one time mask hides
 _CROP_CHANCE, _PAD_CHANCE, _NOISE_CHANCE, _SILENCE_CHANCE = 0.5, 0.3, 0.5, 0.4
 #: What `silence` and `noise_alone` are made of: zeros, the utterance's own floor, and otherwise noise.
@@ -173,7 +172,7 @@ class Augmentation:
             options = replace(options, **{key: getattr(AugmentOptions, key) for key in left_out})
         if vars(options) == vars(AugmentOptions()):
             return None
-        shift, bands = head.frame_shift or _USUAL_SHIFT, not is_encoder(head.audio)
+        shift, bands = head.frame_shift or USUAL_SHIFT, not is_encoder(head.audio)
         return cls(options, speeds, shift, warps, cosines, bands, bank, mean_frames)
 
     @property
