@@ -151,4 +151,4 @@ def spoilt_scratch(monkeypatch):
 @pytest.fixture(scope="session", autouse=True)
 def same_log_on_any_run():
     """Whichever test comes first to a kernel would otherwise find a line about compiling in its log."""
-    logging.getLogger("tnet.backends.cpu.compiled").setLevel(logging.WARNING)
+    logging.getLogger("tnet.base.native.workers").setLevel(logging.WARNING)

@@ -17,7 +17,7 @@ from benchmarks.sections.base import Measured, Rows, Run, Section
 from benchmarks.tables import markdown
 from benchmarks.timing import alternate, worker
 from benchmarks.workloads import RECOGNIZERS, WORKLOADS
-from tnet.backends.cpu.processor import HAS_BF16
+from tnet.base.native.processor import HAS_BF16
 
 # On a GPU, the compiled mode is graphed too.
 _MODES = {"cpu": ("eager", "compiled", "oneDNN"), "cuda": ("eager", "graphed", "compiled")}

@@ -4,15 +4,12 @@ import os
 import signal
 import subprocess
 import sys
-from functools import partial
 from pathlib import Path
 
-import numba
 import numpy as np
 import pytest
 
 from tests.helpers import ROOT, make_network
-from tnet.base.jit import through_cache
 from tnet.cli import convert
 from tnet.formats.networks import write_network
 
@@ -75,17 +72,3 @@ def test_closed_standard_streams(command, refusal, monkeypatch):
     assert "output is closed" in refusal("forward", "net.h5", "in.npz", "ark:-")
     monkeypatch.setattr(sys, "stderr", None)
     assert command("forward", "net.h5", "in.npz", "out.npz")[0] == 0
-
-
-def _nothing(first, end, number):
-    pass
-
-
-@pytest.mark.parametrize(("suffix", "size"), [("nbc", 0), ("nbc", 100), ("nbi", 0), ("nbi", 40)])
-def test_a_cut_kernel_cache_is_made_again(folder, monkeypatch, suffix, size):
-    monkeypatch.setattr(numba.config, "CACHE_DIR", str(folder))
-    compile_it = partial(through_cache, numba.njit, _nothing, "void(int64, int64, int64)")
-    compile_it()
-    (path,) = folder.rglob(f"*.{suffix}")
-    os.truncate(path, size)
-    assert compile_it().signatures and path.stat().st_size > size

@@ -13,6 +13,8 @@ FLAGS = [
     "fbank,use-energy=true,window-type=hamming,sample-frequency=8000,low-freq=64",
     "fbank,sample-frequency=22050,snip-edges=false,window-type=hanning",
     "fbank,frame-length=32,frame-shift=32,snip-edges=false,window-type=rectangular",
+    "fbank,frame-length=100,frame-shift=1,num-mel-bins=128",
+    "fbank,sample-frequency=1000,frame-length=15,frame-shift=4,num-mel-bins=3",
     "mfcc",
     "mfcc,num-ceps=40,num-mel-bins=40,use-energy=false,sample-frequency=44100,snip-edges=false",
 ]

@@ -10,6 +10,7 @@ from typing import cast
 from tnet.backends.arguments import PRECISIONS, CpuPrecision, Precision
 from tnet.backends.ops import Ops
 from tnet.base.errors import TnetError, suggest
+from tnet.base.native.versions import check_compilers
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +53,7 @@ def device_lines() -> Iterator[str]:
     A GPU is tried by compiling and running a kernel.
     """
     try:
-        _open_cpu("fp32")
+        check_compilers()
         yield "cpu: usable"
     except TnetError as error:
         yield f"cpu: not usable, because {error}"
@@ -68,7 +69,7 @@ def device_lines() -> Iterator[str]:
 
 
 def _open_cpu(precision: Precision | None, preferred: CpuPrecision = "fp32") -> Ops:
-    from tnet.backends.cpu.ops import CpuOps, is_faster  # Numba takes a while to import
+    from tnet.backends.cpu.ops import CpuOps, is_faster
 
     return CpuOps(precision=precision or (preferred if is_faster(preferred) else "fp32"))
 

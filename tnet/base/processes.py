@@ -34,4 +34,4 @@ def process_pool(count: int, module: str) -> Iterator[Executor]:
         pool.submit(int)
         yield pool
     finally:
-        pool.shutdown()
+        pool.shutdown(kill_workers=True)  # which may not even have started

@@ -14,11 +14,11 @@ from tnet.base.errors import TnetError
 from tnet.speech.audio import Samples
 from tnet.speech.features import AudioSettings
 from tnet.speech.frames import Matrix
+from tnet.speech.mel_energies import MelEnergies
 
 #: Kaldi's defaults, which no setting changes.
 PREEMPHASIS, LEAST_ENERGY, _LIFTER = 0.97, float(np.finfo(np.float32).eps), 22
 _BAND = 28  # outputs of one product
-_CACHED_VALUES = 1 << 19  # are transformed together; the passes over more would leave the cache
 
 
 def window_of(settings: AudioSettings) -> NDArray[Any]:
@@ -68,51 +68,29 @@ class RowProduct:
         return np.concatenate([rows[:, None, inputs] @ band for inputs, band in self._bands], axis=2)[:, 0]
 
 
-def _logarithm(energies: Matrix) -> Matrix:
-    return np.log(np.maximum(energies, LEAST_ENERGY))
-
-
 class _Transform:
     """Turns the windows of some samples into features."""
 
     def __init__(self, settings: AudioSettings) -> None:
-        self._settings, self._size = settings, settings.transform_size
-        self._window = (window_of(settings) * self._size).astype(np.float32)
-        filters, ceps = mel_filters(settings, self._size).T, settings.num_ceps
-        self._filters = RowProduct(filters)
-        self._cosines = RowProduct(cosine_transform(len(filters), ceps).T) if ceps else None
+        filters, ceps = mel_filters(settings, settings.transform_size).T, settings.num_ceps
         if not filters.any(axis=1).all():
             raise TnetError(
                 f"{settings} cannot be computed, because a mel bin holds no frequency; "
                 "lower num_mel_bins in --features, or raise frame_length"
             )
-
-    def _fill(self, frames: Matrix, padded: Matrix, out: Matrix) -> None:
-        settings, length = self._settings, frames.shape[1]
-        centred = frames - frames.sum(axis=1, keepdims=True) / length
-        energies = np.vecdot(centred, centred) if settings.use_energy else None
-        first, flat = centred[:, 0] - PREEMPHASIS * centred[:, 0], centred.ravel()
-        flat[1:] -= PREEMPHASIS * flat[:-1]
-        centred[:, 0] = first
-        np.multiply(centred, self._window, out=padded[:, :length])
-        # Only a scaled transform stays in float32, and so is fast. The window undoes the scale.
-        power = np.abs(np.fft.rfft(padded, norm="forward"))
-        values = _logarithm(self._filters(np.square(power, out=power)))
-        values = self._cosines(values) if self._cosines else values
-        out[:, -values.shape[1] :] = values
-        if energies is not None:  # which come first, and among cepstra take the place of the lowest
-            out[:, 0] = _logarithm(energies)
+        self._energies = MelEnergies(settings.shift_samples, PREEMPHASIS, window_of(settings), filters)
+        self._cosines = RowProduct(cosine_transform(len(filters), ceps).T) if ceps else None
+        self._use_energy = settings.use_energy
 
     def __call__(self, samples: Samples) -> Matrix:
-        shift, length = self._settings.shift_samples, self._settings.window_samples
-        count, most = max(0, (len(samples) - length) // shift + 1), max(1, _CACHED_VALUES // self._size)
-        frames: Matrix = np.ndarray((count, length), np.float32, samples, strides=(4 * shift, 4))
-        features = np.empty((count, self._settings.width), np.float32)
-        padded = np.zeros((min(count, most), self._size), np.float32)
-        for first in range(0, count, most):
-            taken = slice(first, first + most)
-            self._fill(frames[taken], padded[: count - first], features[taken])
-        return features
+        energies = self._energies(samples)
+        np.log(np.maximum(energies, LEAST_ENERGY, out=energies), out=energies)
+        if not self._cosines:
+            return energies if self._use_energy else energies[:, 1:].copy()
+        cepstra = self._cosines(energies[:, 1:])
+        if self._use_energy:
+            cepstra[:, 0] = energies[:, 0]
+        return cepstra
 
 
 _transform_for = lru_cache(16)(_Transform)

@@ -1,16 +1,16 @@
-"""Run in a process whose Numba knows no AVX-512. It checks products, and prints a tile's loop for ARM."""
+"""Run in a process that knows no AVX-512. It checks products, and prints a tile's loop for ARM."""
 
 import re
 
 import llvmlite.binding as llvm
-import numba
 import numpy as np
 
 from tests.backends.cpu.products import check_integer_products, check_products
-from tnet.backends.cpu.matmul.tiles import WIDTH, multiply_tile
+from tnet.backends.cpu.matmul.tiles import multiply_tile
+from tnet.base.native.compiler import optimized
+from tnet.base.native.simd import WIDTH
 
 
-@numba.njit("void(i8, i8, i8, i8, i8, i8, i8, i8, i8, i8)", no_cpython_wrapper=True)
 def tile(first, second, left, down, across, words, out, stride, rows, columns):
     keep, patches = np.float32(1), ((left, down, words),)
     multiply_tile((first, second), left, down, across, words, keep, out, stride, rows, columns, patches)
@@ -30,6 +30,6 @@ if __name__ == "__main__":
     for shape in ((5, 1, 33), (97, 259, 7), (55, 30, 531)):
         check_products(*shape)
     check_integer_products(101, 512, 384)
-    blocks = re.split(r"\n\.LBB\w+:", for_arm(tile.inspect_llvm(tile.signatures[0])))
+    blocks = re.split(r"\n\.LBB\w+:", for_arm(str(optimized("tile", tile, (int,) * 8))))
     loop = max(blocks, key=lambda block: block.count("fmla"))
     print(loop[: loop.index("b.")])

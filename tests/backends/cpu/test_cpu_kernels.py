@@ -1,45 +1,23 @@
-"""The CPU back end's kernels, its threads, and its cache of compiled code."""
+"""The CPU back end's kernels and its threads."""
 
 import itertools
 import os
 import signal
-import subprocess
-import sys
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from itertools import product
 
-import llvmlite
-import numba
 import numpy as np
 import pytest
 from numba.core.bytecode import FunctionIdentity
 
-from tests.helpers import ROOT, layer, toy_archive, train, values
-from tnet import TnetError
-from tnet.backends.cpu import compiled, threads, versions
+from tests.helpers import layer, toy_archive, train, values
+from tnet.backends.cpu import threads
 from tnet.backends.cpu.ops import CpuOps
 from tnet.backends.functions import FUNCTIONS, Elementwise
 from tnet.base import limits
-
-
-@pytest.mark.parametrize(
-    ("package", "version"), [(numba, "0.61.2"), (numba, "0.69.0rc1"), (numba, "1.0"), (llvmlite, "0.51.0")]
-)
-def test_an_untried_compiler_is_refused(monkeypatch, package, version):
-    monkeypatch.setattr(package, "__version__", version)
-    with pytest.raises(TnetError, match=f'{package.__name__} {version}; run: pip install "numba>='):
-        versions.check_compilers()
-    assert all(f'"{each}"' in (ROOT / "pyproject.toml").read_text() for each in versions.REQUIREMENTS)
-
-
-def test_cached_kernels_run_without_the_compiler():
-    check = "import sys; from tests.backends.cpu.test_cpu_kernels import counting; program, x = counting();"
-    check += "program(); print(x.min(), 'numba.np.arraymath' in sys.modules)"
-    counting()
-    result = subprocess.run([sys.executable, "-c", check], cwd=ROOT, capture_output=True, text=True)
-    assert (result.stdout, result.stderr) == ("50.0 False\n", "")
+from tnet.base.native import code
 
 
 @pytest.mark.parametrize("shape", [(256, 300), (3, 40_000), (4096, 12)], ids=str)
@@ -174,7 +152,7 @@ def test_activations_that_were_compiled_by_different_processes_stay_apart(monkey
     """Numba tells functions of one name apart by a number, which each process counts for itself."""
     ops, x, y = CpuOps(), np.ones((1, 3), np.float32), np.zeros((1, 3), np.float32)
     for shift in (1.0, 2.0, 1.0, 2.0):  # compiled, and then read from the cache
-        monkeypatch.setattr(compiled, "_entry", cache(compiled._entry.__wrapped__))
+        monkeypatch.setattr(code, "_code", cache(code._code.__wrapped__))
         monkeypatch.setattr(FunctionIdentity, "_unique_ids", itertools.count(10**9))
         monkeypatch.setitem(FUNCTIONS, "shifted", Elementwise(f"sigmoid(x) + {shift}", "1.0"))
         ops.record(lambda: ops.activate("shifted", x, None, y))()

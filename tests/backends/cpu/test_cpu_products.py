@@ -99,10 +99,10 @@ def test_a_long_sum_is_shared_out_and_joined():
 def test_the_widest_tiles_run_where_no_cache_can_be_written(folder):
     """Files stand where the folders would be, which stops even root. LLVM splits the wide vectors up."""
     shutil.copytree(ROOT / "tnet", folder / "tnet", ignore=shutil.ignore_patterns("__pycache__"))
-    for blocked in ("home", "tnet/backends/cpu/__pycache__"):
+    for blocked in ("home", "tnet/base/native/__pycache__"):
         (folder / blocked).touch()
-    tiles = folder / "tnet/backends/cpu/matmul/tiles.py"
-    tiles.write_text(tiles.read_text().replace(" if WIDE else ", " if True else "))
+    for sizes in (folder / "tnet/backends/cpu/matmul/tiles.py", folder / "tnet/base/native/simd.py"):
+        sizes.write_text(sizes.read_text().replace(" if WIDE else ", " if True else "))
     check = (
         "from tnet.backends.cpu.matmul import tiles;"
         "from tests.backends.cpu import test_cpu_products as products;"
@@ -111,7 +111,7 @@ def test_the_widest_tiles_run_where_no_cache_can_be_written(folder):
     environment = {"HOME": str(folder / "home"), "PYTHONPATH": f"{folder}:{ROOT}"}
     result = subprocess.run([sys.executable, "-c", check], env=environment, capture_output=True, text=True)
     assert (result.stdout, result.stderr) == ("32\n", "")
-    assert not list(folder.rglob("*.nbi"))
+    assert not list(folder.rglob("_multiply*"))
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="it limits an x86 processor")

@@ -116,6 +116,6 @@ tnet.backends._open_gpu = lambda index, precision: CudaOps(host_gpu(), precision
 for words in ("forward net.h5 in.h5 gpu.ctm", "score net.h5 in.h5"):
     assert main([*words.split(), "--device", "cuda", "--penalty", "1"]) == 0
 assert not {"numba", "scipy"} & set(sys.modules)"""
+    command("forward", "net.h5", "in.h5", "cpu.ctm", "--penalty", 1)  # which compiles the decoder
     assert python(code) == command("score", "net.h5", "in.h5", "--penalty", 1)[1]
-    command("forward", "net.h5", "in.h5", "cpu.ctm", "--penalty", 1)
     assert Path("gpu.ctm").read_text() == Path("cpu.ctm").read_text()

@@ -1,4 +1,4 @@
-"""Implements `Ops` on the CPU, with kernels that Numba compiles and threads that run them.
+"""Implements `Ops` on the CPU, with compiled kernels and threads that run them.
 
 - A kernel is a loop over a range of rows, compiled on first use. A recorded step is a table of such ranges,
   which threads claim in order, with no Python and no barrier between them. `Task.by_rows` marks a task that
@@ -12,9 +12,4 @@
   the matrix units, which only Linux grants.
 - No result depends on where a range is cut. A product takes its terms in runs of at most 256 whatever its
   tile, and sums by row or column are made in float64 and rounded once.
-- Compiled kernels are cached beside the package, or else in the user's cache folder or `NUMBA_CACHE_DIR`.
 """
-
-from tnet.backends.cpu.versions import check_compilers
-
-check_compilers()

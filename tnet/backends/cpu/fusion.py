@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from tnet.backends.cpu.compiled import Matrix, Task, kernel
-from tnet.backends.cpu.intrinsics import call_entry
+from tnet.backends.cpu.tasks import Matrix, Task, kernel
 from tnet.backends.regions import Access, Region, can_share_pass
+from tnet.base.native.intrinsics import call_entry
 
 _CACHED = 2048  # elements of each matrix, so that those of all stages fit in the first cache
 
@@ -43,7 +43,7 @@ def _fused(stages: Sequence[Task]) -> Task:
     """Return one task that does the work of all the stages."""
     if len(stages) == 1:
         return stages[0]
-    table = np.array([(stage.entry, stage.words.ctypes.data) for stage in stages], np.int64)
+    table = np.array([(stage.code.address, stage.words.ctypes.data) for stage in stages], np.int64)
     widest = max(matrix.size // len(matrix) for stage in stages for matrix in stage.rows)
     task = _in_turn(stages[0].count, sum(stage.cost for stage in stages), table, max(1, _CACHED // widest))
     return replace(task, arguments=(table, stages))

@@ -13,7 +13,6 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from tnet.backends.arguments import CpuPrecision, Program, Rows, Targets
-from tnet.backends.cpu.compiled import Matrix, Task
 from tnet.backends.cpu.fusion import fuse_rows, update_together
 from tnet.backends.cpu.kernels import (
     activations,
@@ -36,7 +35,7 @@ from tnet.backends.cpu.kernels.graphs import CpuGraphs
 from tnet.backends.cpu.matmul import amx, integers
 from tnet.backends.cpu.matmul.prepacked import Prepacked
 from tnet.backends.cpu.matmul.products import matmul, pack, product
-from tnet.backends.cpu.processor import HAS_BF16, HAS_INT8, IS_AMD
+from tnet.backends.cpu.tasks import Matrix, Task
 from tnet.backends.cpu.threads import CACHE_LINE, in_parallel
 from tnet.backends.host import free_host_memory
 from tnet.backends.ops import Ops
@@ -44,6 +43,7 @@ from tnet.backends.ops.products import check_product
 from tnet.backends.sizer import Sizer
 from tnet.base.errors import TnetError
 from tnet.base.limits import thread_count
+from tnet.base.native.processor import HAS_BF16, HAS_INT8, IS_AMD
 
 P = ParamSpec("P")
 Work = Task | Program
@@ -91,6 +91,8 @@ class CpuOps(CpuGraphs, Ops):
         """
         self.threads, self._pairs = threads or thread_count(), precision == "bf16"
         self._integers = precision == "int8"
+        # Frozen weights are packed when a recording ends, so that all its kernels are compiled together.
+        self._packing: list[Task] = []
         self.description = f"cpu ({'fp32' if precision == 'tf32' else precision})"
         if self._integers:
             self.most_prepacked = sys.maxsize
@@ -118,6 +120,9 @@ class CpuOps(CpuGraphs, Ops):
         # Products follow one another, so those of one shape can round their inputs into the same place.
         self._shared_scratch = cache(self.scratch)
         describe()
+        if self._packing:
+            in_parallel(self._packing, self.threads)()
+            self._packing.clear()
         calls: list[Any] = []
         for are_tasks, run in groupby(self._work, lambda work: isinstance(work, Task)):
             works: list[Any] = list(run)
@@ -237,10 +242,7 @@ class CpuOps(CpuGraphs, Ops):
         key = b.ctypes.data, b.shape, b.strides
         if key not in b.packed:
             task, packed = pack(b, self._pairs, b.scratch or self.zeros)
-            if b.scratch:
-                self._work.append(task)
-            else:
-                in_parallel([task], self.threads)()
+            (self._work if b.scratch else self._packing).append(task)
             b.packed[key] = packed
         panels: Matrix = b.packed[key]
         return panels

@@ -15,8 +15,9 @@ from queue import SimpleQueue
 import numpy as np
 
 from tnet.backends.arguments import Program
-from tnet.backends.cpu.compiled import Matrix, Task, kernel
-from tnet.backends.cpu.intrinsics import atomic_increment, atomic_read, call_entry, claim, yield_core
+from tnet.backends.cpu.tasks import Matrix, Task, kernel
+from tnet.base.native.code import Entry
+from tnet.base.native.intrinsics import atomic_increment, atomic_read, call_entry, claim, yield_core
 
 _LEAST_COST = 1 << 14  # of a piece: below this, handing it over takes longer than doing it
 _PIECES_A_THREAD = 16
@@ -26,8 +27,6 @@ _SPINS = 1 << 15  # some tens of microseconds, after which a waiting thread offe
 _LINGERING = 1 << 13
 CACHE_LINE = 64
 _runs = np.zeros(1, np.int64)  # that have begun in this process
-# ctypes releases the interpreter's lock during a call of this type.
-_Entry = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64, ctypes.c_void_p)
 
 
 class _Helpers:
@@ -107,9 +106,9 @@ def _pieces(tasks: Sequence[Task], threads: int) -> Matrix:
         earlier, words = earlier if task.concurrent else len(pieces), task.words.ctypes.data
         most = min(task.count, _PIECES_A_THREAD * threads if threads > 1 else 1)
         count = min(most, max(1, task.count * task.cost // _LEAST_COST))
-        ends = len(pieces), len(pieces) + count - 1
+        entry, ends = task.code.address, (len(pieces), len(pieces) + count - 1)
         pieces += [
-            (task.entry, task.count * part // count, task.count * (part + 1) // count, words, earlier, *ends)
+            (entry, task.count * part // count, task.count * (part + 1) // count, words, earlier, *ends)
             for part in range(count)
         ]
     return np.array(pieces, np.int64).reshape(-1, 7)
@@ -121,7 +120,7 @@ def in_parallel(tasks: Sequence[Task], threads: int) -> Program:
     loop = _work(0, 0, pieces, int(threads == 2), _runs, _LINGERING)
     widest = np.bincount(pieces[:, 4], minlength=1).max()
     worth = sum(task.count * task.cost for task in tasks) // (8 * _LEAST_COST)  # waking a thread takes time
-    helpers, entry, words = min(threads, widest, worth) - 1, _Entry(loop.entry), loop.words.ctypes.data
+    helpers, entry, words = min(threads, widest, worth) - 1, Entry(loop.code.address), loop.words.ctypes.data
 
     def work(counters: ctypes.Array[ctypes.c_char], run: int, table: object = loop) -> None:
         entry(ctypes.addressof(counters), run, words)

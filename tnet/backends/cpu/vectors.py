@@ -7,9 +7,13 @@ kernel whose output may be its input copies the row, and then works in place.
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
 
-from tnet.backends.cpu.compiled import Matrix, compiled, reduction
-from tnet.backends.cpu.intrinsics import move_bytes, part
+from tnet.backends.cpu.tasks import Matrix
+from tnet.base.native.declaring import compiled, instructions, reduction
+from tnet.base.native.intrinsics import move_bytes, part
+from tnet.base.native.lanes import broadcast, choose_if_less
+from tnet.base.native.simd import VECTOR, WIDTH
 
 ZERO, ONE = np.float32(0), np.float32(1)
 ROUNDER = np.float32(3 << 22)  # adding this leaves the nearest whole number in the lowest bits
@@ -20,6 +24,8 @@ _TANH_SERIES = tuple(np.float32(term) for term in (62 / 2835, -17 / 315, 2 / 15,
 _HALF, _NORMAL_PEAK, _TAIL_RATE = np.float32(0.5), np.float32((2 * np.pi) ** -0.5), np.float32(0.2316419)
 _TAIL_SERIES = tuple(map(np.float32, (1.330274429, -1.821255978, 1.781477937, -0.356563782, 0.319381530)))
 _LARGEST_EXPONENT, _SMALL = np.float32(80), np.float32(0.25)
+_NEGLIGIBLE = np.float32(-40)  # the products of smaller weights might be denormal, which is slow
+_INTEGERS = ir.VectorType(ir.IntType(32), WIDTH)
 
 
 @compiled
@@ -150,3 +156,22 @@ def partition(z: Matrix, peak: Any) -> Any:
     for at in range(len(z)):
         total += _softmax_term(z[at] - peak)
     return total
+
+
+@instructions("lanes")
+def _power_of_two(builder: Any, rounded: Any) -> Any:
+    biased = builder.add(builder.bitcast(rounded, _INTEGERS), _INTEGERS([127] * WIDTH))
+    return builder.bitcast(builder.shl(biased, _INTEGERS([23] * WIDTH)), VECTOR)
+
+
+@compiled
+def weight_of(x: Any) -> Any:
+    """Compute exp(x) for a softmax, whose x is not above 0, in lanes."""
+    rounded = x * broadcast(LOG2_E) + broadcast(ROUNDER)
+    twos = rounded - broadcast(ROUNDER)
+    rest, series = x - twos * broadcast(LN2_HIGH) - twos * broadcast(LN2_LOW), broadcast(EXP_SERIES[0])
+    for coefficient in EXP_SERIES[1:]:
+        series = series * rest + broadcast(coefficient)
+    return choose_if_less(
+        x, broadcast(_NEGLIGIBLE), broadcast(np.float32(0)), series * _power_of_two(rounded)
+    )

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tnet.base.jit import compiled_when_worthwhile
+from tnet.base.native.code import native
 from tnet.inference.decoding.vocabulary import Term
 from tnet.speech.frames import Matrix
 from tnet.speech.text import UNSPACED
@@ -32,13 +32,20 @@ class Column(IntEnum):
     ANY = -5
 
 
-@compiled_when_worthwhile
-def _advance(costs: Matrix, states: Any, sources: Any, limits: Any, paths: Any, done: Any) -> None:
+@native
+def _advance(
+    start: int, stop: int, costs: Matrix, states: Any, sources: Any, limits: Any, paths: Any, done: Any
+) -> None:
     """Extend the best path to each state frame by frame, and stop after one that is within its limit."""
-    for frame in range(len(costs)):
+    for frame in range(start, stop):
         time, is_hit = done[0], False
         for state in range(len(states) - 1, -1, -1):  # a state's sources come before it
-            column, is_spoken, first, end = states[state]
+            column, is_spoken, first, end = (
+                states[state, 0],
+                states[state, 1],
+                states[state, 2],
+                states[state, 3],
+            )
             best = sources[first]
             for source in sources[first + 1 : end]:
                 if paths[source, 0] < paths[best, 0]:
@@ -133,7 +140,7 @@ class PhraseGraph:
     def advance(self, costs: Matrix) -> Matrix:
         """Take frames until a state is within its limit, and give those that are left."""
         before = self.frames
-        _advance(costs, self._states, self._all_sources, self.limits, self._paths, self._done)
+        _advance(len(costs), costs, self._states, self._all_sources, self.limits, self._paths, self._done)
         return costs[self.frames - before :]
 
     def most_ahead(self, values: NDArray[Any]) -> NDArray[Any]:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tnet.base.jit import compiled_when_worthwhile
+from tnet.base.native.code import native
 from tnet.components.network import Network
 from tnet.inference.decoding.decoder import DecodedTiers, Decoder
 from tnet.speech.types import Interval
@@ -22,20 +22,26 @@ _PAUSE_NAME = re.compile(
 )
 
 
-@compiled_when_worthwhile
-def _advance(scores: Any, penalty: float, first: int, totals: Any, entered: Any, best: Any) -> None:
-    """Extend the best paths by some frames.
+@native
+def _advance(
+    first: int, end: int, scores: Any, penalty: float, before: int, totals: Any, entered: Any, best: Any
+) -> None:
+    """Extend the best paths by some frames, which follow `before` others.
 
     `totals` are each class's best path, less the best of all; `entered` is where that took the class.
     Any change costs the same, so a path that changes comes from the best class. Its last segment, kept in
     `best` for each frame, is therefore all that the way back needs.
     """
-    for frame in range(len(scores)):
-        entered[totals < -penalty] = first + frame
-        np.maximum(totals, -penalty, totals)
-        totals += scores[frame]
-        winner = totals.argmax()
-        totals -= totals[winner]
+    for frame in range(first, end):
+        winner = 0
+        for label in range(len(totals)):
+            if totals[label] < -penalty:
+                totals[label], entered[label] = -penalty, before + frame
+            totals[label] += scores[frame, label]
+            winner = label if totals[label] > totals[winner] else winner
+        highest = totals[winner]
+        for label in range(len(totals)):
+            totals[label] -= highest
         best[frame, 0], best[frame, 1] = winner, entered[winner]
 
 
@@ -49,8 +55,9 @@ class Viterbi:
 
     def feed(self, scores: NDArray[np.float32]) -> None:
         self._best.append(np.empty((len(scores), 2), np.int64))
-        scores = np.ascontiguousarray(scores)
-        _advance(scores, self._penalty, self._frames, self._totals, self._entered, self._best[-1])
+        _advance(
+            len(scores), scores, self._penalty, self._frames, self._totals, self._entered, self._best[-1]
+        )
         self._frames += len(scores)
 
     def last_segment(self) -> tuple[int, int]:

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from tnet.backends.arguments import Function
-from tnet.backends.cpu.compiled import ABSENT, Matrix, Task, compiled, kernel, or_absent
-from tnet.backends.cpu.intrinsics import line, part, use_widest_vectors
+from tnet.backends.cpu.tasks import ABSENT, Matrix, Task, kernel, or_absent
 from tnet.backends.cpu.vectors import assign, normal_cdf, normal_pdf, shift_and_scale, sigmoid, tanh
 from tnet.backends.functions import FUNCTIONS, in_float32
+from tnet.base.native.declaring import compiled
+from tnet.base.native.intrinsics import line, part, use_widest_vectors
 
 
 @compiled

@@ -8,16 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from tnet.backends.cpu.compiled import Matrix, Task, compiled, kernel
-from tnet.backends.cpu.intrinsics import floats_at, line, part
 from tnet.backends.cpu.kernels.sums import column_sums
-from tnet.backends.cpu.lanes import address, broadcast, choose_if_less, load, store, weight_of
 from tnet.backends.cpu.matmul.packing import UNPAIRED, copy_row, pack_panels
-from tnet.backends.cpu.matmul.tiles import DEPTH, HEIGHT, PANEL_BYTES, WIDTH, multiply_tile, packing_space
-from tnet.backends.cpu.vectors import ONE, ZERO, add, fill, multiply
+from tnet.backends.cpu.matmul.tiles import DEPTH, HEIGHT, PANEL_BYTES, multiply_tile, packing_space
+from tnet.backends.cpu.tasks import Matrix, Task, kernel
+from tnet.backends.cpu.vectors import ONE, ZERO, add, fill, multiply, weight_of
 from tnet.backends.ops.attention import Heads
+from tnet.base.native.declaring import compiled
+from tnet.base.native.intrinsics import floats_at, line, part
+from tnet.base.native.lanes import ROW, address, broadcast, choose_if_less, get_row, load, put_row, store
+from tnet.base.native.simd import WIDTH
 
-_ROW = 4 * WIDTH  # bytes in a row of a panel
 _HIDDEN = np.float32(-1e30)  # finite, so that the difference of two is 0
 
 
@@ -65,8 +66,8 @@ def _product(
 ) -> None:
     """Multiply a matrix by a panel, into another panel."""
     for row in range(0, rows, HEIGHT):
-        tile, halves = out + row * _ROW, (panel, panel + _ROW // 2)
-        multiply_tile(halves, left + row * down, down, across, terms, keep, tile, _ROW, rows - row, WIDTH, ())
+        tile, halves = out + row * ROW, (panel, panel + ROW // 2)
+        multiply_tile(halves, left + row * down, down, across, terms, keep, tile, ROW, rows - row, WIDTH, ())
 
 
 @compiled
@@ -92,25 +93,15 @@ def _hide(scores: int, keys: int, offset: int, left: int, right: int) -> None:
     """Mask the scores outside the window. The first key lies `offset` rows after the first query."""
     for key in range(keys):
         if offset + key > right or offset + key - WIDTH < -left:
-            lanes = floats_at(scores + key * _ROW, WIDTH)
+            lanes = floats_at(scores + key * ROW, WIDTH)
             for lane in range(WIDTH):
                 lanes[lane] = lanes[lane] if -left <= offset + key - lane <= right else _HIDDEN
 
 
 @compiled
-def _get(panel: int, row: int) -> Any:
-    return load(panel + row * _ROW, WIDTH)
-
-
-@compiled
-def _put(panel: int, row: int, lanes: Any) -> None:
-    store(panel + row * _ROW, WIDTH, lanes)
-
-
-@compiled
 def _scale(panel: int, rows: int, factors: Any) -> None:
     for row in range(rows):
-        _put(panel, row, _get(panel, row) * factors)
+        put_row(panel, row, get_row(panel, row) * factors)
 
 
 @compiled
@@ -130,26 +121,26 @@ def _by_distance(scores: int, keys: int, first: int, biases: int, rows: int, bac
                 else:
                     by_key[key * WIDTH + lane] += by_row[at]
         elif back:
-            _put(biases, row, _get(biases, row) + _get(scores, key))
+            put_row(biases, row, get_row(biases, row) + get_row(scores, key))
         else:
-            _put(scores, key, _get(biases, row) + _get(scores, key))
+            put_row(scores, key, get_row(biases, row) + get_row(scores, key))
 
 
 @compiled
 def _weigh(scores: int, keys: int, state: int, sums: int, size: int) -> None:
     """Turn scores into exp(score - peak), and rescale what was summed under the last peak to the new one."""
-    peaks = _get(state, 0)
+    peaks = get_row(state, 0)
     for key in range(keys):
-        lanes = _get(scores, key)
+        lanes = get_row(scores, key)
         peaks = choose_if_less(peaks, lanes, lanes, peaks)
-    factors = weight_of(_get(state, 0) - peaks)
-    totals = _get(state, 1) * factors
+    factors = weight_of(get_row(state, 0) - peaks)
+    totals = get_row(state, 1) * factors
     for key in range(keys):
-        weights = weight_of(_get(scores, key) - peaks)
-        _put(scores, key, weights)
+        weights = weight_of(get_row(scores, key) - peaks)
+        put_row(scores, key, weights)
         totals = totals + weights
-    _put(state, 0, peaks)
-    _put(state, 1, totals)
+    put_row(state, 0, peaks)
+    put_row(state, 1, totals)
     _scale(sums, size, factors)
 
 
@@ -170,7 +161,7 @@ def _attend(
     heads, length, width, stride = len(log_totals), frames.shape[1], out.shape[1], x.strides[0]
     size, blocks, queries = width // heads, -(-length // WIDTH), packing_space(0)
     scores, sums, state = queries + PANEL_BYTES, queries + 2 * PANEL_BYTES, queries + 3 * PANEL_BYTES
-    peaks, totals = floats_at(state, WIDTH), floats_at(state + _ROW, WIDTH)
+    peaks, totals = floats_at(state, WIDTH), floats_at(state + ROW, WIDTH)
     biases = queries + 4 * PANEL_BYTES
     for item in range(first, end):
         (chunk, head), low = divmod(item // blocks, heads), item % blocks * WIDTH
@@ -198,7 +189,7 @@ def _attend(
         for lane in range(count):
             log_totals[head, top + low + lane] = peaks[lane] + np.log(totals[lane])
             totals[lane] = ONE / totals[lane]
-        _scale(sums, size, _get(state, 1))
+        _scale(sums, size, get_row(state, 1))
         _unpack(sums, count, size, address(out, top + low, column), out.strides[0])
 
 
@@ -215,13 +206,13 @@ def _collect(
     stride: int,
 ) -> None:
     """Add to each key's row of `out` the queries' rows of `source`, times its lanes of `weights`."""
-    halves = scratch, scratch + _ROW // 2
+    halves = scratch, scratch + ROW // 2
     for column in range(0, size, WIDTH):
         for lane in range(count):
-            copy_row(source + lane * step + 4 * column, UNPAIRED, size - column, scratch + lane * _ROW)
+            copy_row(source + lane * step + 4 * column, UNPAIRED, size - column, scratch + lane * ROW)
         for key in range(0, keys, HEIGHT):
-            left, tile = weights + key * _ROW, out + key * stride + 4 * column
-            multiply_tile(halves, left, _ROW, 4, count, ONE, tile, stride, keys - key, size - column, ())
+            left, tile = weights + key * ROW, out + key * stride + 4 * column
+            multiply_tile(halves, left, ROW, 4, count, ONE, tile, stride, keys - key, size - column, ())
 
 
 @kernel
@@ -269,7 +260,7 @@ def _attend_back(
             fill(floats_at(bias_slopes, distances * WIDTH), ZERO)
             means = broadcast(ZERO)
             for row in range(size):
-                means = means + _get(scratch, row) * _get(errors, row)
+                means = means + get_row(scratch, row) * get_row(errors, row)
             for lane in range(WIDTH):
                 logs[lane] = log_totals[head, top + low + lane] if lane < count else -_HIDDEN
             start, last = max(begin, low - left), min(stop, low + count + right)
@@ -280,9 +271,9 @@ def _attend_back(
                 _hide(weights, keys, key - low, left, right)
                 _product(at + 4 * width, stride, 4, keys, size, errors, slopes, ZERO)
                 for row in range(keys):
-                    weight = weight_of(_get(weights, row) - _get(state, 0))
-                    _put(weights, row, weight)
-                    _put(slopes, row, (_get(slopes, row) - means) * weight)
+                    weight = weight_of(get_row(weights, row) - get_row(state, 0))
+                    put_row(weights, row, weight)
+                    put_row(slopes, row, (get_row(slopes, row) - means) * weight)
                 _by_distance(slopes, keys, key - low + before, bias_slopes, distances, True)
                 _product(at, 4, stride, size, keys, slopes, sums, ONE if key > start else ZERO)
                 to, step = address(out, top + key, width + column), out.strides[0]

@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from tnet.backends.cpu.compiled import Matrix, Task, compiled, kernel, reduction
-from tnet.backends.cpu.intrinsics import line
+from tnet.backends.cpu.tasks import Matrix, Task, kernel
 from tnet.backends.cpu.vectors import ONE, ZERO, add, assign, fill, multiply
 from tnet.backends.ops.augmentation import NOISE_PERIOD, Amount, Changes, Place
+from tnet.base.native.declaring import compiled, reduction
+from tnet.base.native.intrinsics import line
 
 
 @reduction

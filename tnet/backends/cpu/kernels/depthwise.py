@@ -3,12 +3,13 @@
 import numpy as np
 
 from tnet.backends.arguments import Rows
-from tnet.backends.cpu.compiled import Matrix, Task, compiled, kernel
-from tnet.backends.cpu.intrinsics import line
 from tnet.backends.cpu.kernels.frames import rows_around
-from tnet.backends.cpu.lanes import address, broadcast, load, store
-from tnet.backends.cpu.matmul.tiles import WIDTH
+from tnet.backends.cpu.tasks import Matrix, Task, kernel
 from tnet.backends.cpu.vectors import ZERO, fill
+from tnet.base.native.declaring import compiled
+from tnet.base.native.intrinsics import line
+from tnet.base.native.lanes import address, broadcast, load, store
+from tnet.base.native.simd import WIDTH
 
 
 @compiled

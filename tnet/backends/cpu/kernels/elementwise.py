@@ -8,10 +8,7 @@ from numpy.typing import NDArray
 
 from tnet.backends.arguments import Program
 from tnet.backends.cpu import vectors
-from tnet.backends.cpu.compiled import Matrix, Task, kernel
-from tnet.backends.cpu.intrinsics import line, part
-from tnet.backends.cpu.lanes import address, broadcast, load, store
-from tnet.backends.cpu.matmul.tiles import WIDTH
+from tnet.backends.cpu.tasks import Matrix, Task, kernel
 from tnet.backends.cpu.vectors import (
     ONE,
     assign,
@@ -20,6 +17,9 @@ from tnet.backends.cpu.vectors import (
     partition,
 )
 from tnet.backends.ops.elementwise import check_alike
+from tnet.base.native.intrinsics import line, part
+from tnet.base.native.lanes import address, broadcast, load, store
+from tnet.base.native.simd import WIDTH
 
 # NumPy makes one pass for each operator. Slices of this many elements stay in the cache between passes.
 _SLICE = 1 << 16

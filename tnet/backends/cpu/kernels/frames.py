@@ -5,11 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from tnet.backends.arguments import Cursor, Rows
-from tnet.backends.cpu.compiled import Matrix, Task, compiled, kernel, or_absent
-from tnet.backends.cpu.intrinsics import line, part
-from tnet.backends.cpu.lanes import address, broadcast, load, store
-from tnet.backends.cpu.matmul.tiles import WIDTH
+from tnet.backends.cpu.tasks import Matrix, Task, kernel, or_absent
 from tnet.backends.cpu.vectors import ONE, ZERO, add, assign, fill, shift_and_scale
+from tnet.base.native.declaring import compiled
+from tnet.base.native.intrinsics import line, part
+from tnet.base.native.lanes import address, broadcast, load, store
+from tnet.base.native.simd import WIDTH
 
 
 @kernel

@@ -3,10 +3,11 @@
 import numpy as np
 
 from tnet.backends.arguments import Program, Total
-from tnet.backends.cpu.compiled import Matrix, Task, compiled, kernel
-from tnet.backends.cpu.intrinsics import line, part
+from tnet.backends.cpu.tasks import Matrix, Task, kernel
 from tnet.backends.ops import Ops
 from tnet.backends.ops.graphs import Trellis, check_trellis
+from tnet.base.native.declaring import compiled
+from tnet.base.native.intrinsics import line, part
 
 _NEGLIGIBLE = 1e-12  # a state's probability that is not passed on
 _OUTWEIGHED = 20.0  # a term this many nats below another does not change their sum

@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from tnet.backends.cpu.compiled import Matrix, Task, compiled, kernel
-from tnet.backends.cpu.intrinsics import line, part
 from tnet.backends.cpu.kernels.activations import shift_scale
+from tnet.backends.cpu.tasks import Matrix, Task, kernel
 from tnet.backends.cpu.vectors import ONE, ZERO, add, assign, fill, multiply
 from tnet.backends.geometry import Pooling, Windowing
+from tnet.base.native.declaring import compiled
+from tnet.base.native.intrinsics import line, part
 
 
 @cache

@@ -8,9 +8,10 @@ from functools import cache
 import numpy as np
 
 from tnet.backends.arguments import Cell, CellErrors, Rows
-from tnet.backends.cpu.compiled import Matrix, Task, compiled, kernel
-from tnet.backends.cpu.intrinsics import line, part
+from tnet.backends.cpu.tasks import Matrix, Task, kernel
 from tnet.backends.cpu.vectors import ONE, ZERO, assign, clipped, fill, sigmoid, tanh
+from tnet.base.native.declaring import compiled
+from tnet.base.native.intrinsics import line, part
 
 
 @compiled

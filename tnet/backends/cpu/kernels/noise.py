@@ -7,9 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tnet.backends.arguments import UNJOINED, Cursor, Joining
-from tnet.backends.cpu.compiled import Matrix, Task, compiled, kernel, or_absent
-from tnet.backends.cpu.intrinsics import line, part
+from tnet.backends.cpu.tasks import Matrix, Task, kernel, or_absent
 from tnet.backends.cpu.vectors import ZERO, add, assign, multiply, shift_and_scale
+from tnet.base.native.declaring import compiled
+from tnet.base.native.intrinsics import line, part
 
 _GOLDEN = 0x9E3779B9
 

@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 
 from tnet.backends.arguments import BATCH_NORM_EPSILON, LayerNormState, Moments, Rows
-from tnet.backends.cpu.compiled import Matrix, Task, compiled, kernel, reduction
-from tnet.backends.cpu.intrinsics import line, part
+from tnet.backends.cpu.tasks import Matrix, Task, kernel
 from tnet.backends.cpu.vectors import ONE, ZERO, fill
+from tnet.base.native.declaring import compiled, reduction
+from tnet.base.native.intrinsics import line, part
 
 
 @compiled

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from tnet.backends.arguments import Rows, Targets, Total
-from tnet.backends.cpu.compiled import Matrix, Task, kernel, or_absent
-from tnet.backends.cpu.intrinsics import line
 from tnet.backends.cpu.kernels.elementwise import blocks
+from tnet.backends.cpu.tasks import Matrix, Task, kernel, or_absent
 from tnet.backends.cpu.vectors import ONE, ZERO, assign, exponentiate, maximum, multiply, shift_and_scale
+from tnet.base.native.intrinsics import line
 
 _LOSS, _WEIGHT, _CORRECT, _DECISIONS, _FRAMES = map(int, Total)
 

@@ -3,9 +3,10 @@
 import numpy as np
 
 from tnet.backends.arguments import Rows
-from tnet.backends.cpu.compiled import Matrix, Task, compiled, kernel
-from tnet.backends.cpu.intrinsics import line, part
+from tnet.backends.cpu.tasks import Matrix, Task, kernel
 from tnet.backends.cpu.vectors import ZERO, add, fill, multiply
+from tnet.base.native.declaring import compiled
+from tnet.base.native.intrinsics import line, part
 
 
 @compiled

@@ -6,10 +6,11 @@ from math import gcd
 
 import numpy as np
 
-from tnet.backends.cpu.compiled import Matrix, Task, compiled, kernel, reduction
-from tnet.backends.cpu.intrinsics import line, part
+from tnet.backends.cpu.tasks import Matrix, Task, kernel
 from tnet.backends.cpu.vectors import fill
 from tnet.backends.ops.sums import check_sums
+from tnet.base.native.declaring import compiled, reduction
+from tnet.base.native.intrinsics import line, part
 
 # Runs of terms are summed apart, in float64, and then joined. The shape alone decides where they are cut.
 _MOST_RUNS, _COLUMN_RUN, _ROW_RUN = 64, 256, 1 << 14

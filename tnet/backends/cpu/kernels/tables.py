@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 
 from tnet.backends.arguments import Candidates, Cursor, Rows, Targets
-from tnet.backends.cpu.compiled import Matrix, Task, compiled, kernel
-from tnet.backends.cpu.intrinsics import line
 from tnet.backends.cpu.kernels.noise import random_words
 from tnet.backends.cpu.kernels.objectives import add_totals, row_weights
+from tnet.backends.cpu.tasks import Matrix, Task, kernel
 from tnet.backends.cpu.vectors import ONE, ZERO, add, fill
+from tnet.base.native.declaring import compiled
+from tnet.base.native.intrinsics import line
 
 
 @compiled

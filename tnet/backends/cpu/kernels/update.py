@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from tnet.backends.arguments import AdamUpdate, Penalty, Update
-from tnet.backends.cpu.compiled import Matrix, Task, compiled, kernel, or_absent
-from tnet.backends.cpu.intrinsics import line, part
 from tnet.backends.cpu.kernels.elementwise import slices
 from tnet.backends.cpu.kernels.sums import sum_of_squares
+from tnet.backends.cpu.tasks import Matrix, Task, kernel, or_absent
 from tnet.backends.cpu.vectors import ONE, ZERO, clipped
+from tnet.base.native.declaring import compiled
+from tnet.base.native.intrinsics import line, part
 
 _RUN = 2048  # elements that stay in the first cache between the loops of an update
 _TINY = np.float32(1e-32)

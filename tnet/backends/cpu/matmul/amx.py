@@ -11,11 +11,7 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
-from numba.core import cgutils
 
-from tnet.backends.cpu.compiled import Matrix, compiled, kernel
-from tnet.backends.cpu.intrinsics import WORD, instructions
 from tnet.backends.cpu.matmul.packing import (
     GROUP,
     ROW_BYTES,
@@ -25,19 +21,13 @@ from tnet.backends.cpu.matmul.packing import (
     place,
     run_length,
 )
-from tnet.backends.cpu.matmul.tiles import (
-    PANEL_BYTES,
-    VECTOR,
-    by_count,
-    call_llvm,
-    emit_load,
-    emit_store,
-    fused,
-    offset,
-    splat,
-)
-from tnet.backends.cpu.processor import HAS_AMX
+from tnet.backends.cpu.matmul.tiles import PANEL_BYTES, fused
+from tnet.backends.cpu.tasks import Matrix, kernel
 from tnet.backends.cpu.vectors import ONE
+from tnet.base.native.declaring import compiled, instructions
+from tnet.base.native.intrinsics import WORD
+from tnet.base.native.processor import HAS_AMX
+from tnet.base.native.simd import VECTOR, by_count, call_llvm, emit_load, emit_store, offset, splat
 
 #: The side of a tile, which is a panel's width, and the most columns that are packed at once.
 SIDE, BREADTH = 32, 768
@@ -66,9 +56,11 @@ def _emit(builder: Any, name: str, *operands: Any) -> None:
     call_llvm(builder, f"x86.{name}", ir.VoidType(), *operands)
 
 
-@instructions(types.int64)
+@instructions("int64")
 def _begin(builder: Any, _: Any) -> Any:
     """Configure this thread's tile registers, and return the address of scratch space on its stack."""
+    from numba.core import cgutils
+
     shapes = cgutils.alloca_once_value(builder, cgutils.make_bytearray(_SHAPES))
     _emit(builder, "ldtilecfg", builder.bitcast(shapes, cgutils.voidptr_t))
     space = cgutils.alloca_once(builder, _BYTE, _SUMS + _SQUARE)
@@ -87,6 +79,8 @@ def _multiply_tile(builder: Any, left: Any, down: Any, along: Any, panel: Any, g
 
     In a row of `left`, each SIDE words lie `along` after the last.
     """
+    from numba.core import cgutils
+
     for total in range(4):
         _emit(builder, "tilezero", total)
     with cgutils.for_range(builder, groups) as loop:

@@ -9,25 +9,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils
 
-from tnet.backends.cpu.compiled import Matrix, Task, compiled, kernel
-from tnet.backends.cpu.intrinsics import WORD, instructions, line, part
-from tnet.backends.cpu.matmul.tiles import (
-    LANES,
-    call_llvm,
-    clamped,
-    emit_load,
-    emit_prefetch,
-    emit_store,
-    floats,
-    fused,
-    offset,
-    splat,
-)
-from tnet.backends.cpu.processor import HAS_VNNI, WIDE
+from tnet.backends.cpu.matmul.tiles import clamped, emit_prefetch, fused
+from tnet.backends.cpu.tasks import Matrix, Task, kernel
 from tnet.backends.cpu.threads import CACHE_LINE
 from tnet.backends.cpu.vectors import ROUNDER, ZERO, extremes
+from tnet.base.native.declaring import compiled, instructions
+from tnet.base.native.intrinsics import WORD, line, part
+from tnet.base.native.processor import HAS_VNNI, WIDE
+from tnet.base.native.simd import LANES, call_llvm, emit_load, emit_store, floats, offset, splat
 
 #: Without VNNI the same integers are held in 16 bits, whose products cannot saturate.
 _TERM = np.dtype(np.int8 if HAS_VNNI else np.int16)
@@ -91,6 +81,8 @@ def _tile(builder: Any, left: Any, right: Any, runs: Any, rows: Any, keep: Any, 
     `left` is the address and the stride of its words and of its factors, `right` the addresses of a panel's,
     and `out` an address and a stride.
     """
+    from numba.core import cgutils
+
     words, stride, factors, factors_stride = cgutils.unpack_tuple(builder, left)
     (panel, panel_factors), (target, target_stride) = (cgutils.unpack_tuple(builder, x) for x in (right, out))
     places = [clamped(builder, row, rows) for row in range(_HEIGHT)]

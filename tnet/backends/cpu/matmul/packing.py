@@ -10,27 +10,13 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 
-from tnet.backends.cpu.compiled import Matrix, compiled
-from tnet.backends.cpu.intrinsics import WORD, floats_at, instructions
-from tnet.backends.cpu.matmul.tiles import (
-    BAND,
-    DEPTH,
-    HEIGHT,
-    STRIP_BYTES,
-    WIDTH,
-    bfloats,
-    by_count,
-    call_llvm,
-    clamped,
-    emit_load,
-    emit_store,
-    floats,
-    offset,
-    prefetch,
-    shuffle,
-)
-from tnet.backends.cpu.processor import HAS_BF16
+from tnet.backends.cpu.matmul.tiles import BAND, DEPTH, HEIGHT, STRIP_BYTES, bfloats, clamped, prefetch
+from tnet.backends.cpu.tasks import Matrix
 from tnet.backends.cpu.vectors import ZERO, fill
+from tnet.base.native.declaring import compiled, instructions
+from tnet.base.native.intrinsics import WORD, floats_at
+from tnet.base.native.processor import HAS_BF16
+from tnet.base.native.simd import WIDTH, by_count, call_llvm, emit_load, emit_store, floats, offset, shuffle
 
 #: In place of the distance to a term's partner: it stays a float32, or is paired with 0.
 UNPAIRED, LAST = -1, -2

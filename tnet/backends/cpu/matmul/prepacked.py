@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tnet.backends.cpu.compiled import Matrix
+from tnet.backends.cpu.tasks import Matrix
 
 
 class Prepacked(np.ndarray[Any, Any]):

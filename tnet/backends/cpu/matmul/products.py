@@ -14,7 +14,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tnet.backends.cpu.compiled import Matrix, Task, compiled, kernel
 from tnet.backends.cpu.kernels.sums import column_sums
 from tnet.backends.cpu.matmul import amx
 from tnet.backends.cpu.matmul.packing import (
@@ -32,17 +31,18 @@ from tnet.backends.cpu.matmul.tiles import (
     BREADTH,
     DEPTH,
     HEIGHT,
-    LANES,
     MOST_VECTORS,
     PANEL_BYTES,
     STRIP_BYTES,
-    WIDTH,
     multiply_pairs,
     multiply_tile,
     packing_space,
 )
+from tnet.backends.cpu.tasks import Matrix, Task, kernel
 from tnet.backends.cpu.threads import CACHE_LINE
 from tnet.backends.cpu.vectors import ONE
+from tnet.base.native.declaring import compiled
+from tnet.base.native.simd import LANES, WIDTH
 
 
 class _Tiling(NamedTuple):

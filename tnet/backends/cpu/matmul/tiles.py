@@ -5,23 +5,32 @@ from functools import partial
 from typing import Any
 
 from llvmlite import ir
-from numba import types
-from numba.core import cgutils
 
-from tnet.backends.cpu.intrinsics import WORD, instructions, pointer
-from tnet.backends.cpu.processor import WIDE
 from tnet.backends.cpu.threads import CACHE_LINE
+from tnet.base.native.declaring import instructions
+from tnet.base.native.intrinsics import WORD, pointer
+from tnet.base.native.processor import WIDE
+from tnet.base.native.simd import (
+    FLOAT,
+    INDEX,
+    LANES,
+    WIDTH,
+    by_count,
+    call_llvm,
+    emit_load,
+    emit_store,
+    floats,
+    offset,
+    splat,
+)
 
-#: The tile of the output that stays in registers: its rows, the floats in a register, and the most registers
-#: in a row. A panel is two registers wide.
-HEIGHT, LANES, MOST_VECTORS = (8, 16, 3) if WIDE else (6, 8, 2)
-WIDTH = 2 * LANES
+#: The tile of the output that stays in registers: its rows, and the most registers in a row. A panel is one
+#: vector wide.
+HEIGHT, MOST_VECTORS = (8, 3) if WIDE else (6, 2)
 #: The most that is packed at once: words, columns of the right operand, and rows of a transposed left one.
 DEPTH, BREADTH, BAND = 256, 128 * MOST_VECTORS, 48
 PANEL_BYTES = 4 * WIDTH * (DEPTH + 1)  # one row more, or all panels would share their sets of the cache
 STRIP_BYTES = 4 * HEIGHT * DEPTH + 64
-
-_FLOAT, _INDEX = ir.FloatType(), ir.IntType(32)
 
 
 class _Bfloat(ir.Type):  # type: ignore[misc]
@@ -34,37 +43,8 @@ class _Bfloat(ir.Type):  # type: ignore[misc]
 _BFLOAT = _Bfloat()
 
 
-def floats(count: int) -> Any:
-    return ir.VectorType(_FLOAT, count)
-
-
 def bfloats(count: int) -> Any:
     return ir.VectorType(_BFLOAT, count)
-
-
-VECTOR = floats(WIDTH)
-
-
-def call_llvm(builder: Any, name: str, result: Any, *values: Any) -> Any:
-    kind = ir.FunctionType(result, [value.type for value in values])
-    return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}"), values)
-
-
-def shuffle(builder: Any, first: Any, second: Any, order: list[int]) -> Any:
-    return builder.shuffle_vector(first, second, ir.VectorType(_INDEX, len(order))(order))
-
-
-def splat(builder: Any, value: Any, count: int = WIDTH) -> Any:
-    single = builder.insert_element(ir.VectorType(value.type, 1)(None), value, _INDEX(0))
-    return shuffle(builder, single, single, [0] * count)
-
-
-def offset(builder: Any, address: Any, index: Any, stride: Any) -> Any:
-    """Return the pointer address + index * stride."""
-    index, stride = (WORD(value) if isinstance(value, int) else value for value in (index, stride))
-    if address.type == WORD:
-        address = builder.inttoptr(address, cgutils.voidptr_t)
-    return builder.gep(address, [builder.mul(index, stride)])
 
 
 def _least(builder: Any, x: Any, y: Any) -> Any:
@@ -74,36 +54,6 @@ def _least(builder: Any, x: Any, y: Any) -> Any:
 def clamped(builder: Any, index: int, count: Any) -> Any:
     """Return min(index, count - 1): rows beyond the edge repeat the last, so nothing outside is read."""
     return _least(builder, WORD(index), builder.sub(count, WORD(1))) if index else WORD(0)
-
-
-def by_count(builder: Any, count: Any, lanes: int, emit: Callable[[Any], object]) -> None:
-    """Emit code for a whole vector, and masked code for one that `count` cuts short.
-
-    `emit` gets a mask only at the end of a row, because masks are slow with AVX2, and are single loads on
-    ARM.
-    """
-    with builder.if_else(builder.icmp_signed(">=", count, WORD(lanes)), likely=True) as (whole, edge):
-        with whole:
-            emit(None)
-        with edge:
-            limit = splat(builder, builder.trunc(count, _INDEX), lanes)
-            emit(builder.icmp_signed("<", limit.type(list(range(lanes))), limit))
-
-
-def emit_load(builder: Any, address: Any, kind: Any, mask: Any = None) -> Any:
-    place = builder.bitcast(offset(builder, address, 0, 0), kind.as_pointer())
-    if mask is None:
-        return builder.load(place, align=4)
-    return call_llvm(builder, f"masked.load.v{kind.count}f32.p0", kind, place, _INDEX(4), mask, kind(None))
-
-
-def emit_store(builder: Any, value: Any, address: Any, mask: Any = None) -> None:
-    place = builder.bitcast(offset(builder, address, 0, 0), value.type.as_pointer())
-    if mask is None:
-        builder.store(value, place, align=4)
-    else:
-        name = f"masked.store.v{value.type.count}f32.p0"
-        call_llvm(builder, name, ir.VoidType(), value, place, _INDEX(4), mask)
 
 
 def fused(builder: Any, x: Any, y: Any, z: Any) -> Any:
@@ -119,7 +69,7 @@ def _dot_pairs(builder: Any, x: Any, y: Any, z: Any) -> Any:
 
 def emit_prefetch(builder: Any, address: Any, locality: int = 3) -> None:
     """Ask for a line: with `locality` 3 for the first cache, and with 2 for the second."""
-    call_llvm(builder, "prefetch.p0", ir.VoidType(), address, _INDEX(0), _INDEX(locality), _INDEX(1))
+    call_llvm(builder, "prefetch.p0", ir.VoidType(), address, INDEX(0), INDEX(locality), INDEX(1))
 
 
 @instructions()
@@ -127,9 +77,11 @@ def prefetch(builder: Any, address: Any) -> None:
     emit_prefetch(builder, pointer(builder, address, ir.IntType(8)))
 
 
-@instructions(types.int64)
+@instructions("int64")
 def packing_space(builder: Any, _: Any) -> Any:
     """Return the address of space on the thread's stack for the panels, and then the strips."""
+    from numba.core import cgutils
+
     space = cgutils.alloca_once(
         builder, ir.IntType(8), BREADTH // WIDTH * PANEL_BYTES + BAND // HEIGHT * STRIP_BYTES
     )
@@ -162,6 +114,8 @@ def _tile(multiply: Callable[..., Any]) -> Any:
         `panels` is a tuple, with the place in a panel of each register's columns of `right`. `patches` are
         asked of memory meanwhile, a row at a time, because many requests at once stall the arithmetic.
         """
+        from numba.core import cgutils
+
         halves = cgutils.unpack_tuple(builder, panels)
         places = [clamped(builder, row, rows) for row in range(HEIGHT)]
         sources = [offset(builder, left, row, down) for row in places]
@@ -175,7 +129,7 @@ def _tile(multiply: Callable[..., Any]) -> Any:
             right = [emit_load(builder, offset(builder, half, term, 4 * WIDTH), kind) for half in halves]
             for source, *totals in zip(sources, *sums, strict=True):
                 factor = splat(
-                    builder, emit_load(builder, offset(builder, source, term, across), _FLOAT), LANES
+                    builder, emit_load(builder, offset(builder, source, term, across), FLOAT), LANES
                 )
                 for vector, total in zip(right, totals, strict=True):
                     builder.store(multiply(builder, factor, vector, builder.load(total)), total)
@@ -193,7 +147,7 @@ def _tile(multiply: Callable[..., Any]) -> Any:
         def finish(half: int, mask: Any) -> None:
             targets = [offset(builder, start, half, 4 * LANES) for start in starts]
             # All loads come before any store, because rows beyond the edge are the last row again.
-            with builder.if_then(builder.fcmp_unordered("!=", keep, _FLOAT(0))):
+            with builder.if_then(builder.fcmp_unordered("!=", keep, FLOAT(0))):
                 for target, total in zip(targets, sums[half], strict=True):
                     kept, factor = emit_load(builder, target, kind, mask), splat(builder, keep, LANES)
                     builder.store(fused(builder, factor, kept, builder.load(total)), total)

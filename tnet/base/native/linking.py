@@ -1,4 +1,4 @@
-"""Compiles a function only as a part of the kernels that call it.
+"""Compiles a function only as far as LLVM's intermediate form.
 
 Numba would optimise each function and make machine code of it, and do both again in every caller.
 """
@@ -31,3 +31,13 @@ class LinkOnlyCompiler(Compiler):  # type: ignore[misc]
         result = super().compile_extra(function)._replace(entry_point=list[None]().clear)
         state.targetctx.insert_user_function(result.entry_point, result.fndesc, [result.library])
         return result
+
+
+#: Of every function in a kernel.
+OPTIONS = {
+    "error_model": "numpy",
+    "_nrt": False,
+    "no_cpython_wrapper": True,
+    "no_cfunc_wrapper": True,
+    "pipeline_class": LinkOnlyCompiler,
+}

@@ -1,12 +1,9 @@
 """Checks the versions of Numba and llvmlite.
 
-Kernels rely on how Numba lays out arrays and keeps its cache, so only versions that were tried may run.
+Kernels rely on how Numba lays out arrays and links functions, so only versions that were tried may run.
 """
 
 import re
-
-import llvmlite
-import numba
 
 from tnet.base.errors import TnetError
 
@@ -21,6 +18,9 @@ def _numbers(version: str) -> list[int]:
 
 def check_compilers() -> None:
     """Refuse compilers of unsupported versions, or that are switched off."""
+    import llvmlite
+    import numba
+
     for package in (numba, llvmlite):
         first, end = map(_numbers, SUPPORTED[package.__name__])
         if not first <= _numbers(package.__version__) < end:
