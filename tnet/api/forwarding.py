@@ -114,7 +114,7 @@ class Forwarding:
             forward = runtime.kept("forward", make, state)
             # HTK's padding is taken off whole utterances.
             outputs = forward(features.map(ivectors.appended) if ivectors else features, whole=any(padding))
-            with outputs.prefetched() as prefetched:
+            with runtime.ahead(outputs) as prefetched:
                 yield prefetched.trimmed(*padding).with_progress()
 
     @contextmanager

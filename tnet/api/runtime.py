@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -11,6 +11,7 @@ from tnet.backends import open_device
 from tnet.backends.ops import Ops
 from tnet.base.errors import TnetError, located
 from tnet.base.files import file_state
+from tnet.base.memory import reuse_freed_memory
 from tnet.components.network import Network
 from tnet.corpus.extractor import FeatureExtractor, feature_stream
 from tnet.formats.networks import network_files
@@ -79,6 +80,14 @@ class Runtime:
         own = network_files(self.source) if self.source else []
         return [*own, *corpus.files, *(extractor.files if extractor else ())]
 
+    def ahead(self, outputs: UtteranceStream) -> AbstractContextManager[UtteranceStream]:
+        """Compute outputs in a thread while the block lasts. One that outlasts it keeps what it works on."""
+
+        def forget() -> None:
+            self._kept, self.devices = {}, {}
+
+        return outputs.prefetched(abandoned=forget)
+
     def recognizer(self, search: SearchOptions) -> Callable[[UtteranceStream], Iterator[Utterance]]:
         """Give what maps features to utterances with words."""
         with located(self.name):
@@ -104,6 +113,7 @@ class Runtime:
 def features_of(corpus: Corpus, extractor: FeatureExtractor | None) -> Iterator[UtteranceStream]:
     """Read a corpus's features ahead in a thread, unless an encoder shares the network's device."""
     stream = feature_stream(corpus, extractor)
+    reuse_freed_memory()
     if extractor and extractor.encode:
         yield stream
         return

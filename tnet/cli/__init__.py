@@ -10,6 +10,4 @@ from tnet.base.exit_message import spare_tracebacks
 os.environ.setdefault("OPENBLAS_DEFAULT_NUM_THREADS", "1")
 spare_tracebacks()  # here, since a command's own imports take long enough to be interrupted
 gc.set_threshold(*gc.get_threshold()[:2], 100)  # or the imports set off full collections that find nothing
-atexit.register(
-    gc.freeze
-)  # or Python spends half a second collecting objects before it ends, above all Numba's
+atexit.register(gc.freeze)  # or Python spends half a second collecting objects before it ends

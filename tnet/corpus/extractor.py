@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 
 from tnet.base.errors import TnetError, located
 from tnet.base.limits import thread_count
+from tnet.base.memory import reuse_freed_memory
 from tnet.base.processes import process_pool
 from tnet.base.spill import Spill
 from tnet.corpus.samples import mono_samples, sample_span
@@ -42,8 +43,6 @@ log = logging.getLogger(__name__)
 
 _SHOWN = 20
 _HELD_VALUES = 1 << 22  # of one recording's segments; the later ones wait on disk
-#: Once it has freed a block this large, glibc keeps smaller ones, and no clip pays for fresh pages.
-_KEPT_BYTES = 1 << 23
 #: So many pay for the start of worker processes. More than some of those would only wait for the writer.
 MANY_SOURCES, _MOST_PROCESSES = 1000, 8
 _RUN_SECONDS = 200  # of sound that a worker process takes at a time
@@ -149,7 +148,7 @@ class FeatureExtractor:
     def _read_short(self, run: list[_Shared]) -> list[tuple[AudioHeader, list[Matrix]]]:
         """Compute the features of short sources in a worker process. Reading may correct their headers."""
         head = no_frames("", self.settings.width)
-        np.empty(_KEPT_BYTES, np.uint8)
+        reuse_freed_memory()
         features = [
             [blocks.whole()["features"] for blocks in self._read_source(shared, head).values()]
             for shared in run
@@ -183,7 +182,7 @@ class FeatureExtractor:
         is_many = cores > 1 and len(sources) >= MANY_SOURCES and not current_process().daemon
         with process_pool(min(cores, _MOST_PROCESSES), __name__) if is_many else nullcontext() as workers:
             self.check(utterances)
-            np.empty(_KEPT_BYTES, np.uint8)
+            reuse_freed_memory()
             grouped = _short_runs(sources) if workers else ([shared] for shared in sources)
             pool, done = ThreadPoolExecutor(cores * (2 if workers else 1)), 0
             futures = (pool.submit(self._read_run, run, head, workers) for run in grouped)

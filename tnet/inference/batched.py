@@ -24,7 +24,7 @@ _STEP_ROWS = 48  # about what a step on the CPU spends on packing the weights, a
 _MOST_STEPS = 256  # foreseen for one plan; a shape that small is only the end of a batch
 _STEPS_AHEAD = 4  # that a GPU is given beyond the one whose outputs the host waits for
 #: The most output values in a group, unless that is so few frames that the products would be slow.
-OUTPUT_VALUES, FEWEST_FRAMES, _MOST_FRAMES = 1 << 24, 32, 1 << 16
+OUTPUT_VALUES, FEWEST_FRAMES, _MOST_FRAMES = 1 << 22, 32, 1 << 16
 
 
 def frame_buffers(ops: Ops, rows: int, width: int) -> Frames:
@@ -59,7 +59,7 @@ def _with_short_end(order: Order, total: int, stride: int) -> Order:
 
 def _as_slice(indices: NDArray[Any]) -> Any:
     """Give consecutive indices as a slice, which is copied several times faster."""
-    return slice(indices[0], indices[-1] + 1) if (np.diff(indices) == 1).all() else indices
+    return slice(indices[0], indices[-1] + 1) if (indices[1:] - indices[:-1] == 1).all() else indices
 
 
 def _plan_for_all(

@@ -16,6 +16,18 @@ from tnet.speech.types import Utterance
 BLOCKS_IN_MEMORY = 64  # of audio, some minutes
 
 
+def _joined(blocks: Iterable[Columns], width: int) -> Iterator[Columns]:
+    """Join small blocks, since each costs whoever takes it some calls."""
+    waiting, frames = list[Columns](), 0
+    for block in blocks:
+        waiting.append(block)
+        if (frames := frames + len(block["features"])) >= group_frames(width):
+            yield concatenated(waiting, width) if waiting[1:] else block
+            waiting, frames = [], 0
+    if waiting:
+        yield concatenated(waiting, width)
+
+
 class Blocks:
     """One utterance's frames, block by block. Iterate over it to get the features of each block.
 
@@ -55,7 +67,7 @@ class Blocks:
             self.length = len(self.columns[0]["features"])
             return self
         spill, length = Spill[int, Columns](), 0
-        for block in chain(first, blocks):
+        for block in _joined(chain(first, blocks), self.width):
             spill[len(spill)] = block
             length += len(block["features"])
         self.columns, self.length = spill.values(), length
@@ -194,8 +206,8 @@ class UtteranceStream:
         return UtteranceStream(parts())
 
     @contextmanager
-    def prefetched(self, wait: bool = False) -> Iterator["UtteranceStream"]:
-        """Make the next batch or block in a thread while the last is in use. `wait` is `prefetch`'s."""
+    def prefetched(self, **options: Any) -> Iterator["UtteranceStream"]:
+        """Make the next batch or block in a thread while the last is in use. The options are `prefetch`'s."""
 
         def flattened() -> Iterator[Any]:
             for part in self.batched():
@@ -211,7 +223,7 @@ class UtteranceStream:
                 elif isinstance(item, tuple):  # any other is a block that was not taken
                     yield item[0], Blocks(item[1].head, iter(items.__next__, None), item[1].length)
 
-        with prefetch(flattened(), wait) as items:
+        with prefetch(flattened(), **options) as items:
             yield UtteranceStream(nested(items))
 
 

@@ -21,7 +21,7 @@ external storage.
 
 import math
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -212,32 +212,38 @@ def read_stream(path: Path) -> UtteranceStream:
     return UtteranceStream(parts())
 
 
-def _append(file: h5py.File, name: str, values: NDArray[Any], filters: dict[str, Any]) -> None:
-    """Add rows to a dataset, which the first call makes."""
-    rest = values.shape[1:]
-    if name not in file:
-        rows = max(
-            1, min(4096, max(128, len(values)), _CHUNK_BYTES // (values.itemsize * int(np.prod(rest))))
-        )
-        filters = {"fletcher32": True, **filters}
-        file.create_dataset(
-            name, (0, *rest), values.dtype, maxshape=(None, *rest), chunks=(rows, *rest), **filters
-        )
-    dataset = file[name]
-    if not np.can_cast(values.dtype, dataset.dtype):
-        raise TnetError(
-            f"'{name}' starts as {dataset.dtype} and goes on as {values.dtype}; use one type for all"
-        )
-    dataset.resize(len(dataset) + len(values), axis=0)
-    dataset[len(dataset) - len(values) :] = values
+class _Datasets(dict[str, h5py.Dataset]):
+    """The growing datasets of a file. They stay open, or each step would write and read a chunk again."""
+
+    def __init__(self, file: h5py.File, filters: dict[str, Any]) -> None:
+        self._file, self._filters, self.rows = file, {"fletcher32": True, **filters}, Counter[str]()
+
+    def append(self, name: str, values: NDArray[Any]) -> None:
+        """Add rows to a dataset, which the first call makes."""
+        rest, first = values.shape[1:], self.rows[name]
+        if name not in self:
+            rows = max(
+                1, min(4096, max(128, len(values)), _CHUNK_BYTES // (values.itemsize * math.prod(rest)))
+            )
+            self[name] = self._file.create_dataset(
+                name, (0, *rest), values.dtype, maxshape=(None, *rest), chunks=(rows, *rest), **self._filters
+            )
+        dataset = self[name]
+        if not np.can_cast(values.dtype, dataset.dtype):
+            raise TnetError(
+                f"'{name}' starts as {dataset.dtype} and goes on as {values.dtype}; use one type for all"
+            )
+        self.rows[name] += len(values)
+        dataset.resize(self.rows[name], axis=0)
+        dataset[first:] = values
 
 
 def _end_utterances(
-    file: h5py.File, batch: FrameBatch, lists: dict[str, StringList], filters: dict[str, Any]
+    file: h5py.File, batch: FrameBatch, lists: dict[str, StringList], datasets: _Datasets
 ) -> None:
     """Store all but the frames of some utterances."""
-    _append(file, "offsets", batch.offsets[1:] + file["offsets"][-1], filters)
-    total = len(file["offsets"]) - 1
+    datasets.append("offsets", batch.offsets[1:] + (datasets.rows["features"] - batch.offsets[-1]))
+    total = datasets.rows["offsets"] - 1
     for name in _LISTS:
         texts = getattr(batch, name) or []
         if name in _WITH_GAPS and (texts or name in lists):
@@ -247,9 +253,9 @@ def _end_utterances(
         if name in lists and lists[name].count != total:
             raise TnetError(f"only some utterances have {name}; give them for all, or for none")
     by_model = batch.model_labelled or [False] * len(batch.names)
-    if any(by_model) or _MODEL_LABELLED in file:
-        earlier = total - len(by_model) - len(file.get(_MODEL_LABELLED, ()))
-        _append(file, _MODEL_LABELLED, np.pad(np.array(by_model, np.uint8), (earlier, 0)), filters)
+    if any(by_model) or _MODEL_LABELLED in datasets:
+        earlier = total - len(by_model) - datasets.rows[_MODEL_LABELLED]
+        datasets.append(_MODEL_LABELLED, np.pad(np.array(by_model, np.uint8), (earlier, 0)))
     if batch.classes and "classes" not in lists:
         lists["classes"].extend(batch.classes)
     if batch.frame_shift is not None:
@@ -269,15 +275,16 @@ def write(parts: Iterable[Part], path: Path, **filters: Any) -> None:
     """Write a stream, or a list of batches. `filters` are h5py's options for compression."""
     lists = defaultdict[str, StringList](StringList)
     with hdf5.creating_in_steps(path, FileKind.ARCHIVE) as step:
+        with step() as file:
+            datasets = _Datasets(file, filters)
+            datasets.append("offsets", np.zeros(1, np.int64))
 
         def add_frames(columns: Columns, source: str) -> int:
-            with step() as file, located(source):
+            with step(), located(source):
                 for name, values in columns.items():
-                    _append(file, name, values, filters)
+                    datasets.append(name, values)
             return len(columns["features"])
 
-        with step() as file:
-            _append(file, "offsets", np.zeros(1, np.int64), filters)
         for part in UtteranceStream(parts).batched():
             if isinstance(part, FrameBatch):
                 add_frames(part.columns, part.source)
@@ -286,7 +293,7 @@ def write(parts: Iterable[Part], path: Path, **filters: Any) -> None:
                 length = sum(add_frames(block, blocks.head.source) for block in blocks.columns)
                 part = blocks.head.holding([utterance], {}, [length])
             with step() as file, located(part.source):
-                _end_utterances(file, part, lists, filters)
+                _end_utterances(file, part, lists, datasets)
                 if part.audio and "audio" not in file.attrs:
                     file.attrs["audio"] = np.bytes_(part.audio.as_json(path))
         with step() as file:
