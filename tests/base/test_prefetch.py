@@ -6,13 +6,16 @@ import threading
 import time
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+import tnet
 from tests.helpers import ROOT, make_network, toy_archive
 from tnet.base.errors import TnetError
 from tnet.base.prefetch import prefetch
 from tnet.formats.hdf5.archive import Archive
 from tnet.formats.networks import write_network
+from tnet.inference.batched import Forwarder
 
 
 def test_the_next_item_is_made_during_the_use_of_the_last_and_no_more():
@@ -79,3 +82,32 @@ def test_a_failing_command_leaves_no_thread_inside_hdf5(folder, refusal, monkeyp
     monkeypatch.setattr(Archive, "read", slowly)
     assert "cannot write" in refusal("forward", "net.h5", toy_archive("in.h5"), "missing/out.h5")
     assert finished
+
+
+def test_a_call_after_a_failure_shares_no_buffers_with_a_thread_that_was_left_at_work(folder, monkeypatch):
+    write_network(make_network(4, ["relu"]), Path("net.h5"))
+    model, start, forwarders = tnet.load("net.h5", device="cpu"), Forwarder.start, []
+    begun, released = threading.Event(), threading.Event()
+
+    def held_up(self, *arguments):
+        forwarders.append(self)
+        if not begun.is_set():
+            begun.set()
+            released.wait(60)
+        return start(self, *arguments)
+
+    def full_disk(_):
+        begun.wait(60)
+        raise TnetError("the disk is full")
+
+    monkeypatch.setattr(Forwarder, "start", held_up)
+    monkeypatch.setattr("tnet.base.prefetch._PATIENCE", 0.01)
+    monkeypatch.setattr("tnet.api.writing.choose_writer", lambda *_, **__: full_disk)
+    np.savez("in.npz", u=np.ones((3, 4), np.float32))
+    with pytest.raises(TnetError, match="full"):
+        tnet.forward(model, "in.npz", "out.h5")
+    monkeypatch.setattr("tnet.base.prefetch._PATIENCE", 60)
+    results = [model.predict("in.npz")["u"] for _ in range(2)]
+    released.set()
+    assert np.array_equal(results, np.ones((2, 3, 4)))
+    assert forwarders[0] is not forwarders[1] and forwarders[1] is forwarders[2]

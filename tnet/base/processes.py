@@ -1,5 +1,6 @@
 """Worker processes, for work of many small steps, in which threads would only wait for Python's lock."""
 
+import gc
 import os
 import signal
 from collections.abc import Iterator
@@ -21,6 +22,7 @@ def _begin(parent: int, module: str) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent gets it too, and decides
     Thread(target=end_with_parent, daemon=True).start()
     import_module(module)
+    gc.freeze()  # or each full collection walks all that was imported
 
 
 @contextmanager

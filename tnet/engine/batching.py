@@ -26,8 +26,8 @@ _LONG_UTTERANCE = 10_000
 _LANES_A_DRAW = 64
 #: The lengths that utterances are padded to: 1, 2, 3, 4, 6, 8, 12, ...; or eight in each octave, which are
 #: multiples of 8 so that a GPU's buffers need no padding of their own.
-_SIZES = np.unique([size << power for power in range(48) for size in (1, 3)])
-_FINE_SIZES = np.unique([size << power for power in range(3, 48) for size in range(1, 16)])
+_SIZES = np.array(sorted({size << power for power in range(48) for size in (1, 3)}))
+_FINE_SIZES = np.array(sorted({size << power for power in range(3, 48) for size in range(1, 16)}))
 
 
 @dataclass(frozen=True)
