@@ -26,9 +26,9 @@ import tnet
 from benchmarks.accuracy.conditions import RATE, write_conditions, write_noise
 from benchmarks.commands import call, command_line
 from benchmarks.tables import markdown
+from tnet.formats.onnx.sherpa import USUAL_FEATURES
 from tnet.inference.scoring.error_rates import ErrorCounts
 
-FEATURES = "fbank,num-mel-bins=80,snip-edges=false,high-freq=-400"
 _PIECE = RATE // 10
 Row = tuple[str, str]
 
@@ -178,7 +178,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("train", type=Path, help="a Kaldi data directory")
     parser.add_argument("test", type=Path, help="another")
     parser.add_argument(
-        "--model", type=Path, help=f"a streaming recogniser on {FEATURES}, to spare the training"
+        "--model", type=Path, help=f"a streaming recogniser on {USUAL_FEATURES}, to spare the training"
     )
     parser.add_argument("--others", nargs="+", default=[], help="recognisers to compare, on files")
     parser.add_argument("--hours", type=float, default=10, help="of the longest stream (default: 10)")
@@ -189,7 +189,7 @@ def run(arguments: argparse.Namespace) -> None:
         folder = Path(name)
         trial, path = Trial(arguments.train, arguments.test, folder), arguments.model or folder / "final.h5"
         if not arguments.model:
-            call("tnet-pack", arguments.train, folder / "train.h5", "--features", FEATURES)
+            call("tnet-pack", arguments.train, folder / "train.h5", "--features", USUAL_FEATURES)
             tnet.train("streaming", [f"data.train={folder / 'train.h5'}"]).save(path)
         models = [tnet.load(source, device="cpu") for source in (path, *arguments.others)]
         columns = [

@@ -23,6 +23,7 @@ from benchmarks.tables import markdown
 from benchmarks.timing import isolated, worker
 from benchmarks.workloads import WORKLOADS
 from tnet.corpus.samples import mono_samples
+from tnet.formats.onnx.sherpa import USUAL_FEATURES
 
 _RATE, _DISTINCT_CLIPS, _FRAMES_A_SECOND = 16_000, 200, 100
 _MINUTE, _HOUR = 60, 3600
@@ -33,7 +34,6 @@ _ENCODERS = {
     "Whisper small": ("openai/whisper-small", 8),
     "w2v-BERT 2.0": ("facebook/w2v-bert-2.0", 16),
 }
-_SHERPA_FEATURES = "fbank,num-mel-bins=80,snip-edges=false,high-freq=-400"
 _SHARING = ("files", "threads")
 
 
@@ -96,7 +96,7 @@ class Inputs:
             "--text",
             self.sample / "corpus",
             "--features",
-            _SHERPA_FEATURES,
+            USUAL_FEATURES,
         )
         call("tnet-train", "recognizer", f"data.train={archive}", "schedule.updates=300", "--output", run)
         return run / "final.h5"
@@ -132,7 +132,8 @@ def _jobs(inputs: Inputs, recognizer: Path) -> Iterator[Job]:
         "`tnet-transcribe`, `recognizer`", command, ".txt", inputs.clips, 10 * _HOUR, "sherpa-onnx", modes
     )
 
-    for name, seconds in (("mlp", _HOUR), ("dnn", 10 * _MINUTE), ("cnn", 10 * _MINUTE)):
+    # Ten hours of the outputs of `dnn` and `cnn` would take 49 and 29 GB.
+    for name, seconds in (("mlp", 10 * _HOUR), ("dnn", _HOUR), ("cnn", _HOUR)):
         network, graph = folder / f"{name}.h5", folder / f"{name}.onnx"
         isolated("tnet_side.save_untrained", WORKLOADS[name], inputs.frames(name, _MINUTE), network)
         isolated("peers.torch_peer.export_onnx", name, graph, True)

@@ -1,8 +1,10 @@
 """What tnet's HDF5 formats share."""
 
 import io
+import os
+import sys
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +20,7 @@ from tnet.speech.features import FeatureSettings, from_json
 
 ARCHIVE, NETWORK = "tnet-archive", "tnet-network"
 _VERSIONS = {ARCHIVE: 1, NETWORK: 1}
+_CACHED_BYTES, _SENT_BYTES = 1 << 28, 1 << 25  # of a new file: what stays in memory, and what leaves at once
 
 
 def is_hdf5(path: Path) -> bool:
@@ -101,6 +104,7 @@ class _Patient(io.FileIO):
     """A file that hides a failed write from HDF5, and keeps the first error for later."""
 
     error: OSError | None = None
+    _written = 0
 
     def _attempt(self, change: Callable[[Any], int], argument: Any, pretended: int) -> int:
         try:
@@ -110,6 +114,11 @@ class _Patient(io.FileIO):
             return pretended
 
     def write(self, data: Any) -> int:
+        before, self._written = self._written, self._written + len(data)
+        if sys.platform == "linux" and self._written // _SENT_BYTES > before // _SENT_BYTES:
+            # The rest of a large file goes to the disk meanwhile, and does not push the input out of memory.
+            with suppress(OSError):
+                os.posix_fadvise(self.fileno(), _CACHED_BYTES, 0, os.POSIX_FADV_DONTNEED)
         return self._attempt(super().write, data, len(data))
 
     def truncate(self, size: int | None = None) -> int:

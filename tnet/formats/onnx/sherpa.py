@@ -28,7 +28,8 @@ log = logging.getLogger(__name__)
 
 MODEL, TOKENS = "model.onnx", "tokens.txt"
 _ABOVE_ALL = 1e-6  # as a log probability
-_USUAL_FLAG = "--features fbank,num-mel-bins=80,snip-edges=false,high-freq=-400"
+USUAL_FEATURES = "fbank,num-mel-bins=80,snip-edges=false,high-freq=-400"
+_USUAL_FLAG = f"--features {USUAL_FEATURES}"
 
 
 def _recognizer(settings: AudioSettings) -> str:
