@@ -3,11 +3,16 @@
 import gc
 import os
 import signal
+import sys
+import time
 from collections.abc import Iterator
 from concurrent.futures import Executor
 from contextlib import contextmanager
 from importlib import import_module
+from multiprocessing import resource_tracker
 from threading import Thread
+
+_WATCH_SECONDS = 0.1
 
 
 def _begin(parent: int, module: str) -> None:
@@ -15,7 +20,10 @@ def _begin(parent: int, module: str) -> None:
 
     def end_with_parent() -> None:
         try:
-            psutil.Process(parent).wait()
+            process = psutil.Process(parent)
+            # Whoever started the parent may collect it only after this process has closed their pipes.
+            while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(_WATCH_SECONDS)
         finally:
             os._exit(1)
 
@@ -26,6 +34,20 @@ def _begin(parent: int, module: str) -> None:
 
 
 @contextmanager
+def _without_interrupts() -> Iterator[None]:
+    """Hold Ctrl-C back from this thread, and so from the processes that it starts until they ignore it."""
+    if sys.platform == "win32":
+        yield
+        return
+    resource_tracker.ensure_running()  # whose start would let the signal through again
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+@contextmanager
 def process_pool(count: int, module: str) -> Iterator[Executor]:
     """Start so many processes, which import `module` while the caller goes on."""
     from loky import ProcessPoolExecutor  # unlike Python's own, it does not run the user's script again
@@ -33,7 +55,8 @@ def process_pool(count: int, module: str) -> Iterator[Executor]:
     alone = {"OPENBLAS_NUM_THREADS": "1"}
     pool = ProcessPoolExecutor(count, initializer=_begin, initargs=(os.getpid(), module), env=alone)
     try:
-        pool.submit(int)
+        with _without_interrupts():
+            pool.submit(int)  # which starts them
         yield pool
     finally:
         pool.shutdown(kill_workers=True)  # which may not even have started

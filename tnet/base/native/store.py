@@ -44,7 +44,7 @@ def write(name: str, code: bytes) -> None:
     for folder in _folders():
         with suppress(OSError):
             folder.mkdir(parents=True, exist_ok=True)
-            # Processes that write at once write the same bytes, and a reader refuses a part of them.
+            # No lock is needed: what two processes tear fails the checksum, and is compiled again.
             (folder / name).write_bytes(_checksum(code) + code)
             return
 

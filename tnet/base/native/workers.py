@@ -1,6 +1,7 @@
 """Compiles the kernels that are missing, with other processes beside this one if there are many."""
 
 import logging
+import sys
 from collections import deque
 from concurrent.futures import BrokenExecutor, Executor, Future
 from contextlib import ExitStack, suppress
@@ -9,6 +10,8 @@ from importlib import import_module
 from inspect import unwrap
 from multiprocessing import current_process
 from typing import Any
+
+from tqdm import tqdm
 
 from tnet.base.limits import thread_count
 from tnet.base.native import store
@@ -25,7 +28,8 @@ _COMPILER = "tnet.base.native.compiler"
 
 @cache
 def _announce() -> None:
-    log.info("compiling kernels for this processor; they are kept, so later runs start at once")
+    with tqdm.external_write_mode(sys.stderr):  # since a bar may be showing
+        log.info("compiling kernels for this processor; they are kept, so later runs start at once")
 
 
 def _compiled(code: Code) -> bytes:

@@ -118,7 +118,7 @@ class _Patient(io.FileIO):
         if sys.platform == "linux" and self._written // _SENT_BYTES > before // _SENT_BYTES:
             # The rest of a large file goes to the disk meanwhile, and does not push the input out of memory.
             with suppress(OSError):
-                os.posix_fadvise(self.fileno(), _CACHED_BYTES, 0, os.POSIX_FADV_DONTNEED)
+                os.posix_fadvise(self.fileno(), _CACHED_BYTES, 0, os.POSIX_FADV_DONTNEED)  # noqa: TID251
         return self._attempt(super().write, data, len(data))
 
     def truncate(self, size: int | None = None) -> int:
