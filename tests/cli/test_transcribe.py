@@ -16,6 +16,7 @@ import tnet
 from tests.helpers import layer, make_network
 from tests.inference.decoding.tones import RATE, recognizer, speech
 from tests.sounds import packed, record, write
+from tnet.base.memory import REUSED_BYTES
 from tnet.formats.annotations.textgrid import long_form, read_tiers
 from tnet.formats.networks import write_network
 from tnet.inference import windows
@@ -175,6 +176,7 @@ def test_a_long_recording_loses_no_word_and_its_subtitles_are_readable(
 def test_memory_does_not_grow_with_the_recording(transcribe, monkeypatch):
     write_network(recognizer("num-mel-bins=80"), Path("final.h5"))
     monkeypatch.setattr(stream, "BLOCKS_IN_MEMORY", 2)
+    monkeypatch.setattr("tnet.speech.frames.GROUP_FRAMES", 1000)
     monkeypatch.setattr(tempfile, "SpooledTemporaryFile", lambda _, new=tempfile.TemporaryFile: new())
     peaks = []
     for seconds in (50, 50, 200):  # the first run also imports and compiles
@@ -184,6 +186,7 @@ def test_memory_does_not_grow_with_the_recording(transcribe, monkeypatch):
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[2] - peaks[1] < 150 * 100 * 80 * 4 / 2
+    assert peaks[2] < REUSED_BYTES  # an array of that size in each run would hide the growth
 
 
 def test_scores_by_speaker_with_confusions(command):
