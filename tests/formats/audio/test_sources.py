@@ -21,8 +21,9 @@ def features(command, samples, rate=16_000, **how):
     return packed(command, "expected.wav", target="expected.h5").features
 
 
-def encoded(name, codec, samples, rate=16_000, **options):
+def encoded(name, codec, samples, rate=16_000, title=None, **options):
     with av.open(name, "w", container_options=options) as container:
+        container.metadata.update({"title": title} if title else {})
         stream = container.add_stream(codec, rate, {"abr": "1"} if "mp3" in codec else {}, layout="mono")
         frame = av.AudioFrame.from_ndarray(samples[None], "s16", "mono")
         frame.sample_rate, frame.pts = rate, 0
@@ -194,8 +195,22 @@ def test_tags_are_no_damage_but_cuts_and_holes_are(name, codec, options):
 
 @pytest.mark.parametrize(("name", "codec"), [("a.mp3", "libmp3lame"), ("a.opus", "libopus")])
 def test_joined_files_are_read_whole(name, codec):
-    joined = b"".join(encoded(name, codec, noise(1.5), rate) for rate in (24_000, 16_000))
-    assert seconds_in(joined) == pytest.approx(2.5, abs=0.05)
+    parts = [encoded(name, codec, noise(1.5), rate) for rate in (24_000, 16_000)]
+    padding = np.array([seconds_in(part) for part in parts]) - [1, 1.5]  # which the encoder leaves in
+    assert np.all((padding >= 0) & (padding < 576 / np.array([24_000, 16_000])))  # less than a frame of MP3
+    assert seconds_in(b"".join(parts)) == pytest.approx(2.5 + padding.sum(), abs=0.001)
+
+
+@pytest.mark.parametrize(("name", "codec"), [("a.m4a", "aac"), ("a.webm", "libopus"), ("a.opus", "libopus")])
+def test_a_title_in_an_old_encoding_is_no_obstacle(name, codec):
+    data = encoded(name, codec, noise(1), title="Ho\udcf8ice")
+    assert b"Ho\xf8ice" in data and seconds_in(data) == pytest.approx(1, abs=0.1)
+
+
+def test_sound_in_an_unknown_codec_is_refused():
+    data = encoded("a.webm", "libopus", noise(1), live="1")
+    with pytest.raises(tnet.TnetError, match="no sound that can be read"):
+        seconds_in(data.replace(b"A_OPUS", b"A_WHAT"))
 
 
 def test_a_wav_header_may_promise_some_hundredths_too_much():

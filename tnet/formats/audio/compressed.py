@@ -83,16 +83,15 @@ class _CompressedReader(AudioReader):
             return
         self._first = first = stack.enter_context(self._opened(self._parts[0]))
         stream, duration = first.streams.audio[0], _stated_duration(first) if len(self._parts) == 1 else None
-        self._delay, rate = _delay(first), _recorded_rate(stream.codec_context)
-        self.header = AudioHeader(rate, stream.channels, duration and duration + self._delay)
+        self._delay, codec = _delay(first), stream.codec_context
+        self.header = AudioHeader(_recorded_rate(codec), codec.channels, duration and duration + self._delay)
 
     @contextmanager
     def _opened(self, part: range) -> Iterator[Any]:
         file, options = FilePart(self._file, part.start, len(part)), {"format_whitelist": _CONTAINERS}
-        with self._av.open(
-            file, "r", self._format, container_options=options, metadata_errors="ignore"
-        ) as found:
-            if not found.streams.audio or not found.streams.audio[0].sample_rate:
+        with self._av.open(file, "r", self._format, container_options=options) as found:
+            codec = found.streams.audio[0].codec_context if found.streams.audio else None
+            if not codec or not codec.sample_rate:
                 raise TnetError("this file has no sound that can be read; use an intact copy, or remove it")
             yield found
 
