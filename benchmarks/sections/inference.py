@@ -15,10 +15,12 @@ _MODES = {"cpu": ("eager", "compiled", "oneDNN"), "cuda": ("eager", "compiled")}
 
 
 def measure(run: Run) -> Measured:
-    archive, network, graph = (run.folder / name for name in ("data.h5", "network.h5", "network.onnx"))
+    archive = run.folder / "data.h5"
     with worker() as ours, worker() as torch, worker() as onnx:
         for name in (chosen for chosen in run.workloads if chosen in _NETWORKS):
             workload, device = WORKLOADS[name], run.device
+            # Each has its own file, since tnet refuses to replace a network with one that lacks its priors.
+            network, graph = run.folder / f"{name}.h5", run.folder / f"{name}.onnx"
             workload.write_archive(archive, device)
             ours("tnet_side.save_untrained", workload, archive, network)
             epoch = workload.batch * workload.steps(device)

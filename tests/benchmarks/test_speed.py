@@ -9,11 +9,12 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks import profile_step, speed, steps
+from benchmarks import profile_step, speed, steps, tnet_side
 from benchmarks.__main__ import BENCHMARKS, main
 from benchmarks.commands import call
 from benchmarks.sections import precision
 from benchmarks.sections.base import Run
+from benchmarks.sections.inference import INFERENCE
 from benchmarks.sections.start import START
 from benchmarks.sections.training import TRAINING
 from benchmarks.workloads import RECOGNIZERS
@@ -171,6 +172,21 @@ def test_a_mode_that_fails_is_named_and_costs_no_other_figure(monkeypatch, folde
     with pytest.raises(SystemExit, match="compiled on dnn"):
         rows.update(TRAINING.measure(Run("cpu", ["bf16"], 1, ["dnn"], folder)))
     assert "100 (eager; compiled failed)" in TRAINING.table(rows)
+
+
+def test_inference_saves_a_recognizer_after_a_network_with_priors(monkeypatch, folder):
+    saved = []
+
+    def measured(name, *arguments):
+        if name == "tnet_side.save_untrained":
+            tnet_side.save_untrained(*arguments)
+            saved.append(arguments[-1])
+        return 100
+
+    monkeypatch.setattr("benchmarks.sections.inference.worker", lambda: nullcontext(measured))
+    rows = dict(INFERENCE.measure(Run("cpu", ["fp32"], 1, ["cnn", "conformer"], folder)))
+    assert list(rows) == ["`cnn`", "`conformer`"]
+    assert [path.exists() for path in saved] == [True, True]
 
 
 def test_figures_from_several_calls_are_published_together(monkeypatch, folder):
