@@ -4,8 +4,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import soundfile
 
 from tests.sounds import noise, packed, read, record, write
+from tnet.corpus import survey
 
 pytestmark = pytest.mark.usefixtures("folder")
 
@@ -58,3 +60,14 @@ def test_two_voices_on_two_channels_are_mixed_only_on_request(command, refusal):
     for other in np.roll(noise(), 40), noise() * 0, noise(seed=1) // 100:  # a far or a dead microphone
         record("room.wav", np.stack([noise(), other], 1))
         assert len(packed(command, "room.wav").features) == 98
+
+
+def test_after_a_bad_header_only_what_may_hide_damage_is_opened_again(refusal, monkeypatch):
+    for name, samples, subtype in [("plain", 0.1, "PCM_16"), ("hidden", np.nan, "FLOAT")]:
+        soundfile.write(f"{name}.wav", np.full(4000, samples), 16000, subtype)
+    Path("empty.wav").touch()
+    names, opened = [], survey.opened
+    monkeypatch.setattr(survey, "opened", lambda sound: names.append(str(sound.source)) or opened(sound))
+    message = refusal("pack", ".", "out.h5")
+    assert "2 utterance(s) cannot be read" in message and "empty.wav" in message and "hidden.wav" in message
+    assert names.count("plain.wav") == 1

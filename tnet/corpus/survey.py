@@ -113,12 +113,17 @@ def refuse_unreadable(failed: Sequence[Utterance], remaining: Sequence[Utterance
 
 
 def check_headers(utterances: Sequence[Utterance]) -> None:
-    """Read every file's header. If one is bad, decode all, so that one error names every bad recording."""
-    groups = [list(shared.values()) for shared in by_source(utterances)]
-    if faults := [fault for shared in groups for fault in _faults_of(shared, decode=False).values()]:
-        if len(groups) > _QUICKLY_DECODED:
-            log.warning("some headers are bad, so all recordings are now checked:%s", _listed(faults))
-        _refuse(_all_faults(utterances), len(utterances))
+    """Read every file's header. If one is bad, decode what may hide damage, and name every bad recording."""
+    faults: Faults = {}
+    for shared in by_source(utterances):
+        faults |= _faults_of(list(shared.values()), decode=False)
+    if faults:
+        doubtful = [each for each in utterances if each.id in faults or each.audio.source.may_hide_damage]
+        if len(by_source(doubtful)) > _QUICKLY_DECODED:
+            log.warning(
+                "some headers are bad, so all recordings are now checked:%s", _listed(faults.values())
+            )
+        _refuse(_all_faults(doubtful), len(utterances))
 
 
 def without_unreadable(corpus: Corpus) -> Corpus:

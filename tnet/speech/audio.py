@@ -55,6 +55,7 @@ class AudioSource(ABC):
     file: Path | None = None  # the file that is read, which may hold more
     is_live = False  # whether it can be read only once, as it arrives
     known_header: AudioHeader | None = None
+    may_hide_damage = True  # as its reader said when it was last opened
 
     @abstractmethod
     def _open(self) -> AbstractContextManager[AudioReader]:
@@ -69,6 +70,7 @@ class AudioSource(ABC):
                     "use an intact copy"
                 )
             self.known_header = self.known_header or reader.header
+            self.may_hide_damage = reader.may_hide_damage
             yield reader
             if reader.header.duration is not None:
                 self.known_header = reader.header
